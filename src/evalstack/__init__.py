@@ -1,0 +1,18 @@
+"""LLM evaluation stacks in YAML, run as Prefect flows, with the lineage of every score in SQL."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evalstack.api import EvalstackError, InvalidInput, Result, Run, audit, load_run, run
+
+__version__ = "0.1.0"
+__all__ = ["EvalstackError", "InvalidInput", "Result", "Run", "audit", "load_run", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that the command line pays only for what a command needs."""
+    if name not in __all__:
+        raise AttributeError(f"module 'evalstack' has no attribute '{name}'")
+    from evalstack import api
+
+    return getattr(api, name)

@@ -1,0 +1,3 @@
+from evalstack.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""The Python interface."""
+
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import PrivateAttr
+
+from evalstack.core.errors import EvalstackError, InvalidInput, suggest
+from evalstack.flows.orchestrator import Orchestrator
+from evalstack.registry.location import store_url
+from evalstack.reports.report import Report, Result
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+__all__ = ["EvalstackError", "InvalidInput", "Result", "Run", "audit", "load_run", "run"]
+
+
+class Run(Report):
+    """A run's report, with its scores at hand."""
+
+    _store: str = PrivateAttr()
+
+    def result(self, metric: str, target: str | None = None) -> Result:
+        """One metric's result. With several targets, name one."""
+        found = [result for result in self.results if result.metric == metric and target in (None, result.target)]
+        if len(found) == 1:
+            return found[0]
+        metrics = [result.metric for result in self.results]
+        hint = f"Name one of the targets {', '.join(self.targets)}." if metric in metrics else suggest(metric, metrics)
+        raise KeyError(f"No single result for `{metric}`. {hint}")
+
+    def to_frame(self) -> "DataFrame":
+        """One row for each score, with the columns of the view `score_lineage`."""
+        from pandas import DataFrame
+
+        from evalstack.registry import scores
+        from evalstack.registry.store import Store
+
+        with closing(Store.read(self._store)) as store:
+            return DataFrame(map(tuple, scores.lineage(store, self.run)), columns=list(scores.LINEAGE_COLUMNS))
+
+
+def run(spec: str | PathLike[str], *, store: str | None = None, fresh: bool = False, verbose: bool = False) -> Run:
+    """Run a spec, as `evalstack run` does. A failed gate is a `status`; a bad spec raises InvalidInput."""
+    with Orchestrator(verbose=verbose) as prefect:
+        from evalstack.flows.runner import RunOptions, run_spec
+
+        return _with_store(run_spec(Path(spec), RunOptions(store, fresh, verbose), prefect), store)
+
+
+def load_run(run: str = "latest", *, store: str | None = None) -> Run:
+    """A stored run, by its id or the start of it."""
+    from evalstack.registry import runs
+    from evalstack.registry.store import Store
+    from evalstack.reports.stored import report_of
+
+    with closing(Store.read(store)) as opened:
+        return _with_store(report_of(opened, runs.find(opened, run)), store)
+
+
+def audit(score_id: int | str, *, store: str | None = None) -> dict[str, Any]:
+    """What produced a score, as `evalstack audit --json` gives it."""
+    from evalstack.registry.store import Store
+    from evalstack.reports.audit import of_score
+
+    with closing(Store.read(store)) as opened:
+        return of_score(opened, str(score_id))
+
+
+def _with_store(report: Report, store: str | None) -> Run:
+    result = Run(**dict(report))
+    result._store = store_url(store)
+    return result

@@ -1,0 +1,95 @@
+"""Audits and judge versions in the terminal."""
+
+from textwrap import indent
+from typing import Any
+
+from evalstack.cli.output import heading, print_table, say, text
+from evalstack.core.cases import as_text
+from evalstack.reports import wording
+from evalstack.reports.history import parts
+
+
+def show_audit(audit: dict[str, Any]) -> None:
+    scale = wording.on_scale(audit["value"], audit["scale"])
+    value = (
+        wording.number(audit["value"]) + (scale and f" ({scale})") if audit["status"] == "scored" else audit["status"]
+    )
+    say(f"Score {audit['score_id']}: {audit['metric']} on case {audit['case_id']}: {value}", "bold")
+    reused = f", in run {audit['computed_in_run']}" * (audit["computed_in_run"] != audit["run"])
+    _facts(
+        {
+            "reason": audit["reason"],
+            "run": f"{audit['run']} of {audit['spec']}, target {audit['target']}, trial {audit['trial']}",
+            "git commit": audit["git_commit"],
+            "scored": wording.moment(audit["scored_at"]) + reused,
+            "version": audit["version"],
+            **{f"{kind} version": audit[f"{kind}_version"] for kind in ("metric", "judge", "prompt", "model")},
+            "model served": audit["model_served"],
+            "calibration": audit["calibration"],
+        }
+    )
+    _section("Details", audit["details"] or {})
+    _section("Case", {name: value for name, value in audit["case"].items() if name not in ("id", "trial")})
+    if produced := audit["produced"]:
+        _section(f"Target {produced['version']}", dict(parts(produced["definition"])))
+        _calls(produced["calls"], "Target's call")
+        _section("Produced", (produced["fields"] or {}) | {"error": produced["error"]})
+    _section(f"Definition of {audit['version']}", dict(parts(audit["definition"])))
+    _calls(audit["calls"], "Call")
+    say()
+
+
+def _calls(calls: list[dict[str, Any]], title: str) -> None:
+    for call in calls:
+        tokens = f"{call['input_tokens']} + {call['output_tokens']} tokens" if call["input_tokens"] else None
+        cost = "cost unknown" if call["cost_usd"] is None else wording.dollars(call["cost_usd"])
+        latency = call["latency_ms"] and f"{call['latency_ms']:,.0f} ms"
+        heading(f"{title} {call['id']}: " + ", ".join(filter(None, [call["model_served"], tokens, cost, latency])))
+        for message in (call["request"] or {}).get("messages", []):
+            _facts({message["role"]: message["content"]})
+        reply = dict(call["reply"] or {})
+        _facts({"raw reply": reply.pop("content", None), **reply, "error": call["error"]})
+
+
+def _section(title: str, facts: dict[str, Any]) -> None:
+    if facts:
+        heading(title)
+        _facts(facts)
+
+
+def _facts(facts: dict[str, Any]) -> None:
+    for name, value in facts.items():
+        lines = "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+        if "\n" in lines:
+            say(f"  {name}:", "cyan")
+            say(indent(lines, "    "))
+        elif lines:
+            say(text(f"  {name}: ", "cyan") + text(lines))
+
+
+def show_judges(judges: list[dict[str, Any]]) -> None:
+    if not judges:
+        return say("No judge has been used yet.")
+    rows = [
+        (
+            judge["version"],
+            text(judge["judge_version"][:8], "dim"),
+            judge["model"],
+            wording.moment(judge["first_used"]),
+            wording.moment(judge["last_used"]),
+            f"{judge['runs']:,}",
+            f"{judge['scores']:,}",
+            ", ".join(judge["changed"]),
+        )
+        for judge in judges
+    ]
+    return print_table("Version", "Hash", "Model", "First used", "Last used", ">Runs", ">Scores", "Changed", rows=rows)
+
+
+def show_changes(changes: list[dict[str, Any]]) -> None:
+    if not changes:
+        say("They are the same version.")
+    for change in changes:
+        say(change["part"], "bold")
+        for line in change["diff"].splitlines():
+            say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1], "dim"))

@@ -1,0 +1,96 @@
+"""The options that every command has, and the terminal."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evalstack.core.errors import Problem
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+GATE_FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3
+
+StoreOption = Annotated[
+    str | None,
+    typer.Option("--store", metavar="URL", help="The database. By default EVALSTACK_STORE, or SQLite in .evalstack/."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="An id, the start of one, `latest` or `previous`.")]
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_PIPE_WIDTH = 140
+
+
+@cache
+def console(*, errors: bool = False) -> Console:
+    """Nothing printed is taken for markup: much of it is users' text."""
+    from rich.console import Console
+
+    terminal = Console(stderr=errors, markup=False, highlight=False, emoji=False)
+    if not terminal.is_terminal:
+        terminal.width = max(terminal.width, _PIPE_WIDTH)
+    return terminal
+
+
+def text(value: object, style: str = "") -> Text:
+    """Control characters are replaced, so that a case's text cannot drive the terminal."""
+    from rich.text import Text
+
+    if isinstance(value, Text):
+        return value
+    return Text(_CONTROLS.sub("\ufffd", str(value).replace("\r\n", "\n")), style)
+
+
+def say(value: object = "", style: str = "", *, errors: bool = False) -> None:
+    console(errors=errors).print(text(value, style), soft_wrap=True)
+
+
+def heading(title: str) -> None:
+    say()
+    say(title, "bold")
+
+
+def table(*headers: str, rows: Sequence[Sequence[Any]]) -> Table:
+    """A header that starts with `>` is for numbers. A column without any content is left out."""
+    from rich import box
+    from rich.table import Table
+
+    kept = [index for index in range(len(headers)) if not rows or any(str(row[index]) for row in rows)]
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim", collapse_padding=True)
+    for header in (headers[index] for index in kept):
+        grid.add_column(
+            text(header.lstrip(">")), justify="right" if header.startswith(">") else "left", overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*(text(row[index]) for index in kept))
+    return grid
+
+
+def print_table(*headers: str, rows: Sequence[Sequence[Any]]) -> None:
+    console().print(table(*headers, rows=rows))
+
+
+def print_json(document: Any) -> None:
+    from evalstack.core.jsontext import encode
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(encode(document, indent=True) + b"\n")
+
+
+def fail(problems: Sequence[Problem], code: int, as_json: bool) -> int:
+    for problem in problems:
+        line = text(f"{problem.where}: " if problem.where else "", "bold") + text(problem.what, "red")
+        console(errors=True).print(line + text(f" {problem.fix}" if problem.fix else ""), soft_wrap=True)
+    if as_json:
+        print_json({"status": "error", "problems": [asdict(problem) for problem in problems]})
+    return code

@@ -1,0 +1,44 @@
+"""A checked plan in the terminal."""
+
+from typing import Any
+
+from evalstack.cli.output import print_table, say, text
+from evalstack.reports.wording import count, dollars
+
+
+def show_plan(plan: dict[str, Any]) -> None:
+    say(f"{plan['spec']} is valid: {count(plan['cases'], 'case')}, {count(len(plan['steps']), 'step')}", "bold green")
+    if plan["columns"]:
+        say("Read as: " + ", ".join(f"{column} -> {field}" for field, column in plan["columns"].items()), "dim")
+    say()
+    rows = [
+        (
+            step["layer"] or "target",
+            step["step"],
+            text(step["version"], "dim"),
+            ", ".join(step["after"]),
+            f"{step['cached']:,}",
+            f"{step['skipped']:,}" if step["skipped"] else "",
+            f"{'up to ' * step['is_upper_bound']}{step['to_compute']:,}",
+            f"{step['calls']:,}" if step["calls"] else "",
+        )
+        for step in plan["steps"]
+    ]
+    print_table("Layer", "Step", "Version", "After", ">Cached", ">Skipped", ">To compute", ">Calls", rows=rows)
+    say()
+    say(_bill(plan))
+
+
+def _bill(plan: dict[str, Any]) -> str:
+    estimate = plan["estimate"]
+    if not estimate["calls"]:
+        return "A run would call no remote model."
+    tokens = count(estimate["input_tokens"] + estimate["output_tokens"], "token")
+    bill = f"A run would take about {count(estimate['calls'], 'call')} and {tokens}"
+    bill += f", for {dollars(estimate['cost_usd'])}." if estimate["cost_usd"] or not plan["unpriced"] else "."
+    if plan["unpriced"]:
+        bill += f" The price of {', '.join(plan['unpriced'])} is unknown."
+    budget = plan["budget"]
+    if estimate["calls"] > budget.get("calls", float("inf")) or estimate["cost_usd"] > budget.get("usd", float("inf")):
+        bill += " That is over the budget, which would stop it."
+    return bill

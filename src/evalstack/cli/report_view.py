@@ -1,0 +1,133 @@
+"""A run's report in the terminal."""
+
+import shlex
+from typing import Any
+
+from evalstack.cli.output import heading, print_json, print_table, say, text
+from evalstack.core import secrets
+from evalstack.core.cases import excerpt
+from evalstack.registry import runs, scores
+from evalstack.registry.store import Store
+from evalstack.reports import wording
+from evalstack.reports.report import Report, Result
+from evalstack.reports.stored import ScoreRow, worst_cases
+
+_WORST_LINES = 12
+
+
+def show_report(
+    store: Store, report: Report, as_json: bool, store_option: str | None, worst_each: int | None = None
+) -> None:
+    worst = worst_cases(store, report, worst_each or max(1, min(3, _WORST_LINES // max(len(report.results), 1))))
+    if as_json:
+        print_json(report.model_dump(mode="json") | {"worst": [row.model_dump() for row in worst]})
+        if report.stopped:
+            say(report.stopped, "yellow", errors=True)
+        return
+    took = f", {wording.duration(report.seconds)}" if report.seconds is not None else ""
+    say(f"{report.spec}: run {report.run}", "bold")
+    say(f"{wording.count(report.cases, 'case')}, {wording.spending(report.usage)}{took}", "dim")
+    say()
+    _results(report)
+    _slices(report)
+    _worst(worst, report)
+    say()
+    _closing(report)
+    if example := _score_to_audit(store, report, worst):
+        option = f" --store {shlex.quote(secrets.without_credentials(store_option))}" if store_option else ""
+        say(f"Audit a score: evalstack audit {example}{option}", "dim")
+
+
+def _results(report: Report) -> None:
+    rows, layer = [], None
+    for result in sorted(report.results, key=lambda result: wording.LAYER_ORDER.index(result.layer)):
+        gates = [gate for gate in report.gates if (gate.metric, gate.target) == (result.metric, result.target)]
+        verdicts = [
+            text(f"{'✓' if gate.passed else '✗'} {gate.rule}", "green" if gate.passed else "red") for gate in gates
+        ]
+        scale = wording.on_scale(result.value, result.scale) if result.pass_at is None else ""
+        rows.append(
+            (
+                text(result.layer if result.layer != layer else "", "dim"),
+                text(result.metric) + text("".join(f"\n{note}" for note in wording.qualifiers(result)), "dim"),
+                result.target if len(report.targets) > 1 else "",
+                text(wording.number(result.value), "bold") + text(scale and f"\n{scale}", "dim"),
+                wording.interval(result.ci),
+                _counts(result),
+                result.version if result.judge_version else "",
+                text("\n").join(verdicts),
+            )
+        )
+        layer = result.layer
+    print_table("Layer", "Metric", "Target", ">Value", "95% interval", "Cases", "Judge", "Gate", rows=rows)
+    details = [(_named(result, report), line) for result in report.results for line in wording.details(result)]
+    for name, line in [("", ""), *details] if details else ():
+        say(f"{name}: {line}" if name else "", "dim")
+
+
+def _named(result: Result | ScoreRow, report: Report) -> str:
+    return f"{result.metric} [{result.target}]" if len(report.targets) > 1 else result.metric
+
+
+def _counts(result: Result) -> Any:
+    counts = text(f"{result.scored:,} scored")
+    others = [(result.skipped, "skipped", ""), (result.errors, "error" + "s" * (result.errors > 1), "red")]
+    for number, word, style in (*others, (result.missing, "not reached", "yellow"), (result.reused, "reused", "dim")):
+        if number:
+            counts += text(f", {number:,} {word}", style)
+    return counts
+
+
+def _slices(report: Report) -> None:
+    for column in dict.fromkeys(part.column for result in report.results for part in result.slices):
+        heading(f"By {column}")
+        rows = [
+            (
+                _named(result, report) * (index == 0),
+                part.label or "(blank)",
+                wording.number(part.value),
+                wording.interval(part.ci),
+                f"{part.scored:,}",
+            )
+            for result in report.results
+            for index, part in enumerate(wording.shown_slices(result, column))
+        ]
+        print_table("Metric", column, ">Value", "95% interval", ">Scored", rows=rows)
+        if (total := sum(part.column == column for part in report.results[0].slices)) > wording.SLICES_SHOWN:
+            say(f"The lowest {wording.SLICES_SHOWN} of {total:,}; --json has them all.", "dim")
+
+
+def _worst(worst: list[ScoreRow], report: Report) -> None:
+    if worst:
+        heading("Worst cases")
+        rows = [
+            (
+                _named(row, report),
+                excerpt(row.case_id, 28),
+                text("error", "red") if row.status == "error" else wording.number(row.value, 2),
+                row.score_id,
+                excerpt(row.reason or "", 240),
+            )
+            for row in worst
+        ]
+        print_table("Metric", "Case", ">Value", ">Score id", "Reason", rows=rows)
+
+
+def _closing(report: Report) -> None:
+    if oldest := min((result.oldest_reused for result in report.results if result.oldest_reused), default=None):
+        say(f"Reused scores were up to {wording.age(oldest, report.started_at)} old; --fresh reuses nothing.", "dim")
+    for note in report.notes:
+        say(note, "yellow")
+    for gate in report.gates:
+        if not gate.passed:
+            say(f"✗ {gate.metric}{f' [{gate.target}]' * (len(report.targets) > 1)}: {gate.reason}", "red")
+    say(wording.verdict(report), f"bold {wording.STATUS_COLOURS[report.status]}")
+
+
+def _score_to_audit(store: Store, report: Report, worst: list[ScoreRow]) -> int | None:
+    """A judge's, if there is one: it has the most to show."""
+    judged = {result.metric for result in report.results if result.judge_version}
+    if chosen := next((row for row in worst if row.metric in judged or not judged), None):
+        return chosen.score_id
+    steps = [step for step in runs.steps_of(store, runs.find(store, report.run).number) if step.metric]
+    return scores.first_id(store, max(steps, key=lambda step: step.metric in judged).id)

@@ -1,0 +1,32 @@
+"""Commands about the private Prefect server."""
+
+import typer
+
+from evalstack.cli.output import JsonOption, StoreOption, print_json, say
+
+commands = typer.Typer()
+server = typer.Typer(help="The private Prefect server, which runs start by themselves.", no_args_is_help=True)
+commands.add_typer(server, name="server")
+
+
+@server.command()
+def stop(store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Stop it now. Left alone, it exits after ten idle minutes."""
+    from evalstack.flows.server import all_servers
+
+    stopped = sum(local.stop() for local in all_servers()) > 0
+    print_json({"stopped": stopped}) if as_json else say("Stopped." if stopped else "It was not running.")
+
+
+@server.command()
+def status(store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Say whether it is running, and how to open Prefect's UI on it."""
+    from evalstack.flows.server import LocalServer
+
+    address = LocalServer().address()
+    if as_json:
+        print_json({"running": bool(address), "url": address and address.url, "login": address and address.auth})
+    elif address:
+        say(f"Prefect's UI is at {address.url}; log in with {address.auth}")
+    else:
+        say("It is not running. The next run starts it.")

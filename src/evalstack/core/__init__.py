@@ -1,0 +1,1 @@
+"""What every other room shares: cases, scores, versions, templates, secrets and errors."""

@@ -1,0 +1,38 @@
+"""The record of one request to a model, and where such records are kept."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+@dataclass(slots=True)
+class Call:
+    model_version: str
+    request: dict[str, Any]  # as sent, less credentials
+    reply: dict[str, Any] | None = None
+    error: str | None = None
+    model_served: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None  # None is unknown, which is not free
+    latency_ms: float | None = None
+    attempts: int = 1
+    id: int | None = None  # set once it is recorded
+    is_reused: bool = False
+
+
+class CallLog(Protocol):
+    def find(self, key: bytes) -> Call | None:
+        """The newest call that may be reused for `key`."""
+
+    def record(self, call: Call, key: bytes | None) -> None:
+        """Keep `call` for good and set its id. Without a key it is never reused."""
+
+
+class NoLog:
+    """The log of a try-out, which stores nothing."""
+
+    def find(self, key: bytes) -> Call | None:
+        return None
+
+    def record(self, call: Call, key: bytes | None) -> None:
+        return None

@@ -1,0 +1,95 @@
+"""A case, and how its values are read."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import orjson
+
+from evalstack.core.errors import Skip
+from evalstack.core.jsontext import dumps
+
+Fields: TypeAlias = Mapping[str, Any]
+
+RECORDED = "recorded"  # the target of a spec that scores the data's own outputs
+FIELDS = (
+    "id",
+    "input",
+    "output",
+    "reference",
+    "contexts",
+    "messages",
+    "tool_calls",
+    "expected_tool_calls",
+    "retrieved_ids",
+    "relevance",
+    "trial",
+)
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
+_BOOLEANS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
+
+
+class Case(NamedTuple):
+    position: int  # its place in the run
+    id: str
+    trial: int
+    fields: Fields
+
+
+class Record(NamedTuple):
+    """A case as it is stored."""
+
+    id: str
+    trial: int
+    cluster: str | None
+    slices: dict[str, str] | None
+    fields: bytes  # JSON, without id and trial
+
+    def case(self, position: int) -> Case:
+        return decode_case(position, self.id, self.trial, self.fields)
+
+
+def decode_case(position: int, case_id: str, trial: int, fields: bytes | str | None) -> Case:
+    return Case(position, case_id, trial, orjson.loads(fields or "{}") | {"id": case_id, "trial": trial})
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, nothing as blank text, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else dumps(value)
+
+
+def as_list(value: Any) -> list[Any]:
+    if is_blank(value):
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def as_typed(value: Any) -> Any:
+    """The number or boolean that a cell's text spells; any other value is returned as it is."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    if len(text) < 100 and _NUMBER.fullmatch(text):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return _BOOLEANS.get(text.lower(), value)
+
+
+def references(case: Fields) -> list[str]:
+    """Every accepted answer to a case."""
+    texts = [as_text(reference) for reference in as_list(case.get("reference")) if not is_blank(reference)]
+    if not texts:
+        raise Skip("The case has no reference.")
+    return texts
+
+
+def excerpt(text: str, length: int = 80) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: 4 * length].split())
+    return line if len(line) <= length and len(text) <= 4 * length else f"{line[: length - 1]}…"

@@ -1,0 +1,53 @@
+"""The user's files, with errors that name them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from evalstack.core.errors import invalid, suggest
+
+ENCODING = "utf-8-sig"
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        siblings = [file.name for file in path.parent.glob(f"*{path.suffix}")]
+        raise invalid(shown(path), "There is no such file.", suggest(path.name, siblings)) from None
+    except OSError as error:
+        raise invalid(shown(path), f"The file cannot be read: {error.strerror or error}.") from None
+    except UnicodeDecodeError:
+        fix = "Save it as UTF-8 (in Excel: CSV UTF-8)."
+        raise invalid(shown(path), "The file is not in the UTF-8 encoding.", fix) from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all, and a failure leaves an earlier one as it was."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                yield file
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise invalid(shown(path), f"The file cannot be written: {error.strerror or error}.") from None
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    with reading(path):
+        if path.stat().st_size > max_bytes:
+            raise invalid(shown(path), f"The file is larger than the limit of {max_bytes // 10**6} MB.")
+        return path.read_text(ENCODING)

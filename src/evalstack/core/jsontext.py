@@ -1,0 +1,49 @@
+"""JSON for any value that a file or a reply can hold."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import orjson
+
+_INTEGERS = range(-(2**63), 2**64)
+
+
+def encode(value: Any, *, canonical: bool = False, indent: bool = False) -> bytes:
+    """With `canonical`, equal values give equal bytes whatever the order of their keys."""
+    options = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
+    options |= orjson.OPT_SORT_KEYS * canonical | orjson.OPT_INDENT_2 * indent
+    try:
+        return orjson.dumps(value, _plain, options)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_encodable(value), _plain, options)
+
+
+def dumps(value: Any, *, indent: bool = False) -> str:
+    return encode(value, indent=indent).decode()
+
+
+def without_surrogates(text: str) -> str:
+    """A lone surrogate is legal in JSON, but has no UTF-8 form."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if isinstance(value, Decimal):
+        return float(value) if str(float(value)) == str(value) else str(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _encodable(value: Any) -> Any:
+    match value:
+        case str():
+            return without_surrogates(value)
+        case int() if int(value) not in _INTEGERS:
+            return str(value)
+        case Mapping():
+            return {_encodable(key): _encodable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_encodable(item) for item in value]
+    return value

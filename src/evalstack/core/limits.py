@@ -1,0 +1,12 @@
+"""Sizes past which input is refused. Each stands well above what people bring."""
+
+FIELD_CHARACTERS = 10_000_000
+CASE_BYTES = 50_000_000
+ID_CHARACTERS = 500
+SLICE_VALUES = 1_000
+NESTING = 100
+SPEC_BYTES = 20_000_000
+YAML_ALIAS_VALUES = 1_000_000  # values that aliases add to a document
+REGEX_SECONDS = 1.0
+CALLS_WITHOUT_BUDGET = 10_000
+ATTEMPTS = 5

@@ -1,0 +1,91 @@
+"""The base of everything that is declared in YAML, and the options that name a workspace's things."""
+
+from pathlib import Path
+from typing import Annotated, Any, Protocol
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+)
+
+from evalstack.core import secrets
+from evalstack.core.cases import as_text
+from evalstack.core.templates import Prompt
+
+
+class Options(BaseModel):
+    """A field is a YAML option, and its description is that option's documentation."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,  # a run pays only for the metrics that it uses
+        serialize_by_alias=True,
+        hide_input_in_errors=True,
+    )
+
+
+class Names(Protocol):
+    """What a spec's names refer to. It is the context of every validation, and raises ValueError."""
+
+    def model(self, name: str | None) -> Any:
+        """The settings of a model; without a name, of the spec's `judge_model`."""
+
+    def prompt_text(self, name: str) -> str: ...
+
+    def path(self, relative: str) -> Path: ...
+
+    def tasks_folder(self) -> Path: ...
+
+
+def names(info: ValidationInfo) -> Names:
+    context: Names = info.context  # type: ignore[assignment]
+    return context
+
+
+def _prompt(value: Any, info: ValidationInfo) -> Prompt:
+    if isinstance(value, Prompt):
+        return value
+    load = names(info).prompt_text
+    if isinstance(value, str):
+        is_name = len(value.split()) == 1 and "{" not in value
+        return Prompt.parse(load(value.strip()) if is_name else value, load)
+    if isinstance(value, list) and all(isinstance(item, dict) and set(item) == {"role", "content"} for item in value):
+        return Prompt.parse([(as_text(item["role"]), as_text(item["content"])) for item in value], load)
+    raise ValueError("A prompt is text, the name of a file in registry/prompts, or a list of `role` and `content`.")
+
+
+def _remembered(secret: SecretStr) -> SecretStr:
+    secrets.remember(secret.get_secret_value())
+    return secret
+
+
+def _url(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise ValueError("An address starts with http:// or https://.")
+    secrets.remember_url(url)
+    return url
+
+
+def one_or_many(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+PromptOption = Annotated[
+    Prompt,
+    PlainValidator(_prompt, json_schema_input_type=str | list[dict[str, str]]),
+    PlainSerializer(Prompt.content),
+]
+Secret = Annotated[SecretStr, BeforeValidator(as_text), AfterValidator(_remembered)]
+Url = Annotated[str, AfterValidator(_url)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Texts = Annotated[list[str], BeforeValidator(one_or_many, json_schema_input_type=str | list[str])]

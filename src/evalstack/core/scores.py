@@ -1,0 +1,44 @@
+"""What a metric says of one case, and what a target answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeAlias
+
+from evalstack.core.calls import Call
+
+Status: TypeAlias = Literal["scored", "skipped", "error"]
+SkipCause: TypeAlias = Literal["when", "sample", "stop_early", "data"]
+
+
+@dataclass(slots=True)
+class Score:
+    """Scored, skipped and error are different things: only a scored case has a value."""
+
+    value: float | None
+    reason: str | None = None
+    details: Mapping[str, Any] | None = None  # may quote the case
+    counts: Mapping[str, float] | None = None  # sufficient statistics, summed over the cases of a report
+    status: Status = "scored"
+    skip_cause: SkipCause | None = None
+    calls: Sequence[Call] = ()
+
+    @classmethod
+    def skipped(cls, reason: str, cause: SkipCause = "data") -> Self:
+        return cls(None, reason, status="skipped", skip_cause=cause)
+
+    @classmethod
+    def error(cls, reason: str) -> Self:
+        return cls(None, reason, status="error")
+
+
+@dataclass(slots=True)
+class Output:
+    """The fields that a target adds to a case, or why it could not."""
+
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    calls: Sequence[Call] = ()
+
+    @property
+    def status(self) -> str:
+        return "produced" if self.error is None else "error"

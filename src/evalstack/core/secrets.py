@@ -1,0 +1,75 @@
+"""Keys, headers and URL credentials are remembered here, so that no text that we keep or show holds them."""
+
+import os
+import re
+from functools import cache
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+HIDDEN = "[secret]"
+SECRET_NAME = re.compile(
+    r"(^|[-_.])((api|access|secret|private)?key|(access|auth)?token|secret|passw(or)?d|pwd|credentials?"
+    r"|auth(orization|_string)?|sig(nature)?|cookie)(_id)?$",
+    re.IGNORECASE,
+)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
+_KEY_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}|\S{24,}")
+_known: set[str] = set()
+
+
+def remember(secret: str) -> None:
+    # An error may quote the token of `Bearer token` alone.
+    _known.update(part for part in (secret, *secret.split()[1:]) if len(part) >= 4)
+    _pattern.cache_clear()
+
+
+def remember_environment() -> None:
+    """Providers' keys reach LiteLLM from the environment, without passing through a spec."""
+    for name, value in os.environ.items():
+        if SECRET_NAME.search(name) and name != "PWD" and len(value) >= 8:
+            remember(value)
+
+
+def remember_url(url: str) -> None:
+    parts = urlsplit(url)
+    if credential := parts.password or parts.username:
+        remember(credential)
+        remember(unquote(credential))
+    for name, value in parse_qsl(parts.query):
+        if SECRET_NAME.search(name):
+            remember(value)
+
+
+def without_credentials(url: str) -> str:
+    address, _, query = _URL_CREDENTIALS.sub("", url).partition("?")
+    pairs = parse_qsl(query, keep_blank_values=True)
+    public = [(name, value) for name, value in pairs if not SECRET_NAME.search(name)]
+    query = query if len(public) == len(pairs) else urlencode(public, safe="{} ")
+    return f"{address}?{query}" if query else address
+
+
+def scrub(message: str) -> str:
+    """An error or a log line without any secret."""
+    return _pattern(False).sub(HIDDEN, _URL_CREDENTIALS.sub(f"{HIDDEN}@", message))
+
+
+def scrub_content(value: Any) -> Any:
+    """A reply without keys. A placeholder key such as `none` is also a word, and an answer must keep its words."""
+    match value:
+        case str():
+            return _pattern(True).sub(HIDDEN, value)
+        case dict():
+            return {key: scrub_content(item) for key, item in value.items()}
+        case list():
+            return [scrub_content(item) for item in value]
+    return value
+
+
+@cache
+def _pattern(keys_only: bool) -> re.Pattern[str]:
+    choices = [
+        re.escape(secret) if _KEY_LIKE.fullmatch(secret) else rf"(?<!\w){re.escape(secret)}(?!\w)"
+        for secret in sorted(_known, key=len, reverse=True)
+        if not keys_only or _KEY_LIKE.fullmatch(secret)
+    ]
+    return re.compile("|".join(choices) or r"\A(?!)")

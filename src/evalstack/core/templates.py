@@ -1,0 +1,210 @@
+"""Jinja2 for prompts, options and conditions: sandboxed, strict about unknown names, rendered once."""
+
+import json
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import jinja2
+from jinja2 import meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from evalstack.core.cases import Fields, as_text, as_typed
+from evalstack.core.errors import CaseError, describe
+from evalstack.core.messages import transcript
+
+_ONE_EXPRESSION = re.compile(r"\s*\{\{-?((?:(?!\}\}|\{\{).)*?)-?\}\}\s*", re.DOTALL)
+_ROLE_LINE = re.compile(r"^--- *(system|user|assistant) *---[ \t]*\n", re.MULTILINE)
+
+
+class _Absent(jinja2.StrictUndefined):
+    """A field that one case lacks can be asked about, but not used."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
+def _fence(value: Any, tag: str) -> str:
+    """Mark text off as data, between tags that the text itself cannot close."""
+    text, name, number = _printed(value), tag, 1
+    taken = set(re.findall(rf"<\s*/\s*({re.escape(tag)}[-\d]*)", text.lower()))
+    while name in taken:
+        number += 1
+        name = f"{tag}-{number}"
+    return f"<{name}>\n{text}\n</{name}>"
+
+
+def _printed(value: Any) -> str:
+    return str(value) if isinstance(value, jinja2.Undefined) else as_text(value)
+
+
+@cache
+def _environment(includes: tuple[tuple[str, str], ...] = ()) -> ImmutableSandboxedEnvironment:
+    environment = ImmutableSandboxedEnvironment(
+        undefined=_Absent,
+        finalize=_printed,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        loader=jinja2.DictLoader(dict(includes)),
+    )
+    environment.filters["fence"] = _fence
+    environment.filters["transcript"] = transcript
+    environment.filters["tojson"] = _to_json
+    del environment.filters["random"], environment.globals["lipsum"]  # a version must fix what is rendered
+    return environment
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    """Jinja2's own filter escapes for HTML, and would show a model `\\u003c` for `<`."""
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=str)
+
+
+@lru_cache(maxsize=1024)
+def _template(source: str, includes: tuple[tuple[str, str], ...] = ()) -> jinja2.Template:
+    return _environment(includes).from_string(source)
+
+
+@lru_cache(maxsize=1024)
+def _expression(source: str) -> Callable[..., Any]:
+    return _environment().compile_expression(source, undefined_to_none=False)
+
+
+def _parse(source: str) -> nodes.Template:
+    try:
+        _environment().compile(source)  # parsing alone lets unknown filters pass
+        return _environment().parse(source)
+    except jinja2.TemplateSyntaxError as error:
+        raise ValueError(f"The template is not valid Jinja2: {error.message} (its line {error.lineno}).") from None
+    except (RecursionError, SyntaxError, MemoryError):
+        raise ValueError("The template is nested too deeply.") from None
+
+
+@lru_cache(maxsize=1024)
+def _names(source: str) -> frozenset[str]:
+    return frozenset(meta.find_undeclared_variables(_parse(source)))
+
+
+def is_template(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(isinstance(item, str) and is_template(item) for item in value)
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
+def names_in(value: Any) -> frozenset[str]:
+    """The variables of every template in `value`. Raises ValueError where one does not parse."""
+    if isinstance(value, dict | list):
+        return frozenset().union(*map(names_in, value.values() if isinstance(value, dict) else value))
+    return _names(value) if is_template(value) else frozenset()
+
+
+def render(value: Any, variables: Fields) -> Any:
+    """Fill every template in `value`. One that is a single expression keeps the type of its result."""
+    if isinstance(value, dict):
+        return {key: render(item, variables) for key, item in value.items()}
+    if isinstance(value, list):
+        return [render(item, variables) for item in value]
+    if not is_template(value):
+        return value
+    whole = _ONE_EXPRESSION.fullmatch(value)
+    return _evaluate(_expression(whole[1]) if whole else _template(value).render, variables)
+
+
+def _evaluate(compiled: Callable[..., Any], variables: Fields) -> Any:
+    try:
+        result = compiled(variables)
+        return str(result) if isinstance(result, jinja2.Undefined) else result  # printing raises, with the name
+    except Exception as error:  # a template can do whatever Python's operators can
+        raise CaseError(f"The template failed on this case. {describe(error)}") from None
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Message templates, with the text of every file that they include."""
+
+    messages: tuple[tuple[str, str], ...]  # role, template
+    includes: tuple[tuple[str, str], ...] = ()  # name, template
+
+    @classmethod
+    def parse(cls, source: str | list[tuple[str, str]], load: Callable[[str], str]) -> "Prompt":
+        """Text is one user message, unless lines such as `--- system ---` divide it."""
+        if isinstance(source, str):
+            head, *rest = _ROLE_LINE.split(source)
+            source = [("user", head)] * bool(head.strip()) + list(zip(rest[::2], rest[1::2], strict=True))
+        if not source:
+            raise ValueError("The prompt is empty.")
+        includes: dict[str, str] = {}
+        pending = [text for _, text in source]
+        while pending:
+            for name in meta.find_referenced_templates(_parse(pending.pop())):
+                if name is None:
+                    raise ValueError("An include must name its file in quotes, so that the version can cover it.")
+                if name not in includes:
+                    includes[name] = load(name)
+                    pending.append(includes[name])
+        return cls(tuple(source), tuple(sorted(includes.items())))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        texts = [text for _, text in (*self.messages, *self.includes)]
+        assigned = {
+            name.name
+            for text in texts * bool(self.includes)  # an included file sees the variables of the one that includes it
+            for name in _parse(text).find_all(nodes.Name)
+            if name.ctx != "load"
+        }
+        return frozenset().union(*map(_names, texts)) - assigned
+
+    def render(self, variables: Fields) -> list[dict[str, Any]]:
+        return [
+            {"role": role, "content": _evaluate(_template(text, self.includes).render, variables)}
+            for role, text in self.messages
+        ]
+
+    def content(self) -> dict[str, Any]:
+        messages = [{"role": role, "template": text} for role, text in self.messages]
+        return {"messages": messages} | ({"includes": dict(self.includes)} if self.includes else {})
+
+
+def _typed_operator(operation: Callable[[Any, Any], Any]) -> Any:
+    def apply(cell: str, other: Any) -> Any:
+        plain = str.__str__(cell)
+        if isinstance(other, str) and not isinstance(other, _Cell):
+            return operation(plain, other)
+        return operation(as_typed(plain), as_typed(str.__str__(other)) if isinstance(other, _Cell) else other)
+
+    return apply
+
+
+class _Cell(str):
+    """Text that spells a number or a boolean: it is that value beside numbers, and itself beside text."""
+
+    __hash__ = str.__hash__
+    __eq__, __ne__ = _typed_operator(operator.eq), _typed_operator(operator.ne)
+    __lt__, __le__ = _typed_operator(operator.lt), _typed_operator(operator.le)
+    __gt__, __ge__ = _typed_operator(operator.gt), _typed_operator(operator.ge)
+    __add__, __sub__ = _typed_operator(operator.add), _typed_operator(operator.sub)
+    __mul__ = __rmul__ = _typed_operator(operator.mul)
+    __truediv__, __mod__ = _typed_operator(operator.truediv), _typed_operator(operator.mod)
+    __radd__ = _typed_operator(lambda cell, other: other + cell)
+    __rsub__ = _typed_operator(lambda cell, other: other - cell)
+    __rtruediv__ = _typed_operator(lambda cell, other: other / cell)
+
+    def __bool__(self) -> bool:
+        return bool(as_typed(str.__str__(self)))
+
+
+def condition_names(condition: str) -> frozenset[str]:
+    return _names(f"{{{{ {_bare(condition)} }}}}")
+
+
+def holds(condition: str, variables: Mapping[str, Any]) -> bool:
+    cells = {name: value if as_typed(value) is value else _Cell(value) for name, value in variables.items()}
+    return bool(_evaluate(_expression(_bare(condition)), cells))
+
+
+def _bare(condition: str) -> str:
+    whole = _ONE_EXPRESSION.fullmatch(condition)
+    return whole[1] if whole else condition

@@ -1,0 +1,57 @@
+"""One hash is both cache key and lineage: a version is the hash of its canonical content."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b, sha256
+from typing import Any, Literal, TypeAlias
+
+from evalstack.core.jsontext import encode
+
+Kind: TypeAlias = Literal["prompt", "model", "judge", "metric", "target"]
+
+
+@dataclass(frozen=True)
+class Version:
+    kind: Kind
+    content: Mapping[str, Any]
+
+    @cached_property
+    def hash(self) -> str:
+        return sha256(encode([self.kind, self.content], canonical=True)).hexdigest()[:32]
+
+    @cached_property
+    def _salt(self) -> bytes:
+        return bytes.fromhex(self.hash)
+
+    @cached_property
+    def key_prefix(self) -> bytes:
+        """It keeps one version's keys together in an index."""
+        return self._salt[:4]
+
+    def key(self, inputs: Any, trial: int) -> bytes:
+        """The cache key of this version's result for `inputs`."""
+        digest = blake2b(encode([inputs, trial], canonical=True), digest_size=16, salt=self._salt).digest()
+        return self.key_prefix + digest
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """A metric's or a target's version, with the versions that it covers."""
+
+    own: Version
+    judge: Version | None = None
+    prompt: Version | None = None
+    model: Version | None = None
+
+    def versions(self) -> list[Version]:
+        return [version for version in (self.own, self.judge, self.prompt, self.model) if version]
+
+
+def digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=16).digest()
+
+
+def in_sample(case_id: str, share: float, salt: str = "") -> bool:
+    """Whether a case falls in a uniform sample. A smaller share is a subset of a larger one."""
+    return int.from_bytes(digest(f"{salt}:{case_id}".encode())[:8]) < share * 2**64

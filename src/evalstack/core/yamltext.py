@@ -1,0 +1,118 @@
+"""YAML 1.2 as plain values, with the line of each."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from evalstack.core import limits
+from evalstack.core.errors import Problem, invalid
+from evalstack.core.files import read_text, shown
+
+Location: TypeAlias = Sequence[str | int]
+
+_CORE_TAGS = {"null", "bool", "int", "float"}
+_UNQUOTED_TEMPLATE = "Put the template in quotes: YAML reads a leading { as a mapping."
+_JSON_SURROGATES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    text: str
+    root: Node | None
+    data: Any
+    problems: tuple[Problem, ...]  # those that leave the rest readable, such as a repeated key
+
+    def where(self, location: Location = ()) -> str:
+        """The file and line of the value at `location`, or of the nearest value around it."""
+        node, line = self.root, 0
+        for part in location:
+            if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
+                node = node.value[part]
+                line = node.start_mark.line
+            elif isinstance(node, MappingNode):
+                for key, value in node.value:
+                    if key.value == str(part):
+                        node, line = value, key.start_mark.line
+                        break
+        return f"{self.name}:{line + 1}"
+
+
+def read_yaml(path: Path, *, data_under: str | None = None) -> Document:
+    return parse_yaml(read_text(path, limits.SPEC_BYTES), shown(path), data_under=data_under)
+
+
+def parse_yaml(text: str, name: str, *, data_under: str | None = None) -> Document:
+    """Under the key `data_under` ("" for everywhere), a value such as `00420` or `1.10` stays text as typed."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = limits.NESTING
+    try:
+        root = yaml.compose(text)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        if isinstance(error, MaxDepthExceededError):
+            raise invalid(f"{name}:{mark.line + 1}", f"Values are nested over {limits.NESTING} deep.") from None
+        what = f"This is not valid YAML: {error.problem or error.context}."
+        fix = "Indent with spaces, and put quotes around text that holds `: ` or starts with a sign."
+        raise invalid(f"{name}:{mark.line + 1}", what, fix) from None
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
+        raise invalid(name, f"This is not valid YAML: {str(error).splitlines()[0]}.") from None
+    builder = _Builder(yaml, name, data_under, len(text) + limits.YAML_ALIAS_VALUES)
+    data = None if root is None else builder.build(root, 0, data_under == "")
+    return Document(name, text, root, data, tuple(builder.problems))
+
+
+class _Builder:
+    def __init__(self, yaml: YAML, name: str, data_under: str | None, allowance: int) -> None:
+        self.yaml, self.name, self.data_under, self.allowance = yaml, name, data_under, allowance
+        self.problems: list[Problem] = []
+
+    def build(self, node: Node, depth: int, is_data: bool) -> Any:
+        self.allowance -= 1 + len(node.value) // 100
+        if self.allowance < 0:
+            raise invalid(self._where(node), f"Aliases expand to over {limits.YAML_ALIAS_VALUES:,} values.")
+        if depth > limits.NESTING:
+            raise invalid(self._where(node), f"Values are nested over {limits.NESTING} deep.")
+        if isinstance(node, ScalarNode):
+            return self._scalar(node, is_data)
+        if isinstance(node, SequenceNode):
+            return [self.build(item, depth + 1, is_data) for item in node.value]
+        return self._mapping(node, depth, is_data)
+
+    def _mapping(self, node: Node, depth: int, is_data: bool) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, item in node.value:
+            if not isinstance(key, ScalarNode):
+                raise invalid(self._where(key), "A key must be plain text.", _UNQUOTED_TEMPLATE)
+            value = self.build(item, depth + 1, is_data or key.value == self.data_under)
+            if str(key.tag).endswith(":merge"):
+                for base in value if isinstance(value, list) else [value]:
+                    if not isinstance(base, dict):
+                        raise invalid(self._where(key), "`<<` merges mappings only.")
+                    merged = base | merged
+            elif key.value in own:
+                self.problems.append(Problem(self._where(key), f"`{key.value}` is given twice.", "Keep one."))
+            else:
+                own[key.value] = value
+        return merged | own
+
+    def _scalar(self, node: ScalarNode, is_data: bool) -> Any:
+        text = _JSON_SURROGATES.sub(lambda pair: pair[0].encode("utf-16", "surrogatepass").decode("utf-16"), node.value)
+        if str(node.tag).rpartition(":")[2] not in _CORE_TAGS:
+            return text
+        try:
+            value = self.yaml.constructor.construct_object(node)
+        except (YAMLError, ValueError, KeyError, IndexError):
+            return text
+        return text if is_data and type(value) in (int, float) and str(value) != text else value
+
+    def _where(self, node: Node) -> str:
+        return f"{self.name}:{node.start_mark.line + 1}"

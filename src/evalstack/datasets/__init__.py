@@ -1,0 +1,1 @@
+"""Readers: files and queries in, cases out."""

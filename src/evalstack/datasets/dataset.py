@@ -1,0 +1,67 @@
+"""Cases, read once and checked, in a temporary file: memory stays small, and a later change to the data is harmless."""
+
+import os
+import random
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from tempfile import TemporaryFile
+from typing import IO
+
+import orjson
+
+from evalstack.core.cases import Case, Record
+from evalstack.core.jsontext import encode
+from evalstack.datasets.columns import Columns
+
+
+@dataclass
+class Dataset:
+    columns: Columns
+    hash: str = ""  # of the cases, whatever their order
+    _file: IO[bytes] = field(default_factory=TemporaryFile)
+    _ends: "array[int]" = field(default_factory=lambda: array("q", [0]))
+    _order: "array[int] | None" = None
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    @property
+    def size_bytes(self) -> int:
+        return self._ends[-1]
+
+    def append(self, record: Record) -> bytes:
+        line = b"%b\t%b" % (encode(record[:4]), record.fields)
+        self._ends.append(self._ends[-1] + self._file.write(line))
+        return line
+
+    def shuffle(self, seed: int) -> None:
+        self._order = array("q", range(len(self)))
+        random.Random(seed).shuffle(self._order)
+
+    def record(self, position: int) -> Record:
+        index = self._order[position] if self._order else position
+        start, end = self._ends[index], self._ends[index + 1]
+        head, _, fields = os.pread(self._file.fileno(), end - start, start).partition(b"\t")
+        return Record(*orjson.loads(head), fields=fields)  # type: ignore[misc]
+
+    def records(self, positions: range) -> Iterator[Record]:
+        self._file.flush()
+        return map(self.record, positions)
+
+    def cases(self, positions: range) -> list[Case]:
+        return [record.case(position) for position, record in zip(positions, self.records(positions), strict=True)]
+
+    def chunks(self, rows: int, max_bytes: int) -> list[range]:
+        """Consecutive ranges, each within both limits."""
+        chunks, start, size = [], 0, 0
+        for position in range(len(self)):
+            index = self._order[position] if self._order else position
+            size += self._ends[index + 1] - self._ends[index]
+            if position + 1 - start >= rows or size >= max_bytes or position + 1 == len(self):
+                chunks.append(range(start, position + 1))
+                start, size = position + 1, 0
+        return chunks
+
+    def close(self) -> None:
+        self._file.close()

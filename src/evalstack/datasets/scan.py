@@ -1,0 +1,155 @@
+"""One pass over the rows, which finds every fault in them before any call."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from evalstack.core import limits
+from evalstack.core.cases import Record, as_text, as_typed, excerpt, is_blank
+from evalstack.core.errors import InvalidInput, Problem
+from evalstack.core.jsontext import encode, without_surrogates
+from evalstack.core.messages import turns
+from evalstack.core.versions import digest
+from evalstack.datasets.columns import Columns
+from evalstack.datasets.dataset import Dataset
+from evalstack.datasets.rows import Row
+from evalstack.datasets.source import Source
+
+_FIRST_ROWS = 50
+_PROBLEMS_SHOWN = 10
+_INPUT_SIDE = ("input", "reference", "expected_tool_calls", "relevance")
+_OUTPUT_SIDE = {"output", "contexts", "messages", "tool_calls", "retrieved_ids", "latency_ms", "cost_usd", "tokens"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one spec reads its rows."""
+
+    source: Source
+    rows: Callable[[], Iterable[Row | Problem]]
+    produced: Collection[str] = ()  # fields that targets supply
+    labels: Collection[str] = ()  # columns about the output, which are no part of a case's identity
+
+
+def scan(reading: Reading) -> Dataset:
+    """Fields are matched to the columns of the first rows. Only if later rows change that, is all read again."""
+    rows = iter(reading.rows())
+    first = list(islice(rows, _FIRST_ROWS))
+    found = dict.fromkeys(name for row in first if isinstance(row, Row) for name in row.values)
+    guess = Columns.match(found, reading.source.fields, reading.produced)
+    dataset = _Scanner(reading, guess).read(chain(first, rows))
+    if _roles(dataset.columns, reading.source) != _roles(guess, reading.source):
+        dataset.close()
+        return _Scanner(reading, dataset.columns).read(reading.rows())
+    return dataset
+
+
+def _roles(columns: Columns, source: Source) -> object:
+    moved = {field: column for field, column in columns.mapping.items() if field != column}
+    return moved, [columns.stored_name(name) for name in (source.cluster or "", *source.slices)]
+
+
+class _Scanner:
+    def __init__(self, reading: Reading, columns: Columns) -> None:
+        self.reading, self.columns = reading, columns
+        self.cluster = columns.stored_name(reading.source.cluster or "")
+        self.slices = {name: columns.stored_name(name) or name for name in reading.source.slices}
+        self.ignored = _OUTPUT_SIDE | {columns.stored_name(name) for name in reading.labels}
+        self.seen: set[int] = set()
+        self.occurrences: Counter[bytes] = Counter()
+        self.slice_values: dict[str, set[str]] = {name: set() for name in self.slices}
+
+    def read(self, rows: Iterable[Row | Problem]) -> Dataset:
+        dataset, problems, total = Dataset(self.columns), [], 0
+        found: dict[str, Any] = {}
+        for row in rows:
+            try:
+                if isinstance(row, Problem):
+                    raise InvalidInput(row)
+                found |= row.values
+                if not all(map(is_blank, row.values.values())):
+                    total += int.from_bytes(digest(dataset.append(self._record(row))))
+            except InvalidInput as error:
+                problems += error.problems
+                if len(problems) >= _PROBLEMS_SHOWN:
+                    problems.append(Problem("", "The rest of the data was not read."))
+                    break
+        if problems:
+            dataset.close()
+            raise InvalidInput(*problems)
+        dataset.columns = Columns.match(found, self.reading.source.fields, self.reading.produced)
+        dataset.hash = f"{total % 2**128:032x}"
+        return dataset
+
+    def _record(self, row: Row) -> Record:
+        case = dict(self.columns.rename(row.values))
+        cluster = _label(case.get(self.cluster)) or None if self.cluster else None
+        slices = {name: self._slice(row, name, case.get(column)) for name, column in self.slices.items()} or None
+        given_id, trial = _label(case.pop("id", None)), _trial(row, case.pop("trial", None))
+        fields = _encoded(row, case)
+        case_id = given_id or self._derived_id(case, trial, cluster, slices)
+        if (mark := hash((case_id, trial))) in self.seen:
+            fix = "Give each case its own id, or number repeats of one case in a `trial` column."
+            raise InvalidInput(Problem(row.where, f"The id `{excerpt(case_id)}` is used again.", fix))
+        self.seen.add(mark)
+        if len(case_id) > limits.ID_CHARACTERS:
+            raise InvalidInput(Problem(row.where, f"The id is over the limit of {limits.ID_CHARACTERS} characters."))
+        return Record(case_id, trial, cluster, slices, fields)
+
+    def _derived_id(self, case: dict[str, Any], trial: int, *groups: Any) -> str:
+        """From the input side alone, so that the cases of two runs pair although their outputs differ."""
+        given = {name: value for name, value in case.items() if not is_blank(value)}
+        if "input" not in given and "messages" in given:
+            given["input"] = next((turn.text for turn in turns(given["messages"]) if turn.role == "user"), "")
+        names = _INPUT_SIDE if "input" in given else given.keys() - self.ignored
+        side = {name: as_text(given[name]) for name in names if name in given}
+        stem = digest(encode([side, *groups], canonical=True))[:6]
+        self.occurrences[key := stem + b"%d" % trial] += 1
+        return f"{stem.hex()}-{self.occurrences[key]}"
+
+    def _slice(self, row: Row, name: str, value: Any) -> str:
+        self.slice_values[name].add(label := _label(value))
+        if len(self.slice_values[name]) == limits.SLICE_VALUES + 1:
+            what = f"The slice `{name}` has over {limits.SLICE_VALUES:,} values."
+            raise InvalidInput(Problem(row.where, what, "Slice by a column that groups the cases."))
+        return label
+
+
+def _label(value: Any) -> str:
+    whole = isinstance(value, float) and value.is_integer()  # a data frame saves 7 as 7.0 once a cell is empty
+    return without_surrogates(as_text(int(value) if whole else value)).strip().replace("\0", "\ufffd")
+
+
+def _trial(row: Row, value: Any) -> int:
+    if is_blank(value):
+        return 0
+    number = as_typed(value)
+    if type(number) not in (int, float) or not 0 <= number < 2**31 or number % 1:
+        fix = "If the column means something else, rename it."
+        raise InvalidInput(Problem(row.where, f"`trial` is `{excerpt(as_text(value))}`, not a whole number.", fix))
+    return int(number)
+
+
+def _encoded(row: Row, case: dict[str, Any]) -> bytes:
+    too_deep = InvalidInput(Problem(row.where, f"Values are nested over {limits.NESTING} deep."))
+    try:
+        fields = encode(case)
+    except (TypeError, RecursionError):
+        raise too_deep from None
+    if fields.count(b"[") + fields.count(b"{") > limits.NESTING and any(islice(_levels(case), limits.NESTING, None)):
+        raise too_deep
+    for name, value in case.items() if len(fields) > limits.FIELD_CHARACTERS else ():
+        if len(as_text(value)) > limits.FIELD_CHARACTERS:
+            what = f"`{name}` is over the limit of {limits.FIELD_CHARACTERS:,} characters."
+            raise InvalidInput(Problem(row.where, what))
+    return fields
+
+
+def _levels(value: Any) -> Iterator[list[Any]]:
+    level = [value]
+    while level:
+        yield level
+        items = chain.from_iterable(item.values() if type(item) is dict else item for item in level)
+        level = [item for item in items if type(item) in (dict, list)]

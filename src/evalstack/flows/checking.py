@@ -1,0 +1,49 @@
+"""The plan of a spec as plain data, with what it would cost."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from evalstack.flows.plan import Step, compile_plan
+from evalstack.flows.preview import Forecast, Preview, refuse_surprises
+from evalstack.flows.reuse import Reuse
+from evalstack.registry import versions
+from evalstack.registry.store import Store
+from evalstack.specs.loader import load
+
+_SUMMED = ("calls", "input_tokens", "output_tokens", "cost_usd")
+
+
+def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> dict[str, Any]:
+    stack = load(path)
+    with closing(stack.dataset):
+        plan, store, reuse = compile_plan(stack), Store.existing(store_url), Reuse(fresh)
+        refuse_surprises(plan, store, reuse)
+        forecasts = Preview(plan, store, reuse).whole()
+    steps = [_described(step, forecasts[step.name], store) for step in plan.steps]
+    return {
+        "spec": stack.spec.name,
+        "cases": len(stack.dataset),
+        "columns": {field: column for field, column in stack.dataset.columns.mapping.items() if field != column},
+        "chunks": len(plan.chunks),
+        "steps": steps,
+        "estimate": {name: sum(step[name] for step in steps) for name in _SUMMED},
+        "unpriced": sorted({model for forecast in forecasts.values() for model in forecast.unpriced}),
+        "budget": stack.spec.budget.model_dump(exclude_none=True),
+    }
+
+
+def _described(step: Step, forecast: Forecast, store: Store | None) -> dict[str, Any]:
+    stored = step.stored()
+    return {
+        "step": step.name,
+        "metric": stored.metric,
+        "target": step.target,
+        "layer": step.layer,
+        "signature": stored.settings.get("signature"),
+        "version": versions.label(store, step.version_name, step.work.lineage),
+        "hash": step.version.hash,
+        "after": step.after,
+        **{name: getattr(forecast, name) for name in ("cached", "skipped", "to_compute", "is_upper_bound", "cost_usd")},
+        **{name: round(getattr(forecast, name)) for name in ("calls", "input_tokens", "output_tokens")},
+    }

@@ -1,0 +1,105 @@
+"""The compiler: a stack becomes a graph of versioned steps, which `check` prints and `run` executes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from evalstack.core.cases import RECORDED
+from evalstack.core.versions import Version
+from evalstack.models.model import Model
+from evalstack.registry.runs import NewStep
+from evalstack.specs.loader import Stack
+from evalstack.specs.wiring import Input, Wired
+from evalstack.tasks.metric import Metric
+from evalstack.tasks.target import Target
+
+# A task costs milliseconds in Prefect's client and server alike, so a run makes a few hundred at most.
+_TASKS = 200
+_CHUNK_BYTES = 16_000_000
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = {"target": 25, "model": 500, "computation": 2500}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One target, or one metric on one target."""
+
+    name: str
+    target: str
+    work: Metric | Target
+    inputs: Mapping[str, Input]
+    trials: int | None = None  # None where each row of the data is a trial already
+    layer: str | None = None
+    condition: Mapping[str, Input] = field(default_factory=dict)
+    scores: Mapping[str, str] = field(default_factory=dict)  # by metric id, the steps whose scores it reads
+    outputs: Mapping[str, str] = field(default_factory=dict)  # by target, the steps whose outputs it reads
+
+    @property
+    def after(self) -> list[str]:
+        return [*self.outputs.values(), *self.scores.values()]
+
+    @property
+    def version(self) -> Version:
+        return self.work.lineage.own
+
+    @property
+    def version_name(self) -> str:
+        return self.work.label if isinstance(self.work, Metric) else self.target
+
+    @cached_property
+    def models(self) -> list[Model]:
+        return self.work.remote_models()
+
+    @property
+    def width(self) -> int:
+        """How many cases it waits for at once; 0 for a step that computes instead."""
+        return self.work.width if isinstance(self.work, Target) else sum(model.concurrency for model in self.models)
+
+    def stored(self) -> NewStep:
+        inputs = {name: list(source) for name, source in self.inputs.items()}
+        settings: dict[str, Any] = {
+            "name": self.name,
+            "after": self.after,
+            "trials": self.trials or 1,
+            "inputs": inputs,
+        }
+        if not isinstance(metric := self.work, Metric):
+            return NewStep(self.target, None, None, metric.lineage, settings)
+        settings |= {"kind": metric.name, "signature": metric.signature(), "floor": metric.floor}
+        settings |= {"scale": metric.scale_range(), "when": metric.when, "sample": metric.sample}
+        return NewStep(self.target, metric.label, self.layer, metric.lineage, settings | {"pass_at": metric.pass_at})
+
+
+@dataclass(frozen=True)
+class Plan:
+    stack: Stack
+    steps: list[Step]  # each after those that it reads
+    chunks: list[range]
+
+    def size_of(self, step: Step) -> int:
+        return len(self.stack.dataset) * (step.trials or 1)
+
+
+def compile_plan(stack: Stack) -> Plan:
+    targets = [target.name for target in stack.targets] or [RECORDED]
+    steps = [_metric_step(wired, target, stack) for wired in stack.metrics for target in targets]
+    return Plan(stack, steps, stack.dataset.chunks(_chunk_rows(len(stack.dataset), steps), _CHUNK_BYTES))
+
+
+def _metric_step(wired: Wired, target: str, stack: Stack) -> Step:
+    def name(metric: str) -> str:
+        return f"{metric} [{target}]" if len(stack.targets) > 1 else metric
+
+    scores = {metric: name(metric) for metric in wired.sources("score")}
+    return Step(name(wired.id), target, wired.metric, wired.inputs, None, wired.layer, wired.condition, scores)
+
+
+def _chunk_rows(cases: int, steps: list[Step]) -> int:
+    """Chunks are small where later steps wait for a slow one, and large where a task's own cost would show."""
+    has_targets = any(isinstance(step.work, Target) for step in steps)
+    kind = "target" if has_targets else "model" if any(step.width for step in steps) else "computation"
+    trials = max(step.trials or 1 for step in steps)
+    rows = max(_FEWEST_ROWS[kind] // trials, math.ceil(cases * (len(steps) + 1) / _TASKS))
+    return max(1, min(rows, _MOST_ROWS // trials))

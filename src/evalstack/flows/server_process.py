@@ -1,0 +1,57 @@
+"""The private Prefect server itself. It runs in its own folder, and exits once nobody has used it for a while."""
+
+import os
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from evalstack.core.startup import heavy_import
+from evalstack.flows.server import locked
+
+IDLE_SECONDS = 600
+
+
+def _exit_when_idle(server: Any, folder: Path) -> None:
+    idle_seconds = float(os.environ.get("EVALSTACK_SERVER_IDLE") or IDLE_SECONDS)
+    while not server.started:
+        time.sleep(0.05)
+    try:
+        (folder / "ready").touch()
+        own, used_at = (folder / "alive.lock").stat().st_ino, time.time()
+        while (folder / "alive.lock").stat().st_ino == own:
+            time.sleep(min(1.0, idle_seconds))
+            with locked(folder / "start.lock", wait=False) as start:
+                with locked(folder / "clients.lock", wait=False) as unused:
+                    used_at = max(used_at, (folder / "clients.lock").stat().st_mtime) if unused else time.time()
+                if start and time.time() - used_at > idle_seconds:
+                    _shut_down(server)
+    finally:  # its folder is gone, or has passed to another server
+        _shut_down(server)
+
+
+def _shut_down(server: Any) -> None:
+    server.should_exit = True
+    time.sleep(5)
+    os._exit(0)
+
+
+def main() -> None:
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
+    with heavy_import():
+        import uvicorn
+        from prefect.server.api.server import create_app
+
+        app = create_app(final=True)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2))
+    threading.Thread(target=_exit_when_idle, args=(server, Path.cwd()), daemon=True).start()
+    server.run([listener])
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""What a step has to do for each case: nothing, pass on an error, or a job with its cache key."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from evalstack.core import templates
+from evalstack.core.cases import Case, Fields, is_blank
+from evalstack.core.errors import CaseError
+from evalstack.core.jsontext import encode
+from evalstack.core.scores import Output, Score
+from evalstack.core.versions import in_sample
+from evalstack.flows.plan import Step
+from evalstack.registry.results import Slot
+from evalstack.specs.wiring import Input
+from evalstack.tasks.metric import Metric
+
+# Where one of these is blank the system has answered badly, which is scored. Other blanks are gaps in the data.
+ANSWER_FIELDS = frozenset({"output", "contexts", "tool_calls", "retrieved_ids"})
+_OF_ONE_ANSWER = ("output", "tool_calls", "latency_ms", "cost_usd", "tokens")
+
+
+class Job(NamedTuple):
+    slot: Slot
+    key: bytes
+    work: Any  # the step's target, or its metric with this case's options
+    case: Fields
+
+
+@dataclass
+class Earlier:
+    """The results of the steps that a step reads."""
+
+    scores: Mapping[str, Mapping[Slot, Score]] = field(default_factory=dict)
+    outputs: Mapping[str, Mapping[Slot, Output]] = field(default_factory=dict)
+
+
+@dataclass
+class Triage:
+    jobs: list[Job] = field(default_factory=list)
+    settled: list[tuple[Slot, Score]] = field(default_factory=list)
+    waiting: list[Case] = field(default_factory=list)  # an earlier step has no result for them
+
+
+class _Settled(Exception):
+    def __init__(self, score: Score | None) -> None:
+        self.score = score
+
+
+def triage(
+    step: Step, cases: Iterable[Case], earlier: Earlier, done: frozenset[Slot] | set[Slot] = frozenset()
+) -> Triage:
+    sorter, result = _Sorter(step, earlier), Triage()
+    for case in cases:
+        for trial in range(step.trials) if step.trials else (case.trial,):
+            if (slot := (case.position, trial)) in done:
+                continue
+            try:
+                result.jobs.append(sorter.job(case, slot))
+            except CaseError as error:
+                result.settled.append((slot, Score.error(str(error))))
+            except _Settled as settled:
+                if settled.score:
+                    result.settled.append((slot, settled.score))
+                else:
+                    result.waiting.append(case)
+    return result
+
+
+class _Sorter:
+    def __init__(self, step: Step, earlier: Earlier) -> None:
+        self.step, self.earlier, self.key = step, earlier, step.version.key
+        self.metric = step.work if isinstance(step.work, Metric) else None
+        needs = [(need,) if isinstance(need, str) else need for need in (self.metric.needs if self.metric else ())]
+        self.needed = [choices for choices in needs if ANSWER_FIELDS.isdisjoint(choices)]
+        self.always_given = [name for choices in needs for name in choices if name in step.inputs]
+        self.variants: dict[bytes, Metric] = {}
+
+    def job(self, case: Case, slot: Slot) -> Job:
+        metric, fields = self.metric, case.fields
+        if metric is None:
+            view = self._view(self.step.inputs, fields | {"trial": slot[1]}, slot)  # type: ignore[operator]
+            return Job(slot, self.key(view, slot[1]), self.step.work, view)
+        if metric.sample is not None and not in_sample(case.id, metric.sample):
+            raise _Settled(Score.skipped("Not in the sample.", "sample"))
+        if self.step.target in self.step.outputs:
+            given = {name: value for name, value in fields.items() if name not in _OF_ONE_ANSWER}
+            fields = {**given, **self._output(self.step.target, slot), "trial": slot[1]}
+        if metric.when:
+            variables = dict.fromkeys(self.step.condition) | self._view(self.step.condition, fields, slot)
+            if not templates.holds(metric.when, variables):
+                raise _Settled(Score.skipped(f"`{metric.when}` does not hold.", "when"))
+        view = self._view(self.step.inputs, fields, slot)
+        for name in self.always_given:
+            view.setdefault(name, None)
+        for choices in self.needed:
+            if all(is_blank(view.get(name)) for name in choices):
+                raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
+        return Job(slot, self.key(view, slot[1]), self._variant(metric, view) if metric.templated else metric, view)
+
+    def _view(self, inputs: Mapping[str, Input], fields: Fields, slot: Slot) -> dict[str, Any]:
+        view = {}
+        for name, (kind, source) in inputs.items():
+            if kind == "score":
+                view[name] = self._score(source, slot)
+            elif kind == "output":
+                view[name] = self._output(source, slot).get("output")
+            elif source in fields:
+                view[name] = fields[source]
+        return view
+
+    def _output(self, target: str, slot: Slot) -> Fields:
+        if (output := self.earlier.outputs[target].get(slot)) is None:
+            raise _Settled(None)
+        if output.error is not None:
+            raise CaseError(f"The target `{target}` failed. {output.error}")
+        return output.fields
+
+    def _score(self, metric: str, slot: Slot) -> float | None:
+        if (score := self.earlier.scores[metric].get(slot)) is None:
+            raise _Settled(None)
+        if score.status == "error":
+            raise CaseError(f"`{metric}` has an error on this case.")
+        if score.status == "skipped":
+            raise _Settled(Score.skipped(f"`{metric}` skipped this case.", score.skip_cause or "data"))
+        return score.value
+
+    def _variant(self, metric: Metric, view: Fields) -> Metric:
+        rendered = templates.render(metric.templated, view)
+        if (mark := encode(rendered)) not in self.variants:
+            self.variants[mark] = metric.with_options(rendered)
+        return self.variants[mark]

@@ -1,0 +1,205 @@
+"""Every request to a provider passes here: cache, budget, limiter, and the record of the call."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from evalstack.core import secrets
+from evalstack.core.calls import Call, CallLog
+from evalstack.core.errors import CaseError, Halt
+from evalstack.core.jsontext import encode
+from evalstack.models.budget import Budget, Purse
+from evalstack.models.courier import Courier
+from evalstack.models.limiter import Failure, Limiter
+from evalstack.models.model import Model
+
+T = TypeVar("T")
+Reply = dict[str, Any]
+
+CHARACTERS_PER_TOKEN = 4
+_NAMED_IN_REFUSAL = {
+    "temperature": re.compile(r"temperature", re.IGNORECASE),
+    "response_format": re.compile(
+        r"response.?format|schema|structured|grammar|tool_choice|output_format", re.IGNORECASE
+    ),
+}
+
+
+class Unreadable(CaseError):
+    """A reply does not hold what was asked for. It is asked for once more."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[dict[str, Any]]
+    required: dict[str, Any] = field(default_factory=dict)  # parameters without which the reply is of no use
+    preferred: dict[str, Any] = field(default_factory=dict)  # parameters to leave out where the model refuses them
+
+
+@dataclass
+class _Line:
+    """One model's limiter, and what the run has learned of it."""
+
+    limiter: Limiter
+    refused: set[str] = field(default_factory=set)
+    accepted: set[str] = field(default_factory=set)
+
+
+class Gateway:
+    def __init__(self, log: CallLog, budget: Budget, courier: Courier) -> None:
+        self.log, self.purse, self.courier = log, Purse(budget), courier
+        self._lines: dict[tuple[str, str | None], _Line] = {}
+        self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
+        secrets.remember_environment()
+
+    async def calls_for(
+        self, model: Model, request: Request, key: bytes, read: Callable[[Reply], object]
+    ) -> list[Call]:
+        """The calls that answered a request. The last has a readable reply, or an error."""
+        if key not in self._asked:
+            if stored := self.log.find(key):
+                return [stored]
+            self._asked[key] = asyncio.create_task(self._ask(model, request, key, read))
+        return await asyncio.shield(self._asked[key])
+
+    async def close(self) -> None:
+        for asking in self._asked.values():
+            asking.cancel()
+        await asyncio.gather(*self._asked.values(), return_exceptions=True)
+        await self.courier.disconnect()
+
+    def line(self, model: Model) -> _Line:
+        """Two declarations of one model, with other parameters say, draw on one limit."""
+        service = model.model, model.endpoint
+        if service not in self._lines:
+            rates = model.requests_per_minute, model.tokens_per_minute
+            self._lines[service] = _Line(Limiter(f"The model {model.model}", model.concurrency, *rates))
+        return self._lines[service]
+
+    async def send(self, model: Model, operation: str, call: Call) -> None:
+        """One attempt, within the budget. Fills in `call`, or raises Failure."""
+        size = len(encode(call.request))
+        hold = await self.purse.hold(model, size, has_reply=operation == "chat")
+        if hold.max_tokens:
+            call.request["max_tokens"] = hold.max_tokens
+        arguments = {"model": model.model, "timeout": model.timeout, **model.params, **model.credentials()}
+        outcome: dict[str, Any] = {}
+        try:
+            outcome = await self.courier.send(operation, arguments | call.request)
+            if outcome.get("input_tokens") and (
+                price := model.price or (outcome["cost_usd"] is None and model.known_price)
+            ):
+                outcome["cost_usd"] = price.of(outcome["input_tokens"], outcome["output_tokens"] or 0)
+        finally:
+            self.purse.settle(hold, outcome.get("cost_usd"), sent=outcome.get("sent", True))
+        call.attempts += outcome.get("sent", True)
+        call.latency_ms = outcome["latency_ms"]
+        if "failure" in outcome:
+            message = secrets.scrub(outcome["message"])
+            raise Failure(outcome["failure"] if outcome["sent"] else "refused", message, outcome["retry_after"])
+        call.reply = secrets.scrub_content(outcome["reply"])
+        call.model_served, call.cost_usd = outcome["model_served"], outcome["cost_usd"]
+        call.input_tokens, call.output_tokens = outcome["input_tokens"], outcome["output_tokens"]
+        if call.input_tokens:
+            used = call.input_tokens + (call.output_tokens or 0)
+            self.line(model).limiter.correct(used - size / CHARACTERS_PER_TOKEN)
+
+    async def _ask(self, model: Model, request: Request, key: bytes, read: Callable[[Reply], object]) -> list[Call]:
+        exchange = _Exchange(self, model, request, key, read)
+        await self.courier.ready()
+        try:
+            await exchange.line.limiter.persist(exchange.attempt, len(encode(request.messages)) / CHARACTERS_PER_TOKEN)
+        except Failure as failure:
+            exchange.give_up(str(failure))
+        except Halt as halt:
+            exchange.give_up(str(halt))
+            raise
+        else:
+            if not exchange.calls[-1].error:
+                del self._asked[key]  # the log has it now; a failure stays here, so that it is not sent twice
+        return exchange.calls
+
+
+class _Exchange:
+    """The attempts at one request."""
+
+    def __init__(
+        self, gateway: Gateway, model: Model, request: Request, key: bytes, read: Callable[[Reply], object]
+    ) -> None:
+        self.gateway, self.model, self.request, self.key, self.read = gateway, model, request, key, read
+        self.line = gateway.line(model)
+        self.messages = request.messages
+        self.doubted: set[str] = set()
+        self.call = Call(model.version.hash, {}, attempts=0)
+        self.calls: list[Call] = []
+
+    async def attempt(self) -> None:
+        left_out = self.line.refused | self.doubted | self.model.params.keys()
+        optional = {name: value for name, value in self.request.preferred.items() if name not in left_out}
+        self.call.request = {"messages": self.messages, **self.request.required, **optional}
+        try:
+            await self.gateway.send(self.model, "chat", self.call)
+        except Failure as failure:
+            raise self._adapted(failure, set(optional) - self.line.accepted) from None
+        self.line.accepted |= optional.keys()
+        self.line.refused |= self.doubted - self.line.accepted
+        self._keep_reply()
+
+    def give_up(self, error: str) -> None:
+        if self.call.attempts or not self.calls:
+            self.call.error = error
+            self._keep(record=bool(self.call.attempts))
+
+    def _adapted(self, failure: Failure, unproven: set[str]) -> Failure:
+        """Where a parameter of ours may be the cause, go again without it."""
+        named = {name for name in unproven if _NAMED_IN_REFUSAL[name].search(str(failure))}
+        if named and failure.kind in ("refused", "passing"):
+            self.line.refused |= named
+        elif failure.kind == "refused" and "response_format" in unproven:
+            self.doubted.add("response_format")
+        elif failure.kind == "refused" and not self.call.attempts:  # LiteLLM would refuse every call alike
+            return Failure("fatal", str(failure))
+        else:
+            return failure
+        return Failure("passing", str(failure), retry_after=0)
+
+    def _keep_reply(self) -> None:
+        reply, first = self.call.reply or {}, not self.calls
+        try:
+            self.read(reply)
+        except CaseError as error:
+            self.call.error = str(error)
+            self._keep()
+            if first and isinstance(error, Unreadable):
+                said = {"role": "assistant", "content": (reply.get("content") or "").strip() or "(nothing)"}
+                again = {"role": "user", "content": f"{error} Reply again with only the JSON that was asked for."}
+                self.messages = [*self.messages, said, again]
+                raise Failure("passing", str(error), retry_after=0) from None
+        else:
+            self._keep()
+
+    def _keep(self, *, record: bool = True) -> None:
+        if record:
+            self.gateway.log.record(self.call, None if self.call.error else self.key)
+        self.calls.append(self.call)
+        self.call = Call(self.model.version.hash, {}, attempts=0)
+
+
+@dataclass
+class Session:
+    """One case's use of the gateway. It remembers the calls, which become the lineage of the result."""
+
+    gateway: Gateway
+    trial: int = 0
+    scope: str | None = None  # calls are reused only within the same scope
+    calls: list[Call] = field(default_factory=list)
+
+    async def ask(self, model: Model, request: Request, read: Callable[[Reply], T], *, sample: int = 0) -> T:
+        key = model.version.key([request.messages, request.required, request.preferred, sample, self.scope], self.trial)
+        calls = await self.gateway.calls_for(model, request, key, read)
+        self.calls += calls
+        if calls[-1].error:
+            raise CaseError(calls[-1].error)
+        return read(calls[-1].reply or {})

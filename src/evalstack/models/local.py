@@ -1,0 +1,76 @@
+"""Models that run on this machine: which files they are, and where they run."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from hashlib import file_digest, sha256
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from evalstack.core.errors import Halt, describe, missing_extra
+from evalstack.core.startup import heavy_import
+from evalstack.core.versions import Version
+from evalstack.models.model import Model
+
+_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}
+_QUIET |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_one_at_a_time = threading.RLock()
+
+
+def version(model: Model) -> Version:
+    """Raises ValueError where the model is not to be had, so that a spec's check finds it."""
+    return Version("model", {"model": model.model, "revision": revision(model), "precision": model.precision})
+
+
+def revision(model: Model) -> str:
+    return _revision(model.model, model.revision)
+
+
+@cache
+def _revision(name: str, wanted: str | None) -> str:
+    if not find_spec("sentence_transformers"):
+        raise ValueError(f"The model {name} runs on this machine. {missing_extra('local')}")
+    if Path(name).is_dir():
+        return _folder_digest(Path(name))
+    for variable, value in _QUIET.items():
+        os.environ.setdefault(variable, value)
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:  # a copy on disk is not checked against the hub, so scores stay comparable and runs work offline
+        config = try_to_load_from_cache(name, "config.json", revision=wanted)
+        return Path(
+            config if isinstance(config, str) else hf_hub_download(name, "config.json", revision=wanted)
+        ).parent.name
+    except Exception as error:
+        cause = describe(error).splitlines()[0]
+        raise ValueError(f"The model {name} is no folder, and Hugging Face did not give it. {cause}") from None
+
+
+def _folder_digest(folder: Path) -> str:
+    digest = sha256()
+    for file in sorted(folder.rglob("*")):
+        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts):
+            with file.open("rb") as content:
+                digest.update(str(file.relative_to(folder)).encode() + file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+@contextmanager
+def loading(model: Model) -> Iterator[dict[str, Any]]:
+    """The arguments that make a loader take exactly the files of this version."""
+    arguments = {} if Path(model.model).is_dir() else {"revision": revision(model)}
+    try:
+        with _one_at_a_time, heavy_import():
+            yield arguments
+    except (OSError, ValueError) as error:
+        raise Halt(f"The model {model.model} cannot be loaded. {describe(error).splitlines()[0]}") from None
+
+
+def device() -> str:
+    import torch
+
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    return str(accelerator or "cpu")

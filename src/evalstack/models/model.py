@@ -1,0 +1,115 @@
+"""A model as a spec declares it, and its version."""
+
+import os
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+
+from evalstack.core import secrets
+from evalstack.core.options import Options, Secret, Url, names
+from evalstack.core.versions import Version
+from evalstack.models import catalog
+
+_SET_BY_US = {"model", "messages", "stream", "n", "drop_params", "max_retries", "num_retries", "fallbacks", "tools"}
+_OWN_OPTION = {"api_key": "api_key", "api_base": "api_base", "base_url": "api_base", "extra_headers": "headers"}
+_OWN_OPTION |= {"headers": "headers", "timeout": "timeout"}
+# In the order in which LiteLLM reads them. Other providers have only PROVIDER_API_BASE.
+_ENDPOINT_VARIABLES = {
+    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "anthropic": ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
+    "ollama_chat": ("OLLAMA_API_BASE",),
+}
+
+
+class Price(Options):
+    input: float = Field(ge=0, description="Dollars for a million input tokens.")
+    output: float = Field(0, ge=0, description="Dollars for a million output tokens.")
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (self.input * input_tokens + self.output * output_tokens) / 1e6
+
+
+class Limits(Options):
+    """How hard a service may be pressed. None of this is in a version."""
+
+    concurrency: int = Field(16, ge=1, le=10_000, description="Requests in flight at once.")
+    requests_per_minute: float | None = Field(None, gt=0, description="Requests are spread evenly under this rate.")
+    timeout: float = Field(120, gt=0, description="Seconds that one attempt may take.")
+
+
+class Model(Limits):
+    """A provider's model, or one that runs on this machine."""
+
+    model: str = Field(min_length=1, description="A LiteLLM id, or a local model's Hugging Face name or folder.")
+    api_base: Url | None = Field(None, description="The endpoint, where it is not the provider's usual one.")
+    api_key: Secret | None = Field(None, description="By default, the provider's usual environment variable.")
+    headers: dict[str, Secret] = Field({}, description="Sent with every request.")
+    params: dict[str, Any] = Field({}, description="Passed to LiteLLM: `temperature`, `seed`, `max_tokens`...")
+    tokens_per_minute: float | None = Field(None, gt=0, description="Tokens are spread evenly under this rate.")
+    price: Price | None = Field(None, description="For a model that LiteLLM's price list lacks.")
+    revision: str | None = Field(None, description="A local model's branch, tag or commit.")
+    precision: Literal["float32", "bfloat16", "float16"] = Field("float32", description="Of a local model.")
+
+    @field_validator("params")
+    @classmethod
+    def _only_parameters(cls, params: dict[str, Any]) -> dict[str, Any]:
+        for name, value in params.items():
+            if name in _OWN_OPTION:
+                raise ValueError(f"`{name}` is not a sampling parameter. Set `{_OWN_OPTION[name]}` beside `params`.")
+            if name in _SET_BY_US:
+                raise ValueError(f"`{name}` is set by evalstack. Remove it.")
+            if secrets.SECRET_NAME.search(name):
+                secrets.remember(str(value))
+        return params
+
+    @cached_property
+    def endpoint(self) -> str | None:
+        """The address really used, also where the environment sets it."""
+        provider = catalog.provider_of(self.model)
+        variables = _ENDPOINT_VARIABLES.get(provider, (f"{provider.upper()}_API_BASE",))
+        address = self.api_base or next(filter(None, map(os.environ.get, variables)), None)
+        if address:
+            secrets.remember_url(address)
+        return address
+
+    @cached_property
+    def version(self) -> Version:
+        params = {name: value for name, value in self.params.items() if not secrets.SECRET_NAME.search(name)}
+        endpoint = self.endpoint and secrets.without_credentials(self.endpoint).rstrip("/")
+        return Version("model", {"model": self.model, "params": params, "endpoint": endpoint})
+
+    @cached_property
+    def known_price(self) -> Price | None:
+        if self.price:
+            return self.price
+        entry = catalog.entry(self.model)
+        if "input_cost_per_token" not in entry:
+            return None
+        return Price(input=entry["input_cost_per_token"] * 1e6, output=entry.get("output_cost_per_token", 0) * 1e6)
+
+    @property
+    def output_limit(self) -> int | None:
+        """The limit on a reply's tokens that the spec sets."""
+        limit = self.params.get("max_completion_tokens") or self.params.get("max_tokens")
+        return limit if isinstance(limit, int) else None
+
+    @property
+    def is_served(self) -> bool:
+        """Whether a provider serves it, as opposed to this machine."""
+        return bool(self.api_base) or catalog.is_provider(catalog.provider_of(self.model))
+
+    def credentials(self) -> dict[str, Any]:
+        given = {
+            "api_base": self.endpoint,
+            "api_key": self.api_key and self.api_key.get_secret_value(),
+            "extra_headers": {name: value.get_secret_value() for name, value in self.headers.items()},
+        }
+        return {name: value for name, value in given.items() if value}
+
+
+def _named(value: Any, info: ValidationInfo) -> Any:
+    return names(info).model(value) if value is None or isinstance(value, str) else value
+
+
+ModelOption = Annotated[Model, BeforeValidator(_named, json_schema_input_type=str | Model)]

@@ -1,0 +1,116 @@
+"""The far end of the courier: requests in, LiteLLM's replies and failures out, as lines of JSON."""
+
+import asyncio
+import os
+import re
+import signal
+import socket
+import sys
+import time
+from typing import Any
+
+import orjson
+
+from evalstack.core.jsontext import encode
+from evalstack.core.startup import heavy_import
+from evalstack.models.courier import LONGEST_LINE
+from evalstack.models.limiter import FailureKind, kind_of_status, seconds_to_wait
+
+with heavy_import():
+    import litellm
+
+_FATAL = re.compile(
+    r"insufficient_quota|credit balance|api.?key (is )?(not valid|invalid|missing)|(invalid|incorrect|missing)\b.{0,20}"
+    r"(api.?key|credentials)|api_key client option|provider not provided|model_not_found|(unknown|invalid) model"
+    r"|model\b.{0,80}(not found|does not exist)|not a valid model",
+    re.IGNORECASE,
+)
+_UNREACHABLE = re.compile(r"cannot connect|connect call failed|connection refused|name or service", re.IGNORECASE)
+_WRAPPING = re.compile(r"^((litellm\.)?\w*(Error|Exception|Timeout)( -|:) *)+")
+
+
+async def chat(arguments: dict[str, Any]) -> dict[str, Any]:
+    response = await litellm.acompletion(**arguments, max_retries=0)
+    choice = response.choices[0]
+    message, logprobs = choice.message, getattr(choice, "logprobs", None)
+    calls = [{"name": call.function.name, "arguments": call.function.arguments} for call in message.tool_calls or ()]
+    extras = {
+        "reasoning": getattr(message, "reasoning_content", None),
+        "refusal": (getattr(message, "provider_specific_fields", None) or {}).get("refusal"),
+        "tool_calls": calls,
+        "logprobs": logprobs and (logprobs if isinstance(logprobs, dict) else logprobs.model_dump()).get("content"),
+    }
+    reply = {"content": message.content, "finish_reason": choice.finish_reason}
+    return _outcome(response, reply | {name: value for name, value in extras.items() if value})
+
+
+def _outcome(response: Any, reply: dict[str, Any]) -> dict[str, Any]:
+    usage = getattr(response, "usage", None)
+    counted = bool(usage and usage.prompt_tokens)  # LiteLLM gives zeros where the provider gave no usage
+    return {
+        "reply": reply,
+        "model_served": response.model,
+        "input_tokens": usage.prompt_tokens if usage and counted else None,
+        "output_tokens": usage.completion_tokens if usage and counted else None,
+        "cost_usd": response._hidden_params.get("response_cost") if counted else None,
+    }
+
+
+def _failure(error: BaseException) -> dict[str, Any]:
+    message = _WRAPPING.sub("", str(error).split("\nTraceback")[0]).strip()[:1000] or type(error).__name__
+    headers = getattr(error, "litellm_response_headers", None) or {}
+    timed_out = isinstance(error, litellm.Timeout | TimeoutError)
+    return {
+        "failure": "passing" if timed_out else _kind(error, message),
+        "message": "The request timed out." if timed_out else message,
+        "retry_after": seconds_to_wait({name.lower(): value for name, value in headers.items()}.get("retry-after")),
+        "sent": not isinstance(error, litellm.UnsupportedParamsError),
+        "cost_usd": None if timed_out else 0.0,  # a provider may bill what it finished after we left
+    }
+
+
+def _kind(error: BaseException, message: str) -> FailureKind:
+    if isinstance(error, litellm.ContextWindowExceededError):
+        return "too_long"
+    if _FATAL.search(message) or "insufficient_quota" in str(getattr(error, "body", "")):
+        return "fatal"
+    cause: BaseException | None = error
+    for _ in range(10):
+        if cause and _UNREACHABLE.search(str(cause)):
+            return "unreachable"
+        cause = cause and (cause.__cause__ or cause.__context__)
+    status = getattr(error, "status_code", None)
+    return kind_of_status(status) if isinstance(status, int) and status >= 400 else "passing"
+
+
+OPERATIONS = {"chat": chat}
+
+
+async def _answer(line: bytes, writer: asyncio.StreamWriter) -> None:
+    number, operation, arguments = orjson.loads(line)
+    started = time.perf_counter()
+    try:
+        async with asyncio.timeout(arguments["timeout"] + 1):  # LiteLLM's own allows a reply that trickles for ever
+            outcome = await OPERATIONS[operation](arguments)
+    except Exception as error:
+        outcome = _failure(error)
+    outcome["latency_ms"] = round((time.perf_counter() - started) * 1000, 1)
+    writer.write(encode([number, outcome]) + b"\n")
+
+
+async def _serve(channel: socket.socket) -> None:
+    reader, writer = await asyncio.open_connection(sock=channel, limit=LONGEST_LINE)
+    writer.write(b"ready\n")
+    try:
+        async with asyncio.TaskGroup() as requests:
+            async for line in reader:
+                requests.create_task(_answer(line, writer))
+            os._exit(0)  # the run has ended, and nobody waits for what is in flight
+    finally:
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run to handle
+    litellm.suppress_debug_info = True
+    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1]))))

@@ -1,0 +1,1 @@
+"""The SQL store: versions, runs, cases, outputs, calls and scores."""

@@ -1,0 +1,47 @@
+"""Calls to models: the log that the gateway writes, and what a run has spent."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import Row, bindparam, func, select
+
+from evalstack.core.calls import Call
+from evalstack.registry.store import Store
+from evalstack.registry.tables import calls
+from evalstack.registry.types import now
+
+_FIELDS = [field.name for field in fields(Call) if field.name in calls.c]
+_FIND = select(calls.c.run, *(calls.c[name] for name in _FIELDS)).where(calls.c.key == bindparam("key"))
+_INSERT = calls.insert().returning(calls.c.id)
+
+
+class SqlCallLog:
+    """With `only_runs`, the calls of other runs are not reused."""
+
+    def __init__(self, store: Store, run: int, only_runs: Collection[int] | None = None) -> None:
+        self.store, self.run, self.only_runs = store, run, only_runs
+
+    def find(self, key: bytes) -> Call | None:
+        rows = [row for row in self.store.rows(_FIND, {"key": key}) if not self.only_runs or row.run in self.only_runs]
+        return Call(*max(rows, key=lambda row: row.id)[1:], is_reused=True) if rows else None
+
+    def record(self, call: Call, key: bytes | None) -> None:
+        row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
+        with self.store.writing() as connection:
+            call.id = connection.execute(_INSERT, row | {"key": key, "run": self.run, "created_at": now()}).scalar_one()
+
+
+def by_ids(store: Store, ids: Sequence[int]) -> list[dict[str, Any]]:
+    shown = [column for column in calls.c if column.name not in ("key", "run")]
+    found = {row.id: row._asdict() for row in store.rows(select(*shown).where(calls.c.id.in_(ids)))}
+    return [found[number] for number in dict.fromkeys(ids) if number in found]
+
+
+def usage(store: Store, run: int) -> Row[Any]:
+    def total(column: Any) -> Any:
+        return func.coalesce(func.sum(column), 0).label(column.name)
+
+    unpriced = func.count().filter(calls.c.cost_usd.is_(None), calls.c.reply.is_not(None)).label("unpriced")
+    totals = map(total, (calls.c.attempts, calls.c.input_tokens, calls.c.output_tokens, calls.c.cost_usd))
+    return store.rows(select(*totals, unpriced).where(calls.c.run == run))[0]

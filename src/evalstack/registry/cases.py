@@ -1,0 +1,45 @@
+"""The cases of a run."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from evalstack.core.cases import Case, Record, decode_case
+from evalstack.core.versions import digest
+from evalstack.registry.store import Store
+from evalstack.registry.tables import cases, run_cases
+
+
+def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> None:
+    contents, rows = {}, []
+    for position, (case_id, trial, cluster, slices, fields) in zip(positions, records, strict=True):
+        contents[key := digest(fields)] = fields
+        rows.append((run, position, case_id, trial, cluster, slices, key))
+    insert = store.insert(cases)
+    restore = insert.on_conflict_do_update(
+        ["key"], set_={"fields": insert.excluded.fields}, where=cases.c.fields.is_(None)
+    )
+    with store.writing() as connection:
+        # In order of key, so that two runs of the same data cannot deadlock.
+        connection.execute(restore, [{"key": key, "fields": contents[key].decode()} for key in sorted(contents)])
+        names = run_cases.c.keys()
+        connection.execute(
+            store.insert(run_cases).on_conflict_do_nothing(), [dict(zip(names, row, strict=True)) for row in rows]
+        )
+
+
+def load(store: Store, run: int, positions: range) -> list[Case]:
+    query = (
+        select(run_cases.c.position, run_cases.c.case_id, run_cases.c.trial, cases.c.fields)
+        .join(cases, cases.c.key == run_cases.c.case_key)
+        .where(run_cases.c.run == run, run_cases.c.position.between(positions.start, positions.stop - 1))
+        .order_by(run_cases.c.position)
+    )
+    return [decode_case(*row) for row in store.rows(query)]
+
+
+def groupings(store: Store, run: int) -> Iterator[Row[Any]]:
+    """Position, id, cluster and slices of every case."""
+    columns = run_cases.c.position, run_cases.c.case_id, run_cases.c.cluster, run_cases.c.slices
+    return store.stream(select(*columns).where(run_cases.c.run == run))

@@ -1,0 +1,131 @@
+"""Scores and outputs as a run writes them: looked up by key, reused, or added."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+from sqlalchemy import Row, Select, Table, bindparam, func, select
+
+from evalstack.core import secrets
+from evalstack.core.calls import Call
+from evalstack.core.scores import Output, Score
+from evalstack.core.versions import Version
+from evalstack.registry.store import Store, batches
+from evalstack.registry.tables import outputs, scores
+from evalstack.registry.types import now
+
+Slot: TypeAlias = tuple[int, int]  # position and trial: one case's place in a step
+
+_COPIED = {
+    "scores": ("computed_in", "computed_at", "model_served", "status", "skip_cause", "value", "counts"),
+    "outputs": ("computed_in", "computed_at", "model_served", "status"),
+}
+
+
+def table_for(version: Version) -> Table:
+    return outputs if version.kind == "target" else scores
+
+
+def any_cached(store: Store, version: Version) -> bool:
+    table, prefix = table_for(version), version.key_prefix
+    return (
+        store.first(select(table.c.id).where(table.c.key.between(prefix, prefix + b"\xff" * 16)).limit(1)) is not None
+    )
+
+
+@cache
+def _lookup(table: Table) -> Select[Any]:
+    wanted = table.c.key.in_(bindparam("keys", expanding=True))
+    return select(table.c.key, table.c.id, *(table.c[name] for name in _COPIED[table.name])).where(wanted)
+
+
+def cached(
+    store: Store, table: Table, keys: Iterable[bytes], only_runs: Collection[int] | None = None
+) -> dict[bytes, Row[Any]]:
+    """The newest result for each key that has one."""
+    rows = [row for batch in batches(set(keys)) for row in store.rows(_lookup(table), {"keys": batch})]
+    rows.sort(key=lambda row: row[1])  # with ORDER BY, SQLite would scan the table
+    return {row[0]: row for row in rows if only_runs is None or row[2] in only_runs}
+
+
+def reuse(store: Store, table: Table, step: int, found: Iterable[tuple[Slot, Row[Any]]]) -> None:
+    names = ("step", "position", "trial", "origin", *_COPIED[table.name])
+    _insert(store, table, [dict(zip(names, (step, *slot, *row[1:]), strict=True)) for slot, row in found])
+
+
+def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> None:
+    """An error is stored without its key, and so is never reused."""
+    if computed:
+        shared = {"step": step, "computed_in": run, "computed_at": now()}
+        rows = [shared | _row(slot, key, result) for slot, key, result in computed]
+        _insert(store, scores if isinstance(computed[0][2], Score) else outputs, rows)
+
+
+def _row(slot: Slot, key: bytes | None, result: Score | Output) -> dict[str, Any]:
+    row: dict[str, Any] = {"position": slot[0], "trial": slot[1], "key": key, "status": result.status}
+    if isinstance(result, Score):
+        row |= {"reason": result.reason, "skip_cause": result.skip_cause, "value": result.value}
+        row |= {"counts": result.counts, "details": result.details}
+    else:
+        row |= {"reason": result.error, "fields": result.fields}
+    if result.status == "error":
+        row |= {"key": None, "reason": secrets.scrub(row["reason"] or "")}
+    return row | _provenance(result.calls)
+
+
+def _provenance(calls: Sequence[Call]) -> dict[str, Any]:
+    if not calls:
+        return {"calls": None, "model_served": None}
+    served = sorted({call.model_served for call in calls if call.model_served})
+    return {"calls": [call.id for call in calls if call.id], "model_served": ", ".join(served) or None}
+
+
+def _insert(store: Store, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A slot that is filled stays as it is: a commit may have succeeded although its reply was lost."""
+    store.execute(store.insert(table).on_conflict_do_nothing(), rows)
+
+
+def _within(table: Any, step: int, positions: range) -> Any:
+    return (table.c.step == step) & table.c.position.between(positions.start, positions.stop - 1)
+
+
+def filled(store: Store, table: Table, step: int, positions: range) -> set[Slot]:
+    return {
+        (row[0], row[1])
+        for row in store.rows(select(table.c.position, table.c.trial).where(_within(table, step, positions)))
+    }
+
+
+def scores_in(store: Store, step: int, positions: range) -> dict[Slot, Score]:
+    """Without their text, for the steps that depend on them."""
+    columns = scores.c.position, scores.c.trial, scores.c.value, scores.c.status, scores.c.skip_cause
+    rows = store.rows(select(*columns).where(_within(scores, step, positions)))
+    return {
+        (position, trial): Score(value, status=status, skip_cause=cause)
+        for position, trial, value, status, cause in rows
+    }
+
+
+def _outputs() -> Select[Any]:
+    origin = outputs.alias()
+    held = (func.coalesce(outputs.c[name], origin.c[name]).label(name) for name in ("fields", "calls"))
+    own = (outputs.c[name] for name in ("position", "trial", "status", "reason", "model_served", "computed_at"))
+    return select(*own, *held).select_from(outputs).outerjoin(origin, origin.c.id == outputs.c.origin)
+
+
+def outputs_in(store: Store, step: int, positions: range) -> dict[Slot, Output]:
+    return {
+        (row.position, row.trial): Output(row.fields or {}, (row.reason or "") if row.status == "error" else None)
+        for row in store.rows(_outputs().where(_within(outputs, step, positions)))
+    }
+
+
+def output_at(store: Store, step: int, slot: Slot) -> Row[Any] | None:
+    return store.first(
+        _outputs().where(outputs.c.step == step, outputs.c.position == slot[0], outputs.c.trial == slot[1])
+    )
+
+
+def output_fields(store: Store, ids: Iterable[int]) -> dict[int, dict[str, Any]]:
+    query = select(outputs.c.id, outputs.c.fields)
+    return {row.id: row.fields for batch in batches(ids) for row in store.rows(query.where(outputs.c.id.in_(batch)))}

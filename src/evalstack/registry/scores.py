@@ -1,0 +1,85 @@
+"""Stored scores as reports read them."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, Select, column, func, select, table
+
+from evalstack.registry.store import Store
+from evalstack.registry.tables import run_cases, runs, scores, steps
+from evalstack.registry.types import Moment
+
+LINEAGE_COLUMNS = (
+    *("score_id", "run_id", "spec", "case_id", "trial", "target", "metric", "status", "value", "reason"),
+    *("metric_version", "judge_version", "prompt_version", "model_version", "model_served", "target_version"),
+    *("target_prompt_version", "target_model_version", "computed_in_run", "scored_at"),
+)
+_lineage = table("score_lineage", *(column(name, Moment if name == "scored_at" else None) for name in LINEAGE_COLUMNS))
+_origin = scores.alias("origin")
+
+
+def tallies(store: Store, run: int, step: int) -> Sequence[Row[Any]]:
+    """A step's scores, counted by status, cause of skipping, served model and whether they are reused."""
+    kept = select(scores, (scores.c.computed_in != run).label("reused")).where(scores.c.step == step).subquery().c
+    keys = kept.status, kept.skip_cause, kept.model_served, kept.reused
+    return store.rows(
+        select(*keys, func.count().label("n"), func.min(kept.computed_at).label("oldest")).group_by(*keys)
+    )
+
+
+def values(store: Store, step: int) -> Iterator[Row[Any]]:
+    query = select(scores.c.position, scores.c.value, scores.c.counts)
+    return store.stream(query.where(scores.c.step == step, scores.c.status == "scored"))
+
+
+def detailed() -> Select[Any]:
+    """Scores with their case, their step, and the text of the score that they reuse."""
+    texts = (func.coalesce(scores.c[name], _origin.c[name]).label(name) for name in ("reason", "details", "calls"))
+    own = (scores.c[name] for name in ("id", "step", "position", "trial", "status", "skip_cause", "value"))
+    return (
+        select(*own, *texts, scores.c.model_served, scores.c.computed_in, scores.c.computed_at)
+        .add_columns(run_cases.c.case_id, steps.c.run, steps.c.metric, steps.c.target, steps.c.label)
+        .select_from(steps)
+        .join(scores, scores.c.step == steps.c.id)
+        .join(run_cases, (run_cases.c.run == steps.c.run) & (run_cases.c.position == scores.c.position))
+        .outerjoin(_origin, _origin.c.id == scores.c.origin)
+    )
+
+
+def by_ids(store: Store, ids: Sequence[int]) -> list[Row[Any]]:
+    found = {row.id: row for row in store.rows(detailed().where(scores.c.id.in_(ids)))}
+    return [found[number] for number in ids if number in found]
+
+
+def worst_ids(store: Store, step: int, limit: int, *, errors: bool = False) -> list[int]:
+    query = select(scores.c.id).where(scores.c.step == step).limit(limit)
+    if errors:
+        query = query.where(scores.c.status == "error").order_by(scores.c.position)
+    else:
+        query = query.where(scores.c.value < 1).order_by(scores.c.value, scores.c.position)
+    return [row.id for row in store.rows(query)]
+
+
+def first_id(store: Store, step: int) -> int | None:
+    row = store.first(select(scores.c.id).where(scores.c.step == step).order_by(scores.c.position).limit(1))
+    return row.id if row else None
+
+
+def ids_of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, run: int | None = None) -> list[int]:
+    """The scores of a case in the last run that had it, up to a moment."""
+    holders = select(run_cases.c.run, run_cases.c.position).join(runs, runs.c.number == run_cases.c.run)
+    holders = holders.where(run_cases.c.case_id == case_id).order_by(run_cases.c.run.desc())
+    for condition in (at and runs.c.started_at <= at, spec and runs.c.spec == spec, run and runs.c.number == run):
+        holders = holders if condition is None else holders.where(condition)  # type: ignore[arg-type]
+    rows = store.rows(holders)
+    for number in dict.fromkeys(row.run for row in rows):
+        positions = [row.position for row in rows if row.run == number]
+        query = select(scores.c.id).join(steps, steps.c.id == scores.c.step).order_by(steps.c.id, scores.c.trial)
+        if ids := [row.id for row in store.rows(query.where(steps.c.run == number, scores.c.position.in_(positions)))]:
+            return ids
+    return []
+
+
+def lineage(store: Store, run_id: str) -> Iterator[Row[Any]]:
+    return store.stream(select(_lineage).where(_lineage.c.run_id == run_id))

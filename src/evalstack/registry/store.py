@@ -1,0 +1,196 @@
+"""A connection to the store, whose schema is brought up to date when it is opened."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from sqlalchemy import Connection, Executable, Row, Table, create_engine, event, inspect, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+
+from evalstack.core import secrets
+from evalstack.core.errors import EvalstackError, invalid, missing_extra
+from evalstack.registry import tables
+from evalstack.registry.location import FOLDER, store_url
+
+T = TypeVar("T")
+
+VERSION_TABLE = "evalstack_schema"
+_BUSY_SECONDS = 60
+_ADVISORY_LOCK = 0x6576616C  # "eval"
+
+
+class StoreError(EvalstackError):
+    """The database failed: a lost connection, a full disk."""
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.url, self.name = url, secrets.without_credentials(url)
+        self.is_sqlite = url.startswith("sqlite")
+        if not (url.startswith("postgresql") or (self.is_sqlite and self.path.is_absolute())):
+            fix = "Use sqlite:///path/store.db or postgresql://user@host/database."
+            raise invalid(self.name, "The store must be a SQLite file or a PostgreSQL database.", fix)
+        if not self.is_sqlite and not find_spec("psycopg"):
+            raise invalid(self.name, "PostgreSQL needs its driver.", missing_extra("postgres"))
+        arguments = {"timeout": _BUSY_SECONDS, "isolation_level": None} if self.is_sqlite else {"connect_timeout": 10}
+        try:
+            self.engine = create_engine(url, connect_args=arguments, hide_parameters=True, max_overflow=-1)
+        except (ArgumentError, ValueError, ImportError) as error:
+            raise invalid(self.name, f"This is not a store's address: {secrets.scrub(str(error))}") from None
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _tune_sqlite)
+
+    @classmethod
+    def open(cls, given: str | None = None) -> Self:
+        """Creates the store where there is none."""
+        store = cls(store_url(given))
+        try:
+            if store.is_sqlite and not store.path.exists():
+                store.path.parent.mkdir(parents=True, exist_ok=True)
+                if store.path.parent.name == FOLDER:
+                    (store.path.parent / ".gitignore").write_text("*\n")
+            store._upgrade()
+        except OSError as error:
+            raise invalid(
+                store.name, f"The store cannot be created: {error.strerror}.", "Name another with --store."
+            ) from None
+        except (StoreError, DBAPIError) as error:
+            cause = error.__cause__ if isinstance(error, StoreError) else error
+            raise invalid(store.name, f"The store cannot be opened: {_cause(cause)}", "Check --store.") from None
+        return store
+
+    @classmethod
+    def existing(cls, given: str | None = None) -> Self | None:
+        """For those who only read: None where there is no SQLite file yet."""
+        store = cls(store_url(given))
+        return None if store.is_sqlite and not store.path.exists() else cls.open(given)
+
+    @classmethod
+    def read(cls, given: str | None = None) -> Self:
+        if (store := cls.existing(given)) is None:
+            raise invalid(
+                store_url(given), "There is no store here yet.", "Run a spec first, or name one with --store."
+            )
+        return store
+
+    @property
+    def path(self) -> Path:
+        return Path(self.url.partition(":///")[2].partition("?")[0])
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (OperationalError, InterfaceError) as error:
+            raise StoreError(f"The store {self.name} failed: {_cause(error)}") from error
+
+    @contextmanager
+    def writing(self, *, alone: bool = False) -> Iterator[Connection]:
+        """One transaction. With `alone`, no other that asks for it runs beside it; in SQLite none ever does."""
+        with self.reading() as connection, connection.begin():
+            if self.is_sqlite:  # a reader that turns writer fails at once, whatever the time-out
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif alone:
+                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
+            yield connection
+
+    def rows(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[Row[Any]]:
+        with self.reading() as connection:
+            return connection.execute(query, parameters).all()
+
+    def first(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Row[Any] | None:
+        with self.reading() as connection:
+            return connection.execute(query, parameters).first()
+
+    def stream(self, query: Executable) -> Iterator[Row[Any]]:
+        with self.reading() as connection:
+            for rows in connection.execution_options(yield_per=5000).execute(query).partitions():
+                yield from rows
+
+    def execute(self, statement: Executable, rows: Sequence[Mapping[str, Any]] | None = None) -> None:
+        if rows is None or rows:
+            with self.writing() as connection:
+                connection.execute(statement, rows)
+
+    def insert(self, table: Table) -> Any:
+        """An insert that can say what to do on a conflict."""
+        if self.is_sqlite:
+            from sqlalchemy.dialects.sqlite import insert as sqlite_insert
+
+            return sqlite_insert(table)
+        from sqlalchemy.dialects.postgresql import insert as postgresql_insert
+
+        return postgresql_insert(table)
+
+    def _upgrade(self) -> None:
+        with self.reading() as connection:
+            if _revision(connection) == tables.REVISION:
+                return
+        with self.writing(alone=True) as connection:
+            revision = _revision(connection)
+            if revision is None:
+                self._create(connection)
+            elif revision > tables.REVISION:
+                what = (
+                    f"This store was made by a newer evalstack (format {revision}; this one reads {tables.REVISION})."
+                )
+                raise invalid(self.name, what, "Upgrade evalstack. The store was not changed.")
+            elif revision != tables.REVISION:
+                migrate(connection)
+
+    def _create(self, connection: Connection) -> None:
+        """Straight from the tables: importing Alembic would add a fifth to a small run."""
+        if taken := sorted(set(inspect(connection).get_table_names()) & set(tables.metadata.tables)):
+            what = f"This database has tables of its own named {', '.join(taken)}."
+            raise invalid(self.name, what, "Give evalstack a database or a schema to itself.")
+        tables.metadata.create_all(connection, checkfirst=False)
+        connection.exec_driver_sql(tables.SCORE_LINEAGE)
+        connection.exec_driver_sql(f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+        connection.exec_driver_sql(f"INSERT INTO {VERSION_TABLE} VALUES ('{tables.REVISION}')")
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "evalstack.registry:migrations")
+    command.upgrade(config, revision)
+
+
+def batches(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
+    iterator = iter(items)
+    return iter(lambda: list(islice(iterator, size)), [])
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    return connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+
+
+def _cause(error: BaseException | None) -> str:
+    return secrets.scrub(str(getattr(error, "orig", error)).strip().partition("\n")[0]).rstrip(".") + "."
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:  # the switch to WAL does not wait for a lock, as all else does
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous=NORMAL")
+    connection.execute("PRAGMA cache_size=-32000")

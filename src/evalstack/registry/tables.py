@@ -1,0 +1,186 @@
+"""The tables. Their comments are the reference in the docs; every change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text, text
+
+from evalstack.registry.types import AnyText, JsonText, Moment, Serial
+
+REVISION = "0001"
+metadata = MetaData()
+
+
+def _column(name: str, kind: Any, doc: str, *rules: Any, null: bool = False, key: bool = False) -> Column[Any]:
+    return Column(name, kind, *rules, doc=doc, nullable=null, primary_key=key)
+
+
+def _where_set(table: str, column: str) -> Index:
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"{table}_by_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
+
+
+versions = Table(
+    "versions",
+    metadata,
+    _column("hash", Text, "Of kind and content.", key=True),
+    _column("kind", Text, "`prompt`, `model`, `judge`, `metric` or `target`."),
+    _column("content", JsonText, "All that the version covers."),
+    _column("created_at", Moment, "When it was first used."),
+    info={"doc": "Every version that a run has used."},
+)
+
+version_names = Table(
+    "version_names",
+    metadata,
+    _column("name", AnyText, "A metric's id or a target's name.", key=True),
+    _column("number", Integer, "The 3 of `tone@3`.", key=True),
+    _column("hash", Text, "A judge's, metric's or target's version.", ForeignKey("versions.hash")),
+    info={"doc": "The names by which people know versions."},
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    _column("number", Integer, "Counts the runs of this store.", key=True),
+    _column("id", Text, "The id that commands take."),
+    _column("spec", AnyText, "The spec's `name`."),
+    _column("spec_path", AnyText, "Where the spec lay."),
+    _column("spec_text", AnyText, "Without secrets and inline cases."),
+    _column("git_commit", Text, "Of the workspace, with `-dirty` if it had changes.", null=True),
+    _column("evalstack_version", Text, "The release that ran it."),
+    _column("dataset_hash", Text, "Of the cases, whatever their order."),
+    _column("cases", Integer, "How many rows the data had."),
+    _column("status", Text, "`running`, `passed`, `failed`, `incomplete`, `no_data` or `crashed`."),
+    _column("started_at", Moment, "UTC, as every time here."),
+    _column("finished_at", Moment, "Null while it runs.", null=True),
+    _column("alive_at", Moment, "Its last sign of life."),
+    _column("process", JsonText, "Host, process id and start time, by which a killed run is recognised."),
+    _column("flow_run", Text, "Prefect's id for it.", null=True),
+    _column("report", JsonText, "Its results and gate outcomes, frozen when it finished.", null=True),
+    Index("runs_by_id", "id", unique=True),
+    Index("runs_by_spec", "spec", "number"),
+    info={"doc": "One row for each run."},
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    _column("id", Integer, "", key=True),
+    _column("run", Integer, "The run's number.", ForeignKey("runs.number")),
+    _column("target", AnyText, "A target's name, or `recorded`."),
+    _column("metric", AnyText, "The metric's id; null for the step that calls the target.", null=True),
+    _column("layer", Text, "Of the decision path.", null=True),
+    _column("label", AnyText, "Such as `tone@3`."),
+    _column("version", Text, "The metric's or the target's.", ForeignKey("versions.hash")),
+    _column("judge_version", Text, "For a judge.", null=True),
+    _column("prompt_version", Text, "Where it has a prompt.", null=True),
+    _column("model_version", Text, "Where it has a model.", null=True),
+    _column("settings", JsonText, "What is in no version: `when`, `sample`, `pass_at`, inputs and earlier steps."),
+    Index("steps_by_run", "run"),
+    info={"doc": "The plan of each run: one row for each target, and for each metric on each target."},
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    _column("key", LargeBinary, "The hash of `fields`.", key=True),
+    _column("fields", Text, "JSON, under our field names. Null once pruned.", null=True),
+    info={"doc": "The content of cases, stored once however many runs use it."},
+)
+
+run_cases = Table(
+    "run_cases",
+    metadata,
+    _column("run", Integer, "The run's number.", key=True),
+    _column("position", Integer, "The case's place in the run.", key=True),
+    _column("case_id", Text, "Given, or derived from the input."),
+    _column("trial", Integer, "From the data's `trial` column."),
+    _column("cluster", Text, "The value of the `cluster` column.", null=True),
+    _column("slices", JsonText, "The values of the `slices` columns.", null=True),
+    _column("case_key", LargeBinary, "Into `cases`."),
+    Index("run_cases_by_id", "case_id", "run"),
+    sqlite_with_rowid=False,
+    info={"doc": "The cases of each run."},
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    _column("id", Serial, "", key=True),
+    _column("key", LargeBinary, "Of model version, request and trial. Null where it may not be reused.", null=True),
+    _column("run", Integer, "The run that paid for it."),
+    _column("model_version", Text, "What was asked for."),
+    _column("model_served", AnyText, "What the provider says answered.", null=True),
+    _column("request", JsonText, "The messages and parameters sent.", null=True),
+    _column("reply", JsonText, "The raw reply, with any reasoning.", null=True),
+    _column("error", AnyText, "Why it failed, or why the reply was refused.", null=True),
+    _column("attempts", Integer, "How many requests it took."),
+    _column("input_tokens", Integer, "As the provider counted.", null=True),
+    _column("output_tokens", Integer, "As the provider counted.", null=True),
+    _column("cost_usd", Double, "Null is unknown, not free.", null=True),
+    _column("latency_ms", Double, "Of the last attempt.", null=True),
+    _column("created_at", Moment, ""),
+    _where_set("calls", "key"),
+    Index("calls_by_run", "run"),
+    info={"doc": "Every request to a model."},
+)
+
+
+def _result_columns() -> list[Column[Any]]:
+    return [
+        _column("id", Serial, "", key=True),
+        _column("step", Integer, "Into `steps`."),
+        _column("position", Integer, "Into `run_cases`, with the step's run."),
+        _column("trial", Integer, ""),
+        _column("key", LargeBinary, "The cache key, on a row that may be reused.", null=True),
+        _column("origin", Serial, "The row that this one reuses, which holds the text.", null=True),
+        _column("computed_in", Integer, "The number of the run that computed it."),
+        _column("computed_at", Moment, ""),
+        _column("model_served", AnyText, "What the provider says answered.", null=True),
+        _column("calls", JsonText, "The ids of the calls that it rests on.", null=True),
+    ]
+
+
+outputs = Table(
+    "outputs",
+    metadata,
+    *_result_columns(),
+    _column("status", Text, "`produced` or `error`."),
+    _column(
+        "fields", JsonText, "`output` and whatever else the target gave, with latency, tokens and cost.", null=True
+    ),
+    _column("reason", AnyText, "The error.", null=True),
+    Index("outputs_by_step", "step", "position", "trial", unique=True),
+    _where_set("outputs", "key"),
+    info={"doc": "What each target answered in each run."},
+)
+
+scores = Table(
+    "scores",
+    metadata,
+    *_result_columns(),
+    _column("status", Text, "`scored`, `skipped` or `error`."),
+    _column("skip_cause", Text, "`when`, `sample`, `stop_early` or `data`.", null=True),
+    _column("value", Double, "Only where scored.", null=True),
+    _column("counts", JsonText, "Sufficient statistics, from which corpus figures are computed.", null=True),
+    _column("reason", AnyText, "Why.", null=True),
+    _column("details", JsonText, "Claims, fields and the like.", null=True),
+    Index("scores_by_step", "step", "position", "trial", unique=True),
+    _where_set("scores", "key"),
+    info={"doc": "One row for each score of each run. Rows are only ever added."},
+)
+
+SCORE_LINEAGE = """
+CREATE VIEW score_lineage AS
+SELECT s.id AS score_id, r.id AS run_id, r.spec, c.case_id, s.trial, m.target, m.metric, s.status, s.value,
+       COALESCE(s.reason, o.reason) AS reason, m.version AS metric_version, m.judge_version, m.prompt_version,
+       m.model_version, s.model_served, t.version AS target_version, t.prompt_version AS target_prompt_version,
+       t.model_version AS target_model_version, computing.id AS computed_in_run, s.computed_at AS scored_at
+FROM runs r
+JOIN steps m ON m.run = r.number
+JOIN scores s ON s.step = m.id
+JOIN run_cases c ON c.run = m.run AND c.position = s.position
+LEFT JOIN runs computing ON computing.number = s.computed_in
+LEFT JOIN scores o ON o.id = s.origin
+LEFT JOIN steps t ON t.run = m.run AND t.target = m.target AND t.metric IS NULL
+"""

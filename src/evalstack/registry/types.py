@@ -1,0 +1,51 @@
+"""Column types that behave alike on SQLite and PostgreSQL, whatever the text."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Text, TypeDecorator
+
+from evalstack.core.jsontext import dumps, without_surrogates
+
+Serial = BigInteger().with_variant(Integer, "sqlite")  # only INTEGER numbers itself in SQLite
+
+
+def storable(text: str) -> str:
+    """PostgreSQL refuses NUL, and both refuse a lone surrogate."""
+    return without_surrogates(text).replace("\0", "\ufffd")
+
+
+class AnyText(TypeDecorator[str]):
+    impl, cache_ok = Text, True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and storable(value)
+
+
+class JsonText(TypeDecorator[Any]):
+    """JSON in a text column: PostgreSQL's `jsonb` refuses `\\u0000`."""
+
+    impl, cache_ok = Text, True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else dumps(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else orjson.loads(value)
+
+
+class Moment(TypeDecorator[datetime]):
+    """Always UTC: SQLite stores no zone."""
+
+    impl, cache_ok = DateTime(timezone=True), True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,93 @@
+"""Versions, and the numbers by which people know them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select
+
+from evalstack.core.errors import invalid, listed, suggest
+from evalstack.core.versions import Lineage
+from evalstack.registry.store import Store
+from evalstack.registry.tables import runs, scores, steps, version_names, versions
+from evalstack.registry.types import now
+
+
+def register(store: Store, connection: Connection, name: str, lineage: Lineage) -> str:
+    """Store the versions that are new, and return a label such as `tone@3`."""
+    rows = [{"hash": v.hash, "kind": v.kind, "content": v.content, "created_at": now()} for v in lineage.versions()]
+    connection.execute(store.insert(versions).on_conflict_do_nothing(), rows)
+    number, is_new = _number(connection, name, lineage)
+    if is_new:
+        connection.execute(version_names.insert(), {"name": name, "number": number, "hash": _named(lineage)})
+    return f"{name}@{number}"
+
+
+def label(store: Store | None, name: str, lineage: Lineage) -> str:
+    """The label that a version has, or would get."""
+    if store is None:
+        return f"{name}@1"
+    with store.reading() as connection:
+        return f"{name}@{_number(connection, name, lineage)[0]}"
+
+
+def _named(lineage: Lineage) -> str:
+    return (lineage.judge or lineage.own).hash
+
+
+def _number(connection: Connection, name: str, lineage: Lineage) -> tuple[int, bool]:
+    query = select(version_names.c.hash, version_names.c.number).where(version_names.c.name == name)
+    numbers = {row.hash: row.number for row in connection.execute(query)}
+    known = numbers.get(_named(lineage))
+    return known or len(numbers) + 1, known is None
+
+
+def content(store: Store, version: str | None) -> dict[str, Any] | None:
+    row = store.first(select(versions.c.content).where(versions.c.hash == version)) if version else None
+    return row.content if row else None
+
+
+def expanded(store: Store, version: str) -> dict[str, Any]:
+    """A version's content, with that of the versions which it covers in place of their hashes."""
+    own = dict(content(store, version) or {})
+    if isinstance(own.get("judge"), str):
+        own |= expanded(store, own.pop("judge"))
+    for part in ("prompt", "model"):
+        if isinstance(own.get(part), str):
+            own[part] = content(store, own[part]) or own[part]
+    return own
+
+
+def find(store: Store, name: str) -> str:
+    """The hash that `tone@3` or the start of a hash stands for."""
+    base, at, number = name.rpartition("@")
+    if at and number.isdecimal() and len(number) < 9:
+        query = select(version_names.c.hash).where(version_names.c.name == base, version_names.c.number == int(number))
+    else:
+        query = select(versions.c.hash).where(versions.c.hash.startswith(name.lower(), autoescape=True)).limit(6)
+    matches = [row.hash for row in store.rows(query)]
+    if len(matches) > 1:
+        raise invalid(name, "Several versions start like this.", f"Type more of one: {listed(matches)}.")
+    if not matches:
+        known = [f"{row.name}@{row.number}" for row in store.rows(select(version_names))]
+        raise invalid(name, "There is no such version.", suggest(name, known))
+    return str(matches[0])
+
+
+def judges(store: Store) -> Sequence[Row[Any]]:
+    """Every judge version under each of its names, with its use."""
+    scored = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
+    uses = select(steps, runs.c.started_at, scored.label("scored")).join(runs).where(steps.c.judge_version.is_not(None))
+    used = uses.subquery().c
+    keys = used.metric, used.label, used.judge_version, used.prompt_version, used.model_version
+    first_used = func.min(used.started_at).label("first_used")
+    return store.rows(
+        select(
+            *keys,
+            first_used,
+            func.max(used.started_at).label("last_used"),
+            func.count(used.run.distinct()).label("runs"),
+            func.sum(used.scored).label("scores"),
+        )
+        .group_by(*keys)
+        .order_by(used.metric, first_used)
+    )

@@ -1,0 +1,1 @@
+"""What stored scores amount to: summaries, gates, comparisons and audits."""

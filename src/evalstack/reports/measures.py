@@ -1,0 +1,164 @@
+"""From a step's stored scores to figures with intervals."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Any, Self
+
+import numpy as np
+
+from evalstack.registry import cases, scores
+from evalstack.registry.store import Store
+from evalstack.stats.bootstrap import Counts, CountsBuilder, percentile_interval
+from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, means_by
+from evalstack.tasks import catalog
+from evalstack.tasks.metric import Metric
+
+TOLERANCE = 1e-9  # so that nine of ten meets 0.9, whatever the rounding
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A label for each position, as its rank among the sorted labels: the order of rows changes no figure."""
+
+    names: list[str]
+    ranks: Indices
+
+
+class _LabelsBuilder:
+    def __init__(self, size: int) -> None:
+        self.index: dict[str, int] = defaultdict(count().__next__)
+        self.codes = array("q", bytes(8 * size))
+
+    def build(self) -> Labels:
+        names = sorted(self.index)
+        rank = np.zeros(max(len(names), 1), dtype=np.int64)
+        rank[[self.index[name] for name in names]] = np.arange(len(names))
+        return Labels(names, rank[np.asarray(self.codes)])
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """How the cases of a run belong together."""
+
+    cases: Labels
+    clusters: Labels | None
+    slices: Mapping[str, Labels]
+
+    @classmethod
+    def load(cls, store: Store, run: int, size: int) -> Self:
+        ids, clusters, clustered = _LabelsBuilder(size), _LabelsBuilder(size), False
+        slices: dict[str, _LabelsBuilder] = defaultdict(lambda: _LabelsBuilder(size))
+        for position, case_id, cluster, values in cases.groupings(store, run):
+            ids.codes[position] = ids.index[case_id]
+            clustered = clustered or cluster is not None
+            if cluster is not None:
+                clusters.codes[position] = clusters.index[cluster] + 1
+            for column, value in values.items() if values else ():
+                slices[column].codes[position] = slices[column].index[value]
+        by_id = ids.build()
+        return cls(by_id, _clusters(clusters, by_id) if clustered else None, {c: s.build() for c, s in slices.items()})
+
+
+def _clusters(builder: _LabelsBuilder, ids: Labels) -> Labels:
+    """A case without a cluster is one to itself."""
+    for position, code in enumerate(builder.codes):
+        builder.codes[position] = code - 1 if code else builder.index[f"\0{ids.names[ids.ranks[position]]}"]
+    return builder.build()
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The scored rows of a step, or some of them."""
+
+    kind: type[Metric]
+    floor: float
+    pass_at: float | None
+    grouping: Grouping
+    positions: Indices
+    raw: Floats
+    counts: Counts
+
+    @classmethod
+    def load(cls, store: Store, step: Any, grouping: Grouping) -> Self:
+        positions, values, counts = array("q"), array("d"), CountsBuilder()
+        for position, value, row_counts in scores.values(store, step.id):
+            positions.append(position)
+            values.append(value)
+            counts.add(row_counts or {})
+        kind, settings = catalog.built_in().get(step.settings["kind"], Metric), step.settings
+        arrays = np.asarray(positions), np.asarray(values), counts.build()
+        return cls(kind, settings["floor"], settings["pass_at"], grouping, *arrays)
+
+    def take(self, rows: Indices) -> Self:
+        arrays = self.positions[rows], self.raw[rows], self.counts.take(rows)
+        return type(self)(self.kind, self.floor, self.pass_at, self.grouping, *arrays)
+
+    def by_slice(self) -> Iterator[tuple[str, str, Self]]:
+        for column, labels in self.grouping.slices.items():
+            ranks = labels.ranks[self.positions]
+            ends = np.cumsum(np.bincount(ranks, minlength=len(labels.names)))
+            for label, rows in zip(labels.names, np.split(np.argsort(ranks, kind="stable"), ends[:-1]), strict=True):
+                yield column, label, self.take(rows)
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.raw if self.pass_at is None else (self.raw >= self.pass_at - TOLERANCE).astype(float)
+
+    @property
+    def lowest(self) -> float:
+        return self.floor if self.pass_at is None else 0
+
+    @cached_property
+    def case_ranks(self) -> Indices:
+        return self.grouping.cases.ranks[self.positions]
+
+    @property
+    def units(self) -> Indices:
+        """For each row, the independent unit that it belongs to."""
+        return self.grouping.clusters.ranks[self.positions] if self.grouping.clusters else self.case_ranks
+
+    def per_case(self) -> tuple[Floats, Indices | None]:
+        """Each case's mean over its trials, with its cluster, in the order of the ids."""
+        means = means_by(self.values, self.case_ranks)
+        if not self.grouping.clusters:
+            return means, None
+        clusters = np.zeros(len(means), dtype=np.int64)
+        clusters[compact(self.case_ranks)] = self.units
+        return means, clusters
+
+    @cached_property
+    def figures(self) -> dict[str, float]:
+        totals = {name: total for name, total in self.counts.totals().items() if not name.startswith("#")}
+        return {name: float(value) for name, value in self.kind.figures(totals).items()} if self.counts.names else {}
+
+    @property
+    def is_corpus(self) -> bool:
+        return self.pass_at is None and "value" in self.figures
+
+    def draws(self, units: Indices | None = None) -> dict[str, Floats]:
+        names = [name for name in self.counts.names if not name.startswith("#")]
+        totals = self.counts.resampled(self.units if units is None else units, names) if self.figures else None
+        return self.kind.figures(totals) if totals else {}
+
+    @cached_property
+    def figure_intervals(self) -> dict[str, Interval]:
+        return {name: interval for name, draws in self.draws().items() if (interval := percentile_interval(draws))}
+
+    def headline(self) -> tuple[float | None, Interval | None]:
+        if not len(self.positions):
+            return None, None
+        if self.is_corpus:
+            return self.figures["value"], self.figure_intervals.get("value")
+        means, clusters = self.per_case()
+        return float(means.mean()), bounded_interval(means, clusters, self.lowest)
+
+    def details(self) -> dict[str, Any]:
+        if not len(self.positions):
+            return {}
+        figures = {name: value for name, value in self.figures.items() if name != "value"}
+        mean = {} if self.pass_at is None else {"mean": float(means_by(self.raw, self.case_ranks).mean())}
+        return mean | figures | self.kind.tables(self.counts.totals())

@@ -1,0 +1,44 @@
+"""A stored run as people read it: its report, and the cases behind it."""
+
+from typing import Any
+
+from evalstack.registry import runs, scores
+from evalstack.registry.store import Store
+from evalstack.reports.report import Part, Report
+
+
+class ScoreRow(Part):
+    score_id: int
+    case_id: str
+    trial: int
+    metric: str
+    target: str
+    status: str
+    value: float | None
+    reason: str | None
+
+
+def report_of(store: Store, run: Any) -> Report:
+    """The frozen report or, for a run that has none, what its scores amount to so far."""
+    if run.report:
+        return Report.model_validate(run.report)
+    from evalstack.reports.summary import so_far
+
+    return so_far(store, run)
+
+
+def score_row(row: Any) -> ScoreRow:
+    return ScoreRow(
+        score_id=row.id, **{name: getattr(row, name) for name in ScoreRow.model_fields if name != "score_id"}
+    )
+
+
+def worst_cases(store: Store, report: Report, each: int = 3) -> list[ScoreRow]:
+    """For each result, its first errors and its lowest scores."""
+    results = {(result.metric, result.target): result for result in report.results}
+    ids: list[int] = []
+    for step in runs.steps_of(store, runs.find(store, report.run).number):
+        if result := results.get((step.metric, step.target)):
+            ids += scores.worst_ids(store, step.id, each, errors=True) if result.errors else []
+            ids += scores.worst_ids(store, step.id, each)
+    return [score_row(row) for row in scores.by_ids(store, ids)]

@@ -1,0 +1,1 @@
+"""YAML in, a checked stack out, with every mistake named by file and line."""

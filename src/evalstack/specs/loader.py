@@ -1,0 +1,141 @@
+"""A spec and its data, checked together."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalstack.core.cases import RECORDED
+from evalstack.core.errors import Problem, invalid, listed, suggest
+from evalstack.core.files import shown
+from evalstack.datasets.columns import OURS
+from evalstack.datasets.dataset import Dataset
+from evalstack.datasets.readers import read_path
+from evalstack.datasets.rows import Row
+from evalstack.datasets.scan import Reading, scan
+from evalstack.datasets.source import Source
+from evalstack.specs.checker import Checker, Place
+from evalstack.specs.entries import Entry, read_entry
+from evalstack.specs.names import SpecNames
+from evalstack.specs.redaction import redacted
+from evalstack.specs.sections import LAYERS, Gate, Spec
+from evalstack.specs.thresholds import check_gate, check_threshold
+from evalstack.specs.wiring import Input, Wired, Wiring
+from evalstack.specs.workspace import Workspace
+from evalstack.tasks.target import Target
+
+
+@dataclass(frozen=True)
+class WiredTarget:
+    name: str
+    target: Target
+    inputs: Mapping[str, Input]
+
+
+@dataclass(frozen=True)
+class Stack:
+    """All that a run needs."""
+
+    spec: Spec
+    path: Path
+    text: str  # fit to be stored
+    workspace: Workspace
+    dataset: Dataset
+    metrics: list[Wired]
+    targets: list[WiredTarget]
+
+
+def load(path: Path) -> Stack:
+    """Raises InvalidInput with every mistake in the spec, the files that it names and its data."""
+    return _Loader(path.absolute()).load()
+
+
+class _Loader:
+    def __init__(self, path: Path) -> None:
+        self.path, self.checker = path, Checker()
+        self.workspace = Workspace.around(path.parent)
+        self.workspace.load_env()
+        self.names = SpecNames(path.parent, self.workspace, self.checker)
+        self.top, given = self.checker.read(path)
+        if not isinstance(given, dict):
+            raise invalid(str(self.top), "A spec is a mapping with `name`, `dataset` and a layer such as `objective`.")
+        self.given = {key: value for key, value in given.items() if value is not None}
+        for key in (*LAYERS, "gates"):
+            if not isinstance(self.given.get(key, []), list):
+                self.given[key] = [self.given[key]]
+
+    def load(self) -> Stack:
+        self._read_models()
+        entries = self._read_entries()
+        spec = self.checker.validate(Spec, self.given | {"models": {}}, self.top)
+        dataset = self._read_dataset(spec)
+        for index, given in enumerate(self.given.get("gates", [])):
+            if gate := self.checker.validate(Gate, given, self.top / "gates" / index):
+                check_gate(gate, self.top / "gates" / index, entries, [RECORDED], self.checker)
+        wiring = Wiring(self.checker, dataset.columns if dataset else None, frozenset(entries))
+        metrics = wiring.wire(entries.values())
+        self.checker.finish()
+        assert spec and dataset is not None
+        return Stack(spec, self.path, redacted(self.top.document), self.workspace, dataset, metrics, [])
+
+    def _mapping(self, key: str) -> dict[str, Any]:
+        if isinstance(given := self.given.get(key, {}), dict):
+            return given
+        self.checker.add(self.top / key, f"`{key}` must be a mapping of names to settings.")
+        return {}
+
+    def _read_models(self) -> None:
+        for name, given in self._mapping("models").items():
+            self.names.declare_model(name, given, self.top / "models" / name)
+        if "judge_model" in self.given:
+            self.names.judge_model = name = str(self.given["judge_model"])
+            with self.checker.collecting(self.top / "judge_model"):
+                self.names.judge_model = self.names.model(name)
+
+    def _read_entries(self) -> dict[str, Entry]:
+        entries: dict[str, Entry] = {}
+        listed_ = [(layer, index, given) for layer in LAYERS for index, given in enumerate(self.given.get(layer, []))]
+        for layer, index, given in listed_:
+            if entry := read_entry(given, layer, self.top / layer / index, self.names, self.checker):
+                if entry.id in entries:
+                    self.checker.add(entry.place, f"Two metrics are called `{entry.id}`.", "Give one another `id`.")
+                if entry.metric:
+                    check_threshold(entry.metric.pass_at, "pass_at", entry.place, entry.metric, self.checker)
+                entries.setdefault(entry.id, entry)
+        if not listed_:
+            self.checker.add(self.top, "The spec has no metric.", f"List one under any of: {', '.join(LAYERS)}.")
+        return entries
+
+    def _read_dataset(self, spec: Spec | None) -> Dataset | None:
+        place = self.top / "dataset"
+        source = spec.dataset if spec else Checker().validate(Source, self.given.get("dataset"), place)
+        if source is None:
+            return None
+        with self.checker.collecting():
+            dataset = scan(Reading(source, lambda: self._rows(source, place)))
+            if not len(dataset):
+                where = shown(self.names.path(source.path)) if source.path else str(place)
+                raise invalid(where, "There are no cases here.", "A run on nothing would prove nothing.")
+            self._check_columns(source, dataset, place)
+            return dataset
+        return None
+
+    def _rows(self, source: Source, place: Place) -> Iterator[Row | Problem]:
+        if source.path:
+            yield from read_path(self.path.parent, source.path)
+        for index, case in enumerate(source.cases or ()):
+            file, _, line = str(place / "cases" / index).rpartition(":")
+            yield Row(file, int(line), case)
+
+    def _check_columns(self, source: Source, dataset: Dataset, place: Place) -> None:
+        columns = dataset.columns
+        for field, column in source.fields.items():
+            if field not in columns.mapping:
+                reversed_ = column in OURS and columns.stored_name(field)
+                fix = (
+                    f"Our name comes first: `{column}: {field}`." if reversed_ else f"It has: {listed(columns.found)}."
+                )
+                self.checker.add(place / "fields" / field, f"The data has no column `{column}`.", fix)
+        for key, name in [("cluster", source.cluster), *(("slices", name) for name in source.slices)]:
+            if name and not columns.stored_name(name):
+                self.checker.add(place / key, f"The data has no column `{name}`.", suggest(name, columns.found))

@@ -1,0 +1,71 @@
+"""What the names in one spec refer to."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from evalstack.core import limits
+from evalstack.core.errors import InvalidInput, suggest
+from evalstack.core.files import read_text
+from evalstack.models import catalog
+from evalstack.models.model import Model
+from evalstack.specs.checker import AlreadyReported, Checker, Place
+from evalstack.specs.workspace import Workspace
+
+
+class SpecNames:
+    def __init__(self, folder: Path, workspace: Workspace, checker: Checker) -> None:
+        self.folder, self.workspace, self.checker = folder, workspace, checker
+        self.judge_model: Model | str | None = None  # a name stands here once it has been reported as unknown
+        self._models: dict[str, Model | None] = {}
+
+    def declare_model(self, name: str, given: Any, place: Place) -> None:
+        given = {"model": given} if isinstance(given, str) else given
+        model = self.checker.validate(Model, given, place)
+        self._models[name] = model and self._located(model)
+
+    def model(self, name: str | None) -> Model:
+        if name is None:
+            if self.judge_model is None:
+                raise ValueError("This judge has no model. Set `judge_model` in the spec, or `model` here.")
+            if isinstance(self.judge_model, str):
+                raise AlreadyReported
+            return self.judge_model
+        shared = self.workspace.shared("models")
+        if name not in self._models and name in shared:
+            self._models[name] = None
+            with self.checker.collecting():
+                place, given = self.checker.read(shared[name])
+                self.declare_model(name, given, place)
+        if name not in self._models:
+            return self._by_id(name, [*self._models, *shared])
+        if (model := self._models[name]) is None:
+            raise AlreadyReported
+        return model
+
+    def prompt_text(self, name: str) -> str:
+        prompts = self.workspace.shared("prompts")
+        if (file := prompts.get(name) or prompts.get(name.rpartition(".")[0])) is None:
+            raise ValueError(f"There is no prompt `{name}` in registry/prompts. {suggest(name, prompts)}")
+        try:
+            return read_text(file, limits.SPEC_BYTES)
+        except InvalidInput as error:
+            raise ValueError(str(error)) from None
+
+    def path(self, relative: str) -> Path:
+        return self.folder / Path(relative).expanduser()
+
+    def tasks_folder(self) -> Path:
+        return self.workspace.root / "tasks"
+
+    def _by_id(self, name: str, declared: list[str]) -> Model:
+        if "/" in name or catalog.entry(name) or self.path(name).is_dir():
+            return self._located(Model(model=name))
+        hint = suggest(name, declared) if get_close_matches(name, declared) else ""
+        fix = hint or "Declare it under `models`, or give an id with its provider, such as openai/gpt-4o-mini."
+        raise ValueError(f"There is no model `{name}`. {fix}")
+
+    def _located(self, model: Model) -> Model:
+        folder = self.path(model.model)
+        is_local = not model.api_base and (folder / "config.json").is_file()
+        return model.model_copy(update={"model": str(folder.resolve())}) if is_local else model

@@ -1,0 +1,50 @@
+"""The sections of a spec."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from evalstack.core.options import Options, Share
+from evalstack.datasets.source import Source
+from evalstack.models.budget import Budget
+from evalstack.models.model import Model
+from evalstack.tasks.metric import Layer
+
+LAYERS: tuple[Layer, ...] = ("objective", "judge", "rag", "agent")
+
+
+class Gate(Options):
+    """A condition that a run must meet to pass."""
+
+    metric: str = Field(description="The id of the metric.")
+    target: str | None = Field(None, description="Gate only this target. By default, each one.")
+    min: float | None = Field(None, description="The lowest headline value that passes, from 0 to 1.")
+    max: float | None = Field(None, description="The highest headline value that passes.")
+    max_skipped: Share = Field(0.1, description="The share of cases that may be skipped, other than by choice.")
+
+    @model_validator(mode="after")
+    def _has_a_threshold(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("A gate needs `min` or `max`.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`, so this gate could never pass.")
+        return self
+
+
+class Spec(Options):
+    """An evaluation stack. Only `name`, `dataset` and one metric are required."""
+
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)] = Field(
+        description="Runs with one name form one history."
+    )
+    description: str | None = Field(None, description="For people; it changes nothing.")
+    dataset: Source = Field(description="A path, or a mapping.")
+    models: dict[str, Model] = Field({}, description="Models by name, beside those in registry/models.")
+    judge_model: str | None = Field(None, description="The model of every judge that names none.")
+    objective: list[Any] = Field([], description="Metrics for answers with one correct value.")
+    judge: list[Any] = Field([], description="Metrics for free text.")
+    rag: list[Any] = Field([], description="Metrics for answers that rest on retrieved context.")
+    agent: list[Any] = Field([], description="Metrics for systems that act before they answer.")
+    gates: list[Gate] = Field([], description="What a run must meet to exit with 0.")
+    budget: Budget = Field(Budget(), description="A hard stop for each run.")
+    max_error_rate: Share = Field(0, description="The share of a metric's cases that may end in an error.")

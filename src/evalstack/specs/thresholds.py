@@ -1,0 +1,40 @@
+"""Gates and `pass_at` see a value from 0 to 1, whatever scale a metric shows."""
+
+from collections.abc import Collection, Mapping
+
+from evalstack.core.errors import suggest
+from evalstack.specs.checker import Checker, Place
+from evalstack.specs.entries import Entry
+from evalstack.specs.sections import Gate
+from evalstack.tasks.metric import Metric
+
+
+def check_gate(
+    gate: Gate, place: Place, entries: Mapping[str, Entry], targets: Collection[str], checker: Checker
+) -> None:
+    if gate.target is not None and gate.target not in targets:
+        checker.add(place / "target", f"There is no target `{gate.target}`.", suggest(gate.target, targets))
+    if gate.metric not in entries:
+        checker.add(
+            place / "metric", f"There is no metric `{gate.metric}` in this spec.", suggest(gate.metric, entries)
+        )
+    elif metric := entries[gate.metric].metric:
+        for key in ("min", "max"):
+            check_threshold(getattr(gate, key), key, place, metric, checker)
+
+
+def check_threshold(value: float | None, key: str, place: Place, metric: Metric, checker: Checker) -> None:
+    if value is not None and (fix := conversion(value, metric)):
+        checker.add(
+            place / key, f"`{key}: {value:g}` is outside {metric.floor:g}..1, the range of `{metric.label}`.", fix
+        )
+
+
+def conversion(value: float, metric: Metric) -> str | None:
+    """For a threshold outside the range of values, what was probably meant."""
+    if metric.floor <= value <= 1:
+        return None
+    if (scale := metric.scale_range()) and scale[0] <= value <= scale[1]:
+        low, high = scale
+        return f"For {value:g} on the scale {low:g} to {high:g}, write {(value - low) / (high - low):g}."
+    return f"For {value:g}%, write {value / 100:g}." if 1 < value <= 100 else "Write a value within that range."

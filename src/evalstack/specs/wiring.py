@@ -1,0 +1,119 @@
+"""Where each name that a metric reads comes from: a column, a target's output or another metric."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal, NamedTuple
+
+from evalstack.core import templates
+from evalstack.core.errors import listed, suggest
+from evalstack.datasets.columns import OURS, Columns
+from evalstack.specs.checker import Checker, Place
+from evalstack.specs.entries import Entry
+from evalstack.tasks.metric import Layer, Metric, Need
+
+
+class Input(NamedTuple):
+    kind: Literal["field", "score", "output"]
+    name: str  # of the stored field, the metric or the target
+
+
+@dataclass(frozen=True)
+class Wired:
+    metric: Metric
+    layer: Layer
+    where: str
+    inputs: Mapping[str, Input]  # all that the metric sees, and so all that its cache key covers
+    condition: Mapping[str, Input]
+
+    @property
+    def id(self) -> str:
+        return self.metric.label
+
+    def sources(self, kind: str) -> list[str]:
+        return sorted({name for of, name in (*self.inputs.values(), *self.condition.values()) if of == kind})
+
+
+@dataclass(frozen=True)
+class Wiring:
+    checker: Checker
+    columns: Columns | None  # None where the data could not be read, so that nothing is known of it
+    metric_ids: frozenset[str]
+    targets: frozenset[str] = frozenset()
+    produced: frozenset[str] = frozenset()
+
+    def wire(self, entries: Iterable[Entry]) -> list[Wired]:
+        """The metrics, each after those that it reads."""
+        wired = {entry.id: self._wire(entry, entry.metric) for entry in entries if entry.metric}
+        order: dict[str, None] = {}
+        graph = {name: metric.sources("score") for name, metric in wired.items()}
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            what = f"These metrics wait for each other: {' -> '.join(cycle)}."
+            self.checker.add(wired[cycle[0]].where, what, "Remove one of the references.")
+            return list(wired.values())
+
+        def visit(name: str) -> None:
+            if name in wired and name not in order:
+                for earlier in graph[name]:
+                    visit(earlier)
+                order[name] = None
+
+        for name in wired:
+            visit(name)
+        return [wired[name] for name in order]
+
+    def field(self, name: str) -> Input | None:
+        stored = name if self.columns is None or name in self.produced else self.columns.stored_name(name)
+        return Input("field", stored) if stored else None
+
+    def lacks(self, place: Place, reader: str, name: str, others: Iterable[str] = ()) -> None:
+        found = self.columns.found if self.columns else ()
+        fix = suggest(name, [*found, *self.produced, *others])
+        if name in OURS:
+            fix = f"The columns are: {listed(found)}. Name yours with `fields: {{{name}: your_column}}`."
+        self.checker.add(place, f"{reader} reads `{name}`, which the data lacks.", fix)
+
+    def _wire(self, entry: Entry, metric: Metric) -> Wired:
+        templated = {
+            name: entry.place / key for key, value in metric.templated.items() for name in templates.names_in(value)
+        }
+        needs: list[Need] = [*metric.required(), *sorted(templated)]
+        names = [name for need in (*needs, *metric.optional()) for name in _choices(need)]
+        inputs = {name: found for name in names if (found := self._input(metric, name))}
+        for name, column in metric.fields.items():
+            if name not in names:
+                self.checker.add(
+                    entry.place / "fields" / name, f"`{entry.id}` reads no `{name}`.", suggest(name, names)
+                )
+            elif name not in inputs:
+                self.lacks(entry.place / "fields" / name, f"`{entry.id}`", column)
+        for need in needs:
+            name = _choices(need)[0]
+            if not any(choice in inputs or choice in metric.fields for choice in _choices(need)):
+                prompt = next((key for key, prompt in metric.prompts().items() if name in prompt.names), name)
+                self.lacks(templated.get(name, entry.place / prompt), f"`{entry.id}`", name)
+        return Wired(metric, entry.layer, str(entry.place), inputs, self._condition(entry, metric))
+
+    def _input(self, metric: Metric, name: str) -> Input | None:
+        source = metric.fields.get(name, name)
+        is_score = source in self.metric_ids and source != metric.label and source not in OURS
+        return self.field(source) or (Input("score", source) if is_score else None)
+
+    def _condition(self, entry: Entry, metric: Metric) -> dict[str, Input]:
+        inputs = {}
+        for name in sorted(templates.condition_names(metric.when)) if metric.when else ():
+            column = self.field(name)
+            if name in self.metric_ids and not (name == entry.id and column):
+                inputs[name] = Input("score", name)
+            elif column:
+                inputs[name] = column
+            else:
+                self.lacks(entry.place / "when", "`when`", name, self.metric_ids)
+        return inputs
+
+
+def _choices(need: Need) -> tuple[str, ...]:
+    return (need,) if isinstance(need, str) else need

@@ -1,0 +1,84 @@
+"""Intervals for figures that are functions of summed counts, such as BLEU or macro F1."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+
+import numpy as np
+
+from evalstack.stats.intervals import Floats, Indices, Interval, compact
+
+DRAWS = 2000
+BUCKETS = 2000
+FEWEST_UNITS = 10
+ROWS = "rows"  # every total comes with the number of rows that it sums
+
+
+class CountsBuilder:
+    def __init__(self) -> None:
+        self._index: dict[str, int] = defaultdict(count().__next__)
+        self._columns, self._values, self._ends = array("i"), array("d"), array("q", [0])
+
+    def add(self, counts: Mapping[str, float]) -> None:
+        self._columns.extend(map(self._index.__getitem__, counts))
+        self._values.extend(counts.values())
+        self._ends.append(len(self._values))
+
+    def build(self) -> "Counts":
+        return Counts(tuple(self._index), np.asarray(self._ends), np.asarray(self._columns), np.asarray(self._values))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Named counts of each row, in compressed rows: most rows have few of the names."""
+
+    names: tuple[str, ...]
+    ends: Indices
+    columns: Indices
+    values: Floats
+
+    def take(self, rows: Indices) -> "Counts":
+        lengths = self.ends[rows + 1] - self.ends[rows]
+        ends = np.concatenate(([0], np.cumsum(lengths)))
+        cells = np.repeat(self.ends[rows] - ends[:-1], lengths) + np.arange(ends[-1])
+        return Counts(self.names, ends, self.columns[cells], self.values[cells])
+
+    def totals(self) -> dict[str, float]:
+        sums = np.bincount(self.columns, self.values, len(self.names)).tolist()
+        return {ROWS: len(self.ends) - 1, **dict(zip(self.names, sums, strict=True))}
+
+    def resampled(self, units: Indices, names: list[str]) -> dict[str, Floats] | None:
+        """Totals of `names` over bootstrap draws of whole units. Equal units give equal draws, which pairs two runs."""
+        units = compact(units)
+        size = int(units.max()) + 1 if len(units) else 0
+        if size < FEWEST_UNITS:
+            return None
+        if size > BUCKETS:
+            units, size = np.random.default_rng(0).permutation(size)[units] % BUCKETS, BUCKETS
+        slot = {name: number for number, name in enumerate(names)}
+        width = len(names) + 1  # the last column takes the names that are not wanted
+        slots = np.array([slot.get(name, len(names)) for name in self.names], dtype=np.int32)
+        cells = np.repeat(units * width, np.diff(self.ends))
+        cells += slots[self.columns]
+        sums = np.bincount(cells, self.values, size * width).reshape(size, width).astype(float)
+        sums[:, -1] = np.bincount(units, minlength=size)
+        return dict(zip([*names, ROWS], (weights(size) @ sums).T, strict=True))
+
+
+@lru_cache(maxsize=1)
+def weights(size: int) -> Floats:
+    """How often each of `size` units is drawn, in each draw."""
+    drawn = np.random.default_rng(1).integers(0, size, (DRAWS, size), dtype=np.int32)
+    return np.array([np.bincount(draw, minlength=size) for draw in drawn], dtype=float)
+
+
+def percentile_interval(draws: Floats) -> Interval | None:
+    """None at zero width, which would claim a certainty that the data cannot give."""
+    draws = draws[np.isfinite(draws)]
+    if not len(draws):
+        return None
+    low, high = np.percentile(draws, [2.5, 97.5])
+    return (float(low), float(high)) if high - low > 1e-12 else None

@@ -1,0 +1,1 @@
+"""Metrics and targets: cases in, results out."""

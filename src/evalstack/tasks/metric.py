@@ -1,0 +1,217 @@
+"""A metric is one declaration. Its options, version, signature and reference page all derive from it."""
+
+from __future__ import annotations
+
+import importlib.metadata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
+
+from evalstack.core import templates
+from evalstack.core.cases import Fields, as_text
+from evalstack.core.errors import CaseError, Skip, describe
+from evalstack.core.options import Options
+from evalstack.core.scores import Score
+from evalstack.core.templates import Prompt
+from evalstack.core.versions import Lineage, Version
+from evalstack.models.model import Model
+
+if TYPE_CHECKING:
+    from evalstack.models.gateway import Session
+
+Layer: TypeAlias = Literal["objective", "judge", "rag", "agent", "composite"]
+Need: TypeAlias = str | tuple[str, ...]  # a field, or several of which one will do
+Totals: TypeAlias = Mapping[str, Any]  # sums of scores' counts: numbers, or arrays with a sum for each bootstrap draw
+
+ROUTING = frozenset({"id", "when", "sample", "pass_at", "fields"})  # which cases, and how shown: in no version
+_RENDERED = object()
+
+
+def _condition(text: str) -> str:
+    templates.condition_names(text)
+    return text
+
+
+Name = Annotated[str, StringConstraints(pattern=r"^\w([\w .^/-]*\w)?$", max_length=100)]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Requests that one case is expected to need."""
+
+    model: Model
+    calls: float
+    input_characters: float
+    output_tokens: float
+
+
+class Metric(Options):
+    """Declare `name`, `layer`, `needs` and options, and write `score`."""
+
+    name: ClassVar[str]
+    layer: ClassVar[Layer] = "objective"
+    needs: ClassVar[tuple[Need, ...]] = ("output", "reference")
+    revision: ClassVar[int] = 1  # of the implementation: it changes when the same case would get another score
+    libraries: ClassVar[tuple[str, ...]] = ()  # those whose releases can change a score
+    floor: ClassVar[float] = 0
+    batch_size: ClassVar[int] = 500  # cases between two saves
+
+    id: Name | None = Field(None, description="Its name in reports, gates and conditions. By default, the metric's.")
+    when: Annotated[str, AfterValidator(_condition)] | None = Field(
+        None, description="Score only the cases for which this holds: an expression over columns and other metrics."
+    )
+    sample: float | None = Field(None, gt=0, le=1, description="Score only this share of cases, chosen by their ids.")
+    pass_at: float | None = Field(None, description="A case passes from this value up; the headline is the pass rate.")
+    fields: dict[str, str] = Field({}, description="Read a field from another column: `{reference: gold}`.")
+
+    # What a metric writes.
+
+    def score(self, case: Fields) -> Score | float:
+        """Raise Skip where the metric has no meaning for the case."""
+        raise NotImplementedError
+
+    def score_all(self, cases: Sequence[Fields]) -> list[Score]:
+        """Write this instead of `score` where a batch is faster than its cases."""
+        scores = []
+        for case in cases:
+            try:
+                score = self.score(case)
+                scores.append(score if isinstance(score, Score) else Score(float(score)))
+            except Exception as error:
+                scores.append(outcome_of(error))
+        return scores
+
+    async def assess(self, case: Fields, session: Session) -> Score:
+        """Takes the place of `score` for a metric that has `remote_models`."""
+        raise NotImplementedError
+
+    def remote_models(self) -> list[Model]:
+        return []
+
+    def estimate(self, case: Fields) -> list[Estimate]:
+        return []
+
+    def model_version(self) -> Version | None:
+        return None
+
+    def required(self) -> tuple[Need, ...]:
+        return self.needs
+
+    def optional(self) -> tuple[str, ...]:
+        """Fields that are read where the data has them."""
+        return ()
+
+    def scale_range(self) -> tuple[float, float] | None:
+        """The metric's own scale, where its values are that scale mapped to 0..1."""
+        return None
+
+    @classmethod
+    def figures(cls, totals: Totals) -> dict[str, Any]:
+        """Figures of the whole data set. One named `value` replaces the mean of the cases as the headline."""
+        return {name: total / totals["rows"] for name, total in totals.items() if name != "rows"}
+
+    @classmethod
+    def tables(cls, totals: Totals) -> dict[str, Any]:
+        """Details that get no interval, from the counts whose names start with `#`."""
+        return {}
+
+    # What derives from it.
+
+    @property
+    def label(self) -> str:
+        return self.id or self.name
+
+    @property
+    def is_light(self) -> bool:
+        """Whether it is plain computation, which costs nothing and can be done anywhere."""
+        return self.model_version() is None
+
+    def options(self) -> dict[str, Any]:
+        """The options that decide a score. One that is off is left out, so that adding an option voids no cache."""
+        return {
+            name: _content(value)
+            for name, value, default in self._deciding()
+            if not isinstance(value, Model | Prompt) and not (value == default and value in (None, False, [], {}))
+        }
+
+    def signature(self) -> str:
+        changed = {name for name, value, default in self._deciding() if value != default}
+        options = [f"{name}={as_text(value)[:40]}" for name, value in self.options().items() if name in changed]
+        return f"{self.name}({', '.join(options)})" if options else self.name
+
+    def prompts(self) -> dict[str, Prompt]:
+        return {name: value for name, value, _ in self._deciding() if isinstance(value, Prompt)}
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        model = self.model_version()
+        content = self._identity() | {"options": self.options()} | ({"model": model.hash} if model else {})
+        return Lineage(Version("metric", content), model=model)
+
+    @cached_property
+    def templated(self) -> dict[str, Any]:
+        """The options that differ from case to case."""
+        return {name: value for name, value, _ in self._deciding() if templates.is_template(value)}
+
+    def with_options(self, rendered: Mapping[str, Any]) -> Self:
+        """This metric with its templated options filled in for one case."""
+        given = {field.alias or name: getattr(self, name) for name, field in type(self).model_fields.items()}
+        try:
+            return self.model_validate(given | dict(rendered), context=_RENDERED)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            option = f" `{problem['loc'][0]}`" if problem["loc"] else ""
+            message = problem["msg"].removeprefix("Value error, ")
+            raise CaseError(f"This case gives the option{option} a value that it cannot take. {message}") from None
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _keep_templates(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        name = info.field_name or ""
+        is_literal = name in ROUTING or name == "model" or cls.model_fields[name].annotation is Prompt
+        if is_literal or info.context is _RENDERED or not templates.is_template(value):
+            return validate(value)
+        templates.names_in(value)
+        return value
+
+    def _identity(self) -> dict[str, Any]:
+        libraries = {"libraries": {name: _release(name) for name in self.libraries}} if self.libraries else {}
+        return {"metric": self.name, "revision": self.revision} | libraries
+
+    def _deciding(self) -> Iterator[tuple[str, Any, Any]]:
+        for name, field in type(self).model_fields.items():
+            if name not in ROUTING:
+                yield field.alias or name, getattr(self, name), field.default
+
+
+def outcome_of(error: Exception) -> Score:
+    return Score.skipped(str(error)) if isinstance(error, Skip) else Score.error(describe(error))
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, Model):
+        return value.version.hash
+    if hasattr(value, "content"):
+        return value.content()
+    if isinstance(value, BaseModel):
+        return {name: _content(item) for name, item in value if item is not None}
+    if isinstance(value, dict):
+        return {str(name): _content(item) for name, item in value.items()}
+    return [_content(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+@cache
+def _release(library: str) -> str:
+    return importlib.metadata.version(library)

@@ -1,0 +1,73 @@
+"""Text as words, in any script."""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from functools import cache, lru_cache
+from typing import Any, Literal, TypeAlias
+
+Normalization: TypeAlias = Literal["default", "squad", "none"]
+
+_ASCII_WORDS = bytes(byte if chr(byte) in string.ascii_lowercase + string.digits else 32 for byte in range(256))
+_NO_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(a|an|the)\b")
+_FULL_STOPS = ".。।۔"
+
+
+@cache
+def _unicode_word() -> Any:
+    import regex
+
+    # Scripts without spaces between words count a character as a word.
+    unspaced = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+    return regex.compile(
+        rf"[[{unspaced}]&&[\p{{L}}\p{{N}}]]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{unspaced}]]+", regex.V1
+    )
+
+
+def ascii_words(text: str) -> list[str]:
+    """As rouge-score splits: whatever is not an ASCII letter or digit divides words."""
+    return text.lower().encode("ascii", "replace").translate(_ASCII_WORDS).decode().split()
+
+
+@lru_cache(maxsize=256)  # a reference recurs for each target and trial
+def words(text: str) -> list[str]:
+    """Lower-case words without punctuation. On ASCII text these are `ascii_words`."""
+    if text.isascii():
+        return ascii_words(text)
+    found: list[str] = _unicode_word().findall(unicodedata.normalize("NFKC", text).casefold())
+    return found
+
+
+def normalized(text: str, how: Normalization) -> str:
+    if how == "none":
+        return text
+    if how == "squad":
+        return " ".join(_ARTICLES.sub(" ", text.lower().translate(_NO_ASCII_PUNCTUATION)).split())
+    text = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return text[:-1].rstrip() if len(text) > 1 and text[-1] in _FULL_STOPS else text
+
+
+def ngrams(tokens: Sequence[Any], order: int) -> Sequence[Hashable]:
+    return tokens if order == 1 else list(zip(*(tokens[start:] for start in range(order)), strict=False))
+
+
+def overlap(first: Sequence[Hashable], second: Sequence[Hashable]) -> int:
+    """How many items the two have in common, each matching once."""
+    distinct = set(first)
+    shared = distinct.intersection(second)
+    if not shared or len(distinct) == len(first):
+        return len(shared)
+    return sum(map(min, map(Counter(first).__getitem__, shared), map(Counter(second).__getitem__, shared)))
+
+
+def f1(precision: Any, recall: Any) -> Any:
+    """Of numbers or of arrays; 0 where both are 0."""
+    return ratio(2 * precision * recall, precision + recall)
+
+
+def ratio(part: Any, whole: Any) -> Any:
+    """Of numbers or of arrays; 0 where the whole is 0."""
+    return part / (whole + (whole == 0))
