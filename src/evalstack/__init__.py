@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from evalstack.core.release import VERSION
+
 if TYPE_CHECKING:
     from evalstack.api import EvalstackError, InvalidInput, Result, Run, audit, load_run, run
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["EvalstackError", "InvalidInput", "Result", "Run", "audit", "load_run", "run"]
 
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-import evalstack
 from evalstack.cli import history, running, servers
 from evalstack.cli.output import BAD_INPUT, INCOMPLETE, fail
 from evalstack.core.errors import EvalstackError, InvalidInput, Problem
+from evalstack.core.release import VERSION
 
 app = typer.Typer(
     help="Evaluate LLM features from a YAML spec, and audit every score.",
@@ -25,7 +25,7 @@ for group in (running.commands, history.commands, servers.commands):
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"evalstack {evalstack.__version__}")
+        print(f"evalstack {VERSION}")
         raise typer.Exit
 
 

@@ -23,7 +23,7 @@ _ROLE_LINE = re.compile(r"^--- *(system|user|assistant) *---[ \t]*\n", re.MULTIL
 class _Absent(jinja2.StrictUndefined):
     """A field that one case lacks can be asked about, but not used."""
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> bool:  # type: ignore[override]
         return False
 
 

@@ -1,6 +1,5 @@
 """YAML 1.2 as plain values, with the line of each."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +13,15 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from evalstack.core import limits
 from evalstack.core.errors import Problem, invalid
 from evalstack.core.files import read_text, shown
+from evalstack.core.jsontext import without_surrogates
 
 Location: TypeAlias = Sequence[str | int]
 
 _CORE_TAGS = {"null", "bool", "int", "float"}
 _UNQUOTED_TEMPLATE = "Put the template in quotes: YAML reads a leading { as a mapping."
-_JSON_SURROGATES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Document:
     name: str
     text: str
@@ -101,11 +100,11 @@ class _Builder:
             elif key.value in own:
                 self.problems.append(Problem(self._where(key), f"`{key.value}` is given twice.", "Keep one."))
             else:
-                own[key.value] = value
+                own[without_surrogates(key.value)] = value
         return merged | own
 
     def _scalar(self, node: ScalarNode, is_data: bool) -> Any:
-        text = _JSON_SURROGATES.sub(lambda pair: pair[0].encode("utf-16", "surrogatepass").decode("utf-16"), node.value)
+        text = without_surrogates(node.value)  # joins the pairs in which JSON escapes an emoji
         if str(node.tag).rpartition(":")[2] not in _CORE_TAGS:
             return text
         try:

@@ -62,7 +62,8 @@ class _Scanner:
         self.slice_values: dict[str, set[str]] = {name: set() for name in self.slices}
 
     def read(self, rows: Iterable[Row | Problem]) -> Dataset:
-        dataset, problems, total = Dataset(self.columns), [], 0
+        dataset, total = Dataset(self.columns), 0
+        problems: list[Problem] = []
         found: dict[str, Any] = {}
         for row in rows:
             try:

@@ -71,11 +71,12 @@ class Execution:
         self.stop(INTERRUPTED)
         self.interruption.set()
 
-    async def load(self, chunk: Chunk) -> None:
+    async def load(self, chunk: Chunk) -> Tally:
         records = self.plan.stack.dataset.records(chunk.positions)
         await self._unless_interrupted(
             _on(self.lanes.clerk, cases.add, self.store, self.run.number, chunk.positions, records)
         )
+        return Tally(done=len(chunk.positions), computed=len(chunk.positions))
 
     async def perform(self, step: Step, chunk: Chunk) -> Tally:
         total = Tally()

@@ -10,8 +10,9 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas import State
 from prefect.runtime import flow_run, task_run
-from prefect.states import Cancelled, Completed, Failed, State
+from prefect.states import Cancelled, Completed, Failed
 
 from evalstack.core import secrets
 from evalstack.core.errors import EvalstackError, describe
@@ -45,8 +46,9 @@ class Evaluation:
         async def work(step: str, version: str, start: int, stop: int) -> State[Any]:
             return await self._perform(self._steps.get(step), self._chunks[start])
 
-        named = {"task_run_name": "{step} {start}-{stop}"}
-        self._tasks = {name: work.with_options(name=name, **named) for name in (LOAD, *self._steps)}  # type: ignore[call-overload]
+        self._tasks: dict[str, Any] = {
+            name: work.with_options(name=name, task_run_name="{step} {start}-{stop}") for name in (LOAD, *self._steps)
+        }
 
     async def as_flow(self) -> None:
         @flow(
@@ -126,8 +128,6 @@ class Evaluation:
         else:
             if self.execution.interruption.is_set():
                 return Cancelled()
-            if tally is None:
-                return Completed()
             counts = f"{tally.computed} computed, {tally.reused} reused, {tally.errors} errors"
             is_cached = not tally.computed and task_run.run_count == 1 and not self.execution.stopped
             return Completed(name="Cached" if is_cached else "Completed", message=counts)

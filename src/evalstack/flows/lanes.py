@@ -1,7 +1,10 @@
 """Where computation runs: in a thread or, when there is enough of it, in a process for each core."""
 
+import gc
 import os
+import signal
 from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any
 
 from evalstack.flows.plan import Plan, Step
 from evalstack.tasks.metric import Metric
@@ -38,19 +41,16 @@ class Lanes:
             self.processes.pop().shutdown(wait=True, kill_workers=True)
 
 
-def _process() -> Executor:
+def _process() -> Any:
     from loky import ProcessPoolExecutor  # unlike the standard pool, it does not run the user's script again
 
     one_thread = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    executor: Executor = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_prepare, env=one_thread)
+    executor = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_prepare, env=one_thread)
     executor.submit(int)  # starts it
     return executor
 
 
 def _prepare() -> None:
-    import gc
-    import signal
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()
     gc.set_threshold(100_000)  # scoring makes many short-lived objects and few cycles

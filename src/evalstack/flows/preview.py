@@ -18,6 +18,7 @@ from evalstack.registry import results
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store
 from evalstack.tasks.metric import Estimate, Metric
+from evalstack.tasks.target import Target
 
 _ESTIMATED_CASES = 40  # of each chunk
 _UNSEEN_OUTPUT = "word " * 80
@@ -120,9 +121,9 @@ def _extrapolate(forecast: Forecast, jobs: list[tuple[Metric, Fields]]) -> None:
             forecast.expect(estimate, len(jobs) / len(sample))
 
 
-def _estimates(work: Metric, case: Fields) -> list[Estimate]:
+def _estimates(work: Metric | Target, case: Fields) -> list[Estimate]:
     with suppress(CaseError, Skip):
-        if getattr(work, "templated", None):
+        if isinstance(work, Metric) and work.templated:
             work = work.with_options(templates.render(work.templated, case))
         return work.estimate(case)
     return [Estimate(model, 1, 0, 0) for model in work.remote_models()]
@@ -165,9 +166,9 @@ def refuse_surprises(plan: Plan, store: Store | None, reuse: Reuse) -> None:
 
 
 def _rough_calls(plan: Plan, remote: list[Step]) -> float:
-    cases = plan.stack.dataset.cases(range(min(3, len(plan.stack.dataset)))) if remote else []
+    """As if every case were like the first, and none cached."""
     return sum(
-        plan.size_of(step) * max(1, sum(estimate.calls for estimate in _estimates(step.work, _guessed(step, case))))  # type: ignore[arg-type]
+        plan.size_of(step) * max(1, sum(estimate.calls for estimate in _estimates(step.work, _guessed(step, case))))
         for step in remote
-        for case in cases
-    ) / max(len(cases), 1)
+        for case in plan.stack.dataset.cases(range(min(1, len(plan.stack.dataset))))
+    )

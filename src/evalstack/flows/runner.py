@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import evalstack
 from evalstack.core import secrets
 from evalstack.core.errors import describe
+from evalstack.core.release import VERSION
 from evalstack.flows import orchestrator
 from evalstack.flows.execution import INTERRUPTED, Execution
 from evalstack.flows.lanes import Lanes
@@ -80,7 +80,7 @@ def _record_start(plan: Plan, store: Store) -> runs.StartedRun:
         spec_path=str(stack.path),
         spec_text=stack.text,
         git_commit=_git_commit(stack.path.parent),
-        evalstack_version=evalstack.__version__,
+        evalstack_version=VERSION,
         dataset_hash=stack.dataset.hash,
         cases=len(stack.dataset),
     )

@@ -89,7 +89,8 @@ class LocalServer:
             with locked(self.folder / "start.lock"):
                 address = self.address()
                 if address and (self.folder / "ready").exists() and not (self.folder / "prefect.db").exists():
-                    address = self._end(address)
+                    self._end(address)
+                    address = None
                 address = address or self._spawn()
                 if not self._lease:
                     self._lease = (self.folder / "clients.lock").open("a")

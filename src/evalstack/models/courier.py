@@ -54,10 +54,10 @@ class Courier:
         if self._listener and self._listener.done():
             raise Halt(_ENDED)
         number = next(self._numbers)
-        self._waiting[number] = outcome = asyncio.get_running_loop().create_future()
+        self._waiting[number] = asyncio.get_running_loop().create_future()
         writer.write(encode([number, operation, arguments]) + b"\n")
         try:
-            return await outcome
+            return await self._waiting[number]
         finally:
             del self._waiting[number]
 

@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Row, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 
 from evalstack.core.calls import Call
 from evalstack.registry.store import Store
 from evalstack.registry.tables import calls
-from evalstack.registry.types import now
+from evalstack.registry.types import AnyRow, now
 
 _FIELDS = [field.name for field in fields(Call) if field.name in calls.c]
 _FIND = select(calls.c.run, *(calls.c[name] for name in _FIELDS)).where(calls.c.key == bindparam("key"))
@@ -24,7 +24,8 @@ class SqlCallLog:
 
     def find(self, key: bytes) -> Call | None:
         rows = [row for row in self.store.rows(_FIND, {"key": key}) if not self.only_runs or row.run in self.only_runs]
-        return Call(*max(rows, key=lambda row: row.id)[1:], is_reused=True) if rows else None
+        newest = max(rows, key=lambda row: row.id, default=None)
+        return newest and Call(**{name: getattr(newest, name) for name in _FIELDS}, is_reused=True)
 
     def record(self, call: Call, key: bytes | None) -> None:
         row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
@@ -38,7 +39,7 @@ def by_ids(store: Store, ids: Sequence[int]) -> list[dict[str, Any]]:
     return [found[number] for number in dict.fromkeys(ids) if number in found]
 
 
-def usage(store: Store, run: int) -> Row[Any]:
+def usage(store: Store, run: int) -> AnyRow:
     def total(column: Any) -> Any:
         return func.coalesce(func.sum(column), 0).label(column.name)
 

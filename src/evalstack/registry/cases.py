@@ -1,14 +1,14 @@
 """The cases of a run."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from evalstack.core.cases import Case, Record, decode_case
 from evalstack.core.versions import digest
 from evalstack.registry.store import Store
 from evalstack.registry.tables import cases, run_cases
+from evalstack.registry.types import AnyRow
 
 
 def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> None:
@@ -18,7 +18,7 @@ def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> 
         rows.append((run, position, case_id, trial, cluster, slices, key))
     insert = store.insert(cases)
     restore = insert.on_conflict_do_update(
-        ["key"], set_={"fields": insert.excluded.fields}, where=cases.c.fields.is_(None)
+        index_elements=["key"], set_={"fields": insert.excluded.fields}, where=cases.c.fields.is_(None)
     )
     with store.writing() as connection:
         # In order of key, so that two runs of the same data cannot deadlock.
@@ -39,7 +39,7 @@ def load(store: Store, run: int, positions: range) -> list[Case]:
     return [decode_case(*row) for row in store.rows(query)]
 
 
-def groupings(store: Store, run: int) -> Iterator[Row[Any]]:
+def groupings(store: Store, run: int) -> Iterator[AnyRow]:
     """Position, id, cluster and slices of every case."""
     columns = run_cases.c.position, run_cases.c.case_id, run_cases.c.cluster, run_cases.c.slices
     return store.stream(select(*columns).where(run_cases.c.run == run))

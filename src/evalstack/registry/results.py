@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
-from sqlalchemy import Row, Select, Table, bindparam, func, select
+from sqlalchemy import Table, bindparam, func, select
 
 from evalstack.core import secrets
 from evalstack.core.calls import Call
@@ -12,7 +12,7 @@ from evalstack.core.scores import Output, Score
 from evalstack.core.versions import Version
 from evalstack.registry.store import Store, batches
 from evalstack.registry.tables import outputs, scores
-from evalstack.registry.types import now
+from evalstack.registry.types import AnyRow, Query, now
 
 Slot: TypeAlias = tuple[int, int]  # position and trial: one case's place in a step
 
@@ -34,21 +34,21 @@ def any_cached(store: Store, version: Version) -> bool:
 
 
 @cache
-def _lookup(table: Table) -> Select[Any]:
+def _lookup(table: Table) -> Query:
     wanted = table.c.key.in_(bindparam("keys", expanding=True))
     return select(table.c.key, table.c.id, *(table.c[name] for name in _COPIED[table.name])).where(wanted)
 
 
 def cached(
     store: Store, table: Table, keys: Iterable[bytes], only_runs: Collection[int] | None = None
-) -> dict[bytes, Row[Any]]:
+) -> dict[bytes, AnyRow]:
     """The newest result for each key that has one."""
     rows = [row for batch in batches(set(keys)) for row in store.rows(_lookup(table), {"keys": batch})]
     rows.sort(key=lambda row: row[1])  # with ORDER BY, SQLite would scan the table
     return {row[0]: row for row in rows if only_runs is None or row[2] in only_runs}
 
 
-def reuse(store: Store, table: Table, step: int, found: Iterable[tuple[Slot, Row[Any]]]) -> None:
+def reuse(store: Store, table: Table, step: int, found: Iterable[tuple[Slot, AnyRow]]) -> None:
     names = ("step", "position", "trial", "origin", *_COPIED[table.name])
     _insert(store, table, [dict(zip(names, (step, *slot, *row[1:]), strict=True)) for slot, row in found])
 
@@ -106,7 +106,7 @@ def scores_in(store: Store, step: int, positions: range) -> dict[Slot, Score]:
     }
 
 
-def _outputs() -> Select[Any]:
+def _outputs() -> Query:
     origin = outputs.alias()
     held = (func.coalesce(outputs.c[name], origin.c[name]).label(name) for name in ("fields", "calls"))
     own = (outputs.c[name] for name in ("position", "trial", "status", "reason", "model_served", "computed_at"))
@@ -120,7 +120,7 @@ def outputs_in(store: Store, step: int, positions: range) -> dict[Slot, Output]:
     }
 
 
-def output_at(store: Store, step: int, slot: Slot) -> Row[Any] | None:
+def output_at(store: Store, step: int, slot: Slot) -> AnyRow | None:
     return store.first(
         _outputs().where(outputs.c.step == step, outputs.c.position == slot[0], outputs.c.trial == slot[1])
     )

@@ -8,14 +8,14 @@ from datetime import datetime, timedelta
 from secrets import token_hex
 from typing import Any
 
-from sqlalchemy import Row, select, update
+from sqlalchemy import select, update
 
 from evalstack.core.errors import invalid, listed
 from evalstack.core.versions import Lineage
 from evalstack.registry import versions
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, steps
-from evalstack.registry.types import now
+from evalstack.registry.types import AnyRow, now
 
 HEARTBEAT_SECONDS = 10
 _SILENCE = timedelta(minutes=3)  # after which a run on another machine counts as crashed
@@ -66,7 +66,7 @@ def finish(store: Store, number: int, status: str, report: Mapping[str, Any]) ->
     note(store, number, status=status, report=report, finished_at=now())
 
 
-def is_dead(run: Row[Any]) -> bool:
+def is_dead(run: AnyRow) -> bool:
     """Whether a run that is stored as running has lost its process."""
     import psutil
 
@@ -80,11 +80,11 @@ def is_dead(run: Row[Any]) -> bool:
         return True
 
 
-def status_of(run: Row[Any]) -> str:
+def status_of(run: AnyRow) -> str:
     return "crashed" if run.status == "running" and is_dead(run) else str(run.status)
 
 
-def overview(run: Row[Any]) -> dict[str, Any]:
+def overview(run: AnyRow) -> dict[str, Any]:
     results = run.report["results"] if run.report else []
     return {
         "run": run.id,
@@ -94,7 +94,7 @@ def overview(run: Row[Any]) -> dict[str, Any]:
     }
 
 
-def bury_dead(store: Store) -> list[Row[Any]]:
+def bury_dead(store: Store) -> list[AnyRow]:
     """Mark killed runs as crashed, and return them."""
     dead = [run for run in store.rows(select(*_LISTED).where(runs.c.status == "running")) if is_dead(run)]
     for run in dead:
@@ -103,7 +103,7 @@ def bury_dead(store: Store) -> list[Row[Any]]:
     return dead
 
 
-def find(store: Store, name: str) -> Row[Any]:
+def find(store: Store, name: str) -> AnyRow:
     """By id, the start of an id, `latest`, or `previous` for the one of the same spec before that."""
     newest = select(runs).order_by(runs.c.number.desc())
     if name in ("latest", "previous"):
@@ -120,17 +120,17 @@ def find(store: Store, name: str) -> Row[Any]:
     return matches[0]
 
 
-def by_number(store: Store, number: int) -> Row[Any]:
+def by_number(store: Store, number: int) -> AnyRow:
     return store.rows(select(runs).where(runs.c.number == number))[0]
 
 
-def recent(store: Store, spec: str | None = None, limit: int = 20, before: int | None = None) -> Sequence[Row[Any]]:
+def recent(store: Store, spec: str | None = None, limit: int = 20, before: int | None = None) -> Sequence[AnyRow]:
     query = select(*_LISTED).order_by(runs.c.number.desc()).limit(limit)
     query = query if before is None else query.where(runs.c.number < before)
     return store.rows(query.where(runs.c.spec == spec) if spec else query)
 
 
-def steps_of(store: Store, number: int) -> Sequence[Row[Any]]:
+def steps_of(store: Store, number: int) -> Sequence[AnyRow]:
     return store.rows(select(steps).where(steps.c.run == number).order_by(steps.c.id))
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import Row, Select, column, func, select, table
+from sqlalchemy import column, func, select, table
 
 from evalstack.registry.store import Store
 from evalstack.registry.tables import run_cases, runs, scores, steps
-from evalstack.registry.types import Moment
+from evalstack.registry.types import AnyRow, Moment, Query
 
 LINEAGE_COLUMNS = (
     *("score_id", "run_id", "spec", "case_id", "trial", "target", "metric", "status", "value", "reason"),
@@ -19,7 +18,7 @@ _lineage = table("score_lineage", *(column(name, Moment if name == "scored_at" e
 _origin = scores.alias("origin")
 
 
-def tallies(store: Store, run: int, step: int) -> Sequence[Row[Any]]:
+def tallies(store: Store, run: int, step: int) -> Sequence[AnyRow]:
     """A step's scores, counted by status, cause of skipping, served model and whether they are reused."""
     kept = select(scores, (scores.c.computed_in != run).label("reused")).where(scores.c.step == step).subquery().c
     keys = kept.status, kept.skip_cause, kept.model_served, kept.reused
@@ -28,12 +27,12 @@ def tallies(store: Store, run: int, step: int) -> Sequence[Row[Any]]:
     )
 
 
-def values(store: Store, step: int) -> Iterator[Row[Any]]:
+def values(store: Store, step: int) -> Iterator[AnyRow]:
     query = select(scores.c.position, scores.c.value, scores.c.counts)
     return store.stream(query.where(scores.c.step == step, scores.c.status == "scored"))
 
 
-def detailed() -> Select[Any]:
+def detailed() -> Query:
     """Scores with their case, their step, and the text of the score that they reuse."""
     texts = (func.coalesce(scores.c[name], _origin.c[name]).label(name) for name in ("reason", "details", "calls"))
     own = (scores.c[name] for name in ("id", "step", "position", "trial", "status", "skip_cause", "value"))
@@ -47,7 +46,7 @@ def detailed() -> Select[Any]:
     )
 
 
-def by_ids(store: Store, ids: Sequence[int]) -> list[Row[Any]]:
+def by_ids(store: Store, ids: Sequence[int]) -> list[AnyRow]:
     found = {row.id: row for row in store.rows(detailed().where(scores.c.id.in_(ids)))}
     return [found[number] for number in ids if number in found]
 
@@ -81,5 +80,5 @@ def ids_of_case(store: Store, case_id: str, at: datetime | None, spec: str | Non
     return []
 
 
-def lineage(store: Store, run_id: str) -> Iterator[Row[Any]]:
+def lineage(store: Store, run_id: str) -> Iterator[AnyRow]:
     return store.stream(select(_lineage).where(_lineage.c.run_id == run_id))

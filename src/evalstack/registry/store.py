@@ -9,13 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, Executable, Row, Table, create_engine, event, inspect, text
+from sqlalchemy import Connection, Executable, Table, create_engine, event, inspect, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from evalstack.core import secrets
 from evalstack.core.errors import EvalstackError, invalid, missing_extra
 from evalstack.registry import tables
 from evalstack.registry.location import FOLDER, store_url
+from evalstack.registry.types import AnyRow
 
 T = TypeVar("T")
 
@@ -103,15 +104,15 @@ class Store:
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
             yield connection
 
-    def rows(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[Row[Any]]:
+    def rows(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[AnyRow]:
         with self.reading() as connection:
             return connection.execute(query, parameters).all()
 
-    def first(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Row[Any] | None:
+    def first(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> AnyRow | None:
         with self.reading() as connection:
             return connection.execute(query, parameters).first()
 
-    def stream(self, query: Executable) -> Iterator[Row[Any]]:
+    def stream(self, query: Executable) -> Iterator[AnyRow]:
         with self.reading() as connection:
             for rows in connection.execution_options(yield_per=5000).execute(query).partitions():
                 yield from rows

@@ -1,13 +1,15 @@
 """Column types that behave alike on SQLite and PostgreSQL, whatever the text."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import orjson
-from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Text, TypeDecorator
+from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Row, Select, Text, TypeDecorator
 
 from evalstack.core.jsontext import dumps, without_surrogates
 
+AnyRow: TypeAlias = Row[*tuple[Any, ...]]
+Query: TypeAlias = Select[*tuple[Any, ...]]
 Serial = BigInteger().with_variant(Integer, "sqlite")  # only INTEGER numbers itself in SQLite
 
 

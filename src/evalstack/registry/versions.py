@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, func, select
 
 from evalstack.core.errors import invalid, listed, suggest
 from evalstack.core.versions import Lineage
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, scores, steps, version_names, versions
-from evalstack.registry.types import now
+from evalstack.registry.types import AnyRow, now
 
 
 def register(store: Store, connection: Connection, name: str, lineage: Lineage) -> str:
@@ -73,7 +73,7 @@ def find(store: Store, name: str) -> str:
     return str(matches[0])
 
 
-def judges(store: Store) -> Sequence[Row[Any]]:
+def judges(store: Store) -> Sequence[AnyRow]:
     """Every judge version under each of its names, with its use."""
     scored = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
     uses = select(steps, runs.c.started_at, scored.label("scored")).join(runs).where(steps.c.judge_version.is_not(None))

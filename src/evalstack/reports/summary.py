@@ -36,7 +36,7 @@ def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
     return Report(
         run=run.id,
         spec=run.spec,
-        status=runs.status_of(run),  # type: ignore[arg-type]
+        status=runs.status_of(run),
         started_at=run.started_at,
         cases=run.cases,
         results=results,

@@ -49,7 +49,7 @@ class Place:
 class Checker:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
-        self._unset: set[str] = set()  # places whose value is unknown, and so not worth a second complaint
+        self._unset: list[Place] = []  # places whose value is unknown, and so not worth a second complaint
 
     def add(self, place: Place | str, what: str, fix: str = "") -> None:
         self.problems.append(Problem(str(place), secrets.scrub(what), fix))
@@ -90,7 +90,7 @@ class Checker:
             for details in error.errors():
                 base = (elsewhere or {}).get(str(details["loc"][0]), place) if details["loc"] else place
                 at = Place(base.document, (*base.location, *details["loc"]))
-                if str(at) not in self._unset and not isinstance(details.get("ctx", {}).get("error"), AlreadyReported):
+                if at not in self._unset and not isinstance(details.get("ctx", {}).get("error"), AlreadyReported):
                     self.add(at, *_explained(model, details))
             return None
 
@@ -108,7 +108,7 @@ class Checker:
         if escaped:
             return found[0][1:]
         if (value := os.environ.get(name) or default) is None:
-            self._unset.add(str(place))
+            self._unset.append(place)
             self.add(place, f"The variable {name} is not set.", "Export it, or put it in the workspace's .env file.")
             return found[0]
         if secrets.SECRET_NAME.search(name):

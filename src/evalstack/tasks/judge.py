@@ -28,7 +28,7 @@ class Judge(Metric):
     layer = "judge"
     supplies: ClassVar[frozenset[str]] = frozenset()  # the variables that it gives its prompts, beside the case's
 
-    model: ModelOption = Field(None, validate_default=True, description="By default, the spec's `judge_model`.")  # type: ignore[assignment]
+    model: ModelOption = Field(None, validate_default=True, description="By default, the spec's `judge_model`.")
 
     def remote_models(self) -> list[Model]:
         return [self.model]

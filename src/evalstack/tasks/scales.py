@@ -82,7 +82,7 @@ class Scale:
 
     def content(self) -> dict[str, Any]:
         """As a spec would give it, in a form that keeps its order."""
-        levels = {"levels": list(self.labels) or [self.low, self.high]}
+        levels: dict[str, Any] = {"levels": self.labels or (self.low, self.high)}
         return levels | ({"descriptions": dict(self.descriptions)} if self.descriptions else {})
 
     def _level(self, answer: Any) -> float | None:

@@ -19,7 +19,7 @@ class Similarity(Metric):
     name = "similarity"
     layer = "judge"
     floor = -1
-    model: ModelOption = Field("sentence-transformers/all-MiniLM-L6-v2", validate_default=True)  # type: ignore[assignment]
+    model: ModelOption = Field("sentence-transformers/all-MiniLM-L6-v2", validate_default=True)
 
     def model_version(self) -> Version:
         return local.version(self.model)

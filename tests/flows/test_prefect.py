@@ -1,0 +1,109 @@
+import asyncio
+import json
+import os
+import signal
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+import psutil
+import pytest
+from support.postgres import free_port
+from support.prefect_api import api, flow_run_of, task_runs_of
+from support.workspace import rows, wait_for
+
+from evalstack.flows.server import LocalServer
+
+
+def test_tasks_are_named_linked_and_cached_on_a_rerun(ws):
+    sections = {"objective": ["exact_match", {"rouge": {"when": "exact_match == 0"}}]}
+    tasks = task_runs_of(ws, ws.run(rows(3000, wrong=[1, 2999]), **sections), 6)
+    assert {task["state_name"] for task in tasks.values()} == {"Completed"}
+    for later, earlier in [("rouge 0-2500", "exact_match 0-2500"), ("exact_match 2500-3000", "load cases 2500-3000")]:
+        assert [source["id"] for source in tasks[later]["task_inputs"]["wait_for"]] == [tasks[earlier]["id"]]
+
+    tasks = task_runs_of(ws, ws.run(), 6)
+    assert {task["state_name"] for name, task in tasks.items() if "load" not in name} == {"Cached"}
+
+
+def test_a_failed_gate_shows_in_prefect_and_no_case_text_does(ws):
+    data = [{"output": "private-answer-text", "reference": "b"}]
+    run = ws.run(data, objective=["exact_match"], gates=[{"metric": "exact_match", "min": 1}])
+    assert flow_run_of(ws, run)["state_name"] == "GateFailed"
+    task_runs_of(ws, run, 2)
+    assert not any(b"private-answer-text" in file.read_bytes() for file in LocalServer().folder.glob("prefect.db*"))
+
+
+def test_independent_steps_overlap(ws, provider):
+    provider.delay = 0.4
+    rubrics = [{"rubric": {"id": name, "criteria": name}} for name in ("first", "second")]
+    ws.run(rows(1), **provider.judging(*rubrics))
+    assert provider.peak == 2
+
+
+def test_a_large_run_uses_processes_and_few_tasks(ws):
+    data = [row | {"input": "filler " * 100} for row in rows(12_000, wrong=range(3000))]
+    run = ws.run(data, objective=["exact_match", "token_f1"])
+    assert [result.value for result in run.results] == [0.75, 0.75]
+    assert len(task_runs_of(ws, run, 15)) == 15
+
+
+def test_it_runs_inside_a_running_event_loop(ws):
+    async def cell():
+        return ws.run(rows(2), objective=["exact_match"])
+
+    assert asyncio.run(cell()).to_frame().value.tolist() == [1, 1]
+
+
+def test_the_local_server_wants_its_password(ws):
+    ws.run(rows(1), objective=["exact_match"])
+    with pytest.raises(HTTPError, match="401"):
+        urlopen(f"{LocalServer().address().url}/api/admin/version")
+    assert ws.cli("server", "status", "--json").json["running"]
+
+
+def test_runs_that_start_together_share_one_server_which_ends_when_idle(ws):
+    ws.spec(rows(50), objective=["exact_match"])
+    proxy = f"http://127.0.0.1:{free_port()}"
+    env = {"EVALSTACK_HOME": str(ws.folder / "home"), "EVALSTACK_SERVER_IDLE": "2", "HTTP_PROXY": proxy, "NO_PROXY": ""}
+    runs = [ws.start("run", "spec.yaml", env=env) for _ in range(3)]
+    state = wait_for(lambda: next(ws.folder.glob("home/*/server.json"), None))
+    pid = json.loads(state.read_text())["pid"]
+    assert [run.wait(120) for run in runs] == [0] * 3
+    assert json.loads(state.read_text())["pid"] == pid
+    wait_for(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+
+    ws.process("run", "spec.yaml", env=env | {"CI": "true", "EVALSTACK_SERVER_IDLE": "600"})
+    assert LocalServer(state.parent).address() is None
+
+
+def test_the_users_own_api_is_used_and_named(ws):
+    ws.run(rows(1), objective=["exact_match"])
+    address, home = LocalServer().address(), str(ws.folder / "unused-home")
+    ws.write("prefect.toml", f'[api]\nurl = "{address.url}/api"\nauth_string = "{address.auth}"\n')
+    ended = ws.process("run", "spec.yaml", "--json", env={"EVALSTACK_HOME": home})
+    assert f"Using the Prefect API at {address.url}/api" in ended.err
+    assert api("flow_runs/filter", {"flow_runs": {"name": {"any_": [ended.json["run"]]}}})
+    assert not (ws.folder / "unused-home").exists()
+
+    dead = {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
+    assert "does not answer" in ws.process("run", "spec.yaml", env=dead, code=2).err
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_keeps_its_scores_and_exits_with_3(ws, provider, how):
+    released = False
+
+    def answer(request):
+        wait_for(lambda: released or "reply-0000" in request.prompt)
+        return "4"
+
+    provider.answer = answer
+    ws.spec(rows(40), **provider.judging(model=provider.model(concurrency=4)))
+    running = ws.start("run", "spec.yaml", "--json")
+    wait_for(lambda: len(provider.received) == 14)
+    os.killpg(running.pid, how)
+    report = json.loads(running.communicate(timeout=20)[0])  # while four calls still hang
+    assert (running.returncode, report["status"], report["results"][0]["scored"]) == (3, "incomplete", 10)
+
+    released = True
+    assert ws.run().result("quality").reused == 10

@@ -1,0 +1,78 @@
+"""A literal hash that changes here would void that cache in every user's store. Change one only on purpose."""
+
+import pytest
+from support.scoring import metric
+
+from evalstack.core.versions import Version
+from evalstack.models.model import Model
+
+GRADER = {"model": "openai/grader", "api_base": "http://127.0.0.1:1/v1"}
+
+
+def rubric(model=None, **options):
+    return metric("rubric", **{"criteria": "Polite.", "model": GRADER | (model or {})} | options).lineage
+
+
+def test_hashes_and_keys_are_pinned():
+    version = Version("metric", {"b": [1, "é"], "a": None})
+    assert version.hash == "ed3ccdd15c0ca3e93b43c0f240c19ba6"
+    assert version.key({"output": "a", "reference": ["b"]}, 0).hex() == "ed3ccdd1f0139e14eb81fd1ecb707d3366afd1b3"
+    assert [v.hash for v in rubric(prompt="{{ criteria }} {{ output }}").versions()] == [
+        "f81866c202d29ae98d9429b99a27f695",
+        "22d894b45f223f7bbaf1b442986ff089",
+        "971412ba5f9a0dd831666f0092e20fe0",
+        "3c6669d57edc08e92dfa06ad95ebf21c",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("exact_match", {}, "56913bdc22c2e2acb0257d357846943a"),
+        ("token_f1", {}, "25d150285f02b7765dbbf57e3715d281"),
+        ("rouge", {}, "044ea7b0b159f2afb823272d5e91d9bc"),
+        ("rubric", {"criteria": "Polite.", "model": GRADER}, "7dc983754958dab7bc69e642efaa71b1"),
+    ],
+)
+def test_metric_versions_are_pinned(name, options, expected):
+    assert metric(name, **options).lineage.own.hash == expected
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"id": "other", "when": "a > 1", "sample": 0.5, "pass_at": 0.5, "fields": {"output": "b"}},
+        {"scale": [1, 5]},
+        {"model": {"api_key": "k-1234", "headers": {"X": "secret-1"}, "concurrency": 3, "timeout": 5}},
+        {"model": {"api_base": "http://user:password-2@127.0.0.1:1/v1/", "price": {"input": 1}}},
+    ],
+)
+def test_what_changes_no_score_is_in_no_version(change):
+    assert rubric(**change) == rubric()
+
+
+def test_whatever_changes_a_score_is_a_new_version():
+    changes = [
+        {},
+        {"criteria": "Brief."},
+        {"scale": [1, 7]},
+        {"scale": ["bad", "fair", "good"]},
+        {"scale": ["good", "fair", "bad"]},
+        {"prompt": "Grade {{ output }}"},
+        {"model": {"model": "openai/other"}},
+        {"model": {"params": {"temperature": 1}}},
+        {"model": {"api_base": "http://127.0.0.1:2/v1"}},
+    ]
+    lineages = [rubric(**change) for change in changes]
+    assert (
+        len({lineage.judge.hash for lineage in lineages})
+        == len({lineage.own.hash for lineage in lineages})
+        == len(changes)
+    )
+
+
+def test_the_endpoint_counts_also_when_the_environment_sets_it(monkeypatch):
+    usual = Model(model="gpt-4o-mini").version
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    assert Model(model="gpt-4o-mini").version != usual
+    assert Model(model="openai/grader").version == Model(**GRADER).version
