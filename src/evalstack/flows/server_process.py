@@ -42,6 +42,7 @@ def main() -> None:
     listener = socket.socket(fileno=int(sys.argv[1]))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
+    os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"  # it would import every installed integration
     with heavy_import():
         import uvicorn
         from prefect.server.api.server import create_app
