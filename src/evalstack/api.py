@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import PrivateAttr
 
-from evalstack.core.errors import EvalstackError, InvalidInput, suggest
+from evalstack.core.errors import EvalstackError, InvalidInput, Skip, suggest
+from evalstack.core.scores import Score
 from evalstack.flows.orchestrator import Orchestrator
 from evalstack.registry.location import store_url
 from evalstack.reports.report import Report, Result
+from evalstack.tasks.metric import Metric
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["EvalstackError", "InvalidInput", "Result", "Run", "audit", "load_run", "run"]
+__all__ = ["EvalstackError", "InvalidInput", "Metric", "Result", "Run", "Score", "Skip", "audit", "load_run", "run"]
 
 
 class Run(Report):

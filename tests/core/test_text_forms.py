@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalstack.core import secrets
+from evalstack.core.cases import spelled_out
 from evalstack.core.errors import InvalidInput
 from evalstack.core.jsontext import encode
 from evalstack.core.versions import in_sample
@@ -28,9 +29,10 @@ def test_yaml_is_version_1_2():
     }
 
 
-def test_data_stays_as_typed():
-    document = parse_yaml("n: 1.10\ncases: [00420, 1.10, 7, 0x1F]", "f", data_under="cases")
-    assert document.data == {"n": 1.1, "cases": ["00420", "1.10", 7, "0x1F"]}
+def test_a_number_remembers_how_it_was_typed():
+    numbers = parse_yaml("[00420, 1.10, 7, 0x1F]", "f").data
+    assert encode(numbers) == b"[420,1.1,7,31]"
+    assert spelled_out(numbers) == ["00420", "1.10", 7, "0x1F"]
 
 
 def test_merge_keys():

@@ -28,10 +28,22 @@ def test_hashes_and_keys_are_pinned():
 @pytest.mark.parametrize(
     ("name", "options", "expected"),
     [
+        ("contains", {"value": "a"}, "2617f6cb863247806f551b18101e71d0"),
+        ("regex", {"pattern": "a"}, "437bddb17dd5728edcf387c20b1bfcd1"),
+        ("length", {"max": 9}, "c68ddb37b15bad083f230ec874efa9b6"),
+        ("latency", {"max_ms": 9}, "65ffe14f6124b12ddca95f25c5ecffd6"),
+        ("cost", {"max_usd": 1}, "d0aa9e66756560fdca5689f94f585c05"),
+        ("tokens", {"max": 9}, "a1a981a0c10994956dc46cc067fd6247"),
+        ("classification", {}, "8dc032669ca3d2c3929c069d48b07919"),
+        ("entities", {}, "121dd4451ce42dcf58c897045bbb744e"),
         ("exact_match", {}, "56913bdc22c2e2acb0257d357846943a"),
         ("token_f1", {}, "25d150285f02b7765dbbf57e3715d281"),
+        ("edit_similarity", {}, "db2e4f2968751f361094ca1c38b263c7"),
+        ("numeric", {}, "79610a921ff294a90f626bc7e13e4583"),
         ("rouge", {}, "044ea7b0b159f2afb823272d5e91d9bc"),
         ("rubric", {"criteria": "Polite.", "model": GRADER}, "7dc983754958dab7bc69e642efaa71b1"),
+        ("json_fields", {}, "6febc892627eb0d758c17b55fce9ace7"),
+        ("chrf", {}, "8dfc0a5fa3d99f3db1a6c3379928f35e"),
     ],
 )
 def test_metric_versions_are_pinned(name, options, expected):

@@ -30,4 +30,4 @@ def corpus(name, pairs, /, **options):
     for result in scorer.score_all([{"output": output, "reference": reference} for output, reference in pairs]):
         counts.add(result.counts)
     totals = counts.build().totals()
-    return scorer.figures({key: total for key, total in totals.items() if key[0] != "#"}) | scorer.tables(totals)
+    return scorer.figures({key: totals[key] for key in ["rows", *scorer.figured(list(totals))]}) | scorer.tables(totals)

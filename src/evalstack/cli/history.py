@@ -69,7 +69,7 @@ def export(
     run: RunArgument = "latest",
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file. By default, standard output.")] = None,
     form: Annotated[
-        str | None, typer.Option("--format", help="csv, jsonl or parquet. By default, the file's ending.")
+        str | None, typer.Option("--format", help="csv, jsonl, parquet or xlsx. By default, the file's ending.")
     ] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,

@@ -60,7 +60,7 @@ def _results(report: Report) -> None:
         )
         layer = result.layer
     print_table("Layer", "Metric", "Target", ">Value", "95% interval", "Cases", "Judge", "Gate", rows=rows)
-    details = [(_named(result, report), line) for result in report.results for line in wording.details(result)]
+    details = [(_named(result, report), line) for result in report.results for line in wording.details(result, report)]
     for name, line in [("", ""), *details] if details else ():
         say(f"{name}: {line}" if name else "", "dim")
 

@@ -1,6 +1,7 @@
 """Commands that take a spec."""
 
-from contextlib import closing
+import sys
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +34,7 @@ def run(
         from evalstack.registry.store import Store
 
         try:
-            with ProgressDisplay() as progress:
+            with redirect_stdout(sys.stderr), ProgressDisplay() as progress:  # the user's Python may print
                 report = run_spec(spec, RunOptions(store, fresh, verbose), prefect, progress.watch)
         except Interrupted as interrupted:
             report = interrupted.report
@@ -50,5 +51,6 @@ def check(
     from evalstack.cli.plan_view import show_plan
     from evalstack.flows.checking import check_spec
 
-    checked = check_spec(spec, store, fresh)
+    with redirect_stdout(sys.stderr):
+        checked = check_spec(spec, store, fresh)
     print_json(checked) if as_json else show_plan(checked)

@@ -54,11 +54,36 @@ def decode_case(position: int, case_id: str, trial: int, fields: bytes | str | N
     return Case(position, case_id, trial, orjson.loads(fields or "{}") | {"id": case_id, "trial": trial})
 
 
+class Spelled:
+    """A number that was typed as `00420` or `1.10`. Read as text, it is what was typed."""
+
+    text: str
+
+
+class _SpelledInt(Spelled, int): ...
+
+
+class _SpelledFloat(Spelled, float): ...
+
+
+def spelled(number: float, text: str) -> Spelled:
+    value = _SpelledInt(number) if isinstance(number, int) else _SpelledFloat(number)
+    value.text = text
+    return value
+
+
+def spelled_out(value: Any) -> Any:
+    """A value, or the items of a list, with spelled numbers as their text."""
+    if isinstance(value, list):
+        return [item.text if isinstance(item, Spelled) else item for item in value]
+    return value.text if isinstance(value, Spelled) else value
+
+
 def as_text(value: Any) -> str:
     """Text as it is, nothing as blank text, and anything else as JSON."""
     if isinstance(value, str):
         return value
-    return "" if value is None else dumps(value)
+    return "" if value is None else value.text if isinstance(value, Spelled) else dumps(value)
 
 
 def as_list(value: Any) -> list[Any]:

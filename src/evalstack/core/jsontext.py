@@ -31,6 +31,8 @@ def without_surrogates(text: str) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
+    if isinstance(value, float):
+        return float(value)
     if isinstance(value, Decimal):
         return float(value) if str(float(value)) == str(value) else str(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

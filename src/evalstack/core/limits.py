@@ -1,11 +1,13 @@
 """Sizes past which input is refused. Each stands well above what people bring."""
 
 FIELD_CHARACTERS = 10_000_000
-CASE_BYTES = 50_000_000
+LINE_CHARACTERS = 50_000_000
 ID_CHARACTERS = 500
 SLICE_VALUES = 1_000
 NESTING = 100
-SPEC_BYTES = 20_000_000
+SPEC_BYTES = 20_000_000  # and any other YAML file
+JSON_BYTES = 250_000_000  # one JSON document is read whole
+WORKBOOK_BYTES = 2_000_000_000  # unpacked
 YAML_ALIAS_VALUES = 1_000_000  # values that aliases add to a document
 REGEX_SECONDS = 1.0
 CALLS_WITHOUT_BUDGET = 10_000

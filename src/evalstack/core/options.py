@@ -44,7 +44,8 @@ class Names(Protocol):
 
     def path(self, relative: str) -> Path: ...
 
-    def tasks_folder(self) -> Path: ...
+    @property
+    def root(self) -> Path: ...
 
 
 def names(info: ValidationInfo) -> Names:
@@ -76,8 +77,9 @@ def _url(url: str) -> str:
     return url
 
 
-def one_or_many(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+def _texts(value: Any) -> Any:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [item if isinstance(item, dict | list) else as_text(item) for item in items]
 
 
 PromptOption = Annotated[
@@ -88,4 +90,4 @@ PromptOption = Annotated[
 Secret = Annotated[SecretStr, BeforeValidator(as_text), AfterValidator(_remembered)]
 Url = Annotated[str, AfterValidator(_url)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Texts = Annotated[list[str], BeforeValidator(one_or_many, json_schema_input_type=str | list[str])]
+Texts = Annotated[list[str], BeforeValidator(_texts, json_schema_input_type=str | list[str])]

@@ -11,6 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from evalstack.core import limits
+from evalstack.core.cases import spelled
 from evalstack.core.errors import Problem, invalid
 from evalstack.core.files import read_text, shown
 from evalstack.core.jsontext import without_surrogates
@@ -30,7 +31,10 @@ class Document:
     problems: tuple[Problem, ...]  # those that leave the rest readable, such as a repeated key
 
     def where(self, location: Location = ()) -> str:
-        """The file and line of the value at `location`, or of the nearest value around it."""
+        return f"{self.name}:{self.line(location)}"
+
+    def line(self, location: Location) -> int:
+        """Of the value at `location`, or of the nearest value around it."""
         node, line = self.root, 0
         for part in location:
             if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
@@ -41,15 +45,14 @@ class Document:
                     if key.value == str(part):
                         node, line = value, key.start_mark.line
                         break
-        return f"{self.name}:{line + 1}"
+        return line + 1
 
 
-def read_yaml(path: Path, *, data_under: str | None = None) -> Document:
-    return parse_yaml(read_text(path, limits.SPEC_BYTES), shown(path), data_under=data_under)
+def read_yaml(path: Path) -> Document:
+    return parse_yaml(read_text(path, limits.SPEC_BYTES), shown(path))
 
 
-def parse_yaml(text: str, name: str, *, data_under: str | None = None) -> Document:
-    """Under the key `data_under` ("" for everywhere), a value such as `00420` or `1.10` stays text as typed."""
+def parse_yaml(text: str, name: str) -> Document:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = limits.NESTING
     try:
@@ -63,35 +66,35 @@ def parse_yaml(text: str, name: str, *, data_under: str | None = None) -> Docume
         raise invalid(f"{name}:{mark.line + 1}", what, fix) from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         raise invalid(name, f"This is not valid YAML: {str(error).splitlines()[0]}.") from None
-    builder = _Builder(yaml, name, data_under, len(text) + limits.YAML_ALIAS_VALUES)
-    data = None if root is None else builder.build(root, 0, data_under == "")
+    builder = _Builder(yaml, name, len(text) + limits.YAML_ALIAS_VALUES)
+    data = None if root is None else builder.build(root, 0)
     return Document(name, text, root, data, tuple(builder.problems))
 
 
 class _Builder:
-    def __init__(self, yaml: YAML, name: str, data_under: str | None, allowance: int) -> None:
-        self.yaml, self.name, self.data_under, self.allowance = yaml, name, data_under, allowance
+    def __init__(self, yaml: YAML, name: str, allowance: int) -> None:
+        self.yaml, self.name, self.allowance = yaml, name, allowance
         self.problems: list[Problem] = []
 
-    def build(self, node: Node, depth: int, is_data: bool) -> Any:
+    def build(self, node: Node, depth: int) -> Any:
         self.allowance -= 1 + len(node.value) // 100
         if self.allowance < 0:
             raise invalid(self._where(node), f"Aliases expand to over {limits.YAML_ALIAS_VALUES:,} values.")
         if depth > limits.NESTING:
             raise invalid(self._where(node), f"Values are nested over {limits.NESTING} deep.")
         if isinstance(node, ScalarNode):
-            return self._scalar(node, is_data)
+            return self._scalar(node)
         if isinstance(node, SequenceNode):
-            return [self.build(item, depth + 1, is_data) for item in node.value]
-        return self._mapping(node, depth, is_data)
+            return [self.build(item, depth + 1) for item in node.value]
+        return self._mapping(node, depth)
 
-    def _mapping(self, node: Node, depth: int, is_data: bool) -> dict[str, Any]:
+    def _mapping(self, node: Node, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
                 raise invalid(self._where(key), "A key must be plain text.", _UNQUOTED_TEMPLATE)
-            value = self.build(item, depth + 1, is_data or key.value == self.data_under)
+            value = self.build(item, depth + 1)
             if str(key.tag).endswith(":merge"):
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, dict):
@@ -103,7 +106,7 @@ class _Builder:
                 own[without_surrogates(key.value)] = value
         return merged | own
 
-    def _scalar(self, node: ScalarNode, is_data: bool) -> Any:
+    def _scalar(self, node: ScalarNode) -> Any:
         text = without_surrogates(node.value)  # joins the pairs in which JSON escapes an emoji
         if str(node.tag).rpartition(":")[2] not in _CORE_TAGS:
             return text
@@ -111,7 +114,7 @@ class _Builder:
             value = self.yaml.constructor.construct_object(node)
         except (YAMLError, ValueError, KeyError, IndexError):
             return text
-        return text if is_data and type(value) in (int, float) and str(value) != text else value
+        return spelled(value, text) if type(value) in (int, float) and str(value) != text else value
 
     def _where(self, node: Node) -> str:
         return f"{self.name}:{node.start_mark.line + 1}"

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from evalstack.core.cases import FIELDS
+from evalstack.core.cells import structure
+from evalstack.core.paths import value_at
 
 # The names of Ragas, DeepEval, OpenAI, Inspect and MLflow. Where the data has several, the first wins.
 ALIASES = {
@@ -25,6 +27,7 @@ ALIASES = {
     "tokens": (),
 }
 OURS = tuple(dict.fromkeys([*FIELDS, *ALIASES]))
+KNOWN = frozenset({*OURS, *(alias for aliases in ALIASES.values() for alias in aliases)})
 
 
 def plain(name: str) -> str:
@@ -38,6 +41,7 @@ class Columns:
 
     found: tuple[str, ...]
     mapping: Mapping[str, str]  # field: column, or column.key for a key within it
+    derived: frozenset[str] = frozenset()  # fields that were taken out of others
 
     @classmethod
     def match(cls, found: Iterable[str], explicit: Mapping[str, str], unaliased: Collection[str] = ()) -> "Columns":
@@ -54,7 +58,7 @@ class Columns:
     @cached_property
     def names(self) -> frozenset[str]:
         """What a stored case may hold."""
-        return frozenset({*self.found} - {*self.mapping.values()} | {*self.mapping, "id", "trial"})
+        return frozenset({*self.found} - {*self.mapping.values()} | {*self.mapping, *self.derived, "id", "trial"})
 
     def stored_name(self, name: str) -> str | None:
         """Where a case holds what the spec calls `name`: a field, or a column by its own name."""
@@ -65,25 +69,32 @@ class Columns:
         return None if name in OURS else renamed or (column if column in self.names else None)
 
     def rename(self, row: dict[str, Any]) -> dict[str, Any]:
-        if not self._moves:
-            return row
+        if not self.moves:
+            return dict(row)
         case = {name: value for name, value in row.items() if name not in self._replaced}
-        for field, column in self._moves:
+        for field, column in self.moves:
             head, _, key = column.partition(".")
             if column in row:
                 case[field] = row[column]
-            elif (value := value_at(row.get(head), key)) is not None:
+            elif key and (value := value_at(structure(row.get(head)), key)) is not None:
                 case[field] = value
         return case
 
     @cached_property
-    def _moves(self) -> list[tuple[str, str]]:
-        unmoved = all(field == column for field, column in self.mapping.items())
-        return [] if unmoved else list(self.mapping.items())
+    def moves(self) -> list[tuple[str, str]]:
+        """Rows of JSON may spell one key in several ways. The column that was matched comes last, and so wins."""
+        spellings = [
+            (field, name)
+            for field, column in self.mapping.items()
+            for name in self.found
+            if name != column and plain(name) == plain(column) and name not in self.mapping.values()
+        ]
+        moves = [*spellings, *self.mapping.items()]
+        return moves if any(field != column for field, column in moves) else []
 
     @cached_property
     def _replaced(self) -> set[str]:
-        return {*self.mapping, *self.mapping.values()}
+        return {name for move in self.moves for name in move}
 
     def _column(self, name: str) -> str | None:
         if name in self.found:
@@ -97,9 +108,3 @@ class Columns:
     @cached_property
     def _by_plain_name(self) -> dict[str, str]:
         return {plain(name): name for name in reversed(self.found)}
-
-
-def value_at(value: Any, dotted: str) -> Any:
-    for key in dotted.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

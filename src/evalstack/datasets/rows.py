@@ -1,6 +1,10 @@
 """What every reader yields."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from evalstack.core import limits
+from evalstack.core.errors import invalid
 
 
 class Row(NamedTuple):
@@ -12,3 +16,10 @@ class Row(NamedTuple):
     @property
     def where(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+def lines_of(file: IO[str], name: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARACTERS), ""), 1):
+        if len(line) == limits.LINE_CHARACTERS:
+            raise invalid(f"{name}:{number}", f"The line is over the limit of {limits.LINE_CHARACTERS:,} characters.")
+        yield line

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -15,6 +15,7 @@ from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.rows import Row
+from evalstack.datasets.shapes import read_shapes
 from evalstack.datasets.source import Source
 
 _FIRST_ROWS = 50
@@ -47,7 +48,7 @@ def scan(reading: Reading) -> Dataset:
 
 
 def _roles(columns: Columns, source: Source) -> object:
-    moved = {field: column for field, column in columns.mapping.items() if field != column}
+    moved = {(field, column) for field, column in columns.moves if field != column}
     return moved, [columns.stored_name(name) for name in (source.cluster or "", *source.slices)]
 
 
@@ -57,6 +58,7 @@ class _Scanner:
         self.cluster = columns.stored_name(reading.source.cluster or "")
         self.slices = {name: columns.stored_name(name) or name for name in reading.source.slices}
         self.ignored = _OUTPUT_SIDE | {columns.stored_name(name) for name in reading.labels}
+        self.derived: set[str] = set()
         self.seen: set[int] = set()
         self.occurrences: Counter[bytes] = Counter()
         self.slice_values: dict[str, set[str]] = {name: set() for name in self.slices}
@@ -80,12 +82,14 @@ class _Scanner:
         if problems:
             dataset.close()
             raise InvalidInput(*problems)
-        dataset.columns = Columns.match(found, self.reading.source.fields, self.reading.produced)
+        columns = Columns.match(found, self.reading.source.fields, self.reading.produced)
+        dataset.columns = replace(columns, derived=frozenset(self.derived))
         dataset.hash = f"{total % 2**128:032x}"
         return dataset
 
     def _record(self, row: Row) -> Record:
-        case = dict(self.columns.rename(row.values))
+        case = self.columns.rename(row.values)
+        self.derived.update(read_shapes(case, row, self.columns.mapping))
         cluster = _label(case.get(self.cluster)) or None if self.cluster else None
         slices = {name: self._slice(row, name, case.get(column)) for name, column in self.slices.items()} or None
         given_id, trial = _label(case.pop("id", None)), _trial(row, case.pop("trial", None))

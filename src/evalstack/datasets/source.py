@@ -10,7 +10,8 @@ from evalstack.core.options import Options, Texts
 class Source(Options):
     """Where the cases come from."""
 
-    path: str | None = Field(None, min_length=1, description="A file, relative to the spec.")
+    path: str | None = Field(None, min_length=1, description="A file or a glob, relative to the spec.")
+    sheet: str | None = Field(None, description="In a workbook, the sheet that has the cases.")
     cases: list[dict[str, Any]] | None = Field(None, description="Cases written into the spec.")
     fields: dict[str, str] = Field({}, description="Our field names, each with your column: `{reference: gold}`.")
     cluster: str | None = Field(None, description="The column that groups cases which are not independent.")

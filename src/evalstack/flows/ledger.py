@@ -59,7 +59,8 @@ class Ledger:
     def save(self, store: Store, finished: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> Tally:
         results.add(store, self.run, self.id, finished)
         errors = sum(result.status == "error" for _, _, result in finished)
-        cost = sum(call.cost_usd or 0 for _, _, result in finished for call in result.calls if not call.is_reused)
+        paid = {call.id: call.cost_usd for _, _, result in finished for call in result.calls if not call.is_reused}
+        cost = sum(filter(None, paid.values()))
         return Tally(done=len(finished), computed=len(finished), errors=errors, cost_usd=cost)
 
     def compute(

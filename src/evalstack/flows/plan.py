@@ -12,6 +12,7 @@ from evalstack.models.model import Model
 from evalstack.registry.runs import NewStep
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, Wired
+from evalstack.tasks.composite import Composite
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.target import Target
 
@@ -55,7 +56,7 @@ class Step:
     @property
     def width(self) -> int:
         """How many cases it waits for at once; 0 for a step that computes instead."""
-        return self.work.width if isinstance(self.work, Target) else sum(model.concurrency for model in self.models)
+        return self.work.width
 
     def stored(self) -> NewStep:
         inputs = {name: list(source) for name, source in self.inputs.items()}
@@ -67,7 +68,12 @@ class Step:
         }
         if not isinstance(metric := self.work, Metric):
             return NewStep(self.target, None, None, metric.lineage, settings)
-        settings |= {"kind": metric.name, "signature": metric.signature(), "floor": metric.floor}
+        settings |= {
+            "kind": "python" if getattr(metric, "code", None) else metric.name,
+            "signature": metric.signature(),
+            "floor": metric.floor,
+        }
+        settings |= {"parts": metric.shares() if isinstance(metric, Composite) else {}}
         settings |= {"scale": metric.scale_range(), "when": metric.when, "sample": metric.sample}
         return NewStep(self.target, metric.label, self.layer, metric.lineage, settings | {"pass_at": metric.pass_at})
 

@@ -13,6 +13,7 @@ from evalstack.core.versions import in_sample
 from evalstack.flows.plan import Step
 from evalstack.registry.results import Slot
 from evalstack.specs.wiring import Input
+from evalstack.tasks.extraction import extracted
 from evalstack.tasks.metric import Metric
 
 # Where one of these is blank the system has answered badly, which is scored. Other blanks are gaps in the data.
@@ -96,6 +97,8 @@ class _Sorter:
         for choices in self.needed:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
+        if metric.extract and "output" in view:
+            view["output"] = extracted(metric.extract, view["output"])
         return Job(slot, self.key(view, slot[1]), self._variant(metric, view) if metric.templated else metric, view)
 
     def _view(self, inputs: Mapping[str, Input], fields: Fields, slot: Slot) -> dict[str, Any]:

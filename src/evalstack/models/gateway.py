@@ -12,6 +12,7 @@ from evalstack.core.errors import CaseError, Halt
 from evalstack.core.jsontext import encode
 from evalstack.models.budget import Budget, Purse
 from evalstack.models.courier import Courier
+from evalstack.models.embedder import Embedder
 from evalstack.models.limiter import Failure, Limiter
 from evalstack.models.model import Model
 
@@ -52,6 +53,7 @@ class Gateway:
         self.log, self.purse, self.courier = log, Purse(budget), courier
         self._lines: dict[tuple[str, str | None], _Line] = {}
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
+        self.embedder = Embedder(self)
         secrets.remember_environment()
 
     async def calls_for(
@@ -65,9 +67,10 @@ class Gateway:
         return await asyncio.shield(self._asked[key])
 
     async def close(self) -> None:
-        for asking in self._asked.values():
+        pending = [*self._asked.values(), *self.embedder.requests]
+        for asking in pending:
             asking.cancel()
-        await asyncio.gather(*self._asked.values(), return_exceptions=True)
+        await asyncio.gather(*pending, return_exceptions=True)
         await self.courier.disconnect()
 
     def line(self, model: Model) -> _Line:
@@ -99,7 +102,7 @@ class Gateway:
         if "failure" in outcome:
             message = secrets.scrub(outcome["message"])
             raise Failure(outcome["failure"] if outcome["sent"] else "refused", message, outcome["retry_after"])
-        call.reply = secrets.scrub_content(outcome["reply"])
+        call.reply = secrets.scrub_content(outcome["reply"]) if operation == "chat" else outcome["reply"]
         call.model_served, call.cost_usd = outcome["model_served"], outcome["cost_usd"]
         call.input_tokens, call.output_tokens = outcome["input_tokens"], outcome["output_tokens"]
         if call.input_tokens:
@@ -203,3 +206,8 @@ class Session:
         if calls[-1].error:
             raise CaseError(calls[-1].error)
         return read(calls[-1].reply or {})
+
+    async def embed(self, model: Model, texts: list[str]) -> list[list[float]]:
+        embedded = await self.gateway.embedder.embed(model, texts)
+        self.calls += {id(call): call for _, call in embedded}.values()
+        return [vector for vector, _ in embedded]

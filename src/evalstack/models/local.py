@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from hashlib import file_digest, sha256
@@ -17,6 +17,7 @@ from evalstack.models.model import Model
 
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}
 _QUIET |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_BATCH_TOKENS = 2048
 _one_at_a_time = threading.RLock()
 
 
@@ -74,3 +75,33 @@ def device() -> str:
 
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     return str(accelerator or "cpu")
+
+
+def windows(
+    tokenizer: Any, texts: list[str], size: int, *, fitting: int = 0, overlap: int = 0
+) -> list[list[tuple[str, int]]]:
+    """Each text as pieces of up to `size` tokens, with their sizes. One of up to `fitting` tokens stays whole."""
+    if not texts:
+        return []
+    encoded = tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    split = []
+    for text, spans in zip(texts, encoded["offset_mapping"], strict=True):
+        if len(spans) <= max(size, fitting):
+            split.append([(text, len(spans))])
+        else:
+            parts = (spans[start : start + size] for start in range(0, len(spans) - overlap, size - overlap))
+            split.append([(text[part[0][0] : part[-1][1]], len(part)) for part in parts])
+    return split
+
+
+def by_length(sizes: Sequence[int]) -> Iterator[list[int]]:
+    """Indices in batches of like length, so that little of a batch is padding."""
+    tokens = _BATCH_TOKENS * (1 if device() == "cpu" else 8)
+    batch: list[int] = []
+    for index in sorted(range(len(sizes)), key=sizes.__getitem__):
+        if batch and (len(batch) + 1) * (sizes[index] + 2) > tokens:
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch

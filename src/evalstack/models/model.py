@@ -48,6 +48,7 @@ class Model(Limits):
     params: dict[str, Any] = Field({}, description="Passed to LiteLLM: `temperature`, `seed`, `max_tokens`...")
     tokens_per_minute: float | None = Field(None, gt=0, description="Tokens are spread evenly under this rate.")
     price: Price | None = Field(None, description="For a model that LiteLLM's price list lacks.")
+    context_window: int | None = Field(None, ge=256, description="In tokens, for a model that LiteLLM's list lacks.")
     revision: str | None = Field(None, description="A local model's branch, tag or commit.")
     precision: Literal["float32", "bfloat16", "float16"] = Field("float32", description="Of a local model.")
 

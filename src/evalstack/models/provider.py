@@ -44,6 +44,12 @@ async def chat(arguments: dict[str, Any]) -> dict[str, Any]:
     return _outcome(response, reply | {name: value for name, value in extras.items() if value})
 
 
+async def embed(arguments: dict[str, Any]) -> dict[str, Any]:
+    response = await litellm.aembedding(**arguments, max_retries=0)
+    vectors = [item["embedding"] for item in sorted(response.data, key=lambda item: item["index"])]
+    return _outcome(response, {"vectors": vectors})
+
+
 def _outcome(response: Any, reply: dict[str, Any]) -> dict[str, Any]:
     usage = getattr(response, "usage", None)
     counted = bool(usage and usage.prompt_tokens)  # LiteLLM gives zeros where the provider gave no usage
@@ -83,7 +89,7 @@ def _kind(error: BaseException, message: str) -> FailureKind:
     return kind_of_status(status) if isinstance(status, int) and status >= 400 else "passing"
 
 
-OPERATIONS = {"chat": chat}
+OPERATIONS = {"chat": chat, "embed": embed}
 
 
 async def _answer(line: bytes, writer: asyncio.StreamWriter) -> None:

@@ -25,7 +25,7 @@ class SqlCallLog:
     def find(self, key: bytes) -> Call | None:
         rows = [row for row in self.store.rows(_FIND, {"key": key}) if not self.only_runs or row.run in self.only_runs]
         newest = max(rows, key=lambda row: row.id, default=None)
-        return newest and Call(**{name: getattr(newest, name) for name in _FIELDS}, is_reused=True)
+        return Call(**{name: getattr(newest, name) for name in _FIELDS}, is_reused=True) if newest else None
 
     def record(self, call: Call, key: bytes | None) -> None:
         row = {name: getattr(call, name) for name in _FIELDS if name != "id"}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from sqlalchemy import column, func, select, table
+from sqlalchemy import Text, column, func, select, table, type_coerce
 
 from evalstack.registry.store import Store
 from evalstack.registry.tables import run_cases, runs, scores, steps
@@ -58,6 +58,11 @@ def worst_ids(store: Store, step: int, limit: int, *, errors: bool = False) -> l
     else:
         query = query.where(scores.c.value < 1).order_by(scores.c.value, scores.c.position)
     return [row.id for row in store.rows(query)]
+
+
+def flagged_ids(store: Store, step: int, limit: int) -> list[int]:
+    flagged = type_coerce(scores.c.counts, Text).contains('"#flagged"')
+    return [row.id for row in store.rows(select(scores.c.id).where(scores.c.step == step, flagged).limit(limit))]
 
 
 def first_id(store: Store, step: int) -> int | None:

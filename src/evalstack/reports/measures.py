@@ -12,7 +12,7 @@ import numpy as np
 
 from evalstack.registry import cases, scores
 from evalstack.registry.store import Store
-from evalstack.stats.bootstrap import Counts, CountsBuilder, percentile_interval
+from evalstack.stats.bootstrap import ROWS, Counts, CountsBuilder, percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, means_by
 from evalstack.tasks import catalog
 from evalstack.tasks.metric import Metric
@@ -89,7 +89,7 @@ class Measured:
             positions.append(position)
             values.append(value)
             counts.add(row_counts or {})
-        kind, settings = catalog.built_in().get(step.settings["kind"], Metric), step.settings
+        kind, settings = catalog.aggregating(step.settings["kind"]), step.settings
         arrays = np.asarray(positions), np.asarray(values), counts.build()
         return cls(kind, settings["floor"], settings["pass_at"], grouping, *arrays)
 
@@ -132,15 +132,16 @@ class Measured:
 
     @cached_property
     def figures(self) -> dict[str, float]:
-        totals = {name: total for name, total in self.counts.totals().items() if not name.startswith("#")}
-        return {name: float(value) for name, value in self.kind.figures(totals).items()} if self.counts.names else {}
+        totals, names = self.counts.totals(), self.kind.figured(self.counts.names)
+        figures = self.kind.figures({name: totals[name] for name in (ROWS, *names)}) if names and totals[ROWS] else {}
+        return {name: float(value) for name, value in figures.items()}
 
     @property
     def is_corpus(self) -> bool:
         return self.pass_at is None and "value" in self.figures
 
     def draws(self, units: Indices | None = None) -> dict[str, Floats]:
-        names = [name for name in self.counts.names if not name.startswith("#")]
+        names = self.kind.figured(self.counts.names)
         totals = self.counts.resampled(self.units if units is None else units, names) if self.figures else None
         return self.kind.figures(totals) if totals else {}
 

@@ -45,6 +45,7 @@ class Result(Part):
     models_served: dict[str, int] = {}
     oldest_reused: datetime | None = None
     scale: tuple[float, float] | None = None
+    parts: dict[str, float] = {}  # of a composite, with their shares
     when: str | None = None
     sample: float | None = None
     pass_at: float | None = None

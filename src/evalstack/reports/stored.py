@@ -41,4 +41,5 @@ def worst_cases(store: Store, report: Report, each: int = 3) -> list[ScoreRow]:
         if result := results.get((step.metric, step.target)):
             ids += scores.worst_ids(store, step.id, each, errors=True) if result.errors else []
             ids += scores.worst_ids(store, step.id, each)
-    return [score_row(row) for row in scores.by_ids(store, ids)]
+            ids += scores.flagged_ids(store, step.id, each) if result.details.get("flagged") else []
+    return [score_row(row) for row in scores.by_ids(store, list(dict.fromkeys(ids)))]

@@ -87,7 +87,7 @@ def _result(store: Store, run: Any, step: Any, grouping: Grouping | None) -> Res
         version=step.label,
         metric_version=step.version,
         judge_version=step.judge_version,
-        **{name: settings[name] for name in ("signature", "scale", "when", "sample", "pass_at")},
+        **{name: settings[name] for name in ("signature", "parts", "scale", "when", "sample", "pass_at")},
     )
     if grouping:
         _add_figures(result, Measured.load(store, step, grouping))

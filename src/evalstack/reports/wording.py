@@ -64,14 +64,37 @@ def spending(usage: Any) -> str:
     return f"{count(usage.calls, 'call')}, {count(usage.input_tokens + usage.output_tokens, 'token')}, {cost}"
 
 
-def details(result: Any) -> list[str]:
+def details(result: Any, report: Any) -> list[str]:
     """A result's further figures, in lines."""
+    given = dict(result.details)
+    flagged = given.pop("flagged", 0)
     scalars = [
         f"{name} {value:,}" if isinstance(value, int) else f"{name} {number(value)}"
-        for name, value in result.details.items()
+        for name, value in given.items()
         if isinstance(value, int | float)
     ]
-    return [", ".join(scalars)] * bool(scalars)
+    beside = {other.metric: other.value for other in report.results if other.target == result.target}
+    lines = [
+        " + ".join(f"{share:.0%} {part} ({number(beside.get(part))})" for part, share in result.parts.items()),
+        ", ".join(scalars),
+        given.get("signature"),
+        flagged and f"{count(flagged, 'case')} scored high although a number or a negation differs from the reference",
+        _weakest("weakest classes", {name: row["f1"] for name, row in given.get("classes", {}).items()}),
+        _weakest("weakest types", {name: row["f1"] for name, row in given.get("types", {}).items()}),
+        _weakest("worst fields", given.get("fields", {})),
+        _confusions(given.get("confusion", {})),
+    ]
+    return [line for line in lines if line]
+
+
+def _weakest(title: str, values: dict[str, float]) -> str:
+    weakest = sorted((value, name) for name, value in values.items() if value < 1)[:5]
+    return f"{title}: " + ", ".join(f"{name} {value:.2f}" for value, name in weakest) if weakest else ""
+
+
+def _confusions(matrix: dict[str, dict[str, int]]) -> str:
+    cells = sorted((-n, true, given) for true, row in matrix.items() for given, n in row.items() if given != true)[:3]
+    return "most confused: " + ", ".join(f"{true} as {given} ({-n:,})" for n, true, given in cells) if cells else ""
 
 
 def shown_slices(result: Any, column: str) -> list[Any]:

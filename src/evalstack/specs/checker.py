@@ -71,7 +71,7 @@ class Checker:
 
     def read(self, path: Path) -> tuple[Place, Any]:
         """A YAML file with `${NAME}` expanded in its settings."""
-        document = read_yaml(path, data_under="cases")
+        document = read_yaml(path)
         self.problems += document.problems
         return Place(document), self._expanded(document.data, Place(document))
 

@@ -1,5 +1,6 @@
 """The entries of a layer: a bare name, a name with options, or `use:` of a shared judge."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ from evalstack.core.errors import suggest
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.names import SpecNames
 from evalstack.tasks import catalog
+from evalstack.tasks.composite import Composite
 from evalstack.tasks.metric import Layer, Metric
 
 _FORM = "A metric is a name, or a name with its options indented under it."
@@ -27,7 +29,25 @@ def read_entry(given: Any, layer: Layer, place: Place, names: SpecNames, checker
         return None
     name, options = parts
     metric = _build(name, options, place / name, names, checker)
-    return Entry(str(options.get("id") or name), layer, place / name, metric)
+    return Entry(metric.label if metric else str(options.get("id") or name), layer, place / name, metric)
+
+
+def composite_entry(name: str, weights: Any, entries: Mapping[str, Entry], place: Place, checker: Checker) -> Entry:
+    weights = weights if isinstance(weights, dict) else {}
+    if not weights:
+        checker.add(place, "A composite is a mapping of metric ids to weights.")
+    for part in weights:
+        if part not in entries:
+            checker.add(
+                place / part, f"There is no metric `{part}` in the layers or above this.", suggest(part, entries)
+            )
+    parts = [metric for part in weights if part in entries and (metric := entries[part].metric)]
+    if not parts or len(parts) < len(weights):
+        return Entry(name, "composite", place, None)
+    given = Composite.settings(name, parts, list(weights.values()))
+    return Entry(
+        name, "composite", place, Checker().validate(Composite, given, place)
+    )  # the spec's model reports a bad weight
 
 
 def _shared(given: dict[str, Any], layer: Layer, place: Place, names: SpecNames, checker: Checker) -> Entry:
@@ -60,9 +80,8 @@ def _name_and_options(given: Any, place: Place, checker: Checker) -> tuple[str, 
         if options is None or isinstance(options, dict):
             return name, (options or {}) | dict(others)
         kind = catalog.built_in().get(name)
-        required = [key for key, field in kind.model_fields.items() if field.is_required()] if kind else []
-        if kind is None or len(required) == 1:  # `contains: Paris`
-            return name, {kind.model_fields[key].alias or key: options for key in required if kind} | dict(others)
+        if kind is None or kind.main_option:  # `contains: Paris`
+            return name, ({kind.main_option: options} if kind and kind.main_option else {}) | dict(others)
     checker.add(place, "This is not a metric.", _FORM)
     return None
 
@@ -75,12 +94,12 @@ def _build(
     checker: Checker,
     elsewhere: dict[str, Place] | None = None,
 ) -> Metric | None:
-    if (kind := catalog.built_in().get(name)) is None:
-        is_shared = name in names.workspace.shared("judges")
-        fix = f"Write `use: {name}`." if is_shared else suggest(name, catalog.built_in())
-        checker.add(place, f"There is no metric `{name}`.", fix)
-        return None
-    metric = checker.validate(kind, options, place, names, elsewhere)
     with checker.collecting(place):
+        if (kind := catalog.find(name, names.root)) is None:
+            is_shared = name in names.workspace.shared("judges")
+            fix = f"Write `use: {name}`." if is_shared else suggest(name, catalog.names(names.root))
+            checker.add(place, f"There is no metric `{name}`.", fix)
+            return None
+        metric = checker.validate(kind, options, place, names, elsewhere)
         return metric if metric and metric.lineage else None  # a local model that is not to be had shows here
     return None

@@ -10,12 +10,13 @@ from evalstack.core.errors import Problem, invalid, listed, suggest
 from evalstack.core.files import shown
 from evalstack.datasets.columns import OURS
 from evalstack.datasets.dataset import Dataset
-from evalstack.datasets.readers import read_path
+from evalstack.datasets.documents import yaml_rows
+from evalstack.datasets.readers import read_files
 from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading, scan
 from evalstack.datasets.source import Source
 from evalstack.specs.checker import Checker, Place
-from evalstack.specs.entries import Entry, read_entry
+from evalstack.specs.entries import Entry, composite_entry, read_entry
 from evalstack.specs.names import SpecNames
 from evalstack.specs.redaction import redacted
 from evalstack.specs.sections import LAYERS, Gate, Spec
@@ -102,6 +103,12 @@ class _Loader:
                 if entry.metric:
                     check_threshold(entry.metric.pass_at, "pass_at", entry.place, entry.metric, self.checker)
                 entries.setdefault(entry.id, entry)
+        for name, weights in self._mapping("composite").items():
+            if name in entries:
+                self.checker.add(self.top / "composite" / name, f"Two metrics are called `{name}`.", "Rename one.")
+            entries.setdefault(
+                name, composite_entry(name, weights, entries, self.top / "composite" / name, self.checker)
+            )
         if not listed_:
             self.checker.add(self.top, "The spec has no metric.", f"List one under any of: {', '.join(LAYERS)}.")
         return entries
@@ -122,10 +129,9 @@ class _Loader:
 
     def _rows(self, source: Source, place: Place) -> Iterator[Row | Problem]:
         if source.path:
-            yield from read_path(self.path.parent, source.path)
-        for index, case in enumerate(source.cases or ()):
-            file, _, line = str(place / "cases" / index).rpartition(":")
-            yield Row(file, int(line), case)
+            yield from read_files(self.path.parent, source)
+        if source.cases:
+            yield from yaml_rows(place.document, (place / "cases").location, source.cases)
 
     def _check_columns(self, source: Source, dataset: Dataset, place: Place) -> None:
         columns = dataset.columns

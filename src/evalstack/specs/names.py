@@ -55,8 +55,9 @@ class SpecNames:
     def path(self, relative: str) -> Path:
         return self.folder / Path(relative).expanduser()
 
-    def tasks_folder(self) -> Path:
-        return self.workspace.root / "tasks"
+    @property
+    def root(self) -> Path:
+        return self.workspace.root
 
     def _by_id(self, name: str, declared: list[str]) -> Model:
         if "/" in name or catalog.entry(name) or self.path(name).is_dir():

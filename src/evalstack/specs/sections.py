@@ -45,6 +45,9 @@ class Spec(Options):
     judge: list[Any] = Field([], description="Metrics for free text.")
     rag: list[Any] = Field([], description="Metrics for answers that rest on retrieved context.")
     agent: list[Any] = Field([], description="Metrics for systems that act before they answer.")
+    composite: dict[str, dict[str, Annotated[float, Field(gt=0)]]] = Field(
+        {}, description="Weighted means of other metrics: `{overall: {faithfulness: 2, tone: 1}}`."
+    )
     gates: list[Gate] = Field([], description="What a run must meet to exit with 0.")
     budget: Budget = Field(Budget(), description="A hard stop for each run.")
     max_error_rate: Share = Field(0, description="The share of a metric's cases that may end in an error.")

@@ -10,6 +10,7 @@ from evalstack.core.errors import listed, suggest
 from evalstack.datasets.columns import OURS, Columns
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry
+from evalstack.tasks.composite import Composite
 from evalstack.tasks.metric import Layer, Metric, Need
 
 
@@ -100,6 +101,8 @@ class Wiring:
     def _input(self, metric: Metric, name: str) -> Input | None:
         source = metric.fields.get(name, name)
         is_score = source in self.metric_ids and source != metric.label and source not in OURS
+        if isinstance(metric, Composite):
+            return Input("score", source)
         return self.field(source) or (Input("score", source) if is_score else None)
 
     def _condition(self, entry: Entry, metric: Metric) -> dict[str, Input]:

@@ -14,6 +14,7 @@ from evalstack.stats.intervals import Floats, Indices, Interval, compact
 DRAWS = 2000
 BUCKETS = 2000
 FEWEST_UNITS = 10
+MOST_NAMES = 6000  # the draws of more would not fit in memory
 ROWS = "rows"  # every total comes with the number of rows that it sums
 
 
@@ -54,7 +55,7 @@ class Counts:
         """Totals of `names` over bootstrap draws of whole units. Equal units give equal draws, which pairs two runs."""
         units = compact(units)
         size = int(units.max()) + 1 if len(units) else 0
-        if size < FEWEST_UNITS:
+        if size < FEWEST_UNITS or len(names) > MOST_NAMES:
             return None
         if size > BUCKETS:
             units, size = np.random.default_rng(0).permutation(size)[units] % BUCKETS, BUCKETS

@@ -1,11 +1,20 @@
-"""Every metric, by name. Built-in metrics and other packages' are found in the same way."""
+"""Every metric, by name: built in, from a package's entry point, or in the workspace's tasks/."""
 
+import inspect
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
 from pkgutil import iter_modules
 
+from evalstack.core.errors import describe
 from evalstack.tasks import metrics
+from evalstack.tasks.code import Code, declared
+from evalstack.tasks.custom import declare
 from evalstack.tasks.metric import Metric
+
+ENTRY_POINTS = "evalstack.metrics"
 
 
 @cache
@@ -17,3 +26,38 @@ def built_in() -> dict[str, type[Metric]]:
         for value in vars(module).values()
         if isinstance(value, type) and issubclass(value, Metric) and "name" in vars(value)
     }
+
+
+def installed(name: str) -> type[Metric] | None:
+    """One that needs no workspace."""
+    if name in built_in():
+        return built_in()[name]
+    for point in entry_points(group=ENTRY_POINTS, name=name):
+        try:
+            given = point.load()
+        except Exception as error:
+            raise ValueError(f"The package that provides `{name}` cannot be imported. {describe(error)}") from None
+        file = Path(inspect.getfile(inspect.unwrap(given)))
+        root = file.parents[given.__module__.count(".") + (file.stem == "__init__")]
+        return declare(name, given, Code.at(file, given.__name__, root, given.__module__.partition(".")[0]).content())
+    return None
+
+
+def find(name: str, root: Path) -> type[Metric] | None:
+    """Raises ValueError where the user's code is at fault."""
+    if metric := installed(name):
+        return metric
+    code = Code.find(name, root)
+    return declare(name.replace(":", ".").rpartition(".")[2], code.loaded, code.content(), code) if code else None
+
+
+def names(root: Path) -> list[str]:
+    own = [name for _, _, name in declared(root)]
+    return [*built_in(), *entry_points(group=ENTRY_POINTS).names, *own]
+
+
+def aggregating(name: str) -> type[Metric]:
+    """The class whose `figures` sum up a metric's stored counts. A workspace's files may be gone by then."""
+    with suppress(ValueError):
+        return installed(name) or Metric
+    return Metric

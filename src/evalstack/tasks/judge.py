@@ -47,10 +47,10 @@ class Judge(Metric):
     def lineage(self) -> Lineage:
         prompt = Version("prompt", {name: prompt.content() for name, prompt in self.prompts().items()})
         model = self.model_version()
-        judge = Version(
-            "judge", self._identity() | {"options": self.options(), "prompt": prompt.hash, "model": model.hash}
-        )
-        return Lineage(Version("metric", {"metric": self.name, "judge": judge.hash}), judge, prompt, model)
+        options = self.options()
+        extract = {"extract": options.pop("extract")} if self.extract else {}
+        judge = Version("judge", self._identity() | {"options": options, "prompt": prompt.hash, "model": model.hash})
+        return Lineage(Version("metric", {"metric": self.name, "judge": judge.hash} | extract), judge, prompt, model)
 
     async def ask(
         self, session: Session, prompt: Prompt, variables: Fields, schema: dict[str, Any], read: Callable[[str], T]

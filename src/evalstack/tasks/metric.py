@@ -21,12 +21,13 @@ from pydantic import (
 
 from evalstack.core import templates
 from evalstack.core.cases import Fields, as_text
-from evalstack.core.errors import CaseError, Skip, describe
+from evalstack.core.errors import CaseError, Halt, Skip, describe
 from evalstack.core.options import Options
 from evalstack.core.scores import Score
 from evalstack.core.templates import Prompt
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.model import Model
+from evalstack.tasks.extraction import check_extract
 
 if TYPE_CHECKING:
     from evalstack.models.gateway import Session
@@ -65,6 +66,7 @@ class Metric(Options):
     needs: ClassVar[tuple[Need, ...]] = ("output", "reference")
     revision: ClassVar[int] = 1  # of the implementation: it changes when the same case would get another score
     libraries: ClassVar[tuple[str, ...]] = ()  # those whose releases can change a score
+    main_option: ClassVar[str | None] = None  # the one that `name: value` sets
     floor: ClassVar[float] = 0
     batch_size: ClassVar[int] = 500  # cases between two saves
 
@@ -75,6 +77,9 @@ class Metric(Options):
     sample: float | None = Field(None, gt=0, le=1, description="Score only this share of cases, chosen by their ids.")
     pass_at: float | None = Field(None, description="A case passes from this value up; the headline is the pass rate.")
     fields: dict[str, str] = Field({}, description="Read a field from another column: `{reference: gold}`.")
+    extract: Annotated[str, AfterValidator(check_extract)] | None = Field(
+        None, description="Score only a part of the output: a regex, a JSON path such as `$.answer`, or `json`."
+    )
 
     # What a metric writes.
 
@@ -118,13 +123,18 @@ class Metric(Options):
         return None
 
     @classmethod
+    def figured(cls, names: Sequence[str]) -> list[str]:
+        """The counts that `figures` is given."""
+        return [name for name in names if not name.startswith("#")]
+
+    @classmethod
     def figures(cls, totals: Totals) -> dict[str, Any]:
         """Figures of the whole data set. One named `value` replaces the mean of the cases as the headline."""
         return {name: total / totals["rows"] for name, total in totals.items() if name != "rows"}
 
     @classmethod
     def tables(cls, totals: Totals) -> dict[str, Any]:
-        """Details that get no interval, from the counts whose names start with `#`."""
+        """Details that get no interval. A count that only they use has a name that starts with `#`."""
         return {}
 
     # What derives from it.
@@ -137,6 +147,11 @@ class Metric(Options):
     def is_light(self) -> bool:
         """Whether it is plain computation, which costs nothing and can be done anywhere."""
         return self.model_version() is None
+
+    @property
+    def width(self) -> int:
+        """How many cases it waits for at once."""
+        return sum(model.concurrency for model in self.remote_models())
 
     def options(self) -> dict[str, Any]:
         """The options that decide a score. One that is off is left out, so that adding an option voids no cache."""
@@ -180,14 +195,14 @@ class Metric(Options):
     @classmethod
     def _keep_templates(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         name = info.field_name or ""
-        is_literal = name in ROUTING or name == "model" or cls.model_fields[name].annotation is Prompt
+        is_literal = name in ROUTING or name in ("model", "extract") or cls.model_fields[name].annotation is Prompt
         if is_literal or info.context is _RENDERED or not templates.is_template(value):
             return validate(value)
         templates.names_in(value)
         return value
 
     def _identity(self) -> dict[str, Any]:
-        libraries = {"libraries": {name: _release(name) for name in self.libraries}} if self.libraries else {}
+        libraries = {"libraries": {name: release_of(name) for name in self.libraries}} if self.libraries else {}
         return {"metric": self.name, "revision": self.revision} | libraries
 
     def _deciding(self) -> Iterator[tuple[str, Any, Any]]:
@@ -196,7 +211,9 @@ class Metric(Options):
                 yield field.alias or name, getattr(self, name), field.default
 
 
-def outcome_of(error: Exception) -> Score:
+def outcome_of(error: BaseException) -> Score:
+    if isinstance(error, Halt):
+        raise error
     return Score.skipped(str(error)) if isinstance(error, Skip) else Score.error(describe(error))
 
 
@@ -213,5 +230,5 @@ def _content(value: Any) -> Any:
 
 
 @cache
-def _release(library: str) -> str:
+def release_of(library: str) -> str:
     return importlib.metadata.version(library)

@@ -2,15 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from evalstack.core.errors import CaseError
 from evalstack.models.gateway import Reply, Unreadable
+from evalstack.tasks.extraction import values_in
 
 _THOUGHTS = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)|\A(?![\s`]*(json)?\s*\{).*?</think>", re.DOTALL)
 _OBJECT_START = re.compile(r'\{\s*"')
-_FAILED_STARTS = 50  # each may scan to the end of the reply
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=lambda pairs: _unambiguous(pairs))
 
 
@@ -26,21 +25,9 @@ def answer_text(reply: Reply) -> str:
     return text
 
 
-def objects_in(text: str) -> Iterator[dict[str, Any]]:
-    """The outermost JSON objects in a text, with their keys in lower case."""
-    position = failures = 0
-    while failures < _FAILED_STARTS and (start := _OBJECT_START.search(text, position)):
-        try:
-            found, position = _DECODER.raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            position, failures = start.end(), failures + 1
-        else:
-            yield found
-
-
 def object_with(key: str, text: str) -> dict[str, Any] | None:
     """The object that gives `key`. Several that disagree are refused: one may be quoted from the judged text."""
-    found = [candidate for candidate in objects_in(text) if key in candidate]
+    found = [candidate for candidate, _ in values_in(text, _OBJECT_START, _DECODER) if key in candidate]
     if any(candidate[key] != found[0][key] for candidate in found):
         raise Unreadable(f"The reply gives more than one `{key}`.")
     return found[-1] if found else None

@@ -8,11 +8,14 @@ from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any, Literal, TypeAlias
 
+from evalstack.core.cases import excerpt
+
 Normalization: TypeAlias = Literal["default", "squad", "none"]
 
 _ASCII_WORDS = bytes(byte if chr(byte) in string.ascii_lowercase + string.digits else 32 for byte in range(256))
 _NO_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _FULL_STOPS = ".。।۔"
 
 
@@ -20,8 +23,7 @@ _FULL_STOPS = ".。।۔"
 def _unicode_word() -> Any:
     import regex
 
-    # Scripts without spaces between words count a character as a word.
-    unspaced = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+    unspaced = UNSPACED  # in these scripts a character counts as a word
     return regex.compile(
         rf"[[{unspaced}]&&[\p{{L}}\p{{N}}]]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{unspaced}]]+", regex.V1
     )
@@ -71,3 +73,8 @@ def f1(precision: Any, recall: Any) -> Any:
 def ratio(part: Any, whole: Any) -> Any:
     """Of numbers or of arrays; 0 where the whole is 0."""
     return part / (whole + (whole == 0))
+
+
+def mismatch(output: str, expected: list[str]) -> str:
+    others = f" (or {len(expected) - 1} more)" if len(expected) > 1 else ""
+    return f'Got "{excerpt(output, 60)}", expected "{excerpt(expected[0], 60)}"{others}.'

@@ -1,31 +1,227 @@
-"""Closeness in meaning."""
+"""Closeness in meaning, by a model's embeddings."""
 
+import re
 from collections.abc import Sequence
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields, as_text, references
+from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.core.versions import Version
-from evalstack.models import local
-from evalstack.models.encoders import sentence_model
-from evalstack.models.model import ModelOption
-from evalstack.tasks.metric import Metric
+from evalstack.models import catalog, local
+from evalstack.models.embedder import TEXTS_A_REQUEST
+from evalstack.models.gateway import Session
+from evalstack.models.model import Model, ModelOption
+from evalstack.tasks.hedging import without_hedges
+from evalstack.tasks.metric import Estimate, Metric, Totals, outcome_of
+from evalstack.tasks.numbers import numbers_in
+from evalstack.tasks.words import f1, mismatch
+
+_NEGATION = re.compile(
+    r"\b(not|no|never|none|neither|nor|without|cannot|nicht|kein\w*|pas|jamais|nunca|não|не|нет|لا|ليس)\b|n['’]t\b|不|没|ない|ません"
+)
+# The layer that follows people best, as bert-score found it, and the F1 of unrelated English sentences there.
+_BERTSCORE = {"roberta-base": (10, 0.814463), "roberta-large": (17, 0.83122575), "xlm-roberta-base": (9, None)}
+_BERTSCORE |= {
+    "bert-base-uncased": (9, None),
+    "bert-base-multilingual-cased": (9, None),
+    "bert-base-chinese": (8, None),
+}
+_BERTSCORE |= {"distilbert-base-uncased": (5, None), "distilroberta-base": (5, None), "xlm-roberta-large": (17, None)}
+
+Pair = tuple[str, list[str]]  # an output and its references
 
 
-class Similarity(Metric):
-    """The cosine between the embeddings of the output and of its closest reference."""
+def _model_field(default: str, description: str) -> Any:
+    return Field(default, validate_default=True, description=description)
 
-    name = "similarity"
+
+class _Closeness(Metric):
     layer = "judge"
-    floor = -1
-    model: ModelOption = Field("sentence-transformers/all-MiniLM-L6-v2", validate_default=True)
+    batch_size = 2500
+    model: ModelOption
+    flag_at: float = Field(0.7, description="From this value up, a differing number or negation flags the case.")
 
     def model_version(self) -> Version:
         return local.version(self.model)
 
+    def compare(self, pairs: list[Pair]) -> list[list[Score]]:
+        """For each output, its score against each of its references."""
+        raise NotImplementedError
+
     def score_all(self, cases: Sequence[Fields]) -> list[Score]:
-        pairs = [(as_text(case["output"]), references(case)) for case in cases]
-        texts = list(dict.fromkeys(text for output, expected in pairs for text in (output, *expected)))
-        vectors = dict(zip(texts, sentence_model(self.model).encode(texts, normalize_embeddings=True), strict=True))
-        return [Score(min(1.0, max(float(vectors[o] @ vectors[r]) for r in expected))) for o, expected in pairs]
+        settled = [self._settled(case) for case in cases]
+        pairs = [_pair(case) for case, score in zip(cases, settled, strict=True) if score is None]
+        best = map(self._best, pairs, self.compare(pairs) if pairs else [])
+        return [score or next(best) for score in settled]
+
+    def _settled(self, case: Fields) -> Score | None:
+        try:
+            return None if _pair(case)[0].strip() else Score(0.0, "The output is empty.")
+        except Skip as skip:
+            return outcome_of(skip)
+
+    def _best(self, pair: Pair, scores: list[Score]) -> Score:
+        output, expected = pair
+        reference, score = max(zip(expected, scores, strict=True), key=lambda scored: scored[1].value or 0)
+        if (score.value or 0) < self.flag_at:
+            score.reason = mismatch(output, [reference])
+        elif difference := _blind_spot(output, reference):
+            score.reason = f"It scores high, but {difference}. {mismatch(output, [reference])}"
+            score.counts = {**(score.counts or {}), "#flagged": 1}
+        return score
+
+    @classmethod
+    def tables(cls, totals: Totals) -> dict[str, Any]:
+        return {name[1:]: int(total) for name, total in totals.items() if name[0] == "#"}
+
+
+def _pair(case: Fields) -> Pair:
+    return as_text(case["output"]), references(case)
+
+
+def _texts(pairs: list[Pair]) -> list[str]:
+    return [text for output, expected in pairs for text in (output, *expected)]
+
+
+def _scored(value: float, windows: int, **counts: float) -> Score:
+    if windows > 1:
+        return Score(min(value, 1.0), details={"windows": windows}, counts=counts | {"#read_in_windows": 1})
+    return Score(min(value, 1.0), counts=counts or None)
+
+
+def _blind_spot(output: str, reference: str) -> str | None:
+    given, wanted = ({number.value for number in numbers_in(text)} for text in (output, reference))
+    if wanted - given and given - wanted:
+        return "its numbers differ from the reference's"
+    negations = [len(_NEGATION.findall(text.lower())) for text in (output, reference)]
+    return "a negation differs from the reference" if negations[0] != negations[1] else None
+
+
+class Similarity(_Closeness):
+    """The cosine, from -1 to 1, between the embeddings of the output and of its closest reference.
+
+    A cheap second signal beside a judge. It barely notices a changed number or a negation, so the report flags the
+    cases that score high with one. A text past the model's window is embedded in windows, which are averaged.
+    """
+
+    name = "similarity"
+    floor = -1
+    model: ModelOption = _model_field(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "A sentence-transformers model, or an embedding API by its LiteLLM id. The default knows only English.",
+    )
+
+    def remote_models(self) -> list[Model]:
+        return [self.model] if self.model.is_served else []
+
+    @property
+    def width(self) -> int:
+        return super().width * TEXTS_A_REQUEST // 2
+
+    def model_version(self) -> Version:
+        return self.model.version if self.model.is_served else super().model_version()
+
+    def compare(self, pairs: list[Pair]) -> list[list[Score]]:
+        from evalstack.models.encoders import sentence_vectors
+
+        embedded = sentence_vectors(self.model, _texts(pairs))
+        return [[_cosine(embedded[output], embedded[text]) for text in expected] for output, expected in pairs]
+
+    async def assess(self, case: Fields, session: Session) -> Score:
+        from evalstack.models.encoders import pooled
+
+        if settled := self._settled(case):
+            return settled
+        size = 3 * (self.model.context_window or catalog.entry(self.model.model).get("max_input_tokens") or 8192)
+        split = [[text[at : at + size] for at in range(0, len(text), size)] for text in _texts([_pair(case)])]
+        vectors = iter(await session.embed(self.model, [piece for pieces in split for piece in pieces]))
+        output, *expected = (pooled([next(vectors) for _ in pieces], list(map(len, pieces))) for pieces in split)
+        return self._best(_pair(case), [_cosine(output, reference) for reference in expected])
+
+    def estimate(self, case: Fields) -> list[Estimate]:
+        texts = _texts([_pair(case)])
+        return [Estimate(self.model, len(texts) / TEXTS_A_REQUEST, sum(map(len, texts)), 0)]
+
+
+def _cosine(first: Any, second: Any) -> Score:
+    return _scored(max(-1.0, float(first.vectors @ second.vectors)), max(first.windows, second.windows))
+
+
+class Bertscore(_Closeness):
+    """BERTScore F1: each token takes its best cosine on the other side.
+
+    Equal to the package bert-score without idf, except that a text past the model's window is read whole. Unrelated
+    texts still score about 0.8, unless `rescale` is on.
+    """
+
+    name = "bertscore"
+    floor = -1
+    batch_size = 250
+    model: ModelOption = _model_field("FacebookAI/roberta-base", "An encoder on Hugging Face.")
+    hidden_layer: int | None = Field(None, ge=1, description="By default bert-score's choice for the model.")
+    rescale: bool = Field(False, description="Map the score of unrelated texts to 0. For roberta-base and -large.")
+    flag_at: float = Field(0.9, description="From this value up, a differing number or negation flags the case.")
+
+    @model_validator(mode="after")
+    def _known_model(self) -> Self:
+        layer, baseline = self._tuned()
+        if not (self.hidden_layer or layer):
+            raise ValueError(f"Give `hidden_layer` for {self.model.model}.")
+        if self.rescale and (baseline is None or self.hidden_layer not in (None, layer)):
+            raise ValueError("`rescale` is known only for roberta-base and roberta-large at their usual layers.")
+        return self
+
+    def _tuned(self) -> tuple[int | None, float | None]:
+        return _BERTSCORE.get(self.model.model.rpartition("/")[2], (None, None))
+
+    def compare(self, pairs: list[Pair]) -> list[list[Score]]:
+        from evalstack.models.encoders import token_vectors
+
+        embedded = token_vectors(self.model, self.hidden_layer or self._tuned()[0] or 1, _texts(pairs))
+        return [[self._greedy(embedded[output], embedded[text]) for text in expected] for output, expected in pairs]
+
+    def _greedy(self, given: Any, wanted: Any) -> Score:
+        precision, recall = _matched(given, wanted), _matched(wanted, given)
+        baseline = (self._tuned()[1] or 0) if self.rescale else 0
+        value = max(-1.0, (f1(precision, recall) - baseline) / (1 - baseline))
+        return _scored(value, max(given.windows, wanted.windows), precision=precision, recall=recall)
+
+
+def _matched(ours: Any, theirs: Any) -> float:
+    rows = ours.vectors[ours.weights]
+    best = [(rows[at : at + 512] @ theirs.vectors.T).max(axis=1).sum() for at in range(0, len(rows), 512)]
+    return float(sum(best) / max(len(rows), 1))
+
+
+class AnswerSimilarity(_Closeness):
+    """A cross-encoder's score, from 0 to 1, of the answer against its closest reference.
+
+    The answer is the output without its hedges and disclaimers ("I'm not sure, but I think it's ..."), so that caution
+    costs nothing. These are recognised in English; `extract` takes the span in any other way.
+    """
+
+    name = "answer_similarity"
+    batch_size = 250
+    model: ModelOption = _model_field("cross-encoder/stsb-roberta-base", "A cross-encoder that scores from 0 to 1.")
+
+    def compare(self, pairs: list[Pair]) -> list[list[Score]]:
+        from evalstack.models.encoders import pair_scores
+
+        spans = {output: dict.fromkeys((output, without_hedges(output))) for output, _ in pairs}
+        scores = pair_scores(
+            self.model, [(text, span) for o, expected in pairs for text in expected for span in spans[o]]
+        )
+
+        def best(output: str, reference: str) -> Score:
+            span = max(spans[output], key=lambda span: scores[reference, span][0])
+            score = _scored(*scores[reference, span])
+            score.details = {**(score.details or {}), "span": span} if span != output else score.details
+            return score
+
+        return [[best(output, text) for text in expected] for output, expected in pairs]
+
+    def _best(self, pair: Pair, scores: list[Score]) -> Score:
+        return super()._best((without_hedges(pair[0]), pair[1]), scores)

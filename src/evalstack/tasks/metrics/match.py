@@ -1,21 +1,20 @@
 """Is the answer the reference?"""
 
+from typing import Any, Literal
+
 from pydantic import Field
 
-from evalstack.core.cases import Fields, as_text, excerpt, references
+from evalstack.core.cases import Fields, as_list, as_text, excerpt, references
+from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.words import Normalization, f1, normalized, overlap, ratio, words
+from evalstack.tasks.numbers import Number, numbers_in
+from evalstack.tasks.words import Normalization, f1, mismatch, normalized, overlap, ratio, words
 
 NORMALIZE = (
     "`default` ignores letter case, white space and a final full stop; `squad` follows SQuAD 1.1, which also drops "
     "ASCII punctuation and English articles; `none` compares the text as it is."
 )
-
-
-def mismatch(output: str, expected: list[str]) -> str:
-    others = f" (or {len(expected) - 1} more)" if len(expected) > 1 else ""
-    return f'Got "{excerpt(output, 60)}", expected "{excerpt(expected[0], 60)}"{others}.'
 
 
 class ExactMatch(Metric):
@@ -58,3 +57,61 @@ class TokenF1(Metric):
         if self.normalize == "default":
             return words(text) or text.split()  # an answer may be only a sign or an emoji
         return normalized(text, self.normalize).split()
+
+
+class EditSimilarity(Metric):
+    """One minus the edits that turn the output into its closest reference, over the longer one's length.
+
+    Levenshtein distance on characters: for names, codes and transcriptions.
+    """
+
+    name = "edit_similarity"
+    normalize: Normalization = Field("default", description=NORMALIZE)
+    max_edits: int | None = Field(None, ge=0, description="Instead, score 1 within this many edits and 0 beyond.")
+
+    def score(self, case: Fields) -> Score:
+        from rapidfuzz.distance import Levenshtein
+
+        output, expected = as_text(case["output"]), references(case)
+        answer, texts = normalized(output, self.normalize), [normalized(text, self.normalize) for text in expected]
+        if self.max_edits is None:
+            value = max(Levenshtein.normalized_similarity(answer, text) for text in texts)
+        else:
+            value = any(
+                Levenshtein.distance(answer, text, score_cutoff=self.max_edits) <= self.max_edits for text in texts
+            )
+        return Score(float(value), mismatch(output, expected) if value < 1 else None)
+
+
+class Numeric(Metric):
+    """1 when the number in the output equals the reference's.
+
+    It reads signs, thousands separators, fractions, exponents and words such as `million`. `50%` equals both `0.5`
+    and `50`. An output without a number scores 0.
+    """
+
+    name = "numeric"
+    tolerance: float = Field(0, ge=0, description="The largest difference that counts as equal.")
+    relative_tolerance: float = Field(0, ge=0, description="The same, as a share of the reference.")
+    pick: Literal["last", "first", "any"] = Field(
+        "last", description="Which number counts where the output has several."
+    )
+    decimal: Literal["point", "comma"] = Field(
+        "point", description="How to read `1,200` and `1.200`, which could be either."
+    )
+
+    def score(self, case: Fields) -> Score:
+        expected = [found[0] for text in as_list(case["reference"]) if (found := self._numbers(text))]
+        if not expected:
+            raise Skip("The reference has no number.")
+        if not (given := self._numbers(case["output"])):
+            return Score(0.0, f'There is no number in "{excerpt(as_text(case["output"]))}".')
+        chosen = given if self.pick == "any" else [given[-1 if self.pick == "last" else 0]]
+        if any(
+            number.equals(wanted, self.tolerance, self.relative_tolerance) for number in chosen for wanted in expected
+        ):
+            return Score(1.0)
+        return Score(0.0, mismatch(chosen[-1].text, [number.text for number in expected]))
+
+    def _numbers(self, value: Any) -> list[Number]:
+        return numbers_in(as_text(value), self.decimal if isinstance(value, str) else "point")

@@ -10,7 +10,7 @@ from pydantic import Field
 from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.words import ascii_words, f1, ngrams, overlap, ratio, words
+from evalstack.tasks.words import ascii_words, f1, mismatch, ngrams, overlap, ratio, words
 
 
 class Rouge(Metric):
@@ -33,7 +33,9 @@ class Rouge(Metric):
     def score(self, case: Fields) -> Score:
         output = as_text(case["output"])
         precision, recall = max((self._compare(output, text) for text in references(case)), key=self._value)
-        return Score(self._value((precision, recall)), counts={"precision": precision, "recall": recall})
+        value = self._value((precision, recall))
+        reason = mismatch(output, references(case)) if value < 0.2 else None
+        return Score(value, reason, counts={"precision": precision, "recall": recall})
 
     def _value(self, pair: tuple[float, float]) -> float:
         return float(f1(*pair) if self.measure == "f1" else pair[self.measure == "recall"])

@@ -1,0 +1,47 @@
+"""Fields that are lists or objects, however a file has saved them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evalstack.core.cases import excerpt, is_blank
+from evalstack.core.cells import items, structure
+from evalstack.core.errors import invalid
+from evalstack.core.messages import turns
+from evalstack.datasets.rows import Row
+
+_STRUCTURED = frozenset({"contexts", "messages", "tool_calls", "expected_tool_calls", "retrieved_ids", "relevance"})
+
+
+def read_shapes(case: dict[str, Any], row: Row, columns: Mapping[str, str]) -> tuple[str, ...]:
+    """Changes `case` in place, and returns the fields that it has added."""
+    for field in _STRUCTURED.intersection(case):
+        if isinstance(case[field], str):
+            case[field] = _structured(field, case[field], row, columns.get(field, field))
+    if row.is_text and "reference" in case:
+        case["reference"] = _references(case["reference"], case.get("output"))
+    given = structure(case.get("input")) if row.is_text else case.get("input")
+    if isinstance(given, list) and given and all(isinstance(item, dict) and "content" in item for item in given):
+        case["input"] = next((turn.text for turn in reversed(list(turns(given))) if turn.role == "user"), "")
+        case.setdefault("messages", given)
+        return ("messages",)
+    return ()
+
+
+def _structured(field: str, text: str, row: Row, column: str) -> Any:
+    if is_blank(text):
+        return None
+    if not isinstance(parsed := structure(text), str):
+        return parsed
+    if field == "contexts" and not text.lstrip().startswith(("['", '["', "[{")):
+        return text.split("|") if column == "retrieval_context" else [text]  # DeepEval joins its lists so
+    if field == "messages" or text.lstrip().startswith(("[", "{")):
+        what = f"`{column}` should hold a list or an object, but `{excerpt(text, 40)}` is not one."
+        raise invalid(row.where, what, "Save it as JSON, and check that the cell was not cut short.")
+    return items(text)
+
+
+def _references(cell: Any, output: Any) -> Any:
+    """A list of texts is several references, unless the answer is such a list itself."""
+    parsed = structure(cell)
+    is_several = isinstance(parsed, list) and all(isinstance(item, str) for item in parsed)
+    return parsed if is_several and not isinstance(structure(output), list) else cell

@@ -1,0 +1,161 @@
+"""The user's own Python: finding a function in `tasks/`, importing it, and the source that its version covers."""
+
+import ast
+import importlib
+import sys
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from itertools import product
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, ValidationInfo
+
+from evalstack.core.errors import describe, suggest
+from evalstack.core.files import shown
+from evalstack.core.options import names
+
+_PACKAGE = "_workspace_tasks"
+_imported: dict[Path, bytes] = {}  # the workspace files that are in sys.modules, as they were then
+
+
+@dataclass(frozen=True)
+class Code:
+    """A function or class, with every file of the workspace that its module imports."""
+
+    root: Path
+    module: str  # its file, relative to the root
+    name: str
+    files: tuple[tuple[str, bytes], ...]
+
+    @classmethod
+    def find(cls, reference: str, root: Path) -> "Code | None":
+        """By `function`, `file.function` or `file:function`."""
+        module, _, name = (
+            reference.replace(".py:", ":").replace(":", ".").replace("/", ".").removeprefix("tasks.").rpartition(".")
+        )
+        found = [(file, symbol) for file, symbol, known_as in declared(root) if name in (symbol, known_as)]
+        found = [(file, symbol) for file, symbol in found if module in ("", _dotted(file, root / "tasks"))]
+        if len(found) > 1:
+            choices = " or ".join(f"`{_dotted(file, root / 'tasks')}.{name}`" for file, _ in found)
+            raise ValueError(f"Several files in tasks/ define `{name}`. Write {choices}.")
+        return cls.at(found[0][0], found[0][1], root) if found else None
+
+    @classmethod
+    def at(cls, file: Path, name: str, root: Path, package: str = "") -> "Code":
+        """With `package`, only the files of that package count: the others in site-packages are libraries."""
+        files, pending = {}, [file]
+        while pending:
+            if (path := pending.pop()) not in files:
+                files[path] = path.read_bytes()
+                pending += [found for found in _imports(path, root) if found.is_relative_to(root / package)]
+        relative = sorted((path.relative_to(root).as_posix(), text) for path, text in files.items())
+        return cls(root, file.relative_to(root).as_posix(), name, tuple(relative))
+
+    def content(self) -> dict[str, Any]:
+        """Comments and layout are in no hash. The text itself is not stored, as it may hold a key."""
+        sources = sorted(sha256(ast.unparse(ast.parse(text)).encode()).hexdigest()[:32] for _, text in self.files)
+        return {"function": self.name, "sources": sources}
+
+    @cached_property
+    def loaded(self) -> Any:
+        """Raises ValueError where the import fails."""
+        self._forget_other_versions()
+        package = sys.modules.setdefault(_PACKAGE, ModuleType(_PACKAGE))
+        package.__path__ = [str(self.root / "tasks")]
+        folders = [str(self.root / "tasks"), str(self.root)]
+        sys.path[:] = [folder for folder in sys.path if folder not in folders] + folders
+        writes_bytecode, sys.dont_write_bytecode = (
+            sys.dont_write_bytecode,
+            True,
+        )  # it would hide an edit within a second
+        try:
+            dotted = _dotted(self.root / self.module, self.root / "tasks")
+            return getattr(importlib.import_module(f"{_PACKAGE}.{dotted}"), self.name)
+        except (Exception, SystemExit) as error:
+            raise ValueError(f"{self.module} cannot be imported. {self.explain(error)}") from None
+        finally:
+            sys.dont_write_bytecode = writes_bytecode
+
+    def explain(self, error: BaseException) -> str:
+        """An exception with its place in the user's code."""
+        own = {str(self.root / name): name for name, _ in self.files}
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in own]
+        return describe(error) + (f" ({own[frames[-1].filename]}:{frames[-1].lineno})" if frames else "")
+
+    def _forget_other_versions(self) -> None:
+        """A notebook's process outlives edits, and may go from one workspace to another."""
+        current = {self.root / name: text for name, text in self.files}
+        if any(
+            current.get(path, text) != text or not path.is_relative_to(self.root) for path, text in _imported.items()
+        ):
+            stale = {str(path) for path in _imported}
+            folders = {
+                str(folder) for path in _imported for folder in path.parents[:2] if not path.is_relative_to(self.root)
+            }
+            for name, module in list(sys.modules.items()):
+                if vars(module).get("__file__") in stale if isinstance(module, ModuleType) else False:
+                    del sys.modules[name]
+                    vars(sys.modules.get(name.rpartition(".")[0], ModuleType(""))).pop(name.rpartition(".")[2], None)
+            sys.path[1:] = [folder for folder in sys.path[1:] if folder not in folders]
+            _imported.clear()
+        _imported.update(current)
+        importlib.invalidate_caches()
+
+
+def declared(root: Path) -> Iterator[tuple[Path, str, str]]:
+    """Each public function and class in tasks/, with the name that a spec gives it. Nothing is imported."""
+    for file in sorted((root / "tasks").rglob("*.py")):
+        for node in _parsed(file).body:
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node.name[0] != "_":
+                yield file, node.name, _own_name(node) or node.name
+
+
+def _own_name(node: Any) -> str | None:
+    for statement in node.body if isinstance(node, ast.ClassDef) else ():
+        match statement:
+            case ast.Assign(targets=[ast.Name(id="name")], value=ast.Constant(value=str(name))):
+                return name
+    return None
+
+
+def _parsed(file: Path) -> ast.Module:
+    try:
+        return ast.parse(file.read_bytes())
+    except SyntaxError as error:
+        raise ValueError(f"{shown(file)}:{error.lineno} is not valid Python: {error.msg}.") from None
+
+
+def _dotted(file: Path, folder: Path) -> str:
+    return ".".join(file.relative_to(folder).with_suffix("").parts)
+
+
+def _imports(file: Path, root: Path) -> Iterator[Path]:
+    for node in ast.walk(_parsed(file)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, base = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            folders = [file.parents[level - 1]] if level else [root / "tasks", root]
+            for folder, alias in product(folders, node.names):
+                parts = f"{base}.{alias.name}".strip(".").split(".")
+                for path in (folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))):
+                    candidates = path.with_name(f"{path.name}.py"), path / "__init__.py"
+                    yield from (found for found in candidates if found.is_file() and found.is_relative_to(root))
+
+
+def _function(given: Any, info: ValidationInfo) -> Code:
+    if isinstance(given, Code):
+        return given
+    root = names(info).root
+    if (code := Code.find(str(given), root)) is None:
+        known = [name for _, name, _ in declared(root)]
+        raise ValueError(f"There is no function `{given}` in tasks/. {suggest(str(given), known)}")
+    if not callable(code.loaded):
+        raise ValueError(f"`{given}` is not a function.")
+    return code
+
+
+FunctionOption = Annotated[Code, PlainValidator(_function, json_schema_input_type=str)]

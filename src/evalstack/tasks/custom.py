@@ -1,0 +1,114 @@
+"""A user's function as a metric, declared as the built-in ones are."""
+
+import asyncio
+import inspect
+import numbers
+from collections.abc import Callable
+from typing import Any, ClassVar, cast, get_type_hints
+
+from pydantic import create_model
+
+from evalstack.core.cases import FIELDS, Fields, as_text
+from evalstack.core.errors import CaseError, Skip, describe
+from evalstack.core.scores import Score
+from evalstack.tasks.code import Code
+from evalstack.tasks.metric import Metric
+
+
+class Custom(Metric):
+    """It runs beside the flow, never in `check` or in a process of the pool: it may be slow, and have effects."""
+
+    source: ClassVar[dict[str, Any]]
+    code: ClassVar[Code | None] = None
+
+    @property
+    def is_light(self) -> bool:
+        return False
+
+    def _identity(self) -> dict[str, Any]:
+        return super()._identity() | {"metric": "python", "code": self.source}
+
+
+class _FromFunction(Custom):
+    function: ClassVar[Callable[..., Any]]
+    reads_if_present: ClassVar[tuple[str, ...]]
+    option_names: ClassVar[tuple[str, ...]]
+    batch_size = 50
+
+    def optional(self) -> tuple[str, ...]:
+        return self.reads_if_present
+
+    def score(self, case: Fields) -> Score:
+        arguments = {name: value for name, value in case.items() if name in (*self.needs, *self.reads_if_present)}
+        if "output" in arguments and arguments["output"] is None:
+            arguments["output"] = ""
+        options = {name: getattr(self, name) for name in self.option_names}
+        return as_score(call(type(self).function, self.code, arguments | options))
+
+
+def call(function: Callable[..., Any], code: Code | None, arguments: dict[Any, Any]) -> Any:
+    """Its exception is the case's error."""
+    try:
+        result = function(**arguments)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+    except Skip:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CaseError(code.explain(error) if code else describe(error)) from None
+
+
+def as_score(result: Any) -> Score:
+    """A number or a boolean, alone, with a reason or in a mapping; None skips the case."""
+    if isinstance(result, Score):
+        return result
+    details = dict(result) if isinstance(result, dict) else {}
+    if details:
+        result = (
+            details.pop(next((key for key in ("value", "score", "pass") if key in details), ""), result),
+            details.pop("reason", None),
+        )
+    value, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+    if value is None:
+        raise Skip(as_text(reason) or "The function returned None.")
+    if not isinstance(value, numbers.Real) and type(value).__name__ != "bool":  # NumPy has a bool of its own
+        raise CaseError(f"The function returned {type(value).__name__}, not a number from 0 to 1 or a boolean.")
+    return Score(float(value), as_text(reason) or None, details or None)
+
+
+def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list[inspect.Parameter]]:
+    """The fields that a function needs, those that it takes where they exist, and its options."""
+    needed, optional, options = [], [], []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            raise ValueError(f"`{function.__name__}` must name each field that it reads, for the cache to cover it.")
+        if parameter.default is parameter.empty and (parameter.kind is not parameter.KEYWORD_ONLY or name in FIELDS):
+            needed.append(name)
+        else:
+            optional.append(name) if name in FIELDS else options.append(parameter)
+    return needed, optional, options
+
+
+def declare(name: str, given: Any, source: dict[str, Any], code: Code | None = None) -> type[Metric]:
+    """Raises ValueError where `given` cannot be a metric."""
+    shared: dict[str, Any] = {
+        "name": name,
+        "source": source,
+        "code": code,
+        "__doc__": inspect.getdoc(given),
+        "__module__": __name__,
+    }
+    if isinstance(given, type):
+        if not issubclass(given, Metric):
+            raise ValueError(f"The class {given.__name__} does not derive from evalstack.Metric.")
+        return type(given.__name__, (Custom, given), shared | {"name": vars(given).get("name", name)})
+    needed, optional, options = parameters(given)
+    if taken := [
+        option.name for option in options if option.name in Metric.model_fields or hasattr(_FromFunction, option.name)
+    ]:
+        raise ValueError(f"The parameter `{taken[0]}` of `{name}` has a name that every metric uses. Rename it.")
+    shared |= {"function": given, "needs": tuple(needed), "reads_if_present": tuple(optional)}
+    base = type(name, (_FromFunction,), shared | {"option_names": tuple(option.name for option in options)})
+    hints = get_type_hints(given) if options else {}
+    fields: Any = {o.name: (hints.get(o.name, Any), ... if o.default is o.empty else o.default) for o in options}
+    made: Any = create_model(name, __base__=base, __doc__=inspect.getdoc(given), **fields)
+    return cast("type[Metric]", made)

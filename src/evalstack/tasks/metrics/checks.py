@@ -1,0 +1,146 @@
+"""Rules that an output keeps or breaks. None needs a reference."""
+
+import unicodedata
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from evalstack.core.cases import Fields, as_text, as_typed, excerpt, references
+from evalstack.core.errors import Skip
+from evalstack.core.options import Texts
+from evalstack.core.scores import Score
+from evalstack.tasks import patterns
+from evalstack.tasks.metric import Metric, Need
+from evalstack.tasks.words import words
+
+
+class Contains(Metric):
+    """1 when the output contains a text, or all or any of several."""
+
+    name = "contains"
+    needs = ("output",)
+    main_option = "value"
+    value: Texts | None = Field(None, description="A text or a list. By default, any of the case's references.")
+    match: Literal["all", "any"] | None = Field(
+        None, description="How many of a list. By default all must be there or, with `negate`, none."
+    )
+    negate: bool = Field(False, description="Score 1 when it does not contain them.")
+    case_sensitive: bool = Field(False, description="Tell capitals from small letters.")
+
+    def required(self) -> tuple[Need, ...]:
+        return ("output", "reference") if self.value is None else self.needs
+
+    def score(self, case: Fields) -> Score:
+        wanted = references(case) if self.value is None else [text for text in self.value if text]
+        if not wanted:
+            raise Skip("There is no text to look for.")
+        output = self._folded(as_text(case["output"]))
+        found = [text for text in wanted if self._folded(text) in output]
+        needs_all = self.match == "all" or (self.match is None and self.value is not None and not self.negate)
+        if (len(found) == len(wanted) if needs_all else bool(found)) != self.negate:
+            return Score(1.0)
+        named = found if self.negate else [text for text in wanted if text not in found]
+        return Score(
+            0.0, f"{'Found' if self.negate else 'Missing'}: " + ", ".join(f'"{excerpt(text)}"' for text in named)
+        )
+
+    def _folded(self, text: str) -> str:
+        return unicodedata.normalize("NFC", text if self.case_sensitive else text.casefold())
+
+
+class Regex(Metric):
+    """1 when a regular expression matches somewhere in the output.
+
+    Anchor it with `^` and `$` to match the whole. A match that takes over a second is that case's error.
+    """
+
+    name = "regex"
+    needs = ("output",)
+    main_option = "pattern"
+    pattern: Annotated[str, AfterValidator(patterns.check_pattern)] = Field(description="In Python's syntax.")
+    negate: bool = Field(False, description="Score 1 when it does not match.")
+    case_sensitive: bool = Field(True, description="Tell capitals from small letters.")
+
+    def score(self, case: Fields) -> Score:
+        output = as_text(case["output"])
+        found = patterns.search(self.pattern, output, not self.case_sensitive)
+        if bool(found) != self.negate:
+            return Score(1.0)
+        return Score(0.0, f'Found "{excerpt(found[0])}".' if found else f'No match in "{excerpt(output)}".')
+
+
+class Length(Metric):
+    """1 when the output's length is within limits."""
+
+    name = "length"
+    needs = ("output",)
+    min: int | None = Field(None, ge=0, description="The shortest that passes.")
+    max: int | None = Field(None, ge=0, description="The longest that passes.")
+    unit: Literal["words", "characters"] = Field(
+        "words", description="In Chinese, Japanese or Thai, a character is a word."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("`length` needs `min` or `max`.")
+        return self
+
+    def score(self, case: Fields) -> Score:
+        output = as_text(case["output"])
+        size = len(output) if self.unit == "characters" else sum(map(_word_count, output.split()))
+        fits = (self.min or 0) <= size and (self.max is None or size <= self.max)
+        return Score(float(fits), None if fits else f"It has {size:,} {self.unit}.", counts={f"mean_{self.unit}": size})
+
+
+def _word_count(unspaced: str) -> int:
+    """`don't` and `x-ray` are one word each, and a dash is none."""
+    parts = words(unspaced)
+    return len(parts) if not unspaced.isascii() and sum(len(part) == 1 for part in parts) > 1 else bool(parts)
+
+
+class _Limit(Metric):
+    unit: ClassVar[str]
+
+    def within(self, case: Fields, limit: float) -> Score:
+        field = str(self.needs[0])
+        if type(amount := as_typed(case[field])) not in (int, float):
+            raise Skip(f"`{field}` is not a number.")
+        reason = None if amount <= limit else f"{amount:,.6g} {self.unit} is over {limit:,g}."
+        return Score(float(amount <= limit), reason, counts={f"mean_{self.unit}": amount})
+
+
+class Latency(_Limit):
+    """1 when the answer came in time, by the target's own timing or a column `latency_ms`."""
+
+    name, unit = "latency", "ms"
+    needs = ("latency_ms",)
+    main_option = "max_ms"
+    max_ms: float = Field(gt=0, description="In milliseconds.")
+
+    def score(self, case: Fields) -> Score:
+        return self.within(case, self.max_ms)
+
+
+class Cost(_Limit):
+    """1 when the answer cost no more than a limit. A case whose cost is unknown is skipped, not free."""
+
+    name, unit = "cost", "usd"
+    needs = ("cost_usd",)
+    main_option = "max_usd"
+    max_usd: float = Field(ge=0, description="In dollars, for one answer.")
+
+    def score(self, case: Fields) -> Score:
+        return self.within(case, self.max_usd)
+
+
+class Tokens(_Limit):
+    """1 when the answer took no more tokens than a limit, input and output together."""
+
+    name, unit = "tokens", "tokens"
+    needs = ("tokens",)
+    main_option = "max"
+    max: int = Field(gt=0, description="For one answer.")
+
+    def score(self, case: Fields) -> Score:
+        return self.within(case, self.max)

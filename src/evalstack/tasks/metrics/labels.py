@@ -1,0 +1,200 @@
+"""Outputs that are labels, or lists of labelled spans."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field
+
+from evalstack.core.cases import Fields, as_text, excerpt, is_blank
+from evalstack.core.cells import items, structure
+from evalstack.core.errors import Skip
+from evalstack.core.options import Texts
+from evalstack.core.scores import Score
+from evalstack.tasks.extraction import json_within
+from evalstack.tasks.metric import Metric, Totals
+from evalstack.tasks.words import f1, normalized, ratio
+
+UNKNOWN = "(unknown)"
+_WRAPPERS = {"**": "**", "__": "__", "*": "*", "`": "`", '"': '"', "'": "'", "[": "]", "(": ")", "<": ">"}
+_WRAPPERS |= {"“": "”", "‘": "’", "«": "»", "「": "」"}
+_INTRODUCTION = re.compile(r"^\**(label|category|class|answer|intent|sentiment)\**:\**\s+")
+_LONGEST_LABEL = 100
+_TEXT_KEYS = ("text", "value", "word", "name", "span", "entity")
+_TYPE_KEYS = ("type", "label", "entity_type", "entity_group", "category", "tag", "entity")
+
+
+class Classification(Metric):
+    """Accuracy, with precision, recall and F1 by class, their averages, MCC and the confusion matrix.
+
+    Letter case is ignored, and a label in quotes, brackets or bold is read. An output that is no known label is wrong,
+    and is counted as `unknown`. Where the reference is a list, a case has several labels and is right only with all.
+    """
+
+    name = "classification"
+    labels: Texts = Field([], description="The known labels. By default, those that occur as references.")
+    multi_label: bool = Field(False, description="Also read text such as `billing, refund` as several labels.")
+
+    def score(self, case: Fields) -> Score:
+        is_multiple = self.multi_label or isinstance(structure(case["reference"]), list)
+        true, given = (self._labels(case[field], is_multiple) for field in ("reference", "output"))
+        if self._declared and not true <= self._declared:
+            raise Skip(f"The reference `{min(true - self._declared)}` is not among `labels`.")
+        shown = {label if self._may_be_known(label) or label in true else UNKNOWN for label in given}
+        counts = Counter([*(f"true:{label}" for label in true), *(f"given:{label}" for label in shown)])
+        counts.update(f"hit:{label}" for label in true & given)
+        counts["given"] = len(given)
+        counts.update(dict.fromkeys((f"true:{label}" for label in shown & self._declared), 0))  # makes it known
+        if len(true) == len(given) == 1 or not is_multiple:
+            counts[f"#{min(true)}\t{min(shown)}"] = 1
+        else:
+            counts["several"] = 1
+        reason = f'Got "{excerpt(", ".join(sorted(given)))}", expected "{", ".join(sorted(true))}".'
+        return Score(float(true == given), None if true == given else reason, counts=counts)
+
+    @cached_property
+    def _declared(self) -> set[str]:
+        return set(map(_label, self.labels))
+
+    def _may_be_known(self, label: str) -> bool:
+        return label in self._declared if self._declared else 0 < len(label) <= _LONGEST_LABEL
+
+    def _labels(self, value: Any, is_multiple: bool) -> set[str]:
+        if not is_multiple:
+            return {_label(value)}
+        listed = structure(value)
+        return set(
+            map(_label, items(listed if isinstance(listed, list) else _label(as_text(value).replace("\n", ","))))
+        ) - {""}
+
+    @classmethod
+    def figured(cls, names: Sequence[str]) -> list[str]:
+        known = _classes(names)
+        wanted = {"given", "several", *(f"{side}:{label}" for label in known for side in ("hit", "true", "given"))}
+        return [name for name in names if name in wanted]
+
+    @classmethod
+    def figures(cls, totals: Totals) -> dict[str, Any]:
+        classes = [_counts_of(totals, label) for label in _classes(totals)]
+        hits, true, known = (sum(counts[part] for counts in classes) for part in range(3))
+        occurring = sum((counts[1] + counts[2] > 0) * 1 for counts in classes)
+        each = [_rates(*counts) for counts in classes]
+        figures = {
+            f"macro_{name}": ratio(sum(rates[name] for rates in each), occurring)
+            for name in ("f1", "precision", "recall")
+        }
+        figures["micro_f1"] = _rates(hits, true, totals["given"])["f1"]
+        figures["weighted_f1"] = ratio(
+            sum(rates["f1"] * counts[1] for rates, counts in zip(each, classes, strict=True)), true
+        )
+        if "several" not in totals:
+            chance = sum(counts[1] * counts[2] for counts in classes)
+            given_spread = true**2 - sum(counts[2] ** 2 for counts in classes) - (true - known) ** 2
+            figures["mcc"] = ratio(
+                hits * true - chance, (given_spread * (true**2 - sum(c[1] ** 2 for c in classes))) ** 0.5
+            )
+        return figures
+
+    @classmethod
+    def tables(cls, totals: Totals) -> dict[str, Any]:
+        classes = _table(totals)
+        confusion: dict[str, Counter[str]] = defaultdict(Counter)
+        for name in sorted(name for name in totals if name[0] == "#" and "several" not in totals):
+            true, _, given = name[1:].partition("\t")
+            confusion[true][given if given in classes else UNKNOWN] += int(totals[name])
+        unknown = totals["given"] - sum(_counts_of(totals, label)[2] for label in classes)
+        return {
+            "unknown": int(unknown),
+            "classes": classes,
+            "confusion": {true: dict(row) for true, row in confusion.items()},
+        }
+
+
+def _label(value: Any) -> str:
+    text = _INTRODUCTION.sub("", normalized(as_text(value), "default"))
+    for _ in range(4):
+        opening = next((sign for sign, end in _WRAPPERS.items() if text.startswith(sign) and text.endswith(end)), None)
+        inner = text[len(opening) : -len(opening)] if opening else ""
+        if not opening or not inner or opening in inner:
+            break
+        text = normalized(inner, "default")
+    return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else text
+
+
+def _classes(names: Sequence[str] | Totals) -> list[str]:
+    return sorted(name.removeprefix("true:") for name in names if name.startswith("true:"))
+
+
+def _counts_of(totals: Totals, label: str) -> tuple[Any, Any, Any]:
+    return totals.get(f"hit:{label}", 0), totals.get(f"true:{label}", 0), totals.get(f"given:{label}", 0)
+
+
+def _rates(hits: Any, true: Any, given: Any) -> dict[str, Any]:
+    precision, recall = ratio(hits, given), ratio(hits, true)
+    return {"precision": precision, "recall": recall, "f1": f1(precision, recall)}
+
+
+def _table(totals: Totals) -> dict[str, dict[str, Any]]:
+    counted = {label: _counts_of(totals, label) for label in _classes(totals)}
+    return {label: _rates(*counts) | {"support": int(counts[1])} for label, counts in counted.items()}
+
+
+class Entities(Metric):
+    """Micro F1 of the entities found, with precision and recall, in all and by type.
+
+    Both sides are lists of `{"text": ..., "type": ...}`, of pairs or of plain texts, or a mapping from type to texts.
+    An entity is right when text and type are, whatever their letter case, and each matches once. An output that is
+    not JSON counts as one wrong entity.
+    """
+
+    name = "entities"
+
+    def score(self, case: Fields) -> Score:
+        if isinstance(expected := structure(case["reference"]), str):
+            raise Skip("The reference is not a list of entities.")
+        true = Counter(_entities(expected))
+        try:
+            output = structure(case["output"])
+            given = Counter(_entities([] if is_blank(output) else json_within(output)))
+        except ValueError:
+            given = Counter([("(not JSON)", UNKNOWN)])
+        hits = true & given
+        counts = Counter({"hit": hits.total(), "true": true.total(), "given": given.total()})
+        for side, found in (("hit", hits), ("true", true), ("given", given)):
+            counts.update(f"#{side}:{kind}" for _, kind in found.elements())
+        faults = {"Missed": true - given, "Wrong": given - true}
+        reason = " ".join(f"{word}: {_listed(found)}." for word, found in faults.items() if found)
+        return Score(float(self.figures(counts)["value"]), reason or None, counts=counts)
+
+    @classmethod
+    def figures(cls, totals: Totals) -> dict[str, Any]:
+        rates = _rates(totals["hit"], totals["true"], totals["given"])
+        return {"value": rates.pop("f1") + (totals["true"] + totals["given"] == 0), **rates}
+
+    @classmethod
+    def tables(cls, totals: Totals) -> dict[str, Any]:
+        by_type = {name[1:]: total for name, total in totals.items() if name[0] == "#" and not name.endswith(":")}
+        return {"types": _table({f"true:{name.partition(':')[2]}": 0 for name in by_type} | by_type)}
+
+
+def _entities(value: Any, kind: Any = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        text_key = next((key for key in _TEXT_KEYS if isinstance(value.get(key), str | int | float)), None)
+        type_key = next((key for key in _TYPE_KEYS if key in value and key != text_key), None)
+        if text_key and (type_key or text_key == "text"):
+            yield from _entities(value[text_key], value[type_key] if type_key else kind)
+        else:
+            for key, found in value.items():
+                yield from _entities(found, "" if key == "entities" else key)
+    elif isinstance(value, list):
+        for item in value:
+            is_pair = isinstance(item, list) and len(item) == 2
+            yield from _entities(*item) if is_pair else _entities(item, kind)
+    elif not is_blank(value):
+        yield normalized(as_text(value), "default"), excerpt(as_text(kind).upper(), _LONGEST_LABEL)
+
+
+def _listed(entities: Counter[tuple[str, str]]) -> str:
+    return ", ".join(f"{excerpt(text, 40)} ({kind})".removesuffix(" ()") for text, kind in list(entities)[:5])

@@ -1,0 +1,45 @@
+"""Users' regular expressions, which must not hang a run."""
+
+import math
+import re
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+from evalstack.core import limits
+from evalstack.core.errors import CaseError, Halt
+
+_COUNTED_REPEAT = re.compile(r"([)}]?)\{(\d{1,12})")
+_LARGEST_EXPANSION = 200_000  # the engine writes counted repeats out when it compiles
+_MOST_TIMEOUTS = 5
+_timeouts: Counter[str] = Counter()
+
+
+@lru_cache(maxsize=1024)
+def compiled(pattern: str, ignore_case: bool = False) -> Any:
+    import regex
+
+    repeats = [(bool(grouped), int(count)) for grouped, count in _COUNTED_REPEAT.findall(pattern)]
+    innermost = max((count for grouped, count in repeats if not grouped), default=1)
+    if innermost * math.prod(max(count, 1) for grouped, count in repeats if grouped) > _LARGEST_EXPANSION:
+        raise ValueError("The pattern's counted repeats are too large. Use `+` or `*`.")
+    try:
+        return regex.compile(pattern, regex.IGNORECASE * ignore_case)
+    except (regex.error, RecursionError, OverflowError, KeyError) as error:
+        raise ValueError(f"This is not a regular expression: {error}.") from None
+
+
+def check_pattern(pattern: str) -> str:
+    compiled(pattern)
+    return pattern
+
+
+def search(pattern: str, text: str, ignore_case: bool = False) -> Any:
+    try:
+        return compiled(pattern, ignore_case).search(text, timeout=limits.REGEX_SECONDS)
+    except TimeoutError:
+        _timeouts[pattern] += 1
+    what = f"The pattern `{pattern}` took over {limits.REGEX_SECONDS:g} s"
+    if _timeouts[pattern] % _MOST_TIMEOUTS == 0:
+        raise Halt(f"{what} on {_MOST_TIMEOUTS} cases. Avoid a repeat within a repeat, such as (a+)+.")
+    raise CaseError(f"{what} on this case.")
