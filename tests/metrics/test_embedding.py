@@ -51,7 +51,9 @@ def test_answer_similarity_equals_the_cross_encoder_and_forgives_hedges():
     right, wrong = (
         f"I'm not completely sure, but I think it's {city}. Please verify this." for city in ("Paris", "Lyon")
     )
-    assert value("answer_similarity", right, "Paris", model=name) > 0.9
+    assert value("answer_similarity", right, "Paris", model=name) == pytest.approx(
+        value("answer_similarity", "Paris", "Paris", model=name), abs=1e-5
+    )
     assert value("answer_similarity", wrong, "Paris", model=name) < 0.5
 
 

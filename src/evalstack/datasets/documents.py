@@ -25,7 +25,7 @@ def read_json_lines(file: IO[str], name: str, source: Source) -> Iterator[Row | 
         text = line.strip().lstrip("\ufeff")  # files that were joined keep their marks
         if is_first and (text[:1] == "[" or text == "{"):  # one document, whatever the file's ending says
             yield from _json_rows("\n" * (number - 1) + line + _whole(file, name, limits.JSON_BYTES), name)
-        elif text and not text.startswith(("#", "//")):
+        elif text and not text.startswith(("#", "//", "```")):
             is_first = False
             try:
                 yield _row(name, number, _DECODER.decode(text.removesuffix(",")))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from evalstack.core import limits
-from evalstack.core.errors import Problem, describe, invalid, listed, suggest
+from evalstack.core.errors import Problem, invalid, listed, suggest
 from evalstack.datasets.columns import KNOWN, plain
 from evalstack.datasets.rows import Row, lines_of
 from evalstack.datasets.source import Source
@@ -22,7 +22,7 @@ Record: TypeAlias = tuple[int, list[str]]  # a line and its cells
 
 _SEPARATORS = ",;\t|"
 _LOOKED_AT = 50  # rows, to find the header and the separator
-_RULE = re.compile(r"[-=_]{3,}")
+_RULE = re.compile(r"[-=_]{3,}|```")
 _FIXED_DIGITS = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
@@ -112,7 +112,7 @@ def _table(records: Iterable[Record], name: str, known: frozenset[str], *, is_ra
         if cells == header[1] or all(_RULE.fullmatch(cell.strip()) for cell in cells if cell):
             continue
         if not is_ragged and (len(cells) < width or any(map(str.strip, cells[len(names) :]))):
-            what = f"This row has {len(cells)} cells, but the header on line {header[0]} has {width}."
+            what = f"The header on line {header[0]} has {width} cells, but this row has {len(cells)}."
             yield Problem(f"{name}:{line}", what, "Put quotes around a cell that holds the separator or a line break.")
         else:
             values = dict(zip(names, chain(cells, repeat("")), strict=False))
@@ -135,7 +135,7 @@ def read_workbook(path: Path, name: str, source: Source) -> Iterator[Row | Probl
             sheet = _chosen_sheet(book, name, source.sheet, known)
             yield from _table(_cells(sheet), name, known, is_ragged=True)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError, IndexError) as error:
-        raise invalid(name, f"This is not a readable workbook. {describe(error)}", "Save it again as .xlsx.") from None
+        raise invalid(name, f"This is not a readable workbook ({error}).", "Save it again as .xlsx.") from None
 
 
 def _chosen_sheet(book: Any, name: str, wanted: str | None, known: frozenset[str]) -> Any:
