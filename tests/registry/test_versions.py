@@ -18,8 +18,8 @@ def test_hashes_and_keys_are_pinned():
     assert version.hash == "ed3ccdd15c0ca3e93b43c0f240c19ba6"
     assert version.key({"output": "a", "reference": ["b"]}, 0).hex() == "ed3ccdd1f0139e14eb81fd1ecb707d3366afd1b3"
     assert [v.hash for v in rubric(prompt="{{ criteria }} {{ output }}").versions()] == [
-        "f81866c202d29ae98d9429b99a27f695",
-        "22d894b45f223f7bbaf1b442986ff089",
+        "36d9bbf205b4f6fffb2eaac7edd5f0bd",
+        "0c7deeb0cc8a66a632821393f5fe2f6a",
         "971412ba5f9a0dd831666f0092e20fe0",
         "3c6669d57edc08e92dfa06ad95ebf21c",
     ]
@@ -40,8 +40,14 @@ def test_hashes_and_keys_are_pinned():
         ("token_f1", {}, "25d150285f02b7765dbbf57e3715d281"),
         ("edit_similarity", {}, "db2e4f2968751f361094ca1c38b263c7"),
         ("numeric", {}, "79610a921ff294a90f626bc7e13e4583"),
+        ("pairwise", {"criteria": "Polite.", "a": "x", "b": "y", "model": GRADER}, "a94303079130cbff0c909858c257b070"),
+        ("faithfulness", {"model": GRADER}, "a2649e3c683c96723d805f17bc6aea6d"),
+        ("context_recall", {"model": GRADER}, "0e4efd00dcd87f39ed932d363c65fb60"),
+        ("context_precision", {"model": GRADER}, "eb73a403a7be1a82b4c62523a8ecdb0e"),
+        ("answer_relevancy", {"model": GRADER}, "93416d40427aaa1844142a0033035ad2"),
+        ("retrieval", {}, "c98894f442a3df39f189a9b1438d21c5"),
         ("rouge", {}, "044ea7b0b159f2afb823272d5e91d9bc"),
-        ("rubric", {"criteria": "Polite.", "model": GRADER}, "7dc983754958dab7bc69e642efaa71b1"),
+        ("rubric", {"criteria": "Polite.", "model": GRADER}, "05fe48a8f53b84d314a51161f01c329b"),
         ("json_fields", {}, "6febc892627eb0d758c17b55fce9ace7"),
         ("chrf", {}, "8dfc0a5fa3d99f3db1a6c3379928f35e"),
     ],

@@ -24,7 +24,7 @@ def test_models_judges_and_prompts_are_shared_by_name(ws, provider):
     )
     assert [result.metric for result in evalstack.run("specs/a.yaml").results] == ["tone", "strict"]
     sent = provider.take()
-    assert sorted(request.prompt for request in sent) == [
+    assert sorted(request.body["messages"][-1]["content"] for request in sent) == [
         "House rules. Polite: costs ${SHARED_KEY}",
         "House rules. Very polite: costs ${SHARED_KEY}",
     ]

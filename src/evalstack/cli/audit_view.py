@@ -28,7 +28,15 @@ def show_audit(audit: dict[str, Any]) -> None:
             "calibration": audit["calibration"],
         }
     )
-    _section("Details", audit["details"] or {})
+    details = dict(audit["details"] or {})
+    if claims := details.pop("claims", None):
+        heading("Claims")
+        rows = [
+            (text(c["verdict"], "green" if c["verdict"] == "supported" else "red"), c["claim"], c["evidence"])
+            for c in claims
+        ]
+        print_table("Verdict", "Claim", "Evidence", rows=rows)
+    _section("Details", details)
     _section("Case", {name: value for name, value in audit["case"].items() if name not in ("id", "trial")})
     if produced := audit["produced"]:
         _section(f"Target {produced['version']}", dict(parts(produced["definition"])))
@@ -47,7 +55,7 @@ def _calls(calls: list[dict[str, Any]], title: str) -> None:
         heading(f"{title} {call['id']}: " + ", ".join(filter(None, [call["model_served"], tokens, cost, latency])))
         for message in (call["request"] or {}).get("messages", []):
             _facts({message["role"]: message["content"]})
-        reply = dict(call["reply"] or {})
+        reply = dict(call["reply"] or {}) | {"logprobs": None}  # --json has them
         _facts({"raw reply": reply.pop("content", None), **reply, "error": call["error"]})
 
 

@@ -18,6 +18,7 @@ class Call:
     attempts: int = 1
     id: int | None = None  # set once it is recorded
     is_reused: bool = False
+    too_long: bool = False  # the request was past the model's window
 
 
 class CallLog(Protocol):

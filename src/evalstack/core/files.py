@@ -1,12 +1,12 @@
 """The user's files, with errors that name them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from evalstack.core.errors import invalid, suggest
+from evalstack.core.errors import InvalidInput, Problem, invalid, suggest
 
 ENCODING = "utf-8-sig"
 
@@ -44,6 +44,20 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise invalid(shown(path), f"The file cannot be written: {error.strerror or error}.") from None
+
+
+def create(files: Mapping[Path, str]) -> None:
+    """All of them or, where one exists already, none."""
+    if taken := [path for path in files if path.exists()]:
+        raise InvalidInput(
+            *(
+                Problem(shown(path), "This file exists, and nothing was written.", "Move it away first.")
+                for path in taken
+            )
+        )
+    for path, text in files.items():
+        with replacing(path) as file:
+            file.write(text.encode())
 
 
 def read_text(path: Path, max_bytes: int) -> str:

@@ -84,3 +84,10 @@ def transcript(messages: Any) -> str:
             lines.append(f"[{speaker}{', an error' * turn.failed}] {turn.text}")
         lines += [f"[{speaker} calls] {call}" for call in turn.calls]
     return "\n".join(lines)
+
+
+def without_last_answer(messages: list[Any], answer: str) -> list[Any]:
+    """A log may end with the very answer that is also the case's output."""
+    last = list(turns(messages[-1:]))
+    is_repeated = answer and last and (last[-1].role, last[-1].text, last[-1].calls) == ("assistant", answer, ())
+    return messages[:-1] if is_repeated else messages

@@ -22,6 +22,7 @@ ALIASES = {
     "tool_calls": ("tools_called",),
     "expected_tool_calls": ("reference_tool_calls", "expected_tools", "expectations.expected_tool_calls"),
     "retrieved_ids": ("retrieved_context_ids",),
+    "relevance": ("reference_context_ids", "relevant_ids"),
     "latency_ms": (),
     "cost_usd": (),
     "tokens": (),

@@ -66,6 +66,7 @@ class Step:
             "trials": self.trials or 1,
             "inputs": inputs,
         }
+        settings["families"] = [model.family for model in self.models if model.family]
         if not isinstance(metric := self.work, Metric):
             return NewStep(self.target, None, None, metric.lineage, settings)
         settings |= {

@@ -20,6 +20,7 @@ T = TypeVar("T")
 Reply = dict[str, Any]
 
 CHARACTERS_PER_TOKEN = 4
+_CACHEABLE_CHARACTERS = 1024 * CHARACTERS_PER_TOKEN
 _NAMED_IN_REFUSAL = {
     "temperature": re.compile(r"temperature", re.IGNORECASE),
     "response_format": re.compile(
@@ -30,6 +31,10 @@ _NAMED_IN_REFUSAL = {
 
 class Unreadable(CaseError):
     """A reply does not hold what was asked for. It is asked for once more."""
+
+
+class TooLong(CaseError):
+    """A request is past the model's window."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,7 @@ class Gateway:
         if hold.max_tokens:
             call.request["max_tokens"] = hold.max_tokens
         arguments = {"model": model.model, "timeout": model.timeout, **model.params, **model.credentials()}
+        arguments |= _prompt_caching(model, call.request.get("messages", []))
         outcome: dict[str, Any] = {}
         try:
             outcome = await self.courier.send(operation, arguments | call.request)
@@ -115,6 +121,7 @@ class Gateway:
         try:
             await exchange.line.limiter.persist(exchange.attempt, len(encode(request.messages)) / CHARACTERS_PER_TOKEN)
         except Failure as failure:
+            exchange.call.too_long = failure.kind == "too_long"
             exchange.give_up(str(failure))
         except Halt as halt:
             exchange.give_up(str(halt))
@@ -123,6 +130,14 @@ class Gateway:
             if not exchange.calls[-1].error:
                 del self._asked[key]  # the log has it now; a failure stays here, so that it is not sent twice
         return exchange.calls
+
+
+def _prompt_caching(model: Model, messages: list[dict[str, Any]]) -> dict[str, Any]:
+    """Other providers cache a repeated start by themselves. Claude must be told where it ends."""
+    fixed = messages[0]["content"] if messages and messages[0]["role"] == "system" else ""
+    if "claude" in model.model and not model.model.startswith("openai/") and len(fixed) > _CACHEABLE_CHARACTERS:
+        return {"cache_control_injection_points": [{"location": "message", "role": "system"}]}
+    return {}
 
 
 class _Exchange:
@@ -204,7 +219,7 @@ class Session:
         calls = await self.gateway.calls_for(model, request, key, read)
         self.calls += calls
         if calls[-1].error:
-            raise CaseError(calls[-1].error)
+            raise (TooLong if calls[-1].too_long else CaseError)(calls[-1].error)
         return read(calls[-1].reply or {})
 
     async def embed(self, model: Model, texts: list[str]) -> list[list[float]]:

@@ -23,11 +23,11 @@ _one_at_a_time = threading.RLock()
 
 def version(model: Model) -> Version:
     """Raises ValueError where the model is not to be had, so that a spec's check finds it."""
-    return Version("model", {"model": model.model, "revision": revision(model), "precision": model.precision})
+    return Version("model", {"model": model.local_name, "revision": revision(model), "precision": model.precision})
 
 
 def revision(model: Model) -> str:
-    return _revision(model.model, model.revision)
+    return _revision(model.local_name, model.revision)
 
 
 @cache
@@ -62,12 +62,12 @@ def _folder_digest(folder: Path) -> str:
 @contextmanager
 def loading(model: Model) -> Iterator[dict[str, Any]]:
     """The arguments that make a loader take exactly the files of this version."""
-    arguments = {} if Path(model.model).is_dir() else {"revision": revision(model)}
+    arguments = {} if Path(model.local_name).is_dir() else {"revision": revision(model)}
     try:
         with _one_at_a_time, heavy_import():
             yield arguments
     except (OSError, ValueError) as error:
-        raise Halt(f"The model {model.model} cannot be loaded. {describe(error).splitlines()[0]}") from None
+        raise Halt(f"The model {model.local_name} cannot be loaded. {describe(error).splitlines()[0]}") from None
 
 
 def device() -> str:

@@ -11,6 +11,7 @@ from evalstack.core.options import Options, Secret, Url, names
 from evalstack.core.versions import Version
 from evalstack.models import catalog
 
+LOCAL_JUDGE = "google/flan-t5-base"
 _SET_BY_US = {"model", "messages", "stream", "n", "drop_params", "max_retries", "num_retries", "fallbacks", "tools"}
 _OWN_OPTION = {"api_key": "api_key", "api_base": "api_base", "base_url": "api_base", "extra_headers": "headers"}
 _OWN_OPTION |= {"headers": "headers", "timeout": "timeout"}
@@ -41,7 +42,10 @@ class Limits(Options):
 class Model(Limits):
     """A provider's model, or one that runs on this machine."""
 
-    model: str = Field(min_length=1, description="A LiteLLM id, or a local model's Hugging Face name or folder.")
+    model: str = Field(
+        min_length=1,
+        description="A LiteLLM id; `local` or `local/NAME` for the embedded judge; or an encoder's Hugging Face name or folder.",
+    )
     api_base: Url | None = Field(None, description="The endpoint, where it is not the provider's usual one.")
     api_key: Secret | None = Field(None, description="By default, the provider's usual environment variable.")
     headers: dict[str, Secret] = Field({}, description="Sent with every request.")
@@ -49,6 +53,7 @@ class Model(Limits):
     tokens_per_minute: float | None = Field(None, gt=0, description="Tokens are spread evenly under this rate.")
     price: Price | None = Field(None, description="For a model that LiteLLM's price list lacks.")
     context_window: int | None = Field(None, ge=256, description="In tokens, for a model that LiteLLM's list lacks.")
+    family: str | None = Field(None, description="Such as `gpt`, where the served model's name does not tell.")
     revision: str | None = Field(None, description="A local model's branch, tag or commit.")
     precision: Literal["float32", "bfloat16", "float16"] = Field("float32", description="Of a local model.")
 
@@ -99,6 +104,19 @@ class Model(Limits):
     def is_served(self) -> bool:
         """Whether a provider serves it, as opposed to this machine."""
         return bool(self.api_base) or catalog.is_provider(catalog.provider_of(self.model))
+
+    @property
+    def is_local_judge(self) -> bool:
+        return self.model == "local" or self.model.startswith("local/")
+
+    @property
+    def local_name(self) -> str:
+        """Its name on Hugging Face, or its folder."""
+        return LOCAL_JUDGE if self.model == "local" else self.model.removeprefix("local/")
+
+    @property
+    def window(self) -> int | None:
+        return self.context_window or catalog.entry(self.model).get("max_input_tokens")
 
     def credentials(self) -> dict[str, Any]:
         given = {

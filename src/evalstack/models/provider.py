@@ -25,6 +25,8 @@ _FATAL = re.compile(
     r"|model\b.{0,80}(not found|does not exist)|not a valid model",
     re.IGNORECASE,
 )
+_END_TOKENS = 10
+_TOO_LONG = re.compile(r"context (length|window|size)|prompt is too long|too many (input )?tokens", re.IGNORECASE)
 _UNREACHABLE = re.compile(r"cannot connect|connect call failed|connection refused|name or service", re.IGNORECASE)
 _WRAPPING = re.compile(r"^((litellm\.)?\w*(Error|Exception|Timeout)( -|:) *)+")
 
@@ -38,10 +40,23 @@ async def chat(arguments: dict[str, Any]) -> dict[str, Any]:
         "reasoning": getattr(message, "reasoning_content", None),
         "refusal": (getattr(message, "provider_specific_fields", None) or {}).get("refusal"),
         "tool_calls": calls,
-        "logprobs": logprobs and (logprobs if isinstance(logprobs, dict) else logprobs.model_dump()).get("content"),
+        "logprobs": logprobs and _tokens(logprobs if isinstance(logprobs, dict) else logprobs.model_dump()),
     }
     reply = {"content": message.content, "finish_reason": choice.finish_reason}
     return _outcome(response, reply | {name: value for name, value in extras.items() if value})
+
+
+def _tokens(logprobs: dict[str, Any]) -> list[Any]:
+    """Each token, with its alternatives where it is near either end: a score stands there, and all would fill the store."""
+    tokens = logprobs.get("content") or []
+    ends = {*range(_END_TOKENS), *range(len(tokens) - _END_TOKENS, len(tokens))}
+    return [
+        [
+            token["token"],
+            [[other["token"], other["logprob"]] for other in token.get("top_logprobs") or ()] * (at in ends),
+        ]
+        for at, token in enumerate(tokens)
+    ]
 
 
 async def embed(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +91,12 @@ def _failure(error: BaseException) -> dict[str, Any]:
 
 
 def _kind(error: BaseException, message: str) -> FailureKind:
-    if isinstance(error, litellm.ContextWindowExceededError):
+    status = getattr(error, "status_code", None)
+    if (
+        isinstance(error, litellm.ContextWindowExceededError)
+        or status == 413
+        or (status == 400 and _TOO_LONG.search(message))
+    ):
         return "too_long"
     if _FATAL.search(message) or "insufficient_quota" in str(getattr(error, "body", "")):
         return "fatal"
@@ -85,7 +105,6 @@ def _kind(error: BaseException, message: str) -> FailureKind:
         if cause and _UNREACHABLE.search(str(cause)):
             return "unreachable"
         cause = cause and (cause.__cause__ or cause.__context__)
-    status = getattr(error, "status_code", None)
     return kind_of_status(status) if isinstance(status, int) and status >= 400 else "passing"
 
 

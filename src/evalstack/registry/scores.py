@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Text, column, func, select, table, type_coerce
 
 from evalstack.registry.store import Store
-from evalstack.registry.tables import run_cases, runs, scores, steps
+from evalstack.registry.tables import outputs, run_cases, runs, scores, steps
 from evalstack.registry.types import AnyRow, Moment, Query
 
 LINEAGE_COLUMNS = (
@@ -25,6 +25,15 @@ def tallies(store: Store, run: int, step: int) -> Sequence[AnyRow]:
     return store.rows(
         select(*keys, func.count().label("n"), func.min(kept.computed_at).label("oldest")).group_by(*keys)
     )
+
+
+def models_served(store: Store, step: Any) -> list[str]:
+    results = scores if step.metric else outputs
+    return [
+        row[0]
+        for row in store.rows(select(results.c.model_served).where(results.c.step == step.id).distinct())
+        if row[0]
+    ]
 
 
 def values(store: Store, step: int) -> Iterator[AnyRow]:

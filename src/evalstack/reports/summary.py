@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from evalstack.models.families import family_of
 from evalstack.registry import calls, runs, scores
 from evalstack.registry.store import Store
 from evalstack.registry.types import now
@@ -31,7 +32,8 @@ def conclude(store: Store, number: int, spec: Spec, stopped: str | None, *, figu
 def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
     """Without `figures` there are only counts, which are quick on any size of run."""
     grouping = Grouping.load(store, run.number, run.cases) if figures else None
-    results = [_result(store, run, step, grouping) for step in runs.steps_of(store, run.number) if step.metric]
+    steps = runs.steps_of(store, run.number)
+    results = [_result(store, run, step, grouping) for step in steps if step.metric]
     spent = calls.usage(store, run.number)
     return Report(
         run=run.id,
@@ -47,7 +49,7 @@ def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
             cost_usd=spent.cost_usd,
             unpriced_calls=spent.unpriced,
         ),
-        notes=list(dict.fromkeys(_notes(results, grouping))),
+        notes=list(dict.fromkeys([*_notes(results, grouping), *_kinship(store, steps)])),
     )
 
 
@@ -105,8 +107,24 @@ def _add_figures(result: Result, measured: Measured) -> None:
 
 def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str]:
     for result in results:
+        if gaps := result.skipped_by.get("data"):
+            yield f"{result.metric} had nothing to score in {gaps:,} of {result.total:,} cases, which its value leaves out."
         if len(result.models_served) > 1:
             served = ", ".join(f"{name} ({count:,})" for name, count in result.models_served.items())
             yield f"The scores of {result.version} came from more than one model: {served}. --fresh judges all anew."
     if grouping and grouping.clusters and (clusters := len(np.unique(grouping.clusters.ranks))) < _FEW_CLUSTERS:
         yield f"With {clusters} clusters, the intervals are rough: they need about {_FEW_CLUSTERS}."
+
+
+def _kinship(store: Store, steps: Sequence[Any]) -> Iterator[str]:
+    """Judges tend to favour the writing of their own family."""
+
+    def families(step: Any) -> set[str]:
+        names = (name for served in scores.models_served(store, step) for name in served.split(", "))
+        return set(step.settings["families"] or filter(None, map(family_of, names)))
+
+    targets = {step.settings["name"]: step for step in steps if step.metric is None and step.model_version}
+    for judge in (step for step in steps if step.judge_version):
+        for target in (targets[name] for name in judge.settings["after"] if name in targets):
+            for family in sorted(families(judge) & families(target)):
+                yield f"{judge.label} is of the same model family ({family}) as the target {target.target}, and may favour it."

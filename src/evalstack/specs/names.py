@@ -60,13 +60,13 @@ class SpecNames:
         return self.workspace.root
 
     def _by_id(self, name: str, declared: list[str]) -> Model:
-        if "/" in name or catalog.entry(name) or self.path(name).is_dir():
+        if "/" in name or name == "local" or catalog.entry(name) or self.path(name).is_dir():
             return self._located(Model(model=name))
         hint = suggest(name, declared) if get_close_matches(name, declared) else ""
         fix = hint or "Declare it under `models`, or give an id with its provider, such as openai/gpt-4o-mini."
         raise ValueError(f"There is no model `{name}`. {fix}")
 
     def _located(self, model: Model) -> Model:
-        folder = self.path(model.model)
+        folder, prefix = self.path(model.local_name), "local/" * model.is_local_judge
         is_local = not model.api_base and (folder / "config.json").is_file()
-        return model.model_copy(update={"model": str(folder.resolve())}) if is_local else model
+        return model.model_copy(update={"model": f"{prefix}{folder.resolve()}"}) if is_local else model

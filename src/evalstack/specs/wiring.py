@@ -84,6 +84,9 @@ class Wiring:
         needs: list[Need] = [*metric.required(), *sorted(templated)]
         names = [name for need in (*needs, *metric.optional()) for name in _choices(need)]
         inputs = {name: found for name in names if (found := self._input(metric, name))}
+        for name, source in metric.compared().items():
+            if name not in inputs:
+                self.lacks(entry.place / name, f"`{entry.id}`", source, self.targets)
         for name, column in metric.fields.items():
             if name not in names:
                 self.checker.add(
@@ -93,13 +96,15 @@ class Wiring:
                 self.lacks(entry.place / "fields" / name, f"`{entry.id}`", column)
         for need in needs:
             name = _choices(need)[0]
-            if not any(choice in inputs or choice in metric.fields for choice in _choices(need)):
+            if not any(choice in inputs or choice in metric.fields | metric.compared() for choice in _choices(need)):
                 prompt = next((key for key, prompt in metric.prompts().items() if name in prompt.names), name)
                 self.lacks(templated.get(name, entry.place / prompt), f"`{entry.id}`", name)
         return Wired(metric, entry.layer, str(entry.place), inputs, self._condition(entry, metric))
 
     def _input(self, metric: Metric, name: str) -> Input | None:
-        source = metric.fields.get(name, name)
+        source = metric.compared().get(name) or metric.fields.get(name, name)
+        if name in metric.compared() and source in self.targets:
+            return Input("output", source)
         is_score = source in self.metric_ids and source != metric.label and source not in OURS
         if isinstance(metric, Composite):
             return Input("score", source)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from dotenv import load_dotenv
 
-from evalstack.core.files import reading
+from evalstack.core.errors import invalid, suggest
+from evalstack.core.files import create, reading
 
 _BUILT_IN = Path(__file__).parent.parent / "tasks"
 _SUFFIXES = {"models": (".yaml", ".yml"), "judges": (".yaml", ".yml"), "prompts": (".j2", ".jinja", ".md", ".txt")}
@@ -36,6 +37,17 @@ class Workspace:
     def shared(self, kind: str) -> dict[str, Path]:
         """The files of one kind by name. The workspace's replace built-in ones."""
         return dict(_named(_BUILT_IN / kind, kind)) | dict(_named(self.root / "registry" / kind, kind))
+
+    def copy_out(self, name: str) -> Path:
+        """Put a ready judge or a built-in prompt into registry/, where editing it replaces the original."""
+        ready = {
+            known: (kind, file) for kind in ("prompts", "judges") for known, file in _named(_BUILT_IN / kind, kind)
+        }
+        if name not in ready:
+            raise invalid(name, "There is no such ready judge or built-in prompt.", suggest(name, ready))
+        kind, file = ready[name]
+        create({(copy := self.root / "registry" / kind / file.name): file.read_text(encoding="utf-8")})
+        return copy
 
 
 def _named(folder: Path, kind: str) -> Iterable[tuple[str, Path]]:

@@ -1,14 +1,17 @@
 """What all metrics that ask a model have in common."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields
+from evalstack.core.errors import Halt
 from evalstack.core.templates import Prompt
 from evalstack.core.versions import Lineage, Version
+from evalstack.models import local
 from evalstack.models.gateway import Request, Session
 from evalstack.models.model import Model, ModelOption
 from evalstack.tasks.metric import Estimate, Metric, Need
@@ -19,50 +22,87 @@ T = TypeVar("T")
 
 def prompt_field(name: str, purpose: str) -> Any:
     description = (
-        f"{purpose}: Jinja2 text, or a name in registry/prompts. A file `{name}.j2` there replaces the default."
+        f"{purpose} Jinja2 text, or a name in registry/prompts, where a file `{name}.j2` replaces the default."
     )
     return Field(name, validate_default=True, description=description)
 
 
 class Judge(Metric):
+    """Its prompts see the fields of the case, and under `judge` whatever it has prepared for them."""
+
     layer = "judge"
-    supplies: ClassVar[frozenset[str]] = frozenset()  # the variables that it gives its prompts, beside the case's
+    prepared_from: ClassVar[tuple[str, ...]] = ()  # the optional fields behind `judge`
+    can_be_local: ClassVar[bool] = False
 
     model: ModelOption = Field(None, validate_default=True, description="By default, the spec's `judge_model`.")
 
+    @model_validator(mode="after")
+    def _suits_its_model(self) -> Self:
+        if self.is_local and not self.can_be_local:
+            raise ValueError(
+                f"The local judge answers only yes or no, which cannot serve `{self.name}`. Name another `model`."
+            )
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return self.model.is_local_judge
+
     def remote_models(self) -> list[Model]:
-        return [self.model]
+        return [] if self.is_local else [self.model]
 
     def model_version(self) -> Version:
-        return self.model.version
+        return local.version(self.model) if self.is_local else self.model.version
+
+    def supplied(self) -> set[str]:
+        """The variables of its prompts that are not the case's."""
+        return {"judge"}
 
     def prompt_names(self) -> frozenset[str]:
-        """The fields of the case that its prompts use."""
-        return frozenset().union(*(prompt.names for prompt in self.prompts().values())) - self.supplies
+        return frozenset().union(*(prompt.names for prompt in self.prompts().values()))
 
     def required(self) -> tuple[Need, ...]:
-        return (*self.needs, *sorted(self.prompt_names() - {*self.needs, *self.optional()}))
+        return (*self.needs, *sorted(self.prompt_names() - self.supplied() - set(self.needs)))
+
+    def optional(self) -> tuple[str, ...]:
+        return self.prepared_from if "judge" in self.prompt_names() else ()
 
     @cached_property
     def lineage(self) -> Lineage:
         prompt = Version("prompt", {name: prompt.content() for name, prompt in self.prompts().items()})
-        model = self.model_version()
-        options = self.options()
+        model, options = self.model_version(), self.options()
         extract = {"extract": options.pop("extract")} if self.extract else {}
         judge = Version("judge", self._identity() | {"options": options, "prompt": prompt.hash, "model": model.hash})
         return Lineage(Version("metric", {"metric": self.name, "judge": judge.hash} | extract), judge, prompt, model)
 
     async def ask(
-        self, session: Session, prompt: Prompt, variables: Fields, schema: dict[str, Any], read: Callable[[str], T]
+        self, session: Session, messages: list[dict[str, Any]], schema: dict[str, Any], read: Callable[[str], T]
     ) -> T:
-        request = Request(prompt.render(variables), preferred=preferred(schema))
+        request = Request(messages, preferred=preferred(schema))
         return await session.ask(self.model, request, lambda reply: read(answer_text(reply)))
 
-    def estimate_for(self, prompt: Prompt, variables: Fields, output_tokens: float) -> Estimate:
-        characters = sum(len(message["content"]) for message in prompt.render(variables))
-        return Estimate(self.model, 1, characters, output_tokens)
+
+def filled(prompt: Prompt, case: Fields, **prepared: Any) -> list[dict[str, Any]]:
+    return prompt.render({**case, "judge": prepared})
+
+
+def as_one_text(messages: list[dict[str, Any]]) -> str:
+    return "\n".join(message["content"] for message in messages)
+
+
+def estimate_of(model: Model, messages: list[dict[str, Any]], output_tokens: float, calls: int = 1) -> Estimate:
+    return Estimate(model, calls, calls * len(as_one_text(messages)), calls * output_tokens)
 
 
 def preferred(schema: dict[str, Any], temperature: float = 0) -> dict[str, Any]:
     form = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": schema, "strict": True}}
     return {"temperature": temperature, "response_format": form}
+
+
+async def together(asked: Iterable[Awaitable[T]]) -> list[T]:
+    """All finish, and so are kept, before the first failure is raised."""
+    results = await asyncio.gather(*asked, return_exceptions=True)
+    failures = [result for result in results if isinstance(result, BaseException)]
+    if failures:
+        raise next((failure for failure in failures if isinstance(failure, Halt)), failures[0])
+    return [result for result in results if not isinstance(result, BaseException)]

@@ -68,6 +68,7 @@ class Metric(Options):
     libraries: ClassVar[tuple[str, ...]] = ()  # those whose releases can change a score
     main_option: ClassVar[str | None] = None  # the one that `name: value` sets
     floor: ClassVar[float] = 0
+    routing: ClassVar[frozenset[str]] = ROUTING
     batch_size: ClassVar[int] = 500  # cases between two saves
 
     id: Name | None = Field(None, description="Its name in reports, gates and conditions. By default, the metric's.")
@@ -117,6 +118,10 @@ class Metric(Options):
     def optional(self) -> tuple[str, ...]:
         """Fields that are read where the data has them."""
         return ()
+
+    def compared(self) -> dict[str, str]:
+        """Fields that each stand for a target's output, or else for a column."""
+        return {}
 
     def scale_range(self) -> tuple[float, float] | None:
         """The metric's own scale, where its values are that scale mapped to 0..1."""
@@ -195,7 +200,7 @@ class Metric(Options):
     @classmethod
     def _keep_templates(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         name = info.field_name or ""
-        is_literal = name in ROUTING or name in ("model", "extract") or cls.model_fields[name].annotation is Prompt
+        is_literal = name in cls.routing or name in ("model", "extract") or cls.model_fields[name].annotation is Prompt
         if is_literal or info.context is _RENDERED or not templates.is_template(value):
             return validate(value)
         templates.names_in(value)
@@ -207,7 +212,7 @@ class Metric(Options):
 
     def _deciding(self) -> Iterator[tuple[str, Any, Any]]:
         for name, field in type(self).model_fields.items():
-            if name not in ROUTING:
+            if name not in self.routing:
                 yield field.alias or name, getattr(self, name), field.default
 
 

@@ -60,6 +60,14 @@ class Scale:
         return list(self.labels) or [str(level) for level in range(self.low, self.high + 1)]
 
     @property
+    def worst(self) -> str:
+        return self.labels[0] if self.labels else str(self.low)
+
+    @property
+    def best(self) -> str:
+        return self.labels[-1] if self.labels else str(self.high)
+
+    @property
     def form(self) -> str:
         """The answers that it takes, as told to a judge or a person."""
         if self.labels:

@@ -10,7 +10,7 @@ from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.core.versions import Version
-from evalstack.models import catalog, local
+from evalstack.models import local
 from evalstack.models.embedder import TEXTS_A_REQUEST
 from evalstack.models.gateway import Session
 from evalstack.models.model import Model, ModelOption
@@ -135,7 +135,7 @@ class Similarity(_Closeness):
 
         if settled := self._settled(case):
             return settled
-        size = 3 * (self.model.context_window or catalog.entry(self.model.model).get("max_input_tokens") or 8192)
+        size = 3 * (self.model.window or 8192)
         split = [[text[at : at + size] for at in range(0, len(text), size)] for text in _texts([_pair(case)])]
         vectors = iter(await session.embed(self.model, [piece for pieces in split for piece in pieces]))
         output, *expected = (pooled([next(vectors) for _ in pieces], list(map(len, pieces))) for pieces in split)

@@ -1,91 +1,182 @@
 """A model grades an answer against criteria."""
 
-import re
-from typing import Any, Self
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields, as_list, as_text
-from evalstack.core.options import PromptOption
+from evalstack.core.errors import CaseError
+from evalstack.core.messages import transcript, without_last_answer
+from evalstack.core.options import Options, PromptOption
 from evalstack.core.scores import Score
-from evalstack.models.gateway import Session, Unreadable
-from evalstack.tasks.judge import Judge, prompt_field
-from evalstack.tasks.metric import Estimate
-from evalstack.tasks.replies import object_with, schema_of
+from evalstack.core.templates import Prompt
+from evalstack.core.versions import Version
+from evalstack.models.gateway import Reply, Request, Session
+from evalstack.models.model import Model, ModelOption
+from evalstack.tasks.grades import read_grade, weigh
+from evalstack.tasks.judge import Judge, as_one_text, estimate_of, preferred, prompt_field, together
+from evalstack.tasks.metric import Estimate, Need, outcome_of
+from evalstack.tasks.replies import answer_text, schema_of
 from evalstack.tasks.scales import Scale, ScaleOption
 
-_LABELLED_SCORE = re.compile(
-    r"(?:^|[.!?]\s)[\s*#>-]*(?:final |overall )?score[ *]*[:=][ *]*(.+?)[ *]*(?:[.,;:](?!\d)| [-–(]|$)",
-    re.IGNORECASE | re.MULTILINE,
-)
 _REASON_TOKENS = 60
 
 
+class Example(Options):
+    input: str | None = None
+    output: str
+    score: Any = Field(description="On the rubric's scale.")
+    reason: str | None = None
+
+
 class Rubric(Judge):
-    """A judge's grade against your criteria, mapped to 0..1."""
+    """A judge's grade against your criteria, mapped to 0..1.
+
+    The judge sees the question or the conversation, the references and the answer, each fenced off as data. Its reply
+    is read or refused, never guessed: an unreadable one is asked for once more, and is then that case's error.
+    """
 
     name = "rubric"
-    needs = ("output",)
-    supplies = frozenset({"criteria", "levels", "binary", "best", "worst", "form", "references"})
+    needs = ()
+    main_option = "criteria"
+    can_be_local = True
+    batch_size = 64
 
     criteria: str | None = Field(
         None, description="What a good answer does, in words that two people would apply alike."
     )
     scale: ScaleOption = Field(
-        Scale(1, 5), description="`[1, 5]`, `pass_fail`, labels from worst to best, or levels with descriptions."
+        Scale(1, 5),
+        description="`[1, 5]`, `pass_fail`, labels from worst to best, or a mapping from each level to its description.",
     )
-    prompt: PromptOption = prompt_field("rubric", "Your own prompt")
+    examples: list[Example] = Field(
+        [], description="Graded answers to show the judge: `input`, `output`, `score`, `reason`."
+    )
+    reference: bool = Field(True, description="Show the judge the case's references, where it has any.")
+    over: Literal["answer", "conversation"] | None = Field(
+        None, description="What is graded. By default the answer, or the conversation in `messages` if there is none."
+    )
+    samples: int = Field(1, ge=1, le=100, description="Ask this often, at temperature 1, and take the mean.")
+    panel: list[ModelOption] = Field([], description="Ask each of these models instead of one, and take the mean.")
+    weighted: bool = Field(False, description="Weight the levels by their token probabilities. Each must be one token.")
+    prompt: PromptOption = prompt_field("rubric", "What the judge is asked.")
+    local_prompt: PromptOption = prompt_field("rubric_local", "The yes-or-no question for the local judge.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        first = {"model": panel[0]} if isinstance(panel := given.get("panel"), list) and panel else {}
+        return ({"local_prompt": given["prompt"]} if "prompt" in given else {}) | given | first
 
     @model_validator(mode="after")
-    def _has_criteria(self) -> Self:
-        if "criteria" in self.prompt.names and not (self.criteria or "").strip():
+    def _fits_together(self) -> Self:
+        if "judge" in self.prompt_names() and "criteria" in self.prompt_names() and not (self.criteria or "").strip():
             raise ValueError("A rubric needs `criteria`, or a `prompt` of your own.")
+        if any(model.is_local_judge for model in self.panel) or (self.is_local and self.samples != 1):
+            raise ValueError("The local judge always answers alike, and so takes no `samples` and sits on no `panel`.")
+        if isinstance(self.scale, Scale):
+            if self.is_local and not self.scale.is_binary:
+                raise ValueError(
+                    "The local judge answers only yes or no. Set `scale: pass_fail`, or name another `model`."
+                )
+            if self.weighted and not self.scale.labels and not 0 <= self.scale.low < self.scale.high <= 9:
+                raise ValueError("`weighted` needs levels of one token each: use a scale within 0 to 9.")
+            for example in self.examples if isinstance(self.examples, list) else ():
+                self.scale.value(example.score)
         return self
 
+    def prompts(self) -> dict[str, Prompt]:
+        return {"prompt": self.local_prompt if self.is_local else self.prompt}
+
+    def supplied(self) -> set[str]:
+        return {"judge", *["criteria"] * bool(self.criteria)}
+
+    def required(self) -> tuple[Need, ...]:
+        subject: Need = {"answer": "output", "conversation": "messages"}.get(self.over or "") or ("output", "messages")
+        return (*[subject] * ("judge" in self.prompt_names()), *super().required())
+
     def optional(self) -> tuple[str, ...]:
-        return ("input", "messages", "reference")
+        return ("input", "messages", "output", *["reference"] * bool(self.reference)) * ("judge" in self.prompt_names())
+
+    def remote_models(self) -> list[Model]:
+        return self.panel or super().remote_models()
+
+    def model_version(self) -> Version:
+        members = [model.version.content for model in self.panel]
+        return Version("model", {"panel": members}) if members else super().model_version()
+
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in super().options().items() if name != "panel"}
 
     def scale_range(self) -> tuple[float, float] | None:
         return (self.scale.low, self.scale.high) if isinstance(self.scale, Scale) and not self.scale.labels else None
 
     async def assess(self, case: Fields, session: Session) -> Score:
         schema = schema_of(reason={"type": "string"}, score=self.scale.json_schema())
-        return await self.ask(
-            session, self.prompt, self._variables(case), schema, lambda text: read_grade(text, self.scale)
-        )
+        logprobs = {"logprobs": True, "top_logprobs": 20} if self.weighted else {}
+        request = Request(self._messages(case), logprobs, preferred(schema, temperature=int(self.samples > 1)))
+        asked = [(model, sample) for model in self.remote_models() for sample in range(self.samples)]
+        if len(asked) == 1:
+            return await session.ask(self.model, request, self._read)
+        grades = await together(session.ask(model, request, self._read, sample=sample) for model, sample in asked)
+        mean = fmean(grade.value or 0 for grade in grades)
+        votes = [{"model": model.model, "value": grade.value} for (model, _), grade in zip(asked, grades, strict=True)]
+        typical = min(grades, key=lambda grade: abs((grade.value or 0) - mean))
+        return Score(mean, typical.reason, {"votes": votes}, {"unanimous": int(len({g.value for g in grades}) == 1)})
 
     def estimate(self, case: Fields) -> list[Estimate]:
-        return [self.estimate_for(self.prompt, self._variables(case), _REASON_TOKENS)]
+        return [
+            estimate_of(model, self._messages(case), _REASON_TOKENS, self.samples) for model in self.remote_models()
+        ]
 
-    def _variables(self, case: Fields) -> dict[str, Any]:
-        levels = self.scale.levels
-        return dict.fromkeys(self.optional()) | {
-            **case,
-            "output": as_text(case["output"]),
-            "criteria": self.criteria,
-            "levels": self.scale.descriptions,
-            "binary": self.scale.is_binary,
-            "worst": levels[0],
-            "best": levels[-1],
-            "form": self.scale.form,
-            "references": as_list(case.get("reference")),
+    def score_all(self, cases: Sequence[Fields]) -> list[Score]:
+        from evalstack.models import yes_no
+
+        questions: list[str | Score] = []
+        for case in cases:
+            try:
+                questions.append(as_one_text(self._messages(case)))
+            except CaseError as error:
+                questions.append(outcome_of(error))
+        calls = yes_no.ask(self.model, [question for question in questions if isinstance(question, str)])
+        return [self._local_grade(calls[question]) if isinstance(question, str) else question for question in questions]
+
+    def _local_grade(self, call: Any) -> Score:
+        if call.error:
+            return Score.error(call.error)
+        share = call.reply["probability"]
+        reason = f"The local judge gives {share:.0%} that the criteria are met."
+        return Score(share if self.weighted else float(share >= 0.5), reason, {"probability": share}, calls=[call])
+
+    def _read(self, reply: Reply) -> Score:
+        grade = read_grade(answer_text(reply), self.scale)
+        return weigh(grade, reply, self.scale) if self.weighted else grade
+
+    def _messages(self, case: Fields) -> list[dict[str, Any]]:
+        prompt = self.prompts()["prompt"]
+        variables = {**case, "judge": self._prepared(case)} | ({"criteria": self.criteria} if self.criteria else {})
+        messages = prompt.render(variables)
+        if self.is_local or any("score" in text.lower() for _, text in (*prompt.messages, *prompt.includes)):
+            return messages
+        form = f'Reply with JSON only: {{"reason": "one or two sentences", "score": {self.scale.form}}}'
+        if messages[0]["role"] == "system":
+            return [{"role": "system", "content": f"{messages[0]['content']}\n{form}"}, *messages[1:]]
+        return [{"role": "system", "content": form}, *messages]
+
+    def _prepared(self, case: Fields) -> dict[str, Any]:
+        output, messages = as_text(case.get("output")), as_list(case.get("messages"))
+        is_whole = self.over == "conversation" or (self.over is None and bool(messages) and "output" not in case)
+        earlier = without_last_answer(messages, output)
+        said = [*earlier, *[{"role": "assistant", "content": output}] * bool(output)] if is_whole else earlier
+        return {
+            "scale": self.scale,
+            "examples": self.examples,
+            "question": as_text(case.get("input")),
+            "conversation": transcript(said),
+            "references": as_list(case.get("reference")) if self.reference else [],
+            "answer": None if is_whole else output,
         }
-
-
-def read_grade(text: str, scale: Scale) -> Score:
-    """JSON, a line such as `Score: 5`, or the grade alone."""
-    if verdict := object_with("score", text):
-        answers, reason = [verdict["score"]], as_text(verdict.get("reason") or verdict.get("reasoning"))
-    elif answers := _LABELLED_SCORE.findall(text):
-        reason = text
-    elif len(text) <= 30:
-        answers, reason = [text], ""
-    else:
-        raise Unreadable("The reply has no `score`.")
-    try:
-        values = {scale.value(answer) for answer in answers}
-    except ValueError as error:
-        raise Unreadable(f"The reply has no usable `score`: {error}") from None
-    if len(values) > 1:
-        raise Unreadable("The reply gives more than one `score`.")
-    return Score(values.pop(), reason or None, details={"score": answers[0]})

@@ -1,0 +1,63 @@
+"""The embedded judge: a small instruction-tuned model, read by its probabilities of `yes` and `no`."""
+
+import time
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from evalstack.core.calls import Call
+from evalstack.models import local
+from evalstack.models.model import Model
+
+LONGEST_PROMPT = 2048  # tokens: the longest that Flan-T5 was tuned on
+
+
+def tokenizer_of(model: Model) -> Any:
+    return _loaded(model)[0]
+
+
+def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
+    """One forward pass for each distinct prompt. A reply holds `probability`, of yes; a prompt too long gets an error."""
+    import torch
+
+    tokenizer, network = _loaded(model)
+    version, distinct = local.version(model), list(dict.fromkeys(prompts))
+    served = f"{model.local_name}@{version.content['revision'][:8]}"
+    calls = {
+        text: Call(version.hash, {"messages": [{"role": "user", "content": text}]}, attempts=0, cost_usd=0)
+        for text in distinct
+    }
+    encoded = dict(zip(distinct, tokenizer(distinct, verbose=False)["input_ids"], strict=True)) if distinct else {}
+    fitting = [text for text in distinct if len(encoded[text]) <= LONGEST_PROMPT]
+    for text in calls.keys() - set(fitting):
+        calls[
+            text
+        ].error = f"The prompt has {len(encoded[text]):,} tokens, and the local judge reads {LONGEST_PROMPT:,}."
+    answers = [[tokenizer.encode(word)[0] for word in spellings] for spellings in (("yes", "Yes"), ("no", "No"))]
+    for batch in local.by_length([len(encoded[text]) for text in fitting]):
+        started = time.perf_counter()
+        padded = tokenizer.pad({"input_ids": [encoded[fitting[i]] for i in batch]}, return_tensors="pt").to(
+            network.device
+        )
+        first = torch.full((len(batch), 1), network.config.decoder_start_token_id, device=network.device)
+        with torch.inference_mode():
+            logits = network(**padded, decoder_input_ids=first).logits[:, 0].float()
+        shares = logits[:, torch.tensor(answers)].logsumexp(-1).softmax(-1)[:, 0].tolist()
+        for index, share in zip(batch, shares, strict=True):
+            call = calls[fitting[index]]
+            call.reply = {"content": "yes" if share >= 0.5 else "no", "probability": round(share, 4)}
+            call.model_served, call.latency_ms = served, round((time.perf_counter() - started) * 1000 / len(batch), 1)
+    return calls
+
+
+def _loaded(model: Model) -> tuple[Any, Any]:
+    with local.loading(model) as source:
+        return _load(model.local_name, model.precision, **source)
+
+
+@cache
+def _load(name: str, precision: str, **source: Any) -> tuple[Any, Any]:
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+    network = AutoModelForSeq2SeqLM.from_pretrained(name, dtype=precision, **source)
+    return AutoTokenizer.from_pretrained(name, **source), network.to(local.device()).eval()

@@ -1,0 +1,73 @@
+"""What the declarations say of themselves, for the reference pages and `evalstack metrics`."""
+
+import inspect
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
+
+from evalstack.core.cases import as_text
+from evalstack.datasets.source import Source
+from evalstack.models.budget import Budget
+from evalstack.models.model import Model, Price
+from evalstack.specs.sections import Gate, Spec
+from evalstack.tasks.metric import Metric
+from evalstack.tasks.scales import Scale
+
+_KINDS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
+_KINDS |= {"array": "list", "object": "mapping"}
+
+
+def section_models() -> dict[str, type[BaseModel]]:
+    return {"Top level": Spec, "dataset": Source, "models": Model, "price": Price, "gates": Gate, "budget": Budget}
+
+
+def metric_manual(metric: type[Metric]) -> dict[str, Any]:
+    description = inspect.cleandoc(metric.__doc__ or "")
+    needs = [" or ".join(f"`{name}`" for name in ([need] if isinstance(need, str) else need)) for need in metric.needs]
+    return {
+        "name": metric.name,
+        "layer": metric.layer,
+        "summary": " ".join(description.partition("\n\n")[0].split()),
+        "description": description,
+        "reads": ", ".join(needs) or "the fields that its options name",
+        "options": [option for option in option_manual(metric) if option["name"] not in Metric.model_fields],
+    }
+
+
+def option_manual(model: type[BaseModel]) -> list[dict[str, str]]:
+    properties = json_schema(model).get("properties", {})
+    return [
+        {
+            "name": field.alias or name,
+            "takes": " or ".join(dict.fromkeys(_kinds(properties[field.alias or name]))),
+            "default": "required" if field.is_required() else _default(field.default),
+            "description": field.description or "",
+        }
+        for name, field in model.model_fields.items()
+    ]
+
+
+def json_schema(model: type[BaseModel], **options: Any) -> dict[str, Any]:
+    return model.model_json_schema(schema_generator=_WithoutDefaults, **options)
+
+
+class _WithoutDefaults(GenerateJsonSchema):
+    """Some defaults, such as a scale, are no JSON."""
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+
+def _kinds(schema: dict[str, Any]) -> list[str]:
+    if "enum" in schema:
+        return [f"`{choice}`" for choice in schema["enum"]]
+    if "anyOf" in schema:
+        return [kind for choice in schema["anyOf"] if choice.get("type") != "null" for kind in _kinds(choice)]
+    return ["mapping" if "$ref" in schema else _KINDS.get(schema.get("type", ""), "any value")]
+
+
+def _default(value: Any) -> str:
+    if isinstance(value, Scale):
+        return f"`[{value.low}, {value.high}]`"
+    return "" if value is None or value in ([], {}) or isinstance(value, BaseModel) else f"`{as_text(value)}`"

@@ -1,0 +1,64 @@
+"""Rankings against known relevance, without a judge."""
+
+import math
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any, Literal
+
+from pydantic import Field
+
+from evalstack.core.cases import Fields, as_list, as_text, as_typed
+from evalstack.core.errors import Skip
+from evalstack.core.scores import Score
+from evalstack.tasks.metric import Metric
+from evalstack.tasks.words import ratio
+
+
+class Retrieval(Metric):
+    """A ranking's quality, equal to trec_eval.
+
+    `retrieved_ids` lists documents from best to worst. `relevance` maps ids to grades, or lists the relevant ids. An id
+    that is retrieved again earns nothing, and a case without any judgement is skipped.
+    """
+
+    name = "retrieval"
+    layer = "rag"
+    needs = ("retrieved_ids", "relevance")
+    main_option = "measure"
+    measure: Literal["precision", "recall", "mrr", "map", "ndcg", "r_precision", "hit"] = Field(
+        "ndcg", description="nDCG takes the grade as a linear gain; `hit` is 1 with any relevant document."
+    )
+    k: int | None = Field(None, ge=1, description="Look only at the first k. Precision then divides by k.")
+    relevant_from: float = Field(1, gt=0, description="The lowest grade that counts as relevant.")
+
+    def score(self, case: Fields) -> Score:
+        unseen = _grades(case["relevance"])
+        ideal = sorted(unseen.values(), reverse=True)
+        grades = [unseen.pop(as_text(document), 0) for document in as_list(case["retrieved_ids"])[: self.k]]
+        hits = [int(grade >= self.relevant_from) for grade in grades]
+        relevant = sum(grade >= self.relevant_from for grade in ideal)
+        value = ratio(_gain(grades), _gain(ideal[: self.k])) if self.measure == "ndcg" else self._of(hits, relevant)
+        return Score(value, f"{sum(hits)} of {relevant} relevant documents are among the first {len(hits)}.")
+
+    def _of(self, hits: list[int], relevant: int) -> Any:
+        precisions = [found / rank for rank, found in enumerate(accumulate(hits), 1) if hits[rank - 1]]
+        return {
+            "precision": ratio(sum(hits), self.k or len(hits)),
+            "recall": ratio(sum(hits), relevant),
+            "mrr": precisions[0] if precisions else 0.0,
+            "map": ratio(sum(precisions), relevant),
+            "r_precision": ratio(sum(hits[:relevant]), relevant),
+            "hit": float(any(hits)),
+        }[self.measure]
+
+
+def _grades(relevance: Any) -> dict[str, float]:
+    listed = relevance if isinstance(relevance, dict) else dict.fromkeys(map(as_text, as_list(relevance)), 1)
+    grades = {document: as_typed(grade) for document, grade in listed.items() if grade is not None}
+    if not grades or not all(isinstance(grade, int | float) for grade in grades.values()):
+        raise Skip("`relevance` is neither a list of ids nor a mapping from ids to grades.")
+    return grades
+
+
+def _gain(grades: Iterable[float]) -> float:
+    return sum(grade / math.log2(rank + 1) for rank, grade in enumerate(grades, 1) if grade > 0)
