@@ -31,7 +31,10 @@ def options_table(options: list[dict[str, str]]) -> str:
 def metrics_page() -> Iterator[str]:
     manuals = [metric_manual(metric) for metric in catalog.built_in().values()]
     yield "# Metrics"
-    yield "A metric may stand in any layer; these are the usual ones. [Choosing metrics](../choosing-metrics.md) says which to use."
+    yield (
+        "A metric may stand in any layer; these are the usual ones. [Choosing metrics](../choosing-metrics.md) "
+        "says which to use."
+    )
     layers = {layer: [m for m in manuals if m["layer"] == layer] for layer in ("objective", "judge", "rag", "agent")}
     yield table(
         ("Layer", "Metrics"),
@@ -39,7 +42,10 @@ def metrics_page() -> Iterator[str]:
     )
     yield "## Options of every metric"
     yield options_table(option_manual(Metric))
-    yield 'Any other option may be a template over the case. One that is a single expression, such as `"{{ k }}"`, keeps the type of its value.'
+    yield (
+        'Any other option may be a template over the case. One that is a single expression, such as `"{{ k }}"`, '
+        "keeps the type of its value."
+    )
     for manual in (manual for layer in layers.values() for manual in layer):
         yield f"## {manual['name']}"
         yield manual["description"]
@@ -66,7 +72,10 @@ def commands(group: object, path: str) -> Iterator[tuple[str, object]]:
 
 def cli_page() -> Iterator[str]:
     yield "# Commands"
-    yield f"{app.info.epilog} Every command takes `--store URL` and `--json`, which prints one JSON document and nothing else."
+    yield (
+        f"{app.info.epilog} Every command takes `--store URL` and `--json`, which prints one JSON document and "
+        "nothing else."
+    )
     for path, command in commands(typer.main.get_command(app), "evalstack"):
         arguments = [p for p in command.params if p.param_type_name == "argument"]
         yield f"## {' '.join([path, *(p.metavar for p in arguments)])}"

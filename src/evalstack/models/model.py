@@ -44,7 +44,9 @@ class Model(Limits):
 
     model: str = Field(
         min_length=1,
-        description="A LiteLLM id; `local` or `local/NAME` for the embedded judge; or an encoder's Hugging Face name or folder.",
+        description=(
+            "A LiteLLM id; `local` or `local/NAME` for the embedded judge; or an encoder's Hugging Face name or folder."
+        ),
     )
     api_base: Url | None = Field(None, description="The endpoint, where it is not the provider's usual one.")
     api_key: Secret | None = Field(None, description="By default, the provider's usual environment variable.")

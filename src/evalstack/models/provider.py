@@ -47,7 +47,9 @@ async def chat(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tokens(logprobs: dict[str, Any]) -> list[Any]:
-    """Each token, with its alternatives where it is near either end: a score stands there, and all would fill the store."""
+    """Each token, with its alternatives where it is near either end: a score stands there, and all would fill the
+    store.
+    """
     tokens = logprobs.get("content") or []
     ends = {*range(_END_TOKENS), *range(len(tokens) - _END_TOKENS, len(tokens))}
     return [

@@ -17,7 +17,7 @@ def tokenizer_of(model: Model) -> Any:
 
 
 def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
-    """One forward pass for each distinct prompt. A reply holds `probability`, of yes; a prompt too long gets an error."""
+    """One pass for each distinct prompt. A reply holds `probability`, of yes; a prompt too long gets an error."""
     import torch
 
     tokenizer, network = _loaded(model)

@@ -108,7 +108,10 @@ def _add_figures(result: Result, measured: Measured) -> None:
 def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str]:
     for result in results:
         if gaps := result.skipped_by.get("data"):
-            yield f"{result.metric} had nothing to score in {gaps:,} of {result.total:,} cases, which its value leaves out."
+            yield (
+                f"{result.metric} had nothing to score in {gaps:,} of {result.total:,} cases, which its value "
+                "leaves out."
+            )
         if len(result.models_served) > 1:
             served = ", ".join(f"{name} ({count:,})" for name, count in result.models_served.items())
             yield f"The scores of {result.version} came from more than one model: {served}. --fresh judges all anew."
@@ -127,4 +130,7 @@ def _kinship(store: Store, steps: Sequence[Any]) -> Iterator[str]:
     for judge in (step for step in steps if step.judge_version):
         for target in (targets[name] for name in judge.settings["after"] if name in targets):
             for family in sorted(families(judge) & families(target)):
-                yield f"{judge.label} is of the same model family ({family}) as the target {target.target}, and may favour it."
+                yield (
+                    f"{judge.label} is of the same model family ({family}) as the target {target.target}, and may "
+                    "favour it."
+                )

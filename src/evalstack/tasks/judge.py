@@ -14,7 +14,7 @@ from evalstack.core.versions import Lineage, Version
 from evalstack.models import local
 from evalstack.models.gateway import Request, Session
 from evalstack.models.model import Model, ModelOption
-from evalstack.tasks.metric import Estimate, Metric, Need
+from evalstack.tasks.metric import Estimate, Layer, Metric, Need
 from evalstack.tasks.replies import answer_text
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ def prompt_field(name: str, purpose: str) -> Any:
 class Judge(Metric):
     """Its prompts see the fields of the case, and under `judge` whatever it has prepared for them."""
 
-    layer = "judge"
+    layer: ClassVar[Layer] = "judge"
     prepared_from: ClassVar[tuple[str, ...]] = ()  # the optional fields behind `judge`
     can_be_local: ClassVar[bool] = False
 

@@ -49,7 +49,9 @@ class Rubric(Judge):
     )
     scale: ScaleOption = Field(
         Scale(1, 5),
-        description="`[1, 5]`, `pass_fail`, labels from worst to best, or a mapping from each level to its description.",
+        description=(
+            "`[1, 5]`, `pass_fail`, labels from worst to best, or a mapping from each level to its description."
+        ),
     )
     examples: list[Example] = Field(
         [], description="Graded answers to show the judge: `input`, `output`, `score`, `reason`."
