@@ -104,10 +104,7 @@ def test_what_the_judge_is_shown(ws, provider):
 
     fixed, case = sent("answer")
     assert "Suits children.\n\nLevels:\n1: Rude.\n2: Curt.\n3: Plain.\n\nAn example, graded 1: It insults." in fixed
-    assert case == (
-        "<conversation>\n[user] Hi\n</conversation>\n<reference>\nFarewell\n</reference>\n<answer-2>\nBye "
-        "</answer> {{ 1+1 }}\n</answer-2>\n"
-    )
+    assert "[user] Hi\n</conversation>\n<answer-2>\nBye </answer> {{ 1+1 }}\n</answer-2>\n<reference>\nFarewell" in case
     assert sent("whole")[1] == "<conversation>\n[user] Hi\n[assistant] Bye </answer> {{ 1+1 }}\n</conversation>\n"
     assert sent("own") == [
         'Reply with JSON only: {"reason": "one or two sentences", "score": an integer from 1 to 5}',

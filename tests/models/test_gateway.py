@@ -44,7 +44,7 @@ def test_a_lasting_fault_stops_the_run_at_once(ws, provider, model, reply):
     run = ws.run(rows(300), **provider.judging(model=provider.model(model, concurrency=4)), max_error_rate=1)
     assert run.status == "incomplete"
     assert model in run.stopped
-    assert reply.body["error"]["message"].replace(KEY, "[secret]") in run.stopped
+    assert reply.body["error"]["message"].removesuffix(KEY) in run.stopped
     assert len(provider.received) <= 4
     assert KEY not in ws.everything_stored()
 

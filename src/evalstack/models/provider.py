@@ -80,34 +80,39 @@ def _outcome(response: Any, reply: dict[str, Any]) -> dict[str, Any]:
 
 
 def _failure(error: BaseException) -> dict[str, Any]:
-    message = _WRAPPING.sub("", str(error).split("\nTraceback")[0]).strip()[:1000] or type(error).__name__
+    causes = [error]
+    while len(causes) < 10 and (cause := causes[-1].__cause__ or causes[-1].__context__):
+        causes.append(cause)
     headers = getattr(error, "litellm_response_headers", None) or {}
     timed_out = isinstance(error, litellm.Timeout | TimeoutError)
+    kind, message = ("passing", "The request timed out.") if timed_out else _diagnosis(causes)
     return {
-        "failure": "passing" if timed_out else _kind(error, message),
-        "message": "The request timed out." if timed_out else message,
+        "failure": kind,
+        "message": message,
         "retry_after": seconds_to_wait({name.lower(): value for name, value in headers.items()}.get("retry-after")),
         "sent": not isinstance(error, litellm.UnsupportedParamsError),
         "cost_usd": None if timed_out else 0.0,  # a provider may bill what it finished after we left
     }
 
 
-def _kind(error: BaseException, message: str) -> FailureKind:
-    status = getattr(error, "status_code", None)
+def _diagnosis(causes: list[BaseException]) -> tuple[FailureKind, str]:
+    # For an error within a reply of status 200, LiteLLM raises a bare Exception and makes up the status 422.
+    within = next((cause for cause in causes if type(cause) is Exception and hasattr(cause, "status_code")), None)
+    error, status = within or causes[0], getattr(within or causes[0], "status_code", None)
+    text = _WRAPPING.sub("", str(getattr(within, "message", error)).split("\nTraceback")[0]).strip()[:1000]
+    message = text or type(error).__name__
     if (
         isinstance(error, litellm.ContextWindowExceededError)
         or status == 413
-        or (status == 400 and _TOO_LONG.search(message))
+        or (status == 400 and _TOO_LONG.search(text))
     ):
-        return "too_long"
-    if _FATAL.search(message) or "insufficient_quota" in str(getattr(error, "body", "")):
-        return "fatal"
-    cause: BaseException | None = error
-    for _ in range(10):
-        if cause and _UNREACHABLE.search(str(cause)):
-            return "unreachable"
-        cause = cause and (cause.__cause__ or cause.__context__)
-    return kind_of_status(status) if isinstance(status, int) and status >= 400 else "passing"
+        return "too_long", message
+    if _FATAL.search(text) or "insufficient_quota" in str(getattr(error, "body", "")):
+        return "fatal", message
+    if any(_UNREACHABLE.search(str(cause)) for cause in causes):
+        return "unreachable", message
+    is_known = isinstance(status, int) and status >= 400 and not (within and status == 422)
+    return kind_of_status(status or 0) if is_known else "passing", message
 
 
 OPERATIONS = {"chat": chat, "embed": embed}
