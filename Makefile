@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 .PHONY: demo test lint format docs bench constraints
 
 demo: .venv/.demo
-	$(BIN)/evalstack run specs/short_answers.yaml
+	$(BIN)/evalstack run specs/support.yaml
 
 test: .venv/.dev lint
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal

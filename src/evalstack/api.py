@@ -45,12 +45,19 @@ class Run(Report):
             return DataFrame(map(tuple, scores.lineage(store, self.run)), columns=list(scores.LINEAGE_COLUMNS))
 
 
-def run(spec: str | PathLike[str], *, store: str | None = None, fresh: bool = False, verbose: bool = False) -> Run:
+def run(
+    spec: str | PathLike[str],
+    *,
+    store: str | None = None,
+    fresh: bool = False,
+    resume: str | None = None,
+    verbose: bool = False,
+) -> Run:
     """Run a spec, as `evalstack run` does. A failed gate is a `status`; a bad spec raises InvalidInput."""
     with Orchestrator(verbose=verbose) as prefect:
         from evalstack.flows.runner import RunOptions, run_spec
 
-        return _with_store(run_spec(Path(spec), RunOptions(store, fresh, verbose), prefect), store)
+        return _with_store(run_spec(Path(spec), RunOptions(store, fresh, verbose, resume), prefect), store)
 
 
 def load_run(run: str = "latest", *, store: str | None = None) -> Run:

@@ -11,7 +11,11 @@ from evalstack.tasks import catalog
 
 def metric(name, /, **options):
     here = Path(__file__).parent
-    return catalog.built_in()[name].model_validate(options, context=SpecNames(here, Workspace(here), Checker()))
+    return (
+        catalog.built_in()[name]
+        .for_options(options)
+        .model_validate(options, context=SpecNames(here, Workspace(here), Checker()))
+    )
 
 
 def score(name, output, reference=None, /, case=None, **options):

@@ -33,6 +33,10 @@ def rows(n, wrong=()):
     ]
 
 
+def questions(n):
+    return [{name: value for name, value in row.items() if name != "output"} for row in rows(n)]
+
+
 def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

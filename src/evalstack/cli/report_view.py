@@ -29,6 +29,7 @@ def show_report(
     say(f"{wording.count(report.cases, 'case')}, {wording.spending(report.usage)}{took}", "dim")
     say()
     _results(report)
+    _targets(report)
     _slices(report)
     _worst(worst, report)
     say()
@@ -76,6 +77,12 @@ def _counts(result: Result) -> Any:
         if number:
             counts += text(f", {number:,} {word}", style)
     return counts
+
+
+def _targets(report: Report) -> None:
+    if report.produced:
+        say()
+        print_table(*wording.TARGET_HEADERS, rows=[wording.target_cells(summary) for summary in report.produced])
 
 
 def _slices(report: Report) -> None:

@@ -20,6 +20,9 @@ VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Show Prefe
 def run(
     spec: SpecArgument,
     fresh: FreshOption = False,
+    resume: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Keep the outputs that this run got from live targets.")
+    ] = None,
     verbose: VerboseOption = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
@@ -35,7 +38,7 @@ def run(
 
         try:
             with redirect_stdout(sys.stderr), ProgressDisplay() as progress:  # the user's Python may print
-                report = run_spec(spec, RunOptions(store, fresh, verbose), prefect, progress.watch)
+                report = run_spec(spec, RunOptions(store, fresh, verbose, resume), prefect, progress.watch)
         except Interrupted as interrupted:
             report = interrupted.report
         with closing(Store.read(store)) as opened:

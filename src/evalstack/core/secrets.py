@@ -65,6 +65,18 @@ def scrub_content(value: Any) -> Any:
     return value
 
 
+def hidden_in(settings: Any) -> Any:
+    """Settings as a version may hold them. A value under a name such as `api_key` becomes a known secret."""
+    if isinstance(settings, list):
+        return list(map(hidden_in, settings))
+    if not isinstance(settings, dict):
+        return scrub_content(settings)
+    is_secret = {name for name, value in settings.items() if SECRET_NAME.search(name) and "{{" not in str(value)}
+    for name in is_secret:
+        remember(str(settings[name]))
+    return {name: HIDDEN if name in is_secret else hidden_in(value) for name, value in settings.items()}
+
+
 @cache
 def _pattern(keys_only: bool) -> re.Pattern[str]:
     choices = [

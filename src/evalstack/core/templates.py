@@ -93,6 +93,10 @@ def is_template(value: Any) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
+def is_one_expression(text: str) -> bool:
+    return bool(_ONE_EXPRESSION.fullmatch(text))
+
+
 def names_in(value: Any) -> frozenset[str]:
     """The variables of every template in `value`. Raises ValueError where one does not parse."""
     if isinstance(value, dict | list):

@@ -14,7 +14,7 @@ from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, Wired
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.target import Target
+from evalstack.tasks.targets.base import Target
 
 # A task costs milliseconds in Prefect's client and server alike, so a run makes a few hundred at most.
 _TASKS = 200
@@ -90,17 +90,36 @@ class Plan:
 
 
 def compile_plan(stack: Stack) -> Plan:
-    targets = [target.name for target in stack.targets] or [RECORDED]
-    steps = [_metric_step(wired, target, stack) for wired in stack.metrics for target in targets]
+    repeats = stack.spec.repeats if stack.spec.repeats > 1 else None
+    steps = [Step(_call_name(wired.name), wired.name, wired.target, wired.inputs, repeats) for wired in stack.targets]
+    names: dict[tuple[str, str], str] = {}  # by metric and target
+    for wired in stack.metrics:
+        for target in _targets_of(wired, stack):
+            is_one_of_many = len(stack.target_names) > 1 and not wired.metric.compared()
+            name = f"{wired.id} [{target}]" if is_one_of_many else wired.id
+            names |= {
+                (wired.id, each): name for each in ([target] if is_one_of_many else [*stack.target_names, RECORDED])
+            }
+            scores = {
+                metric: names.get((metric, target)) or names[metric, stack.target_names[0]]
+                for metric in wired.sources("score")
+            }
+            outputs = {read: _call_name(read) for read in (*wired.sources("output"), target) if read != RECORDED}
+            steps.append(
+                Step(name, target, wired.metric, wired.inputs, repeats, wired.layer, wired.condition, scores, outputs)
+            )
     return Plan(stack, steps, stack.dataset.chunks(_chunk_rows(len(stack.dataset), steps), _CHUNK_BYTES))
 
 
-def _metric_step(wired: Wired, target: str, stack: Stack) -> Step:
-    def name(metric: str) -> str:
-        return f"{metric} [{target}]" if len(stack.targets) > 1 else metric
+def _call_name(target: str) -> str:
+    return f"call: {target}"  # no metric's id has a colon
 
-    scores = {metric: name(metric) for metric in wired.sources("score")}
-    return Step(name(wired.id), target, wired.metric, wired.inputs, None, wired.layer, wired.condition, scores)
+
+def _targets_of(wired: Wired, stack: Stack) -> list[str]:
+    """A comparison runs once, under the name of its challenger."""
+    if not wired.metric.compared():
+        return stack.target_names
+    return [next((source.name for source in reversed([*wired.inputs.values()]) if source.kind == "output"), RECORDED)]
 
 
 def _chunk_rows(cases: int, steps: list[Step]) -> int:

@@ -18,7 +18,7 @@ from evalstack.registry import results
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store
 from evalstack.tasks.metric import Estimate, Metric
-from evalstack.tasks.target import Target
+from evalstack.tasks.targets.base import Target
 
 _ESTIMATED_CASES = 40  # of each chunk
 _UNSEEN_OUTPUT = "word " * 80

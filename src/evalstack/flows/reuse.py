@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from evalstack.flows.plan import Step
-from evalstack.tasks.target import Target
+from evalstack.tasks.targets.base import Target
 
 
 @dataclass(frozen=True)

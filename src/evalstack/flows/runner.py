@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from evalstack.core import secrets
-from evalstack.core.errors import describe
+from evalstack.core.errors import describe, invalid
 from evalstack.core.release import VERSION
 from evalstack.flows import orchestrator
 from evalstack.flows.execution import INTERRUPTED, Execution
@@ -21,7 +21,7 @@ from evalstack.flows.plan import Plan, compile_plan
 from evalstack.flows.preview import refuse_surprises, will_call
 from evalstack.flows.reuse import Reuse
 from evalstack.models.courier import Courier
-from evalstack.registry import runs
+from evalstack.registry import results, runs
 from evalstack.registry.store import Store
 from evalstack.reports.report import Report
 from evalstack.specs.loader import load
@@ -35,6 +35,8 @@ class RunOptions:
     store: str | None = None
     fresh: bool = False
     verbose: bool = False
+    resume: str | None = None
+    fresh_targets: bool = False
 
 
 class Interrupted(KeyboardInterrupt):
@@ -62,13 +64,25 @@ def _prepared(path: Path, options: RunOptions) -> Iterator[tuple[Plan, Store, Re
     with ExitStack() as held:
         stack = load(path)
         held.callback(stack.dataset.close)
-        plan, reuse = compile_plan(stack), Reuse(options.fresh)
-        store = held.enter_context(closing(Store.open(options.store)))
+        plan, store = compile_plan(stack), held.enter_context(closing(Store.open(options.store)))
+        reuse = Reuse(options.fresh, options.fresh_targets, _resumed(store, options.resume, stack.spec.name))
         refuse_surprises(plan, store, reuse)
         courier = held.enter_context(closing(Courier(verbose=options.verbose)))
         if will_call(plan, store, reuse):
             courier.start()
         yield plan, store, reuse, courier, held.enter_context(closing(Lanes(plan)))
+
+
+def _resumed(store: Store, name: str | None, spec: str) -> frozenset[int]:
+    """The run, and those whose outputs it took over in its turn."""
+    if name is None:
+        return frozenset()
+    run = runs.find(store, name)
+    if run.spec != spec:
+        raise invalid(
+            name, f"This is a run of `{run.spec}`, not of `{spec}`.", f"`evalstack runs --spec {spec}` lists those."
+        )
+    return frozenset({run.number, *results.runs_behind_outputs(store, run.number)})
 
 
 def _record_start(plan: Plan, store: Store) -> runs.StartedRun:

@@ -17,7 +17,7 @@ from evalstack.tasks.extraction import extracted
 from evalstack.tasks.metric import Metric
 
 # Where one of these is blank the system has answered badly, which is scored. Other blanks are gaps in the data.
-ANSWER_FIELDS = frozenset({"output", "contexts", "tool_calls", "retrieved_ids"})
+ANSWER_FIELDS = frozenset({"output", "contexts", "tool_calls", "retrieved_ids", "a", "b"})
 _OF_ONE_ANSWER = ("output", "tool_calls", "latency_ms", "cost_usd", "tokens")
 
 
@@ -74,7 +74,9 @@ class _Sorter:
         self.metric = step.work if isinstance(step.work, Metric) else None
         needs = [(need,) if isinstance(need, str) else need for need in (self.metric.needs if self.metric else ())]
         self.needed = [choices for choices in needs if ANSWER_FIELDS.isdisjoint(choices)]
-        self.always_given = [name for choices in needs for name in choices if name in step.inputs]
+        self.always_given = [
+            name for name in step.inputs if name == "output" or any(name in choices for choices in needs)
+        ]
         self.variants: dict[bytes, Metric] = {}
 
     def job(self, case: Case, slot: Slot) -> Job:
@@ -84,9 +86,8 @@ class _Sorter:
             return Job(slot, self.key(view, slot[1]), self.step.work, view)
         if metric.sample is not None and not in_sample(case.id, metric.sample):
             raise _Settled(Score.skipped("Not in the sample.", "sample"))
-        if self.step.target in self.step.outputs:
-            given = {name: value for name, value in fields.items() if name not in _OF_ONE_ANSWER}
-            fields = {**given, **self._output(self.step.target, slot), "trial": slot[1]}
+        if self.step.target in self.step.outputs and not metric.compared():
+            fields = self._with_output(fields, slot)
         if metric.when:
             variables = dict.fromkeys(self.step.condition) | self._view(self.step.condition, fields, slot)
             if not templates.holds(metric.when, variables):
@@ -100,6 +101,14 @@ class _Sorter:
         if metric.extract and "output" in view:
             view["output"] = extracted(metric.extract, view["output"])
         return Job(slot, self.key(view, slot[1]), self._variant(metric, view) if metric.templated else metric, view)
+
+    def _with_output(self, fields: Fields, slot: Slot) -> Fields:
+        given = {name: value for name, value in fields.items() if name not in _OF_ONE_ANSWER}
+        fields = {**given, **self._output(self.step.target, slot), "trial": slot[1]}
+        for name in {"contexts", "retrieved_ids"}.intersection(self.always_given):
+            if self.step.inputs[name].name not in fields:
+                raise CaseError(f"The target `{self.step.target}` gave no `{name}`.")
+        return fields
 
     def _view(self, inputs: Mapping[str, Input], fields: Fields, slot: Slot) -> dict[str, Any]:
         view = {}

@@ -15,6 +15,7 @@ from evalstack.models.courier import Courier
 from evalstack.models.embedder import Embedder
 from evalstack.models.limiter import Failure, Limiter
 from evalstack.models.model import Model
+from evalstack.models.web import Web
 
 T = TypeVar("T")
 Reply = dict[str, Any]
@@ -58,7 +59,8 @@ class Gateway:
         self.log, self.purse, self.courier = log, Purse(budget), courier
         self._lines: dict[tuple[str, str | None], _Line] = {}
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
-        self.embedder = Embedder(self)
+        self.embedder, self.web = Embedder(self), Web()
+        self.turns: dict[str, asyncio.Semaphore] = {}  # for targets that are neither a model nor a service
         secrets.remember_environment()
 
     async def calls_for(
@@ -77,6 +79,7 @@ class Gateway:
             asking.cancel()
         await asyncio.gather(*pending, return_exceptions=True)
         await self.courier.disconnect()
+        await self.web.close()
 
     def line(self, model: Model) -> _Line:
         """Two declarations of one model, with other parameters say, draw on one limit."""
@@ -186,6 +189,8 @@ class _Exchange:
     def _keep_reply(self) -> None:
         reply, first = self.call.reply or {}, not self.calls
         try:
+            if "max_tokens" in self.call.request and reply.get("finish_reason") == "length":
+                raise CaseError("The reply was cut off at the length that the budget had room for. Raise `budget`.")
             self.read(reply)
         except CaseError as error:
             self.call.error = str(error)
@@ -221,6 +226,13 @@ class Session:
         if calls[-1].error:
             raise (TooLong if calls[-1].too_long else CaseError)(calls[-1].error)
         return read(calls[-1].reply or {})
+
+    async def write_locally(self, model: Model, prompt: str) -> None:
+        from evalstack.models.writer import write
+
+        async with self.gateway.turns.setdefault("local", asyncio.Semaphore(1)):
+            self.calls.append(await asyncio.to_thread(write, model, prompt))
+        self.gateway.log.record(self.calls[-1], None)
 
     async def embed(self, model: Model, texts: list[str]) -> list[list[float]]:
         embedded = await self.gateway.embedder.embed(model, texts)

@@ -15,15 +15,17 @@ from evalstack.core.startup import heavy_import
 from evalstack.core.versions import Version
 from evalstack.models.model import Model
 
-_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}
-_QUIET |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_DEFAULTS = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}
+_DEFAULTS |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_DEFAULTS |= {"GOMP_SPINCOUNT": "10000"}  # on a busy machine, threads that spin for each other are many times slower
 _BATCH_TOKENS = 2048
 _one_at_a_time = threading.RLock()
 
 
 def version(model: Model) -> Version:
     """Raises ValueError where the model is not to be had, so that a spec's check finds it."""
-    return Version("model", {"model": model.local_name, "revision": revision(model), "precision": model.precision})
+    content = {"model": model.local_name, "revision": revision(model), "precision": model.precision}
+    return Version("model", content | ({"max_tokens": model.output_limit} if model.output_limit else {}))
 
 
 def revision(model: Model) -> str:
@@ -36,7 +38,7 @@ def _revision(name: str, wanted: str | None) -> str:
         raise ValueError(f"The model {name} runs on this machine. {missing_extra('local')}")
     if Path(name).is_dir():
         return _folder_digest(Path(name))
-    for variable, value in _QUIET.items():
+    for variable, value in _DEFAULTS.items():
         os.environ.setdefault(variable, value)
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 

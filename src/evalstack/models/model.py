@@ -62,13 +62,11 @@ class Model(Limits):
     @field_validator("params")
     @classmethod
     def _only_parameters(cls, params: dict[str, Any]) -> dict[str, Any]:
-        for name, value in params.items():
+        for name in secrets.hidden_in(params):
             if name in _OWN_OPTION:
                 raise ValueError(f"`{name}` is not a sampling parameter. Set `{_OWN_OPTION[name]}` beside `params`.")
             if name in _SET_BY_US:
                 raise ValueError(f"`{name}` is set by evalstack. Remove it.")
-            if secrets.SECRET_NAME.search(name):
-                secrets.remember(str(value))
         return params
 
     @cached_property
@@ -83,7 +81,7 @@ class Model(Limits):
 
     @cached_property
     def version(self) -> Version:
-        params = {name: value for name, value in self.params.items() if not secrets.SECRET_NAME.search(name)}
+        params = {name: value for name, value in secrets.hidden_in(self.params).items() if value != secrets.HIDDEN}
         endpoint = self.endpoint and secrets.without_credentials(self.endpoint).rstrip("/")
         return Version("model", {"model": self.model, "params": params, "endpoint": endpoint})
 

@@ -1,6 +1,6 @@
 """Scores and outputs as a run writes them: looked up by key, reused, or added."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ from evalstack.core.calls import Call
 from evalstack.core.scores import Output, Score
 from evalstack.core.versions import Version
 from evalstack.registry.store import Store, batches
-from evalstack.registry.tables import outputs, scores
+from evalstack.registry.tables import outputs, scores, steps
 from evalstack.registry.types import AnyRow, Query, now
 
 Slot: TypeAlias = tuple[int, int]  # position and trial: one case's place in a step
@@ -109,7 +109,10 @@ def scores_in(store: Store, step: int, positions: range) -> dict[Slot, Score]:
 def _outputs() -> Query:
     origin = outputs.alias()
     held = (func.coalesce(outputs.c[name], origin.c[name]).label(name) for name in ("fields", "calls"))
-    own = (outputs.c[name] for name in ("position", "trial", "status", "reason", "model_served", "computed_at"))
+    own = (
+        outputs.c[name]
+        for name in ("position", "trial", "status", "reason", "model_served", "computed_in", "computed_at")
+    )
     return select(*own, *held).select_from(outputs).outerjoin(origin, origin.c.id == outputs.c.origin)
 
 
@@ -129,3 +132,12 @@ def output_at(store: Store, step: int, slot: Slot) -> AnyRow | None:
 def output_fields(store: Store, ids: Iterable[int]) -> dict[int, dict[str, Any]]:
     query = select(outputs.c.id, outputs.c.fields)
     return {row.id: row.fields for batch in batches(ids) for row in store.rows(query.where(outputs.c.id.in_(batch)))}
+
+
+def runs_behind_outputs(store: Store, run: int) -> list[int]:
+    query = select(outputs.c.computed_in).join(steps, steps.c.id == outputs.c.step).where(steps.c.run == run)
+    return [row[0] for row in store.rows(query.distinct())]
+
+
+def every_output(store: Store, step: int) -> Iterator[AnyRow]:
+    return store.stream(_outputs().where(outputs.c.step == step))

@@ -38,7 +38,7 @@ def models_served(store: Store, step: Any) -> list[str]:
 
 
 def values(store: Store, step: int) -> Iterator[AnyRow]:
-    query = select(scores.c.position, scores.c.value, scores.c.counts)
+    query = select(scores.c.position, scores.c.trial, scores.c.value, scores.c.counts)
     return store.stream(query.where(scores.c.step == step, scores.c.status == "scored"))
 
 
@@ -62,12 +62,16 @@ def by_ids(store: Store, ids: Sequence[int]) -> list[AnyRow]:
 
 
 def worst_ids(store: Store, step: int, limit: int, *, errors: bool = False) -> list[int]:
-    query = select(scores.c.id).where(scores.c.step == step).limit(limit)
+    """One trial of each case."""
+    query = select(scores.c.id, scores.c.position).where(scores.c.step == step).limit(10 * limit)
     if errors:
         query = query.where(scores.c.status == "error").order_by(scores.c.position)
     else:
         query = query.where(scores.c.value < 1).order_by(scores.c.value, scores.c.position)
-    return [row.id for row in store.rows(query)]
+    worst: dict[int, int] = {}
+    for row in store.rows(query):
+        worst.setdefault(row.position, row.id)
+    return list(worst.values())[:limit]
 
 
 def flagged_ids(store: Store, step: int, limit: int) -> list[int]:

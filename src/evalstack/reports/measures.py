@@ -1,7 +1,7 @@
 """From a step's stored scores to figures with intervals."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,7 @@ from evalstack.registry import cases, scores
 from evalstack.registry.store import Store
 from evalstack.stats.bootstrap import ROWS, Counts, CountsBuilder, percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, means_by
+from evalstack.stats.trials import pass_rates
 from evalstack.tasks import catalog
 from evalstack.tasks.metric import Metric
 
@@ -79,22 +80,24 @@ class Measured:
     pass_at: float | None
     grouping: Grouping
     positions: Indices
+    trials: Indices
     raw: Floats
     counts: Counts
 
     @classmethod
     def load(cls, store: Store, step: Any, grouping: Grouping) -> Self:
-        positions, values, counts = array("q"), array("d"), CountsBuilder()
-        for position, value, row_counts in scores.values(store, step.id):
+        positions, trials, values, counts = array("q"), array("q"), array("d"), CountsBuilder()
+        for position, trial, value, row_counts in scores.values(store, step.id):
             positions.append(position)
+            trials.append(trial)
             values.append(value)
             counts.add(row_counts or {})
         kind, settings = catalog.aggregating(step.settings["kind"]), step.settings
-        arrays = np.asarray(positions), np.asarray(values), counts.build()
+        arrays = np.asarray(positions), np.asarray(trials), np.asarray(values), counts.build()
         return cls(kind, settings["floor"], settings["pass_at"], grouping, *arrays)
 
     def take(self, rows: Indices) -> Self:
-        arrays = self.positions[rows], self.raw[rows], self.counts.take(rows)
+        arrays = self.positions[rows], self.trials[rows], self.raw[rows], self.counts.take(rows)
         return type(self)(self.kind, self.floor, self.pass_at, self.grouping, *arrays)
 
     def by_slice(self) -> Iterator[tuple[str, str, Self]]:
@@ -129,6 +132,29 @@ class Measured:
         clusters = np.zeros(len(means), dtype=np.int64)
         clusters[compact(self.case_ranks)] = self.units
         return means, clusters
+
+    @cached_property
+    def tasks(self) -> Indices:
+        """For each row, the task that it is a trial of: its case or, where each trial is a case, its cluster."""
+        if self.grouping.clusters and self.trials.any() and len(np.unique(self.case_ranks)) == len(self.trials):
+            once_each = len(np.unique(np.stack([self.units, self.trials]), axis=1).T) == len(self.trials)
+            return self.units if once_each else self.case_ranks
+        return self.case_ranks
+
+    def trial_shares(self) -> dict[float, int]:
+        """How many tasks pass each share of their trials."""
+        return Counter(means_by((self.values >= 1 - TOLERANCE).astype(float), self.tasks).round(6).tolist())
+
+    def over_trials(self) -> dict[str, tuple[float, Interval | None]]:
+        if (
+            not self.trials.any()
+            or not np.isin(self.values, (0, 1)).all()
+            or len(np.unique(self.tasks)) == len(self.tasks)
+        ):
+            return {}
+        clusters = self.per_case()[1] if self.tasks is self.case_ranks else None
+        rates = pass_rates(self.values, self.tasks)
+        return {name: (float(chances.mean()), bounded_interval(chances, clusters)) for name, chances in rates.items()}
 
     @cached_property
     def figures(self) -> dict[str, float]:

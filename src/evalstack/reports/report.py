@@ -37,6 +37,7 @@ class Result(Part):
     details: dict[str, Any] = {}
     details_ci: dict[str, Interval] = {}
     slices: list[Slice] = []
+    trial_shares: dict[float, int] = {}  # how many cases pass each share of their trials
     skipped_by: dict[str, int] = {}
     version: str  # such as tone@3
     signature: str
@@ -53,6 +54,19 @@ class Result(Part):
     @property
     def total(self) -> int:
         return self.scored + self.skipped + self.errors + self.missing
+
+
+class TargetSummary(Part):
+    target: str
+    version: str
+    outputs: int
+    errors: int
+    reused: int
+    truncated: int  # answers cut off by the token limit
+    median_latency_ms: float | None
+    p95_latency_ms: float | None
+    mean_tokens: float | None
+    mean_cost_usd: float | None  # None where any is unknown
 
 
 class GateOutcome(Part):
@@ -79,6 +93,7 @@ class Report(Part):
     seconds: float | None = None
     cases: int
     results: list[Result]
+    produced: list[TargetSummary] = []
     gates: list[GateOutcome] = []
     usage: Usage
     stopped: str | None = None  # why the run ended early

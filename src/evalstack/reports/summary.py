@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from evalstack.models.families import family_of
 from evalstack.registry import calls, runs, scores
 from evalstack.registry.store import Store
 from evalstack.registry.types import now
 from evalstack.reports import gates
 from evalstack.reports.measures import TOLERANCE, Grouping, Measured
 from evalstack.reports.report import Report, Result, RunStatus, Slice, Usage
+from evalstack.reports.targets import target_notes, target_summary
 from evalstack.specs.sections import Spec
 
 _FEW_CLUSTERS = 30
@@ -34,6 +34,7 @@ def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
     grouping = Grouping.load(store, run.number, run.cases) if figures else None
     steps = runs.steps_of(store, run.number)
     results = [_result(store, run, step, grouping) for step in steps if step.metric]
+    produced = [target_summary(store, step) for step in steps if not step.metric and figures]
     spent = calls.usage(store, run.number)
     return Report(
         run=run.id,
@@ -42,6 +43,7 @@ def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
         started_at=run.started_at,
         cases=run.cases,
         results=results,
+        produced=produced,
         usage=Usage(
             calls=spent.attempts,
             input_tokens=spent.input_tokens,
@@ -49,7 +51,7 @@ def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
             cost_usd=spent.cost_usd,
             unpriced_calls=spent.unpriced,
         ),
-        notes=list(dict.fromkeys([*_notes(results, grouping), *_kinship(store, steps)])),
+        notes=list(dict.fromkeys([*_notes(results, grouping), *target_notes(store, steps, produced)])),
     )
 
 
@@ -100,9 +102,13 @@ def _add_figures(result: Result, measured: Measured) -> None:
     result.value, result.ci = measured.headline()
     result.details = measured.details()
     result.details_ci = {name: interval for name, interval in measured.figure_intervals.items() if name != "value"}
+    result.trial_shares = measured.trial_shares()
+    for name, (value, interval) in measured.over_trials().items():
+        result.details[name] = value
+        result.details_ci |= {name: interval} if interval else {}
     for column, label, part in measured.by_slice():
-        value, interval = part.headline()
-        result.slices.append(Slice(column=column, label=label, value=value, ci=interval, scored=len(part.positions)))
+        headline, interval = part.headline()
+        result.slices.append(Slice(column=column, label=label, value=headline, ci=interval, scored=len(part.positions)))
 
 
 def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str]:
@@ -117,20 +123,3 @@ def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str
             yield f"The scores of {result.version} came from more than one model: {served}. --fresh judges all anew."
     if grouping and grouping.clusters and (clusters := len(np.unique(grouping.clusters.ranks))) < _FEW_CLUSTERS:
         yield f"With {clusters} clusters, the intervals are rough: they need about {_FEW_CLUSTERS}."
-
-
-def _kinship(store: Store, steps: Sequence[Any]) -> Iterator[str]:
-    """Judges tend to favour the writing of their own family."""
-
-    def families(step: Any) -> set[str]:
-        names = (name for served in scores.models_served(store, step) for name in served.split(", "))
-        return set(step.settings["families"] or filter(None, map(family_of, names)))
-
-    targets = {step.settings["name"]: step for step in steps if step.metric is None and step.model_version}
-    for judge in (step for step in steps if step.judge_version):
-        for target in (targets[name] for name in judge.settings["after"] if name in targets):
-            for family in sorted(families(judge) & families(target)):
-                yield (
-                    f"{judge.label} is of the same model family ({family}) as the target {target.target}, and may "
-                    "favour it."
-                )

@@ -57,7 +57,7 @@ def qualifiers(result: Any) -> list[str]:
 
 def spending(usage: Any) -> str:
     if not usage.calls:
-        return "no model calls"
+        return "no calls to remote models"
     cost = dollars(usage.cost_usd)
     if usage.unpriced_calls:
         cost = f"{cost} and {count(usage.unpriced_calls, 'call')} of unknown cost" if usage.cost_usd else "cost unknown"
@@ -95,6 +95,28 @@ def _weakest(title: str, values: dict[str, float]) -> str:
 def _confusions(matrix: dict[str, dict[str, int]]) -> str:
     cells = sorted((-n, true, given) for true, row in matrix.items() for given, n in row.items() if given != true)[:3]
     return "most confused: " + ", ".join(f"{true} as {given} ({-n:,})" for n, true, given in cells) if cells else ""
+
+
+TARGET_HEADERS = (
+    "Target",
+    ">Outputs",
+    ">Errors",
+    ">Reused",
+    ">Median ms",
+    ">95% within ms",
+    ">Mean tokens",
+    ">Mean cost",
+)
+
+
+def target_cells(summary: Any) -> list[str]:
+    amounts = summary.median_latency_ms, summary.p95_latency_ms, summary.mean_tokens
+    return [
+        summary.version,
+        *(f"{n:,}" if n else "" for n in (summary.outputs, summary.errors, summary.reused)),
+        *("" if amount is None else f"{amount:,.0f}" for amount in amounts),
+        "" if summary.mean_cost_usd is None else dollars(summary.mean_cost_usd),
+    ]
 
 
 def shown_slices(result: Any, column: str) -> list[Any]:

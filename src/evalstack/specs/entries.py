@@ -100,6 +100,6 @@ def _build(
             fix = f"Write `use: {name}`." if is_shared else suggest(name, catalog.names(names.root))
             checker.add(place, f"There is no metric `{name}`.", fix)
             return None
-        metric = checker.validate(kind, options, place, names, elsewhere)
+        metric = checker.validate(kind.for_options(options), options, place, names, elsewhere)
         return metric if metric and metric.lineage else None  # a local model that is not to be had shows here
     return None

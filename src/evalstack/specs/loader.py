@@ -1,7 +1,7 @@
 """A spec and its data, checked together."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +20,10 @@ from evalstack.specs.entries import Entry, composite_entry, read_entry
 from evalstack.specs.names import SpecNames
 from evalstack.specs.redaction import redacted
 from evalstack.specs.sections import LAYERS, Gate, Spec
+from evalstack.specs.targets import TargetEntry, WiredTarget, read_targets, wire_target
 from evalstack.specs.thresholds import check_gate, check_threshold
-from evalstack.specs.wiring import Input, Wired, Wiring
+from evalstack.specs.wiring import Wired, Wiring
 from evalstack.specs.workspace import Workspace
-from evalstack.tasks.target import Target
-
-
-@dataclass(frozen=True)
-class WiredTarget:
-    name: str
-    target: Target
-    inputs: Mapping[str, Input]
 
 
 @dataclass(frozen=True)
@@ -44,6 +37,7 @@ class Stack:
     dataset: Dataset
     metrics: list[Wired]
     targets: list[WiredTarget]
+    target_names: list[str]  # with `recorded`, where the data's own outputs are scored
 
 
 def load(path: Path) -> Stack:
@@ -68,16 +62,23 @@ class _Loader:
     def load(self) -> Stack:
         self._read_models()
         entries = self._read_entries()
-        spec = self.checker.validate(Spec, self.given | {"models": {}}, self.top)
-        dataset = self._read_dataset(spec)
+        targets = read_targets(self._mapping("targets"), self.top / "targets", self.names, self.checker)
+        names = [entry.name for entry in targets] or [RECORDED]
+        spec = self.checker.validate(Spec, self.given | {"models": {}, "targets": {}}, self.top)
+        dataset = self._read_dataset(spec, () if RECORDED in names else ("output", "tool_calls"))
+        if spec and spec.repeats > 1 and RECORDED in names:
+            fix = "Recorded outputs take their trials from a `trial` column."
+            self.checker.add(self.top / "repeats", "`repeats` needs targets that can be called again.", fix)
         for index, given in enumerate(self.given.get("gates", [])):
             if gate := self.checker.validate(Gate, given, self.top / "gates" / index):
-                check_gate(gate, self.top / "gates" / index, entries, [RECORDED], self.checker)
-        wiring = Wiring(self.checker, dataset.columns if dataset else None, frozenset(entries))
-        metrics = wiring.wire(entries.values())
+                check_gate(gate, self.top / "gates" / index, entries, names, self.checker)
+        of_data = Wiring(self.checker, dataset.columns if dataset else None, frozenset(entries))
+        wired_targets = [wire_target(entry, entry.target, of_data) for entry in targets if entry.target]
+        metrics = _after_targets(of_data, targets).wire(entries.values())
         self.checker.finish()
         assert spec and dataset is not None
-        return Stack(spec, self.path, redacted(self.top.document), self.workspace, dataset, metrics, [])
+        text = redacted(self.top.document)
+        return Stack(spec, self.path, text, self.workspace, dataset, metrics, wired_targets, names)
 
     def _mapping(self, key: str) -> dict[str, Any]:
         if isinstance(given := self.given.get(key, {}), dict):
@@ -113,13 +114,13 @@ class _Loader:
             self.checker.add(self.top, "The spec has no metric.", f"List one under any of: {', '.join(LAYERS)}.")
         return entries
 
-    def _read_dataset(self, spec: Spec | None) -> Dataset | None:
+    def _read_dataset(self, spec: Spec | None, produced: tuple[str, ...]) -> Dataset | None:
         place = self.top / "dataset"
         source = spec.dataset if spec else Checker().validate(Source, self.given.get("dataset"), place)
         if source is None:
             return None
         with self.checker.collecting():
-            dataset = scan(Reading(source, lambda: self._rows(source, place)))
+            dataset = scan(Reading(source, lambda: self._rows(source, place), produced))
             if not len(dataset):
                 where = shown(self.names.path(source.path)) if source.path else str(place)
                 raise invalid(where, "There are no cases here.", "A run on nothing would prove nothing.")
@@ -145,3 +146,11 @@ class _Loader:
         for key, name in [("cluster", source.cluster), *(("slices", name) for name in source.slices)]:
             if name and not columns.stored_name(name):
                 self.checker.add(place / key, f"The data has no column `{name}`.", suggest(name, columns.found))
+
+
+def _after_targets(wiring: Wiring, targets: list[TargetEntry]) -> Wiring:
+    """What metrics can read. Where a target has a mistake, nothing is known of that."""
+    is_known = all(entry.target or entry.name == RECORDED for entry in targets)
+    produced = frozenset().union(*(entry.target.provides() for entry in targets if entry.target))
+    names = frozenset(entry.name for entry in targets)
+    return replace(wiring, columns=wiring.columns if is_known else None, targets=names, produced=produced)

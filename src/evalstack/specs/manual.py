@@ -13,13 +13,27 @@ from evalstack.models.model import Model, Price
 from evalstack.specs.sections import Gate, Spec
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.scales import Scale
+from evalstack.tasks.targets.http import Http, HttpTarget
+from evalstack.tasks.targets.model import ModelTarget
+from evalstack.tasks.targets.python import PythonTarget
 
 _KINDS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 _KINDS |= {"array": "list", "object": "mapping"}
 
 
 def section_models() -> dict[str, type[BaseModel]]:
-    return {"Top level": Spec, "dataset": Source, "models": Model, "price": Price, "gates": Gate, "budget": Budget}
+    return {
+        "Top level": Spec,
+        "dataset": Source,
+        "models": Model,
+        "price": Price,
+        "targets: a model": ModelTarget,
+        "targets: a service": HttpTarget,
+        "http": Http,
+        "targets: a function": PythonTarget,
+        "gates": Gate,
+        "budget": Budget,
+    }
 
 
 def metric_manual(metric: type[Metric]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from evalstack.models.model import Model
 from evalstack.tasks.metric import Layer
 
 LAYERS: tuple[Layer, ...] = ("objective", "judge", "rag", "agent")
+RULES = ("min", "max", "min_trials")
 
 
 class Gate(Options):
@@ -20,12 +21,13 @@ class Gate(Options):
     target: str | None = Field(None, description="Gate only this target. By default, each one.")
     min: float | None = Field(None, description="The lowest headline value that passes, from 0 to 1.")
     max: float | None = Field(None, description="The highest headline value that passes.")
+    min_trials: Share | None = Field(None, description="The share of its trials that every case must pass.")
     max_skipped: Share = Field(0.1, description="The share of cases that may be skipped, other than by choice.")
 
     @model_validator(mode="after")
     def _has_a_threshold(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("A gate needs `min` or `max`.")
+        if all(getattr(self, rule) is None for rule in RULES):
+            raise ValueError(f"A gate needs one of: {', '.join(RULES)}.")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("`min` is above `max`, so this gate could never pass.")
         return self
@@ -41,6 +43,10 @@ class Spec(Options):
     dataset: Source = Field(description="A path, or a mapping.")
     models: dict[str, Model] = Field({}, description="Models by name, beside those in registry/models.")
     judge_model: str | None = Field(None, description="The model of every judge that names none.")
+    targets: dict[str, Any] = Field(
+        {}, description="The systems to call, by name. By default the data's `output` is scored."
+    )
+    repeats: int = Field(1, ge=1, le=1000, description="Trials of each target on each case.")
     objective: list[Any] = Field([], description="Metrics for answers with one correct value.")
     judge: list[Any] = Field([], description="Metrics for free text.")
     rag: list[Any] = Field([], description="Metrics for answers that rest on retrieved context.")

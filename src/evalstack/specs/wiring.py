@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Literal, NamedTuple
 
 from evalstack.core import templates
+from evalstack.core.cases import RECORDED
 from evalstack.core.errors import listed, suggest
 from evalstack.datasets.columns import OURS, Columns
 from evalstack.specs.checker import Checker, Place
@@ -104,7 +105,7 @@ class Wiring:
     def _input(self, metric: Metric, name: str) -> Input | None:
         source = metric.compared().get(name) or metric.fields.get(name, name)
         if name in metric.compared() and source in self.targets:
-            return Input("output", source)
+            return self.field("output") if source == RECORDED else Input("output", source)
         is_score = source in self.metric_ids and source != metric.label and source not in OURS
         if isinstance(metric, Composite):
             return Input("score", source)

@@ -24,7 +24,7 @@ def built_in() -> dict[str, type[Metric]]:
         value.name: value
         for module in modules
         for value in vars(module).values()
-        if isinstance(value, type) and issubclass(value, Metric) and "name" in vars(value)
+        if isinstance(value, type) and issubclass(value, Metric) and "name" in vars(value) and value.__name__[0] != "_"
     }
 
 

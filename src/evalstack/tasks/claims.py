@@ -17,7 +17,7 @@ from evalstack.core.templates import Prompt
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN, Session, TooLong, Unreadable
 from evalstack.tasks import local_claims
 from evalstack.tasks.judge import Judge, estimate_of, filled, prompt_field, together
-from evalstack.tasks.metric import Estimate, outcome_of
+from evalstack.tasks.metric import Estimate, Layer, Need, outcome_of
 from evalstack.tasks.passages import in_windows, passages_of
 from evalstack.tasks.replies import object_with, schema_of
 from evalstack.tasks.words import ratio
@@ -32,8 +32,8 @@ _VERDICTS = schema_of(claims={"type": "array", "items": _VERDICT})
 
 
 class ClaimJudge(Judge):
-    layer = "rag"
-    needs = ("output", "contexts")
+    layer: ClassVar[Layer] = "rag"
+    needs: ClassVar[tuple[Need, ...]] = ("output", "contexts")
     prepared_from = ("input",)
     can_be_local = True
     batch_size = 16

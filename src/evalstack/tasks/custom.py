@@ -3,7 +3,8 @@
 import asyncio
 import inspect
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, cast, get_type_hints
 
 from pydantic import create_model
@@ -46,15 +47,21 @@ class _FromFunction(Custom):
         return as_score(call(type(self).function, self.code, arguments | options))
 
 
-def call(function: Callable[..., Any], code: Code | None, arguments: dict[Any, Any]) -> Any:
-    """Its exception is the case's error."""
+@contextmanager
+def blamed_on(code: Code | None) -> Iterator[None]:
+    """An exception in the user's code is the case's error."""
     try:
-        result = function(**arguments)
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
+        yield
     except Skip:
         raise
     except (Exception, SystemExit) as error:
         raise CaseError(code.explain(error) if code else describe(error)) from None
+
+
+def call(function: Callable[..., Any], code: Code | None, arguments: dict[str, Any]) -> Any:
+    with blamed_on(code):
+        result = function(**arguments)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
 
 
 def as_score(result: Any) -> Score:

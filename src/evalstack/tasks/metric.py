@@ -103,6 +103,11 @@ class Metric(Options):
         """Takes the place of `score` for a metric that has `remote_models`."""
         raise NotImplementedError
 
+    @classmethod
+    def for_options(cls, options: Mapping[str, Any]) -> type[Metric]:
+        """The class that serves these options."""
+        return cls
+
     def remote_models(self) -> list[Model]:
         return []
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from evalstack.core.cases import as_text, as_typed, excerpt
+from evalstack.tasks.outcomes import as_truth
 
 _PASS_FAIL = {"pass_fail", "pass/fail", "pass-fail", "binary"}
 _SPELLED_RANGE = re.compile(r"(\d+)\s*(?:-|to|\.\.)\s*(\d+)")
@@ -38,7 +39,7 @@ class Scale:
             return cls._numeric(numbers, described)
         if len({name.lower() for name in names}) < len(names):
             raise ValueError("Each level of a scale needs a label of its own.")
-        if len(names) == 2 and (_as_boolean(names[0]), _as_boolean(names[1])) == (True, False):
+        if len(names) == 2 and (as_truth(names[0]), as_truth(names[1])) == (True, False):
             names.reverse()  # `{pass: ..., fail: ...}` means the same in either order
         return cls(0, len(names) - 1, tuple(names), tuple((name, described[name]) for name in names if described))
 
@@ -98,7 +99,7 @@ class Scale:
         for level, label in enumerate(self.labels):
             if text == label.lower().removesuffix("."):
                 return level
-        if (truth := _as_boolean(text)) is not None:
+        if (truth := as_truth(text)) is not None:
             return (self.high if truth else self.low) if self.is_binary else None
         if (fraction := _OUT_OF.fullmatch(text[:30])) and int(fraction[2]) == self.high:
             text = fraction[1]
@@ -106,11 +107,6 @@ class Scale:
         if type(number) not in (int, float) or (self.labels and not (self.is_binary and number in (0, 1))):
             return None
         return float(number)
-
-
-def _as_boolean(text: str) -> bool | None:
-    typed = {"pass": True, "passed": True, "fail": False, "failed": False}.get(text.lower(), as_typed(text))
-    return typed if isinstance(typed, bool) else None
 
 
 ScaleOption = Annotated[

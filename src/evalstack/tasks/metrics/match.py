@@ -46,7 +46,7 @@ class TokenF1(Metric):
     def score(self, case: Fields) -> Score:
         output, expected = as_text(case["output"]), references(case)
         value = max(self._f1(output, reference) for reference in expected)
-        return Score(value, mismatch(output, expected) if value == 0 else None)
+        return Score(value, mismatch(output, expected) if value < 1 else None)
 
     def _f1(self, output: str, reference: str) -> float:
         given, wanted = self._tokens(output), self._tokens(reference)

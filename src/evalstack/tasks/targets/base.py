@@ -1,17 +1,13 @@
 """A target produces the outputs that metrics score."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from pydantic import Field
 
 from evalstack.core.cases import Fields
 from evalstack.core.options import Options
 from evalstack.core.versions import Lineage
+from evalstack.models.gateway import Session
 from evalstack.models.model import Model
 from evalstack.tasks.metric import Estimate
-
-if TYPE_CHECKING:
-    from evalstack.models.gateway import Session
 
 
 class Target(Options):
@@ -29,14 +25,17 @@ class Target(Options):
         """How many cases it takes at once."""
         raise NotImplementedError
 
-    def reads(self) -> frozenset[str]:
+    def required(self) -> frozenset[str]:
         raise NotImplementedError
+
+    def optional(self) -> frozenset[str]:
+        return frozenset()
 
     def provides(self) -> frozenset[str]:
-        """The fields that it adds to a case."""
+        """The fields that it can add to a case."""
         raise NotImplementedError
 
-    async def produce(self, case: Fields, session: Session) -> dict[str, Any]:
+    async def produce(self, case: Fields, session: Session) -> Fields:
         raise NotImplementedError
 
     def remote_models(self) -> list[Model]:
@@ -44,3 +43,13 @@ class Target(Options):
 
     def estimate(self, case: Fields) -> list[Estimate]:
         return []
+
+
+class LiveTarget(Target):
+    version: str | None = Field(
+        None, description="Your name for the system's present state. With it, outputs are reused until it changes."
+    )
+
+    @property
+    def is_live(self) -> bool:
+        return self.version is None

@@ -1,0 +1,62 @@
+"""What a report says of the targets themselves."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from evalstack.core.cases import as_typed
+from evalstack.models.families import family_of
+from evalstack.registry import results, scores
+from evalstack.registry.store import Store
+from evalstack.reports.report import TargetSummary
+from evalstack.reports.wording import count
+
+
+def target_summary(store: Store, step: Any) -> TargetSummary:
+    tally = dict.fromkeys(("outputs", "errors", "reused", "truncated"), 0)
+    amounts: dict[str, list[float]] = {"latency_ms": [], "tokens": [], "cost_usd": []}
+    for row in results.every_output(store, step.id):
+        fields = row.fields or {}
+        tally["errors" if row.status == "error" else "outputs"] += 1
+        tally["reused"] += row.computed_in != step.run
+        tally["truncated"] += fields.get("truncated") is True
+        for name, known in amounts.items():
+            known += [amount] if isinstance(amount := as_typed(fields.get(name)), int | float) else []
+    latencies, tokens, costs = amounts.values()
+    return TargetSummary(
+        target=step.target,
+        version=step.label,
+        median_latency_ms=float(np.median(latencies)) if latencies else None,
+        p95_latency_ms=float(np.percentile(latencies, 95)) if latencies else None,
+        mean_tokens=float(np.mean(tokens)) if tokens else None,
+        mean_cost_usd=float(np.mean(costs)) if costs and len(costs) == tally["outputs"] else None,
+        **tally,
+    )
+
+
+def target_notes(store: Store, steps: Sequence[Any], produced: Sequence[TargetSummary]) -> Iterator[str]:
+    for summary in produced:
+        if summary.truncated:
+            yield (
+                f"The token limit cut off {count(summary.truncated, 'answer')} of {summary.target}. They are "
+                "scored as they are."
+            )
+    yield from _kinship(store, steps)
+
+
+def _kinship(store: Store, steps: Sequence[Any]) -> Iterator[str]:
+    """Judges tend to favour the writing of their own family."""
+
+    def families(step: Any) -> set[str]:
+        names = (name for served in scores.models_served(store, step) for name in served.split(", "))
+        return set(step.settings["families"] or filter(None, map(family_of, names)))
+
+    targets = {step.settings["name"]: step for step in steps if step.metric is None and step.model_version}
+    for judge in (step for step in steps if step.judge_version):
+        for target in (targets[name] for name in judge.settings["after"] if name in targets):
+            for family in sorted(families(judge) & families(target)):
+                yield (
+                    f"{judge.label} is of the same model family ({family}) as the target {target.target}, and may "
+                    "favour it."
+                )

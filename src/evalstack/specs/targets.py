@@ -1,0 +1,90 @@
+"""The `targets` section: each entry is one target, or a matrix of them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from evalstack.core.cases import RECORDED
+from evalstack.specs.checker import Checker, Place
+from evalstack.specs.names import SpecNames
+from evalstack.specs.wiring import Input, Wiring
+from evalstack.tasks.targets.base import Target
+from evalstack.tasks.targets.http import HttpTarget
+from evalstack.tasks.targets.model import ModelTarget
+from evalstack.tasks.targets.python import PythonTarget
+
+KINDS: dict[str, type[Target]] = {"http": HttpTarget, "python": PythonTarget, "model": ModelTarget}
+
+
+@dataclass(frozen=True)
+class TargetEntry:
+    name: str
+    place: Place
+    target: Target | None  # None for the recorded outputs, and where it has a mistake
+
+
+@dataclass(frozen=True)
+class WiredTarget:
+    name: str
+    target: Target
+    inputs: Mapping[str, Input]
+
+
+def read_targets(section: Mapping[str, Any], place: Place, names: SpecNames, checker: Checker) -> list[TargetEntry]:
+    entries: dict[str, TargetEntry] = {}
+    for key, given in section.items():
+        for name, options in _combinations(key, given) if isinstance(given, dict) and given else [(key, given)]:
+            if name in entries:
+                checker.add(place / key, f"Two targets are called `{name}`.", "Rename one.")
+            entries[name] = TargetEntry(name, place / key, _build(name, options, place / key, names, checker))
+    return list(entries.values())
+
+
+def _combinations(key: str, given: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    options = {"prompt" if name == "messages" else name: value for name, value in given.items()}
+    if isinstance(options.get("model"), list):
+        options["models"] = options.pop("model")
+    axes = [_axis(single, options.pop(f"{single}s")) for single in ("prompt", "model") if options.get(f"{single}s")]
+    for choice in product(*axes):
+        labels = [key] * (key != "matrix" or not axes) + [label for label, _ in choice]
+        yield "/".join(labels), options | {name: value for _, option in choice for name, value in option.items()}
+
+
+def _axis(option: str, values: Any) -> list[tuple[str, dict[str, Any]]]:
+    if isinstance(values, dict):
+        return [(label, {option: value}) for label, value in values.items()]
+    return [
+        (
+            value if isinstance(value, str) and len(value.split()) == 1 and "{" not in value else f"{option}{number}",
+            {option: value},
+        )
+        for number, value in enumerate(values if isinstance(values, list) else [values], 1)
+    ]
+
+
+def _build(name: str, options: Any, place: Place, names: SpecNames, checker: Checker) -> Target | None:
+    if name == RECORDED:
+        if options:
+            checker.add(
+                place, f"`{RECORDED}` stands for the data's own outputs, and takes no settings.", "Rename this target."
+            )
+        return None
+    options = {"model": options} if isinstance(options, str) else options
+    kind = next((kind for key, kind in KINDS.items() if isinstance(options, dict) and key in options), None)
+    if kind is None:
+        checker.add(place, "A target needs one of `model`, `http` or `python`.")
+        return None
+    with checker.collecting(place):
+        target = checker.validate(kind, options, place, names)
+        return target if target and target.lineage else None
+    return None
+
+
+def wire_target(entry: TargetEntry, target: Target, wiring: Wiring) -> WiredTarget:
+    inputs = {name: found for name in sorted(target.required() | target.optional()) if (found := wiring.field(name))}
+    for name in sorted(target.required() - inputs.keys()):
+        wiring.lacks(entry.place / "prompt", f"The target `{entry.name}`", name)
+    if isinstance(target, ModelTarget) and target.optional() and not inputs:
+        wiring.lacks(entry.place, f"The target `{entry.name}`", "input")
+    return WiredTarget(entry.name, target, inputs)

@@ -1,0 +1,245 @@
+"""What an agent did on its way to the answer. Calls come from `tool_calls`, or else from `messages`."""
+
+import re
+from collections import Counter
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
+
+from evalstack.core.cases import Fields, as_list, as_text, excerpt
+from evalstack.core.errors import Skip
+from evalstack.core.jsontext import dumps
+from evalstack.core.messages import ToolCall, tool_call, turns
+from evalstack.core.options import Texts
+from evalstack.core.scores import Score
+from evalstack.tasks.claims import ClaimJudge
+from evalstack.tasks.metric import Layer, Metric, Need
+from evalstack.tasks.outcomes import outcome
+from evalstack.tasks.trajectories import arguments_of, calls_expected, calls_made, paired, shown, waste
+from evalstack.tasks.values import same, within
+from evalstack.tasks.words import f1, ratio
+
+CALLS = ("tool_calls", "messages")
+_IGNORED = "Argument names to leave out, at any depth: ids, timestamps."
+
+
+class _AgainstExpected(Metric):
+    layer: ClassVar[Layer] = "agent"
+    needs: ClassVar[tuple[Need, ...]] = (CALLS, "expected_tool_calls")
+
+
+class Trajectory(_AgainstExpected):
+    """1 when the agent made the expected calls, each matched by a call of its own.
+
+    Key order is ignored and list order is not; 1 equals 1.0, but neither `true` nor "1". Arguments that do not parse
+    match nothing, and an expected call without arguments matches any. The reason names the first call that is amiss.
+    """
+
+    name = "trajectory"
+    main_option = "order"
+    order: Annotated[
+        Literal["strict", "in_order", "any"],
+        BeforeValidator(lambda text: re.sub("[ -]", "_", str(text).strip().lower())),
+    ] = Field(
+        "in_order", description="Exactly these calls; these in order, with others between; or these in any order."
+    )
+    arguments: Literal["exact", "subset", "ignore"] = Field("exact", description="`subset` allows further arguments.")
+    ignore_keys: Texts = Field([], description=_IGNORED)
+
+    def score(self, case: Fields) -> Score:
+        expected, made = calls_expected(case), calls_made(case)
+        fault = {"strict": self._strict, "in_order": self._in_order, "any": self._any}[self.order](expected, made)
+        return Score(float(fault is None), fault)
+
+    def _matches(self, wanted: ToolCall, call: ToolCall) -> bool:
+        if wanted.name != call.name or (call.broken and self.arguments != "ignore"):
+            return False
+        if wanted.arguments is None or self.arguments == "ignore":
+            return True
+        compare = same if self.arguments == "exact" else within
+        return compare(arguments_of(wanted, self.ignore_keys), arguments_of(call, self.ignore_keys))
+
+    def _strict(self, expected: list[ToolCall], made: list[ToolCall]) -> str | None:
+        for number, (wanted, call) in enumerate(zip(expected, made, strict=False), 1):
+            if not self._matches(wanted, call):
+                return f"Call {number} is {shown(call)}, where {shown(wanted)} was expected."
+        if len(made) > len(expected):
+            return f"Call {len(expected) + 1}, {shown(made[len(expected)])}, was not expected."
+        return self._missing(expected, len(made), []) if len(made) < len(expected) else None
+
+    def _in_order(self, expected: list[ToolCall], made: list[ToolCall]) -> str | None:
+        start = 0
+        for index, wanted in enumerate(expected):
+            found = next((at for at in range(start, len(made)) if self._matches(wanted, made[at])), None)
+            if found is None and self._any(expected[: index + 1], made) is None:
+                return f"Expected call {index + 1}, {shown(wanted)}, came before {expected[index - 1].name}."
+            if found is None:
+                return self._missing(expected, index, made[start:])
+            start = found + 1
+        return None
+
+    def _any(self, expected: list[ToolCall], made: list[ToolCall]) -> str | None:
+        matched = {wanted: call for wanted, call, matches in paired(expected, made, self._matches) if matches}
+        index = next((index for index in range(len(expected)) if index not in matched), None)
+        spare = [call for at, call in enumerate(made) if at not in matched.values()] if index is not None else []
+        return None if index is None else self._missing(expected, index, spare)
+
+    def _missing(self, expected: list[ToolCall], index: int, spare: list[ToolCall]) -> str:
+        wanted = expected[index]
+        near = [
+            _argument_faults(wanted, call, self.ignore_keys, self.arguments)[1]
+            for call in spare
+            if call.name == wanted.name
+        ]
+        how = f"was made with other arguments: {'; '.join(min(near, key=len)[:3])}" if near else "was not made"
+        return f"Expected call {index + 1}, {wanted.name if near else shown(wanted)}, {how}."
+
+
+def _argument_faults(wanted: ToolCall, call: ToolCall, ignored: list[str], match: str) -> tuple[float, list[str]]:
+    """The share of arguments that are right, and what is wrong with the others."""
+    if call.broken:
+        return 0, ["they are not valid JSON"]
+    ours, theirs = (a if isinstance(a := arguments_of(each, ignored), dict) else {"": a} for each in (wanted, call))
+    keys, compare = (ours | theirs, same) if match == "exact" else (ours, within)
+    faults = [
+        f"`{key}` is {_value(theirs, key)}, not {_value(ours, key)}"
+        for key in keys
+        if not (key in ours and key in theirs and compare(ours[key], theirs[key]))
+    ]
+    return 1 - ratio(len(faults), len(keys)), faults
+
+
+def _value(arguments: dict[str, Any], key: str) -> str:
+    return excerpt(dumps(arguments[key]), 50) if key in arguments else "absent"
+
+
+class ToolSelection(_AgainstExpected):
+    """The F1 of the tools called against those expected, by name and number, with precision and recall.
+
+    No call, where none is expected, scores 1. A forbidden tool scores 0, also in a case that expects nothing
+    particular.
+    """
+
+    name = "tool_selection"
+    needs = (CALLS,)
+    forbidden: Texts = Field([], description="Tools that must not be called.")
+
+    def required(self) -> tuple[Need, ...]:
+        return self.needs if self.forbidden else (CALLS, "expected_tool_calls")
+
+    def optional(self) -> tuple[str, ...]:
+        return ("expected_tool_calls",)
+
+    def score(self, case: Fields) -> Score:
+        made, expected = (Counter(call.name for call in calls(case)) for calls in (calls_made, calls_expected))
+        if case.get("expected_tool_calls") is None:
+            if not self.forbidden:
+                raise Skip("The case has no expected_tool_calls.")
+            expected = Counter({name: count for name, count in made.items() if name not in self.forbidden})
+        shared, is_idle = (made & expected).total(), not made and not expected
+        precision, recall = (ratio(shared, calls.total()) + is_idle for calls in (made, expected))
+        forbidden = [name for name in made if name in self.forbidden]
+        faults = {"Forbidden": forbidden, "Missing": list(expected - made), "Not expected": list(made - expected)}
+        reason = " ".join(f"{word}: {', '.join(names)}." for word, names in faults.items() if names)
+        counts = {"precision": precision, "recall": recall} | (
+            {"forbidden": int(bool(forbidden))} if self.forbidden else {}
+        )
+        return Score(0.0 if forbidden else f1(precision, recall), reason or None, counts=counts)
+
+
+class ToolArguments(_AgainstExpected):
+    """The share of arguments that are right, over the expected calls whose tool was called.
+
+    Calls of one tool are paired to best advantage. A case without such a pair is skipped: `tool_selection` scores it.
+    """
+
+    name = "tool_arguments"
+    match: Literal["exact", "subset"] = Field("exact", description="`subset` allows further arguments.")
+    ignore_keys: Texts = Field([], description=_IGNORED)
+
+    def score(self, case: Fields) -> Score:
+        expected, made = [call for call in calls_expected(case) if call.arguments is not None], calls_made(case)
+        pairs = paired(expected, made, lambda wanted, call: self._faults(wanted, call)[0])
+        if not pairs:
+            raise Skip("None of the expected tools was called.")
+        faults = [
+            f"{made[at].name}: {fault}"
+            for wanted, at, _ in pairs
+            for fault in self._faults(expected[wanted], made[at])[1]
+        ]
+        return Score(sum(share for *_, share in pairs) / len(pairs), "; ".join(faults[:3]) or None)
+
+    def _faults(self, wanted: ToolCall, call: ToolCall) -> tuple[float, list[str]]:
+        return _argument_faults(wanted, call, self.ignore_keys, self.match)
+
+
+class Efficiency(_AgainstExpected):
+    """The expected number of calls over the number made, at most 1. Repeated calls and loops are named.
+
+    Only completed tasks count, or giving up would win. By default the spec's `task_completion` tells which these are;
+    without one, a task is completed when every expected tool was called.
+    """
+
+    name = "efficiency"
+    completed: str | None = Field(None, description="The metric or column that tells whether the task was completed.")
+
+    def required(self) -> tuple[Need, ...]:
+        return (*self.needs, *filter(None, [self.completed]))
+
+    def optional(self) -> tuple[str, ...]:
+        return () if self.completed else ("task_completion",)
+
+    def score(self, case: Fields) -> Score:
+        expected, made = calls_expected(case), calls_made(case)
+        uncalled = Counter(call.name for call in expected) - Counter(call.name for call in made)
+        told_by = self.completed or "task_completion"
+        if not (outcome(case[told_by], told_by) >= 0.5 if told_by in case else not uncalled):
+            return Score.skipped("The task was not completed.", "when")
+        wasted = waste(made)
+        reason = " ".join([f"It made {len(made)} calls, where {len(expected)} would do.", *wasted[:3]])
+        value = min(1.0, len(expected) / len(made)) if made else 1.0
+        return Score(
+            value,
+            reason if value < 1 or wasted else None,
+            counts={"mean_calls": len(made), "with_repeats": int(bool(wasted))},
+        )
+
+
+class ToolGroundedness(ClaimJudge):
+    """The share of the final answer's claims that the tools' results and the user's turns support.
+
+    It works as `faithfulness` does. Errors are among the results, so an answer that reports success after one scores
+    low.
+    """
+
+    name = "tool_groundedness"
+    layer = "agent"
+    needs = (CALLS,)
+    sources_name = "tool results or user turns"
+
+    def optional(self) -> tuple[str, ...]:
+        return ("input", "output")
+
+    def texts(self, case: Fields) -> list[str]:
+        said = [turn.text for turn in turns(case.get("messages")) if turn.role == "assistant" and turn.text]
+        return [as_text(case["output"])] if "output" in case else said[-1:] or [""]
+
+    def sources(self, case: Fields) -> list[str]:
+        heard = [turn for turn in turns(case.get("messages")) if turn.role in ("user", "tool")]
+        sources = [
+            _result(turn.answers, turn.text, turn.failed) if turn.role == "tool" else f"The user said: {turn.text}"
+            for turn in heard
+        ]
+        if case.get("input") and not any(turn.role == "user" for turn in heard):
+            sources.append(f"The user said: {as_text(case['input'])}")
+        for raw in as_list(case.get("tool_calls")):
+            key = next(
+                (key for key in ("error", "result", "output") if isinstance(raw, dict) and raw.get(key) is not None),
+                None,
+            )
+            sources += [_result(tool_call(raw), as_text(raw[key]), key == "error")] if key else []
+        return sources
+
+
+def _result(call: ToolCall | None, text: str, failed: bool) -> str:
+    return f"The tool call {call or ''} {'failed with' if failed else 'returned'}: {text}"

@@ -1,0 +1,97 @@
+"""Did the agent get the task done?"""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from evalstack.core.cases import Fields
+from evalstack.core.cells import structure
+from evalstack.core.errors import Skip
+from evalstack.core.scores import Score
+from evalstack.tasks.code import FunctionOption
+from evalstack.tasks.custom import as_score, call, parameters
+from evalstack.tasks.metric import Metric, Need
+from evalstack.tasks.metrics.rubric import Rubric
+from evalstack.tasks.outcomes import outcome
+from evalstack.tasks.scales import Scale, ScaleOption
+from evalstack.tasks.values import within
+
+_DONE = (
+    "Everything that the user asked for was done, or was declined for a reason that the conversation gives. "
+    "Tool results "
+    "are the evidence: the assistant's own word that something was done counts for nothing."
+)
+
+
+class TaskCompletion(Metric):
+    """Whether the task was done: by a recorded outcome, a final state, your own verifier, or a judge.
+
+    With none of these options a judge reads the conversation, and takes the options of `rubric`. With `repeats`, or a
+    `trial` column, the report adds pass^k (all of k trials succeed) and pass@k (at least one does).
+    """
+
+    name = "task_completion"
+    layer = "agent"
+    needs = ()
+    field: str | None = Field(None, description="The column that holds the outcome: true or false, or from 0 to 1.")
+    state: str | None = Field(None, description="The field that holds the final state. It may have further keys.")
+    expected_state: str = Field("expected_state", description="The column that holds the state wanted.")
+    verifier: FunctionOption | None = Field(
+        None, description="A function in tasks/, written as a metric of your own is."
+    )
+
+    @classmethod
+    def for_options(cls, options: Mapping[str, Any]) -> type[Metric]:
+        return _JudgedCompletion if {"field", "state", "expected_state", "verifier"}.isdisjoint(options) else cls
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if sum(way is not None for way in (self.field, self.state, self.verifier)) > 1:
+            raise ValueError("Give only one of `field`, `state` and `verifier`.")
+        return self
+
+    @property
+    def is_light(self) -> bool:
+        return self.verifier is None
+
+    def required(self) -> tuple[Need, ...]:
+        if self.verifier:
+            return tuple(parameters(self.verifier.loaded)[0])
+        return (self.field,) if self.field else (self.state or "state", self.expected_state)
+
+    def optional(self) -> tuple[str, ...]:
+        return tuple(parameters(self.verifier.loaded)[1]) if self.verifier else ()
+
+    def score(self, case: Fields) -> Score:
+        if self.verifier:
+            return as_score(call(self.verifier.loaded, self.verifier, dict(case)))
+        if self.field:
+            return Score(outcome(case.get(self.field), self.field))
+        wanted, reached = (structure(case.get(name)) for name in (self.expected_state, self.state or "state"))
+        if wanted is None or wanted == "":
+            raise Skip(f"The case has no {self.expected_state}.")
+        if within(wanted, reached):
+            return Score(1.0)
+        are_objects = isinstance(wanted, dict) and isinstance(reached, dict)
+        differing = [key for key in wanted if not within({key: wanted[key]}, reached)] if are_objects else []
+        return Score(0.0, f"The final state differs{' in ' * bool(differing)}{', '.join(differing)}.")
+
+
+class _JudgedCompletion(Rubric):
+    name = "task_completion"
+    criteria: str | None = _DONE
+    scale: ScaleOption = Scale.parse("pass_fail")
+    over: Any = "conversation"
+
+    def required(self) -> tuple[Need, ...]:
+        return tuple(
+            ("messages", "tool_calls", "output") if need == "messages" else need for need in super().required()
+        )
+
+    def _prepared(self, case: Fields) -> dict[str, Any]:
+        acted = [
+            {"role": "user", "content": case.get("input")},
+            {"role": "assistant", "tool_calls": case.get("tool_calls")},
+        ]
+        return super()._prepared({**case, "messages": case.get("messages") or acted})

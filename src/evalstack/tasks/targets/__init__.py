@@ -1,0 +1,1 @@
+"""Systems under test: a model with a prompt, an HTTP service, a Python function."""

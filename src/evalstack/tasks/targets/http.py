@@ -1,0 +1,128 @@
+"""An HTTP service."""
+
+import json
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from evalstack.core import secrets, templates
+from evalstack.core.cases import Fields, as_text, excerpt
+from evalstack.core.cells import structure
+from evalstack.core.errors import CaseError, listed
+from evalstack.core.options import Secret, Url
+from evalstack.core.paths import check_path, value_at
+from evalstack.core.versions import Lineage, Version
+from evalstack.models.gateway import Session
+from evalstack.models.model import Limits
+from evalstack.models.web import Exchange
+from evalstack.tasks.targets.base import LiveTarget
+
+_EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+_ABSENT = object()
+
+
+def _body(given: Any) -> Any:
+    """JSON text is parsed before any case's text comes in, so that none can break it."""
+    if (
+        isinstance(given := structure(given), str)
+        and given.lstrip().startswith(("[", "{"))
+        and not templates.is_one_expression(given)
+    ):
+        raise ValueError('Write `body` as a mapping, such as {q: "{{ input }}"}. It is sent as JSON.')
+    return given
+
+
+class Http(Limits):
+    """A request for each case. Passing faults are tried again, and a redirect is not followed."""
+
+    url: Url = Field(description="Templates in its path and query are percent-encoded.")
+    method: Annotated[Literal["POST", "GET", "PUT", "PATCH"], BeforeValidator(lambda name: str(name).upper())] = Field(
+        "POST", description="The HTTP method."
+    )
+    headers: dict[str, Secret] = Field({}, description="They are secret, and in no version.")
+    body: Annotated[Any, BeforeValidator(_body)] = Field(
+        None,
+        description="Sent as JSON. A text in it may be a template. By default, the case's `input` under that name.",
+    )
+    fields: dict[str, Annotated[str, AfterValidator(check_path)]] = Field(
+        {}, description="Paths into the reply for `output`, `contexts`, `tool_calls` or any other field: `data.answer`."
+    )
+
+    @model_validator(mode="after")
+    def _fixed_host(self) -> Self:
+        if "{" in self.url.split("/")[2] or "{%" in self.url:
+            raise ValueError("Only the path and query of `url` may hold `{{ ... }}`: data must not choose the host.")
+        self.names()
+        return self
+
+    @property
+    def sent_body(self) -> Any:
+        return {"input": "{{ input }}"} if self.body is None and self.method != "GET" else self.body
+
+    def plain_headers(self) -> dict[str, str]:
+        return {name: value.get_secret_value() for name, value in self.headers.items()}
+
+    def names(self) -> frozenset[str]:
+        return templates.names_in([self.url, self.sent_body, self.plain_headers()])
+
+
+class HttpTarget(LiveTarget):
+    """An HTTP service. It is called afresh in every run, unless `version` is set."""
+
+    http: Http = Field(description="The request, and where the reply has its answer.")
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        http = self.http
+        request = {
+            "url": secrets.without_credentials(http.url),
+            "method": http.method,
+            "body": secrets.hidden_in(http.sent_body),
+        }
+        return Lineage(Version("target", {"http": request | {"fields": http.fields}, "version": self.version}))
+
+    @property
+    def width(self) -> int:
+        return self.http.concurrency
+
+    def required(self) -> frozenset[str]:
+        return self.http.names()
+
+    def provides(self) -> frozenset[str]:
+        return frozenset({"output", "latency_ms", *self.http.fields})
+
+    async def produce(self, case: Fields, session: Session) -> Fields:
+        http = self.http
+        url = _EXPRESSION.sub(lambda found: _segment(templates.render(found[0], case)), http.url)
+        headers = {name: as_text(value) for name, value in templates.render(http.plain_headers(), case).items()}
+        exchange = Exchange(http.method, url, headers, templates.render(http.sent_body, case))
+        text, latency_ms = await session.gateway.web.send(secrets.without_credentials(http.url), http, exchange)
+        return {"latency_ms": latency_ms, **secrets.scrub_content(self._fields(text))}
+
+    def _fields(self, text: str) -> dict[str, Any]:
+        try:
+            reply = json.loads(text)
+        except (ValueError, RecursionError):
+            if self.http.fields or text.lstrip().lower().startswith(("<!doctype", "<html")) or not text:
+                raise CaseError(f'The reply is not JSON: "{excerpt(text)}".') from None
+            return {"output": text}
+        paths = {"output": "output" if isinstance(reply, dict) else "$"} | self.http.fields
+        fields = {name: value_at(reply, path, _ABSENT) for name, path in paths.items()}
+        if fields.get("tool_calls", []) in (_ABSENT, None):  # services leave it out when no tool was called
+            fields["tool_calls"] = []
+        if fields["output"] is None and fields.get("tool_calls"):
+            fields["output"] = ""
+        for name, value in fields.items():
+            if value is _ABSENT or (name == "output" and value is None):
+                has = f" It has: {listed(reply)}." if isinstance(reply, dict) else ""
+                raise CaseError(f"The reply has nothing at `{paths[name]}`.{has} Set `fields: {{{name}: ...}}`.")
+        return fields
+
+
+def _segment(value: Any) -> str:
+    if (text := as_text(value)) in (".", ".."):
+        raise CaseError(f"`{text}` cannot stand in an address: it would lead to another path.")
+    return quote(text, safe="")

@@ -1,0 +1,105 @@
+"""A model with a prompt."""
+
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from evalstack.core.cases import Fields, as_list, as_text
+from evalstack.core.errors import CaseError
+from evalstack.core.options import PromptOption
+from evalstack.core.versions import Lineage, Version
+from evalstack.models import local
+from evalstack.models.gateway import Reply, Request, Session
+from evalstack.models.model import Model, ModelOption
+from evalstack.tasks.judge import as_one_text, estimate_of
+from evalstack.tasks.metric import Estimate
+from evalstack.tasks.targets.base import Target
+
+_USUAL_REPLY_TOKENS = 200
+
+
+class ModelTarget(Target):
+    """A model with a prompt. With `models` or `prompts` in their place, one target for each combination."""
+
+    model: ModelOption = Field(description="A model's name or LiteLLM id.")
+    prompt: PromptOption | None = Field(
+        None,
+        description="Jinja2 text, a name in registry/prompts, or a list of `role` and `content`. "
+        "By default the case's `messages` are sent, or else its `input`.",
+    )
+    history: bool = Field(False, description="Send the case's `messages` after the prompt.")
+    tools: list[dict[str, Any]] = Field(
+        [], description="Each with `name`, `description` and `parameters`. They are not run."
+    )
+
+    @model_validator(mode="after")
+    def _can_answer(self) -> Self:
+        if self.model.is_local_judge and (self.tools or self.model.params.keys() - {"max_tokens"}):
+            raise ValueError("The local model calls no tools, and its only parameter is `max_tokens`.")
+        if not all("name" in tool.get("function", tool) for tool in self.tools):
+            raise ValueError("Each tool needs a `name`.")
+        return self
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        prompt = Version("prompt", {"prompt": self.prompt.content()}) if self.prompt else None
+        model = local.version(self.model) if self.model.is_local_judge else self.model.version
+        content = {"model": model.hash, "prompt": prompt and prompt.hash, "history": self.history}
+        return Lineage(Version("target", content | self._tools), prompt=prompt, model=model)
+
+    @property
+    def width(self) -> int:
+        return 1 if self.model.is_local_judge else self.model.concurrency
+
+    def required(self) -> frozenset[str]:
+        return (self.prompt.names if self.prompt else frozenset()) | ({"messages"} if self.history else set())
+
+    def optional(self) -> frozenset[str]:
+        return frozenset(() if self.prompt else ("input", "messages"))
+
+    def provides(self) -> frozenset[str]:
+        return frozenset(
+            {"output", "latency_ms", "tokens", "cost_usd", "truncated", *["tool_calls"] * bool(self.tools)}
+        )
+
+    def remote_models(self) -> list[Model]:
+        return [] if self.model.is_local_judge else [self.model]
+
+    def estimate(self, case: Fields) -> list[Estimate]:
+        tokens = min(self.model.output_limit or _USUAL_REPLY_TOKENS, _USUAL_REPLY_TOKENS)
+        return [estimate_of(self.model, [{"content": as_text([self._messages(case), self.tools])}], tokens)]
+
+    async def produce(self, case: Fields, session: Session) -> Fields:
+        if self.model.is_local_judge:
+            await session.write_locally(self.model, as_one_text(self._messages(case)))
+        else:
+            await session.ask(self.model, Request(self._messages(case), self._tools), self._read)
+        call = session.calls[-1]
+        tokens = call.input_tokens and call.input_tokens + (call.output_tokens or 0)
+        return self._read(call.reply or {}) | {
+            "latency_ms": call.latency_ms,
+            "tokens": tokens,
+            "cost_usd": call.cost_usd,
+        }
+
+    @cached_property
+    def _tools(self) -> dict[str, Any]:
+        wrapped = [tool if "function" in tool else {"type": "function", "function": tool} for tool in self.tools]
+        return {"tools": wrapped} if wrapped else {}
+
+    def _messages(self, case: Fields) -> list[dict[str, Any]]:
+        if self.prompt:
+            return [*self.prompt.render(case), *(as_list(case.get("messages")) if self.history else ())]
+        if not (case.get("messages") or as_text(case.get("input"))):
+            raise CaseError("The case has neither `messages` nor `input`, and the target has no `prompt`.")
+        return as_list(case.get("messages")) or [{"role": "user", "content": as_text(case["input"])}]
+
+    def _read(self, reply: Reply) -> dict[str, Any]:
+        if reply.get("finish_reason") == "content_filter" and not reply.get("content"):
+            raise CaseError("The provider's content filter withheld the answer.")
+        fields = {
+            "output": reply.get("content") or reply.get("refusal") or "",
+            "truncated": reply.get("finish_reason") == "length",
+        }
+        return fields | ({"tool_calls": reply.get("tool_calls", [])} if self.tools else {})

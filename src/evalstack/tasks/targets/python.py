@@ -1,0 +1,89 @@
+"""A Python function in the workspace's tasks/."""
+
+import asyncio
+import inspect
+import threading
+import time
+from concurrent.futures import Future
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field
+
+from evalstack.core import secrets
+from evalstack.core.cases import Fields
+from evalstack.core.errors import CaseError
+from evalstack.core.options import Texts
+from evalstack.core.versions import Lineage, Version
+from evalstack.models.gateway import Session
+from evalstack.tasks.code import FunctionOption
+from evalstack.tasks.custom import blamed_on, call, parameters
+from evalstack.tasks.targets.base import LiveTarget
+
+_USUAL_FIELDS = {"output", "contexts", "retrieved_ids", "tool_calls", "messages", "latency_ms", "tokens", "cost_usd"}
+
+
+class PythonTarget(LiveTarget):
+    """A function, sync or async, whose parameters name the fields that it takes.
+
+    It returns the answer, or a mapping with `output` and other fields. It is called afresh in every run, unless
+    `version` is set.
+    """
+
+    python: FunctionOption = Field(description="`function` or `file.function`, in tasks/.")
+    returns: Texts = Field([], description="Fields of your own that it returns, such as `state`.")
+    concurrency: int | None = Field(
+        None, ge=1, le=10_000, description="Calls at once. By default 16 if it is async, else 1."
+    )
+    timeout: float = Field(600, gt=0, description="Seconds that one call may take.")
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        self.required()  # raises where the function's parameters are of no use
+        return Lineage(Version("target", {"python": self.python.content(), "version": self.version}))
+
+    @property
+    def width(self) -> int:
+        return self.concurrency or (16 if inspect.iscoroutinefunction(self.python.loaded) else 1)
+
+    def required(self) -> frozenset[str]:
+        return frozenset(parameters(self.python.loaded)[0])
+
+    def optional(self) -> frozenset[str]:
+        return frozenset(inspect.signature(self.python.loaded).parameters) - self.required()
+
+    def provides(self) -> frozenset[str]:
+        return frozenset({*_USUAL_FIELDS, *self.returns})
+
+    async def produce(self, case: Fields, session: Session) -> Fields:
+        async with session.gateway.turns.setdefault(self.lineage.own.hash, asyncio.Semaphore(self.width)):
+            started = time.perf_counter()
+            try:
+                result = await asyncio.wait_for(self._called(dict(case)), self.timeout)
+            except TimeoutError:
+                raise CaseError(f"The function did not return within {self.timeout:g} s.") from None
+        latency_ms = round((time.perf_counter() - started) * 1000, 1)
+        is_fields = isinstance(result, dict) and not self.provides().isdisjoint(result)
+        if result is None:
+            raise CaseError("The function returned None.")
+        return {
+            "output": "",
+            "latency_ms": latency_ms,
+            **secrets.scrub_content(result if is_fields else {"output": result}),
+        }
+
+    async def _called(self, arguments: dict[str, Any]) -> Any:
+        function, outcome = self.python.loaded, Future[Any]()
+        if inspect.iscoroutinefunction(function):
+            with blamed_on(self.python):
+                return await function(**arguments)
+
+        def work() -> None:
+            try:
+                outcome.set_result(call(function, self.python, arguments))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        outcome.set_running_or_notify_cancel()
+        threading.Thread(target=work, daemon=True).start()  # a pool would wait at exit for a call that hangs
+        return await asyncio.wrap_future(outcome)

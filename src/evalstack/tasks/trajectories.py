@@ -1,0 +1,94 @@
+"""Tool calls, made and expected, and how they match."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+from evalstack.core.cases import Fields, as_list, excerpt
+from evalstack.core.jsontext import encode
+from evalstack.core.messages import ToolCall, tool_call, turns
+
+_LONGEST_LOOP = 4  # calls
+_LOOP_ROUNDS = 3
+
+
+def calls_made(case: Fields) -> list[ToolCall]:
+    if case.get("tool_calls") is not None:
+        return list(map(tool_call, as_list(case["tool_calls"])))
+    return [call for turn in turns(case.get("messages")) for call in turn.calls]
+
+
+def calls_expected(case: Fields) -> list[ToolCall]:
+    """One without arguments asks only for its tool."""
+    return list(map(tool_call, as_list(case.get("expected_tool_calls"))))
+
+
+def arguments_of(call: ToolCall, ignored: Sequence[str] = ()) -> Any:
+    return (
+        _without(call.arguments if call.arguments is not None else {}, ignored)
+        if ignored or call.arguments is None
+        else call.arguments
+    )
+
+
+def _without(value: Any, keys: Sequence[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(item, keys) for key, item in value.items() if key not in keys}
+    return [_without(item, keys) for item in value] if isinstance(value, list) else value
+
+
+def best_pairs(worth: list[list[float]]) -> list[tuple[int, int]]:
+    """Rows paired with columns, each at most once, for the largest sum. First come, first served can miss it."""
+    if not worth or not worth[0]:
+        return []
+    favourites = [max(range(len(row)), key=row.__getitem__) for row in worth]
+    if len(set(favourites)) == len(favourites):
+        return list(enumerate(favourites))
+    from scipy.optimize import linear_sum_assignment
+
+    return [(int(row), int(column)) for row, column in zip(*linear_sum_assignment(worth, maximize=True), strict=True)]
+
+
+def paired(
+    expected: list[ToolCall], made: list[ToolCall], worth: Callable[[ToolCall, ToolCall], float]
+) -> list[tuple[int, int, float]]:
+    """The best pairs among calls of one tool: the index of each side, and the pair's worth."""
+    pairs = []
+    for name in dict.fromkeys(call.name for call in expected):
+        rows, columns = ([at for at, call in enumerate(calls) if call.name == name] for calls in (expected, made))
+        table = [[worth(expected[row], made[column]) for column in columns] for row in rows]
+        pairs += [(rows[row], columns[column], table[row][column]) for row, column in best_pairs(table)]
+    return sorted(pairs)
+
+
+def waste(made: list[ToolCall]) -> list[str]:
+    """Calls that were repeated exactly, and tools that went round in a loop."""
+    marks = [(call.name, encode(call.arguments, canonical=True)) for call in made]
+    repeated = [
+        f"{name} was called {count} times with the same arguments."
+        for (name, _), count in Counter(marks).items()
+        if count > 1
+    ]
+    for length in range(2, _LONGEST_LOOP + 1):
+        start = 0
+        for repeats, run in groupby(earlier == later for earlier, later in zip(marks, marks[length:], strict=False)):
+            size = len(list(run))
+            if (
+                repeats
+                and (rounds := 1 + size // length) >= _LOOP_ROUNDS
+                and len(set(marks[start : start + length])) > 1
+            ):
+                return [
+                    (
+                        f"It went {rounds} times round the loop "
+                        f"{' -> '.join(call.name for call in made[start : start + length])}."
+                    ),
+                    *repeated,
+                ]
+            start += size
+    return repeated
+
+
+def shown(call: ToolCall) -> str:
+    return excerpt(str(call), 120)
