@@ -5,10 +5,36 @@ from typing import TYPE_CHECKING, Any
 from evalstack.core.release import VERSION
 
 if TYPE_CHECKING:
-    from evalstack.api import EvalstackError, InvalidInput, Metric, Result, Run, Score, Skip, audit, load_run, run
+    from evalstack.api import (
+        EvalstackError,
+        InvalidInput,
+        Metric,
+        Result,
+        Run,
+        Score,
+        Skip,
+        audit,
+        calibrate,
+        compare,
+        load_run,
+        run,
+    )
 
 __version__ = VERSION
-__all__ = ["EvalstackError", "InvalidInput", "Metric", "Result", "Run", "Score", "Skip", "audit", "load_run", "run"]
+__all__ = [
+    "EvalstackError",
+    "InvalidInput",
+    "Metric",
+    "Result",
+    "Run",
+    "Score",
+    "Skip",
+    "audit",
+    "calibrate",
+    "compare",
+    "load_run",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

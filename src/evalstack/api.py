@@ -1,6 +1,7 @@
 """The Python interface."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,13 +12,28 @@ from evalstack.core.errors import EvalstackError, InvalidInput, Skip, suggest
 from evalstack.core.scores import Score
 from evalstack.flows.orchestrator import Orchestrator
 from evalstack.registry.location import store_url
-from evalstack.reports.report import Report, Result
+from evalstack.reports.report import Calibrations, Comparison, Report, Result
 from evalstack.tasks.metric import Metric
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["EvalstackError", "InvalidInput", "Metric", "Result", "Run", "Score", "Skip", "audit", "load_run", "run"]
+    from evalstack.flows.runner import Runner
+
+__all__ = [
+    "EvalstackError",
+    "InvalidInput",
+    "Metric",
+    "Result",
+    "Run",
+    "Score",
+    "Skip",
+    "audit",
+    "calibrate",
+    "compare",
+    "load_run",
+    "run",
+]
 
 
 class Run(Report):
@@ -51,13 +67,40 @@ def run(
     store: str | None = None,
     fresh: bool = False,
     resume: str | None = None,
+    baseline: str | PathLike[str] | None = None,
+    stop_early: bool = False,
     verbose: bool = False,
 ) -> Run:
     """Run a spec, as `evalstack run` does. A failed gate is a `status`; a bad spec raises InvalidInput."""
-    with Orchestrator(verbose=verbose) as prefect:
-        from evalstack.flows.runner import RunOptions, run_spec
+    with _runner(store, verbose) as runner:
+        from evalstack.flows.runner import RunOptions
 
-        return _with_store(run_spec(Path(spec), RunOptions(store, fresh, verbose, resume), prefect), store)
+        options = RunOptions(fresh, resume, None if baseline is None else str(baseline), stop_early)
+        return _with_store(runner.run(Path(spec), options), store)
+
+
+def compare(first: str, second: str | None = None, *, rescore: bool = False, store: str | None = None) -> Comparison:
+    """Two runs, each as `RUN` or `RUN:TARGET`, or the two targets of one."""
+    from evalstack.registry.store import Store
+    from evalstack.reports.comparison import compare_runs, selections
+
+    with closing(Store.read(store)) as opened:
+        before, after = selections(opened, first, second)
+        if not rescore:
+            return compare_runs(before, after)
+        from evalstack.flows.rescoring import compare_rescored
+
+        with _runner(store) as runner:
+            return compare_rescored(runner, before, after)
+
+
+def calibrate(spec: str | PathLike[str], *, probe: bool = False, store: str | None = None) -> Calibrations:
+    """Measure each of a spec's judges against people's labels."""
+    with _runner(store) as runner:
+        from evalstack.flows import calibrating
+        from evalstack.specs.loader import load
+
+        return calibrating.calibrate(runner, load(Path(spec)), probe=probe)
 
 
 def load_run(run: str = "latest", *, store: str | None = None) -> Run:
@@ -83,3 +126,12 @@ def _with_store(report: Report, store: str | None) -> Run:
     result = Run(**dict(report))
     result._store = store_url(store)
     return result
+
+
+@contextmanager
+def _runner(store: str | None, verbose: bool = False) -> Iterator["Runner"]:
+    with Orchestrator(verbose=verbose) as prefect:  # first, so that the server starts during the imports
+        from evalstack.flows.runner import Runner
+
+        with Runner(prefect, store) as runner:
+            yield runner

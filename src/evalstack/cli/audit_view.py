@@ -25,7 +25,8 @@ def show_audit(audit: dict[str, Any]) -> None:
             "version": audit["version"],
             **{f"{kind} version": audit[f"{kind}_version"] for kind in ("metric", "judge", "prompt", "model")},
             "model served": audit["model_served"],
-            "calibration": audit["calibration"],
+            "calibration": wording.calibration(audit["calibration"]),
+            "calibrated since": wording.calibration(audit["calibrated_since"]),
         }
     )
     details = dict(audit["details"] or {})
@@ -87,16 +88,19 @@ def show_judges(judges: list[dict[str, Any]]) -> None:
             wording.moment(judge["last_used"]),
             f"{judge['runs']:,}",
             f"{judge['scores']:,}",
+            wording.calibration(judge["calibration"]) + ", drifted" * bool(judge["drift"]),
             ", ".join(judge["changed"]),
         )
         for judge in judges
     ]
-    return print_table("Version", "Hash", "Model", "First used", "Last used", ">Runs", ">Scores", "Changed", rows=rows)
+    return print_table(
+        "Version", "Hash", "Model", "First used", "Last used", ">Runs", ">Scores", "Calibration", "Changed", rows=rows
+    )
 
 
-def show_changes(changes: list[dict[str, Any]]) -> None:
+def show_changes(changes: list[dict[str, Any]], if_none: str = "They are the same version.") -> None:
     if not changes:
-        say("They are the same version.")
+        say(if_none)
     for change in changes:
         say(change["part"], "bold")
         for line in change["diff"].splitlines():

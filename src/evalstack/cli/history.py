@@ -71,33 +71,35 @@ def export(
     form: Annotated[
         str | None, typer.Option("--format", help="csv, jsonl, parquet or xlsx. By default, the file's ending.")
     ] = None,
+    baseline: Annotated[
+        bool, typer.Option("--baseline", help="Only figures and ids, for `run --baseline`: fit for Git.")
+    ] = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's scores, with their lineage, one to a row."""
-    from evalstack.core.files import replacing
     from evalstack.registry import runs, scores
     from evalstack.registry.store import Store
-    from evalstack.reports.export import WRITERS
+    from evalstack.reports.export import Rows, write_table, writer_for
 
-    form = (form or (output.suffix.lstrip(".") if output else "csv")).lower()
-    if form not in WRITERS:
-        raise invalid(
-            str(output or "--format"), f"`{form}` is not a format that can be written.", suggest(form, WRITERS)
-        )
     opened = Store.read(store)
-    run_id = runs.find(opened, run).id
-    rows = scores.lineage(opened, run_id)
+    found = runs.find(opened, run)
+    columns: tuple[str, ...] = scores.LINEAGE_COLUMNS
+    rows: Rows = scores.lineage(opened, found.id)
+    if baseline:
+        from evalstack.reports.baseline import COLUMNS, baseline_rows
+        from evalstack.reports.comparison import Selection
+
+        columns, rows = COLUMNS, baseline_rows(Selection(opened, found))
     if output:
-        with replacing(output) as file:
-            WRITERS[form](file, scores.LINEAGE_COLUMNS, rows)
-        print_json({"run": run_id, "file": output}) if as_json else say(
-            f"Wrote the scores of run {run_id} to {output}."
+        write_table(output, columns, rows, form)
+        print_json({"run": found.id, "file": output}) if as_json else say(
+            f"Wrote the scores of run {found.id} to {output}."
         )
     elif as_json:
-        print_json({"run": run_id, "scores": [row._asdict() for row in rows]})
+        print_json({"run": found.id, "scores": [dict(zip(columns, row, strict=True)) for row in rows]})
     else:
-        WRITERS[form](sys.stdout.buffer, scores.LINEAGE_COLUMNS, rows)
+        writer_for(form or "csv", "--format")(sys.stdout.buffer, columns, rows)
 
 
 @commands.command()

@@ -18,6 +18,7 @@ class ProgressDisplay:
     def __init__(self) -> None:
         self._over = threading.Event()
         self._live: Any = None
+        self._started: Any = None
 
     def __enter__(self) -> Self:
         return self
@@ -28,7 +29,9 @@ class ProgressDisplay:
             self._live.stop()
 
     def watch(self, execution: Execution, prefect: Orchestrator) -> None:
-        self._execution, self._started = execution, time.monotonic()
+        is_first, self._execution, self._started = self._started is None, execution, time.monotonic()
+        if not is_first:
+            return
         if prefect.users_api:
             say(f"Using the Prefect API at {prefect.users_api}", "dim", errors=True)
         if sys.stderr.isatty():

@@ -30,6 +30,7 @@ def show_report(
     say()
     _results(report)
     _targets(report)
+    _baseline(report)
     _slices(report)
     _worst(worst, report)
     say()
@@ -42,7 +43,7 @@ def show_report(
 def _results(report: Report) -> None:
     rows, layer = [], None
     for result in sorted(report.results, key=lambda result: wording.LAYER_ORDER.index(result.layer)):
-        gates = [gate for gate in report.gates if (gate.metric, gate.target) == (result.metric, result.target)]
+        gates = report.gates_of(result)
         verdicts = [
             text(f"{'✓' if gate.passed else '✗'} {gate.rule}", "green" if gate.passed else "red") for gate in gates
         ]
@@ -55,7 +56,9 @@ def _results(report: Report) -> None:
                 text(wording.number(result.value), "bold") + text(scale and f"\n{scale}", "dim"),
                 wording.interval(result.ci),
                 _counts(result),
-                result.version if result.judge_version else "",
+                text(result.version) + text(f"\n{wording.calibration(result.calibration)}", "dim")
+                if result.judge_version
+                else "",
                 text("\n").join(verdicts),
             )
         )
@@ -71,12 +74,16 @@ def _named(result: Result | ScoreRow, report: Report) -> str:
 
 
 def _counts(result: Result) -> Any:
-    counts = text(f"{result.scored:,} scored")
-    others = [(result.skipped, "skipped", ""), (result.errors, "error" + "s" * (result.errors > 1), "red")]
-    for number, word, style in (*others, (result.missing, "not reached", "yellow"), (result.reused, "reused", "dim")):
-        if number:
-            counts += text(f", {number:,} {word}", style)
-    return counts
+    styles = {"error": "red", "errors": "red", "not reached": "yellow", "reused": "dim"}
+    return text(", ").join(text(words, styles.get(kind, "")) for kind, words in wording.count_parts(result))
+
+
+def _baseline(report: Report) -> None:
+    if report.against_baseline:
+        from evalstack.cli.trust_view import show_compared
+
+        heading(f"This run (B) against the baseline {report.baseline} (A)")
+        show_compared(report.against_baseline)
 
 
 def _targets(report: Report) -> None:

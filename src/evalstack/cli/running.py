@@ -1,13 +1,15 @@
 """Commands that take a spec."""
 
 import sys
-from contextlib import closing, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from evalstack.cli.output import GATE_FAILED, INCOMPLETE, JsonOption, StoreOption, print_json
+from evalstack.cli.session import running
+from evalstack.core.files import replacing
 
 commands = typer.Typer()
 
@@ -23,26 +25,42 @@ def run(
     resume: Annotated[
         str | None, typer.Option(metavar="RUN", help="Keep the outputs that this run got from live targets.")
     ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="A run or an exported file to compare with.")
+    ] = None,
+    stop_early: Annotated[
+        bool, typer.Option("--stop-early", help="Judge in random order, until the gates are decided.")
+    ] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the gates as JUnit XML.")] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a summary for a pull request.")
+    ] = None,
     verbose: VerboseOption = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score a spec's cases, store the results and check its gates."""
-    from evalstack.flows.orchestrator import Orchestrator
+    with ExitStack() as files:  # opened first, so that a path that cannot be written is found before any call
+        wanted = {
+            form: files.enter_context(replacing(path))
+            for form, path in (("junit", junit), ("markdown", markdown))
+            if path
+        }
+        with running(store, verbose) as runner:
+            from evalstack.flows.flow_thread import Interrupted
+            from evalstack.flows.runner import RunOptions
 
-    with Orchestrator(verbose=verbose) as prefect:
-        from evalstack.cli.progress import ProgressDisplay
-        from evalstack.cli.report_view import show_report
-        from evalstack.flows.runner import Interrupted, RunOptions, run_spec
-        from evalstack.registry.store import Store
+            try:
+                report = runner.run(spec, RunOptions(fresh, resume, baseline, stop_early))
+            except Interrupted as interrupted:
+                report = interrupted.report
+        for form, file in wanted.items():
+            from evalstack.reports import ci
 
-        try:
-            with redirect_stdout(sys.stderr), ProgressDisplay() as progress:  # the user's Python may print
-                report = run_spec(spec, RunOptions(store, fresh, verbose, resume), prefect, progress.watch)
-        except Interrupted as interrupted:
-            report = interrupted.report
-        with closing(Store.read(store)) as opened:
-            show_report(opened, report, as_json, store)
+            file.write((ci.junit if form == "junit" else ci.markdown)(report).encode())
+    from evalstack.cli.report_view import show_report
+
+    show_report(runner.store, report, as_json, store)
     raise typer.Exit({"failed": GATE_FAILED, "incomplete": INCOMPLETE}.get(report.status, 0))
 
 

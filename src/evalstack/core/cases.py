@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import orjson
 
 from evalstack.core.errors import Skip
-from evalstack.core.jsontext import dumps
+from evalstack.core.jsontext import dumps, without_surrogates
 
 Fields: TypeAlias = Mapping[str, Any]
 
@@ -84,6 +84,12 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return "" if value is None else value.text if isinstance(value, Spelled) else dumps(value)
+
+
+def as_label(value: Any) -> str:
+    """An id, a cluster or a slice."""
+    whole = isinstance(value, float) and value.is_integer()  # a data frame saves 7 as 7.0 once a cell is empty
+    return without_surrogates(as_text(int(value) if whole else value)).strip().replace("\0", "\ufffd")
 
 
 def as_list(value: Any) -> list[Any]:

@@ -12,13 +12,14 @@ import orjson
 
 from evalstack.core.cases import Case, Record
 from evalstack.core.jsontext import encode
+from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 
 
 @dataclass
 class Dataset:
     columns: Columns
-    hash: str = ""  # of the cases, whatever their order
+    _sum: int = 0
     _file: IO[bytes] = field(default_factory=TemporaryFile)
     _ends: "array[int]" = field(default_factory=lambda: array("q", [0]))
     _order: "array[int] | None" = None
@@ -26,14 +27,22 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._ends) - 1
 
+    def __iter__(self) -> Iterator[Case]:
+        return (record.case(position) for position, record in enumerate(self.records(range(len(self)))))
+
     @property
     def size_bytes(self) -> int:
         return self._ends[-1]
 
-    def append(self, record: Record) -> bytes:
+    @property
+    def hash(self) -> str:
+        """Of the cases, whatever their order."""
+        return f"{self._sum % 2**128:032x}"
+
+    def append(self, record: Record) -> None:
         line = b"%b\t%b" % (encode(record[:4]), record.fields)
         self._ends.append(self._ends[-1] + self._file.write(line))
-        return line
+        self._sum += int.from_bytes(digest(line))
 
     def shuffle(self, seed: int) -> None:
         self._order = array("q", range(len(self)))

@@ -7,9 +7,9 @@ from itertools import chain, islice
 from typing import Any
 
 from evalstack.core import limits
-from evalstack.core.cases import Record, as_text, as_typed, excerpt, is_blank
+from evalstack.core.cases import Record, as_label, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import InvalidInput, Problem
-from evalstack.core.jsontext import encode, without_surrogates
+from evalstack.core.jsontext import encode
 from evalstack.core.messages import turns
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
@@ -64,7 +64,7 @@ class _Scanner:
         self.slice_values: dict[str, set[str]] = {name: set() for name in self.slices}
 
     def read(self, rows: Iterable[Row | Problem]) -> Dataset:
-        dataset, total = Dataset(self.columns), 0
+        dataset = Dataset(self.columns)
         problems: list[Problem] = []
         found: dict[str, Any] = {}
         for row in rows:
@@ -73,7 +73,7 @@ class _Scanner:
                     raise InvalidInput(row)
                 found |= row.values
                 if not all(map(is_blank, row.values.values())):
-                    total += int.from_bytes(digest(dataset.append(self._record(row))))
+                    dataset.append(self._record(row))
             except InvalidInput as error:
                 problems += error.problems
                 if len(problems) >= _PROBLEMS_SHOWN:
@@ -84,15 +84,14 @@ class _Scanner:
             raise InvalidInput(*problems)
         columns = Columns.match(found, self.reading.source.fields, self.reading.produced)
         dataset.columns = replace(columns, derived=frozenset(self.derived))
-        dataset.hash = f"{total % 2**128:032x}"
         return dataset
 
     def _record(self, row: Row) -> Record:
         case = self.columns.rename(row.values)
         self.derived.update(read_shapes(case, row, self.columns.mapping))
-        cluster = _label(case.get(self.cluster)) or None if self.cluster else None
+        cluster = as_label(case.get(self.cluster)) or None if self.cluster else None
         slices = {name: self._slice(row, name, case.get(column)) for name, column in self.slices.items()} or None
-        given_id, trial = _label(case.pop("id", None)), _trial(row, case.pop("trial", None))
+        given_id, trial = as_label(case.pop("id", None)), _trial(row, case.pop("trial", None))
         fields = _encoded(row, case)
         case_id = given_id or self._derived_id(case, trial, cluster, slices)
         if (mark := hash((case_id, trial))) in self.seen:
@@ -115,16 +114,11 @@ class _Scanner:
         return f"{stem.hex()}-{self.occurrences[key]}"
 
     def _slice(self, row: Row, name: str, value: Any) -> str:
-        self.slice_values[name].add(label := _label(value))
+        self.slice_values[name].add(label := as_label(value))
         if len(self.slice_values[name]) == limits.SLICE_VALUES + 1:
             what = f"The slice `{name}` has over {limits.SLICE_VALUES:,} values."
             raise InvalidInput(Problem(row.where, what, "Slice by a column that groups the cases."))
         return label
-
-
-def _label(value: Any) -> str:
-    whole = isinstance(value, float) and value.is_integer()  # a data frame saves 7 as 7.0 once a cell is empty
-    return without_surrogates(as_text(int(value) if whole else value)).strip().replace("\0", "\ufffd")
 
 
 def _trial(row: Row, value: Any) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from evalstack.core.cases import Case
 from evalstack.core.errors import Halt, describe
@@ -24,6 +24,9 @@ from evalstack.registry.calls import SqlCallLog
 from evalstack.registry.runs import StartedRun
 from evalstack.registry.store import Store, StoreError
 from evalstack.tasks.metric import Metric, outcome_of
+
+if TYPE_CHECKING:
+    from evalstack.flows.early_stop import EarlyStop
 
 T = TypeVar("T")
 
@@ -51,8 +54,17 @@ class _Queue:
 
 
 class Execution:
-    def __init__(self, plan: Plan, store: Store, run: StartedRun, reuse: Reuse, courier: Courier, lanes: Lanes) -> None:
-        self.plan, self.store, self.run, self.lanes = plan, store, run, lanes
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        run: StartedRun,
+        reuse: Reuse,
+        courier: Courier,
+        lanes: Lanes,
+        early: "EarlyStop | None",
+    ) -> None:
+        self.plan, self.store, self.run, self.lanes, self.early = plan, store, run, lanes, early
         self.tallies = {step.name: Tally() for step in plan.steps}
         self.stopped: str | None = None
         self.interruption = asyncio.Event()
@@ -60,8 +72,8 @@ class Execution:
         self.gateway = Gateway(SqlCallLog(store, run.number, own_calls), plan.stack.spec.budget, courier)
         self._scope = {step.name: run.id for step in plan.steps if not reuse.fresh and reuse.runs_for(step) is not None}
         self._queues = {step.name: _Queue(asyncio.Semaphore(2 * step.width)) for step in plan.steps if step.width}
-        ids = dict(zip((step.name for step in plan.steps), run.step_ids, strict=True))
-        self.ledgers = {step.name: self._ledger(step, ids, reuse.runs_for(step)) for step in plan.steps}
+        self.step_ids = dict(zip((step.name for step in plan.steps), run.step_ids, strict=True))
+        self.ledgers = {step.name: self._ledger(step, reuse.runs_for(step)) for step in plan.steps}
 
     def stop(self, cause: str) -> None:
         """Start nothing more. Calls in flight are paid for, so they finish."""
@@ -84,6 +96,8 @@ class Execution:
         def report(tally: Tally) -> None:
             total.add(tally)
             self.tallies[step.name].add(tally)
+            if self.early:
+                self.early.update(self.store, step, self.step_ids[step.name])
 
         try:
             await self._unless_interrupted((self._call if step.width else self._compute)(step, chunk, report))
@@ -91,9 +105,13 @@ class Execution:
             self.stop(str(halt))
         return total
 
-    def _ledger(self, step: Step, ids: dict[str, int], only_runs: frozenset[int] | None) -> Ledger:
+    def _is_spared(self, job: Job) -> bool:
+        is_light = isinstance(job.work, Metric) and job.work.is_light
+        return self.early is not None and self.early.is_decided and not job.is_queued and not is_light
+
+    def _ledger(self, step: Step, only_runs: frozenset[int] | None) -> Ledger:
         reuses = only_runs != frozenset() and results.any_cached(self.store, step.version)
-        return Ledger(self.run.number, step, ids, reuses, only_runs)
+        return Ledger(self.run.number, step, self.step_ids, reuses, only_runs)
 
     async def _unless_interrupted(self, work: Awaitable[Any]) -> None:
         working, waiting = asyncio.ensure_future(work), asyncio.create_task(self.interruption.wait())
@@ -116,7 +134,8 @@ class Execution:
                 raise Halt(INTERRUPTED)
 
         await _on(
-            self.lanes.thread(step), lambda: ledger.compute(self.store, chunk.positions, chunk.cases, report_or_stop)
+            self.lanes.thread(step),
+            lambda: ledger.compute(self.store, chunk.positions, chunk.cases, report_or_stop, self._is_spared),
         )
 
     async def _call(self, step: Step, chunk: Chunk, report: Callable[[Tally], None]) -> None:
@@ -125,6 +144,9 @@ class Execution:
         report(tally)
         finished: list[tuple[Any, bytes | None, Score | Output]] = []
         saved_at = time.monotonic()
+        patience = (
+            0 if not step.models else _SAVE_SECONDS / (10 if self.early else 1)
+        )  # a live output is in no call log
 
         def save() -> None:
             nonlocal saved_at
@@ -139,16 +161,16 @@ class Execution:
                 self.stop(str(halt))
             else:
                 finished.append((job.slot, job.key, result))
-                if time.monotonic() - saved_at > _SAVE_SECONDS or (step.layer is None and not step.models):
-                    save()  # a live target's output is in no call log
+                if time.monotonic() - saved_at >= patience:
+                    save()
 
         try:
             async with asyncio.TaskGroup() as working, queue.turn:
                 for job in jobs:
                     await queue.places.acquire()
-                    if self.stopped:
+                    if self.stopped or self._is_spared(job):
                         queue.places.release()
-                        break
+                        continue
                     working.create_task(work(job)).add_done_callback(lambda _: queue.places.release())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None

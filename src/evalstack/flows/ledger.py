@@ -64,12 +64,17 @@ class Ledger:
         return Tally(done=len(finished), computed=len(finished), errors=errors, cost_usd=cost)
 
     def compute(
-        self, store: Store, chunk: range, chunk_cases: Iterable[Case], report: Callable[[Tally], object]
+        self,
+        store: Store,
+        chunk: range,
+        chunk_cases: Iterable[Case],
+        report: Callable[[Tally], object],
+        is_spared: Callable[[Job], bool] = lambda job: False,
     ) -> None:
         """`report` hears of each batch once it is stored, and may raise to stop the rest."""
         jobs, tally = self.open_jobs(store, chunk, chunk_cases)
         report(tally)
-        for batch in batches(jobs, jobs[0].work.batch_size if jobs else 1):
+        for batch in batches((job for job in jobs if not is_spared(job)), jobs[0].work.batch_size if jobs else 1):
             scores = score_jobs(batch)
             for call in (call for score in scores.values() for call in score.calls):
                 calls.SqlCallLog(store, self.run).record(call, None)

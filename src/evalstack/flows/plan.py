@@ -1,18 +1,19 @@
 """The compiler: a stack becomes a graph of versioned steps, which `check` prints and `run` executes."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from evalstack.core.cases import RECORDED
-from evalstack.core.versions import Version
+from evalstack.core.cases import RECORDED, Case, as_label
+from evalstack.core.versions import Version, in_sample
 from evalstack.models.model import Model
 from evalstack.registry.runs import NewStep
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, Wired
 from evalstack.tasks.composite import Composite
+from evalstack.tasks.labelling import HUMAN, Labelling
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.targets.base import Target
 
@@ -21,6 +22,18 @@ _TASKS = 200
 _CHUNK_BYTES = 16_000_000
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = {"target": 25, "model": 500, "computation": 2500}
+
+
+@dataclass(frozen=True)
+class Queue:
+    """The cases that go to people: whole clusters, drawn by hash, so that the same data gives the same queue."""
+
+    share: float
+    salt: str
+    cluster_field: str | None
+
+    def holds(self, case: Case) -> bool:
+        return in_sample(as_label(case.fields.get(self.cluster_field or "")) or case.id, self.share, self.salt)
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,8 @@ class Step:
     condition: Mapping[str, Input] = field(default_factory=dict)
     scores: Mapping[str, str] = field(default_factory=dict)  # by metric id, the steps whose scores it reads
     outputs: Mapping[str, str] = field(default_factory=dict)  # by target, the steps whose outputs it reads
+    queue: Queue | None = None
+    random_labels: Sequence[str] = ()
 
     @property
     def after(self) -> list[str]:
@@ -69,8 +84,9 @@ class Step:
         settings["families"] = [model.family for model in self.models if model.family]
         if not isinstance(metric := self.work, Metric):
             return NewStep(self.target, None, None, metric.lineage, settings)
+        settings |= Labelling.settings(metric, inputs)
+        settings |= {"queue": self.queue and vars(self.queue), "random_labels": self.random_labels}
         settings |= {
-            "kind": "python" if getattr(metric, "code", None) else metric.name,
             "signature": metric.signature(),
             "floor": metric.floor,
         }
@@ -108,7 +124,17 @@ def compile_plan(stack: Stack) -> Plan:
             steps.append(
                 Step(name, target, wired.metric, wired.inputs, repeats, wired.layer, wired.condition, scores, outputs)
             )
+    steps = [_with_people(step, stack) for step in steps]
     return Plan(stack, steps, stack.dataset.chunks(_chunk_rows(len(stack.dataset), steps), _CHUNK_BYTES))
+
+
+def _with_people(step: Step, stack: Stack) -> Step:
+    human = stack.spec.human
+    if isinstance(step.work, Metric) and not step.work.lineage.judge:
+        return step
+    queue = Queue(human.sample, stack.dataset.hash, stack.cluster_field) if human.sample else None
+    is_random = human.random and human.made_by == HUMAN
+    return replace(step, queue=queue, random_labels=stack.label_columns.get(step.version_name, []) * is_random)
 
 
 def _call_name(target: str) -> str:

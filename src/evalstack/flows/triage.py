@@ -26,6 +26,7 @@ class Job(NamedTuple):
     key: bytes
     work: Any  # the step's target, or its metric with this case's options
     case: Fields
+    is_queued: bool = False  # for people, and so done even when the gates are decided
 
 
 @dataclass
@@ -81,17 +82,18 @@ class _Sorter:
 
     def job(self, case: Case, slot: Slot) -> Job:
         metric, fields = self.metric, case.fields
+        is_queued = self.step.queue is not None and self.step.queue.holds(case)
         if metric is None:
             view = self._view(self.step.inputs, fields | {"trial": slot[1]}, slot)  # type: ignore[operator]
-            return Job(slot, self.key(view, slot[1]), self.step.work, view)
-        if metric.sample is not None and not in_sample(case.id, metric.sample):
+            return Job(slot, self.key(view, slot[1]), self.step.work, view, is_queued)
+        if metric.sample is not None and not is_queued and not in_sample(case.id, metric.sample):
             raise _Settled(Score.skipped("Not in the sample.", "sample"))
         if self.step.target in self.step.outputs and not metric.compared():
             fields = self._with_output(fields, slot)
-        if metric.when:
-            variables = dict.fromkeys(self.step.condition) | self._view(self.step.condition, fields, slot)
-            if not templates.holds(metric.when, variables):
-                raise _Settled(Score.skipped(f"`{metric.when}` does not hold.", "when"))
+        if metric.when and not templates.holds(
+            metric.when, dict.fromkeys(self.step.condition) | self._view(self.step.condition, fields, slot)
+        ):
+            raise _Settled(Score.skipped(f"`{metric.when}` does not hold.", "when"))
         view = self._view(self.step.inputs, fields, slot)
         for name in self.always_given:
             view.setdefault(name, None)
@@ -100,7 +102,9 @@ class _Sorter:
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
         if metric.extract and "output" in view:
             view["output"] = extracted(metric.extract, view["output"])
-        return Job(slot, self.key(view, slot[1]), self._variant(metric, view) if metric.templated else metric, view)
+        return Job(
+            slot, self.key(view, slot[1]), self._variant(metric, view) if metric.templated else metric, view, is_queued
+        )
 
     def _with_output(self, fields: Fields, slot: Slot) -> Fields:
         given = {name: value for name, value in fields.items() if name not in _OF_ONE_ANSWER}

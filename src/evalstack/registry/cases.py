@@ -1,12 +1,12 @@
 """The cases of a run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import select
 
 from evalstack.core.cases import Case, Record, decode_case
 from evalstack.core.versions import digest
-from evalstack.registry.store import Store
+from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import cases, run_cases
 from evalstack.registry.types import AnyRow
 
@@ -29,14 +29,30 @@ def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> 
         )
 
 
-def load(store: Store, run: int, positions: range) -> list[Case]:
+def load(store: Store, run: int, positions: Sequence[int]) -> list[Case]:
     query = (
         select(run_cases.c.position, run_cases.c.case_id, run_cases.c.trial, cases.c.fields)
         .join(cases, cases.c.key == run_cases.c.case_key)
-        .where(run_cases.c.run == run, run_cases.c.position.between(positions.start, positions.stop - 1))
+        .where(run_cases.c.run == run)
         .order_by(run_cases.c.position)
     )
-    return [decode_case(*row) for row in store.rows(query)]
+    return [
+        decode_case(*row) for part in among(run_cases.c.position, positions) for row in store.rows(query.where(part))
+    ]
+
+
+def keys(store: Store, run: int) -> dict[tuple[str, int], bytes]:
+    """The hash of each case's content, by id and trial."""
+    query = select(run_cases.c.case_id, run_cases.c.trial, run_cases.c.case_key).where(run_cases.c.run == run)
+    return {(case_id, trial): key for case_id, trial, key in store.stream(query)}
+
+
+def contents(store: Store, wanted: Iterable[bytes]) -> dict[bytes, str | None]:
+    return {
+        row.key: row.fields
+        for batch in batches(wanted)
+        for row in store.rows(select(cases).where(cases.c.key.in_(batch)))
+    }
 
 
 def groupings(store: Store, run: int) -> Iterator[AnyRow]:

@@ -10,7 +10,7 @@ from evalstack.core import secrets
 from evalstack.core.calls import Call
 from evalstack.core.scores import Output, Score
 from evalstack.core.versions import Version
-from evalstack.registry.store import Store, batches
+from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import outputs, scores, steps
 from evalstack.registry.types import AnyRow, Query, now
 
@@ -85,21 +85,22 @@ def _insert(store: Store, table: Table, rows: Sequence[Mapping[str, Any]]) -> No
     store.execute(store.insert(table).on_conflict_do_nothing(), rows)
 
 
-def _within(table: Any, step: int, positions: range) -> Any:
-    return (table.c.step == step) & table.c.position.between(positions.start, positions.stop - 1)
+def _within(store: Store, query: Query, table: Table, step: int, positions: Sequence[int]) -> list[AnyRow]:
+    return [
+        row
+        for part in among(table.c.position, positions)
+        for row in store.rows(query.where(table.c.step == step, part))
+    ]
 
 
 def filled(store: Store, table: Table, step: int, positions: range) -> set[Slot]:
-    return {
-        (row[0], row[1])
-        for row in store.rows(select(table.c.position, table.c.trial).where(_within(table, step, positions)))
-    }
+    return {(row[0], row[1]) for row in _within(store, select(table.c.position, table.c.trial), table, step, positions)}
 
 
 def scores_in(store: Store, step: int, positions: range) -> dict[Slot, Score]:
     """Without their text, for the steps that depend on them."""
     columns = scores.c.position, scores.c.trial, scores.c.value, scores.c.status, scores.c.skip_cause
-    rows = store.rows(select(*columns).where(_within(scores, step, positions)))
+    rows = _within(store, select(*columns), scores, step, positions)
     return {
         (position, trial): Score(value, status=status, skip_cause=cause)
         for position, trial, value, status, cause in rows
@@ -116,10 +117,10 @@ def _outputs() -> Query:
     return select(*own, *held).select_from(outputs).outerjoin(origin, origin.c.id == outputs.c.origin)
 
 
-def outputs_in(store: Store, step: int, positions: range) -> dict[Slot, Output]:
+def outputs_in(store: Store, step: int, positions: Sequence[int]) -> dict[Slot, Output]:
     return {
         (row.position, row.trial): Output(row.fields or {}, (row.reason or "") if row.status == "error" else None)
-        for row in store.rows(_outputs().where(_within(outputs, step, positions)))
+        for row in _within(store, _outputs(), outputs, step, positions)
     }
 
 

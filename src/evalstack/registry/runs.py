@@ -107,6 +107,7 @@ def find(store: Store, name: str) -> AnyRow:
     """By id, the start of an id, `latest`, or `previous` for the one of the same spec before that."""
     newest = select(runs).order_by(runs.c.number.desc())
     if name in ("latest", "previous"):
+        newest = newest.where(runs.c.kind == "run")
         run = store.first(newest.limit(1))
         if run and name == "previous":
             run = store.first(newest.where(runs.c.spec == run.spec, runs.c.number < run.number).limit(1))
@@ -125,7 +126,7 @@ def by_number(store: Store, number: int) -> AnyRow:
 
 
 def recent(store: Store, spec: str | None = None, limit: int = 20, before: int | None = None) -> Sequence[AnyRow]:
-    query = select(*_LISTED).order_by(runs.c.number.desc()).limit(limit)
+    query = select(*_LISTED).where(runs.c.kind == "run").order_by(runs.c.number.desc()).limit(limit)
     query = query if before is None else query.where(runs.c.number < before)
     return store.rows(query.where(runs.c.spec == spec) if spec else query)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Text, column, func, select, table, type_coerce
 
-from evalstack.registry.store import Store
+from evalstack.registry.store import Store, among
 from evalstack.registry.tables import outputs, run_cases, runs, scores, steps
 from evalstack.registry.types import AnyRow, Moment, Query
 
@@ -57,8 +57,25 @@ def detailed() -> Query:
 
 
 def by_ids(store: Store, ids: Sequence[int]) -> list[AnyRow]:
-    found = {row.id: row for row in store.rows(detailed().where(scores.c.id.in_(ids)))}
+    found = {row.id: row for part in among(scores.c.id, list(ids)) for row in store.rows(detailed().where(part))}
     return [found[number] for number in ids if number in found]
+
+
+def of_step(store: Store, step: int) -> Sequence[AnyRow]:
+    return store.rows(detailed().where(steps.c.id == step))
+
+
+def scored_at(store: Store, step: int, positions: Sequence[int]) -> list[AnyRow]:
+    query = select(scores.c.id, scores.c.position, scores.c.trial).where(
+        scores.c.step == step, scores.c.status == "scored"
+    )
+    return [row for part in among(scores.c.position, positions) for row in store.rows(query.where(part))]
+
+
+def id_of(store: Store, step: Any, case_id: str) -> int | None:
+    positions = select(run_cases.c.position).where(run_cases.c.run == step.run, run_cases.c.case_id == case_id)
+    row = store.first(select(scores.c.id).where(scores.c.step == step.id, scores.c.position.in_(positions)))
+    return row.id if row else None
 
 
 def worst_ids(store: Store, step: int, limit: int, *, errors: bool = False) -> list[int]:
@@ -87,7 +104,7 @@ def first_id(store: Store, step: int) -> int | None:
 def ids_of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, run: int | None = None) -> list[int]:
     """The scores of a case in the last run that had it, up to a moment."""
     holders = select(run_cases.c.run, run_cases.c.position).join(runs, runs.c.number == run_cases.c.run)
-    holders = holders.where(run_cases.c.case_id == case_id).order_by(run_cases.c.run.desc())
+    holders = holders.where(run_cases.c.case_id == case_id, runs.c.kind == "run").order_by(run_cases.c.run.desc())
     for condition in (at and runs.c.started_at <= at, spec and runs.c.spec == spec, run and runs.c.number == run):
         holders = holders if condition is None else holders.where(condition)  # type: ignore[arg-type]
     rows = store.rows(holders)

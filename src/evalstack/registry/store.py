@@ -173,6 +173,14 @@ def batches(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
     return iter(lambda: list(islice(iterator, size)), [])
 
 
+def among(column: Any, positions: Sequence[int]) -> Iterator[Any]:
+    """Conditions that together select `positions`."""
+    if isinstance(positions, range):
+        yield column.between(positions.start, positions.stop - 1)
+    else:
+        yield from map(column.in_, batches(sorted(set(positions))))
+
+
 def _revision(connection: Connection) -> str | None:
     if not inspect(connection).has_table(VERSION_TABLE):
         return None

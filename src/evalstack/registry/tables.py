@@ -43,6 +43,7 @@ runs = Table(
     metadata,
     _column("number", Integer, "Counts the runs of this store.", key=True),
     _column("id", Text, "The id that commands take."),
+    _column("kind", Text, "`run`, or `calibration` or `rescore` for one that only serves another command."),
     _column("spec", AnyText, "The spec's `name`."),
     _column("spec_path", AnyText, "Where the spec lay."),
     _column("spec_text", AnyText, "Without secrets and inline cases."),
@@ -55,6 +56,8 @@ runs = Table(
     _column("finished_at", Moment, "Null while it runs.", null=True),
     _column("alive_at", Moment, "Its last sign of life."),
     _column("process", JsonText, "Host, process id and start time, by which a killed run is recognised."),
+    _column("shuffle_seed", Integer, "Of the order of cases, under `--stop-early`.", null=True),
+    _column("pruned_at", Moment, "When its text was blanked.", null=True),
     _column("flow_run", Text, "Prefect's id for it.", null=True),
     _column("report", JsonText, "Its results and gate outcomes, frozen when it finished.", null=True),
     Index("runs_by_id", "id", unique=True),
@@ -168,6 +171,40 @@ scores = Table(
     Index("scores_by_step", "step", "position", "trial", unique=True),
     _where_set("scores", "key"),
     info={"doc": "One row for each score of each run. Rows are only ever added."},
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    _column("id", Serial, "", key=True),
+    _column("spec", AnyText, "The spec's `name`."),
+    _column("metric", AnyText, "The id of the judge whose question it answers."),
+    _column("score", Serial, "The score beside which it was given, and through which its case is found."),
+    _column("subject", LargeBinary, "The hash of the case and the output that were labelled."),
+    _column("value", Double, "From 0 to 1."),
+    _column("scale", AnyText, "On which it was given."),
+    _column("rater", AnyText, "A rater's latest label of an output is the one that counts."),
+    _column("made_by", Text, "`human` or `model`. Only the first kind is ever counted."),
+    _column("origin", Text, "`review`, or `column` for one from the data."),
+    _column("created_at", Moment, ""),
+    Index("labels_by_metric", "spec", "metric"),
+    info={"doc": "Labels of outputs. Rows are only ever added."},
+)
+
+calibrations = Table(
+    "calibrations",
+    metadata,
+    _column("id", Integer, "", key=True),
+    _column("judge_version", Text, "The latest row for a version is the one in force.", ForeignKey("versions.hash")),
+    _column("metric", AnyText, "The judge's id at the time."),
+    _column("run", Integer, "The run that judged the labelled outputs.", ForeignKey("runs.number")),
+    _column("n", Integer, "Labelled outputs that the judge scored."),
+    _column("accuracy", Double, "", null=True),
+    _column("kappa", Double, "Weighted on an ordered scale.", null=True),
+    _column("report", JsonText, "All its figures."),
+    _column("created_at", Moment, ""),
+    Index("calibrations_by_judge", "judge_version"),
+    info={"doc": "Each measurement of a judge version against people. Rows are only ever added."},
 )
 
 SCORE_LINEAGE = """

@@ -6,6 +6,7 @@ from typing import Any
 from evalstack.core.errors import invalid
 from evalstack.registry import calls, cases, results, runs, scores, versions
 from evalstack.registry.store import Store
+from evalstack.reports import standing
 
 
 def of_score(store: Store, score_id: str) -> dict[str, Any]:
@@ -24,10 +25,10 @@ def of_case(
     if not found:
         what = f"No run{f' up to {at:%Y-%m-%d %H:%M %Z}' if at else ''} has such a score for this case."
         raise invalid(case_id, what, "`evalstack export latest` lists the case ids of a run.")
-    return [_audit(store, row) for row in found]
+    return [_audit(store, row, at) for row in found]
 
 
-def _audit(store: Store, score: Any) -> dict[str, Any]:
+def _audit(store: Store, score: Any, at: datetime | None = None) -> dict[str, Any]:
     run, steps = runs.by_number(store, score.run), runs.steps_of(store, score.run)
     step = next(step for step in steps if step.id == score.step)
     target = next((other for other in steps if other.target == step.target and other.metric is None), None)
@@ -52,10 +53,15 @@ def _audit(store: Store, score: Any) -> dict[str, Any]:
         "model_served": score.model_served,
         "definition": versions.expanded(store, step.version),
         "calls": calls.by_ids(store, score.calls or []),
-        "calibration": "never calibrated" if step.judge_version else None,
+        **_calibrations(store, step.judge_version, at or run.finished_at),
         "case": cases.load(store, run.number, here)[0].fields,
         "produced": target and _produced(store, target, score),
     }
+
+
+def _calibrations(store: Store, judge_version: str | None, at: datetime | None) -> dict[str, Any]:
+    then, now = (judge_version and standing.in_force(store, judge_version, moment) for moment in (at, None))
+    return {"calibration": then, "calibrated_since": now if now != then else None}
 
 
 def _produced(store: Store, target: Any, score: Any) -> dict[str, Any] | None:

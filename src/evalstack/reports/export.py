@@ -1,18 +1,23 @@
 """A run's scores as a file."""
 
+import codecs
 import csv
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from io import TextIOWrapper
 from itertools import chain
+from pathlib import Path
 from typing import IO, Any
 
-from evalstack.core.jsontext import encode
+from evalstack.core.errors import invalid, suggest
+from evalstack.core.files import replacing
+from evalstack.core.jsontext import dumps, encode
 from evalstack.registry.store import batches
 
 Rows = Iterable[Sequence[Any]]
 
 _TYPES = {"score_id": "int64", "trial": "int64", "value": "float64"}
+_CELL_CHARACTERS = 32_700  # Excel holds 32,767
 _SHEET_ROWS = 250_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
@@ -21,7 +26,14 @@ def inert(cell: Any) -> Any:
     """A spreadsheet takes text that starts with a sign for a formula, unless an apostrophe comes first."""
     if isinstance(cell, datetime):
         return cell.isoformat()
+    if isinstance(cell, dict):
+        return dumps(cell)
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+
+
+def as_written(cell: str) -> str:
+    """The text that `inert` was given."""
+    return cell[1:] if inert(cell[1:]) == cell else cell
 
 
 def write_csv(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
@@ -44,26 +56,40 @@ def write_parquet(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
     schema = arrow.schema([(name, types.get(name, "string")) for name in columns])
     with ParquetWriter(file, schema) as writer:
         for batch in batches(rows, 50_000):
-            writer.write_table(arrow.table(list(zip(*batch, strict=True)), schema=schema))
+            cells = ([dumps(cell) if isinstance(cell, dict) else cell for cell in row] for row in batch)
+            writer.write_table(arrow.table(list(zip(*cells, strict=True)), schema=schema))
 
 
-def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
+def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows, for_people: bool = False) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.styles import Alignment
+    from openpyxl.utils import get_column_letter
 
-    book = Workbook(write_only=True)
+    book, wrapped = Workbook(write_only=True), Alignment(vertical="top", wrap_text=True)
 
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
             return inert(value)
-        written = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
+        fitting = (
+            value
+            if len(value) <= _CELL_CHARACTERS
+            else f"{value[:_CELL_CHARACTERS]} [cut here: a CSV file holds it all]"
+        )
+        written = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", fitting))
         written.data_type = "s"  # whatever it starts with
+        if for_people:
+            written.alignment = wrapped
         return written
 
     for batch in chain(batches(rows, _SHEET_ROWS), [[]]):
         if batch or not book.sheetnames:
             sheet = book.create_sheet()
             sheet.freeze_panes = "A2"
+            for number, cells in enumerate(zip(columns, *batch[:100], strict=True), 1):
+                sheet.column_dimensions[get_column_letter(number)].width = min(
+                    50, max(12, *(len(str(c)) + 2 for c in cells))
+                )
             for row in (columns, *batch):
                 sheet.append([cell(value) for value in row])
     book.save(file)
@@ -75,3 +101,19 @@ WRITERS: dict[str, Callable[[IO[bytes], Sequence[str], Rows], None]] = {
     "parquet": write_parquet,
     "xlsx": write_xlsx,
 }
+
+
+def writer_for(form: str, where: str) -> Callable[[IO[bytes], Sequence[str], Rows], None]:
+    if (form := form.lower().lstrip(".")) not in WRITERS:
+        raise invalid(where, f"`{form}` is not a format that can be written.", suggest(form, WRITERS))
+    return WRITERS[form]
+
+
+def write_table(
+    path: Path, columns: Sequence[str], rows: Rows, form: str | None = None, *, for_people: bool = False
+) -> None:
+    write = writer_for(form or path.suffix, str(path))
+    with replacing(path) as file:
+        if for_people and write is write_csv:
+            file.write(codecs.BOM_UTF8)  # without it Excel garbles all but ASCII
+        write_xlsx(file, columns, rows, for_people) if write is write_xlsx else write(file, columns, rows)

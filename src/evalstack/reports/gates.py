@@ -1,48 +1,98 @@
 """Gates, which never pass on nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from evalstack.reports.measures import TOLERANCE
-from evalstack.reports.report import GateOutcome, Result
-from evalstack.reports.wording import count
+from evalstack.reports.report import Compared, GateOutcome, Report, Result
+from evalstack.reports.wording import NEVER_CALIBRATED, count
 from evalstack.specs.sections import RULES, Gate
 
+Verdict: TypeAlias = tuple[bool, str]
+EarlyVerdicts: TypeAlias = Mapping[tuple[str, str, str, float], tuple[bool, int]]  # metric, target, rule, limit
 
-def outcomes(gates: Sequence[Gate], results: Sequence[Result]) -> list[GateOutcome]:
+
+def outcomes(gates: Sequence[Gate], report: Report, early: EarlyVerdicts) -> list[GateOutcome]:
+    gated = [(gate, result) for gate in gates for result in report.results if gate.covers(result.metric, result.target)]
+    judging = _Judging(report, early, _drop_p_values(gated, report))
     return [
-        GateOutcome(metric=result.metric, target=result.target, rule=rule, passed=passed, reason=reason)
-        for gate in gates
-        for result in results
-        if result.metric == gate.metric and gate.target in (None, result.target)
-        for rule, passed, reason in _rules(gate, result)
+        GateOutcome(metric=result.metric, target=result.target, rule=f"{rule} {limit:g}", passed=passed, reason=reason)
+        for gate, result in gated
+        for rule in RULES
+        if (limit := getattr(gate, rule)) is not None
+        for passed, reason in [judging.verdict(rule, limit, gate, result)]
     ]
 
 
-def _rules(gate: Gate, result: Result) -> Iterator[tuple[str, bool, str]]:
-    for rule in RULES:
-        if (limit := getattr(gate, rule)) is not None:
-            obstacle = _obstacle(gate, result)
-            yield f"{rule} {limit:g}", *((False, obstacle) if obstacle else _CHECKS[rule](limit, result))
+@dataclass(frozen=True)
+class _Judging:
+    report: Report
+    early: EarlyVerdicts
+    drop_p_values: Mapping[tuple[str, str], float]
+
+    def verdict(self, rule: str, limit: float, gate: Gate, result: Result) -> Verdict:
+        if obstacle := _obstacle(gate, result):
+            return False, obstacle
+        if rule == "max_drop":
+            return self._drop(limit, gate, result)
+        if rule in ("min", "max"):
+            return self._bound(rule, limit, result)
+        return _each_case(limit, result) if rule == "min_trials" else _calibrated(limit, result)
+
+    def _bound(self, rule: str, limit: float, result: Result) -> Verdict:
+        value, (sign, beyond) = result.value or 0, (1, "below") if rule == "min" else (-1, "above")
+        if result.partial:
+            passed, seen = self.early[result.metric, result.target, rule, limit]
+            return (
+                passed,
+                f"After {count(seen, 'case')}, the mean of all {'meets' if passed else f'is {beyond}'} {limit:g}.",
+            )
+        passed = sign * (value - limit) >= -TOLERANCE
+        return passed, f"{value:.4g} {'meets' if passed else f'is {beyond}'} {limit:g}."
+
+    def _drop(self, limit: float, gate: Gate, result: Result) -> Verdict:
+        compared = _against_baseline(self.report, result)
+        if compared is None or compared.difference is None:
+            return False, compared.summary if compared else "The baseline has no such metric."
+        moved = f"It moved by {compared.difference:+.4f} on {count(compared.pairs, 'pair')}"
+        if -compared.difference <= limit + TOLERANCE:
+            return True, f"{moved}."
+        p_value = self.drop_p_values[result.metric, result.target] if gate.significant else compared.p_worse or 0
+        noise = "Noise could explain that" if p_value > 0.05 else "Noise is unlikely to explain that"
+        return gate.significant and p_value > 0.05, f"{moved}, a drop of over {limit:g}. {noise} (p = {p_value:.2g})."
 
 
-def _bounded(limit: float, result: Result, sign: int) -> tuple[bool, str]:
-    value = result.value or 0
-    if sign * (value - limit) >= -TOLERANCE:
-        return True, f"{value:.4g} meets {limit:g}."
-    return False, f"{value:.4g} is {'below' if sign > 0 else 'above'} {limit:g}."
+def _against_baseline(report: Report, result: Result) -> Compared | None:
+    return next((c for c in report.against_baseline if (c.metric, c.target) == (result.metric, result.target)), None)
 
 
-def _each_case(limit: float, result: Result) -> tuple[bool, str]:
+def _drop_p_values(gated: Sequence[tuple[Gate, Result]], report: Report) -> dict[tuple[str, str], float]:
+    """One-sided, and corrected across the gates that ask for significance."""
+    compared = (_against_baseline(report, result) for gate, result in gated if gate.significant)
+    raw = {(each.metric, each.target): each.p_worse for each in compared if each and each.p_worse is not None}
+    if not raw:
+        return {}
+    from evalstack.stats.paired import holm
+
+    return dict(zip(raw, holm(list(raw.values())), strict=True))
+
+
+def _each_case(limit: float, result: Result) -> Verdict:
     short = sum(cases for share, cases in result.trial_shares.items() if share < limit - 0.005)  # 2 of 3 meets 0.67
     return not short, f"{count(short, 'case')} passed under {limit:.0%} of the trials."
 
 
-_CHECKS: dict[str, Callable[[float, Result], tuple[bool, str]]] = {
-    "min": partial(_bounded, sign=1),
-    "max": partial(_bounded, sign=-1),
-    "min_trials": _each_case,
-}
+def _calibrated(limit: float, result: Result) -> Verdict:
+    if isinstance(result.calibration, str | None):
+        return False, f"{result.version} was {NEVER_CALIBRATED}. Run `evalstack calibrate`."
+    if (kappa := result.calibration.kappa) is None:
+        return False, "Its calibration has no kappa."
+    passed = kappa >= limit - TOLERANCE
+    return (
+        passed,
+        f"Kappa {kappa:.3f} on {count(result.calibration.n, 'label')} {'meets' if passed else 'is below'} {limit:g}.",
+    )
 
 
 def _obstacle(gate: Gate, result: Result) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 from evalstack.core.cases import as_text
 from evalstack.registry import versions
 from evalstack.registry.store import Store
+from evalstack.reports import standing
 
 
 def judge_versions(store: Store) -> list[dict[str, Any]]:
@@ -19,6 +20,11 @@ def judge_versions(store: Store) -> list[dict[str, Any]]:
         )
         earlier[row.metric] = definition
         facts = row._asdict() | {"scores": int(row.scores), "model": model_name(definition), "changed": changed}
+        facts |= {
+            "calibration": standing.in_force(store, row.judge_version),
+            "drift": standing.drift(store, row.judge_version),
+        }
+        facts["agreement"] = standing.agreement_over_time(store, row.judge_version)
         listed.append({"version": facts.pop("label"), **facts})
     return listed
 

@@ -119,6 +119,15 @@ class Measured:
     def case_ranks(self) -> Indices:
         return self.grouping.cases.ranks[self.positions]
 
+    @cached_property
+    def case_numbers(self) -> Indices:
+        """For each row, the place of its case in `per_case`."""
+        return compact(self.case_ranks)
+
+    @property
+    def cases(self) -> int:
+        return int(self.case_numbers.max()) + 1 if len(self.positions) else 0
+
     @property
     def units(self) -> Indices:
         """For each row, the independent unit that it belongs to."""
@@ -130,13 +139,13 @@ class Measured:
         if not self.grouping.clusters:
             return means, None
         clusters = np.zeros(len(means), dtype=np.int64)
-        clusters[compact(self.case_ranks)] = self.units
+        clusters[self.case_numbers] = self.units
         return means, clusters
 
     @cached_property
     def tasks(self) -> Indices:
         """For each row, the task that it is a trial of: its case or, where each trial is a case, its cluster."""
-        if self.grouping.clusters and self.trials.any() and len(np.unique(self.case_ranks)) == len(self.trials):
+        if self.grouping.clusters and self.trials.any() and self.cases == len(self.trials):
             once_each = len(np.unique(np.stack([self.units, self.trials]), axis=1).T) == len(self.trials)
             return self.units if once_each else self.case_ranks
         return self.case_ranks
@@ -164,7 +173,7 @@ class Measured:
 
     @property
     def is_corpus(self) -> bool:
-        return self.pass_at is None and "value" in self.figures
+        return self.pass_at is None and self.kind.is_corpus and bool(self.figures)
 
     def draws(self, units: Indices | None = None) -> dict[str, Floats]:
         names = self.kind.figured(self.counts.names)
@@ -175,13 +184,15 @@ class Measured:
     def figure_intervals(self) -> dict[str, Interval]:
         return {name: interval for name, draws in self.draws().items() if (interval := percentile_interval(draws))}
 
+    def mean(self) -> float:
+        return self.figures["value"] if self.is_corpus else float(self.per_case()[0].mean())
+
     def headline(self) -> tuple[float | None, Interval | None]:
         if not len(self.positions):
             return None, None
-        if self.is_corpus:
-            return self.figures["value"], self.figure_intervals.get("value")
-        means, clusters = self.per_case()
-        return float(means.mean()), bounded_interval(means, clusters, self.lowest)
+        return self.mean(), self.figure_intervals.get("value") if self.is_corpus else bounded_interval(
+            *self.per_case(), self.lowest
+        )
 
     def details(self) -> dict[str, Any]:
         if not len(self.positions):

@@ -21,6 +21,23 @@ class Slice(Part):
     scored: int
 
 
+class Standing(Part):
+    """The calibration in force for a judge version."""
+
+    calibrated_at: datetime
+    n: int
+    accuracy: float | None
+    kappa: float | None
+    kappa_ci: Interval | None
+
+
+class Corrected(Part):
+    value: float
+    ci: Interval | None
+    labels: int
+    method: Literal["PPI++", "Rogan-Gladen"]
+
+
 class Result(Part):
     """One metric on one target."""
 
@@ -43,6 +60,10 @@ class Result(Part):
     signature: str
     metric_version: str
     judge_version: str | None = None
+    calibration: Standing | str | None = None  # a judge without one has "never calibrated"
+    drift: str | None = None
+    corrected: Corrected | None = None
+    partial: bool = False  # the run stopped early, so the value is biased and has no interval
     models_served: dict[str, int] = {}
     oldest_reused: datetime | None = None
     scale: tuple[float, float] | None = None
@@ -77,6 +98,60 @@ class GateOutcome(Part):
     reason: str
 
 
+class Moved(Part):
+    case_id: str
+    a: float
+    b: float
+    score_a: int | None = None
+    score_b: int | None = None
+
+
+class Split(Part):
+    """A move between two runs whose judges differ."""
+
+    total: float
+    system: float
+    judge: float
+    judge_ci: Interval | None
+
+
+class Compared(Part):
+    """B minus A, on the cases that both scored."""
+
+    metric: str
+    target: str
+    target_a: str
+    a: float | None
+    b: float | None
+    difference: float | None = None
+    ci: Interval | None = None
+    p_value: float | None = None
+    p_adjusted: float | None = None
+    p_worse: float | None = None  # one-sided
+    pairs: int
+    unpaired: int
+    verdict: Literal["better", "worse", "unclear", "incomparable"] = "unclear"
+    summary: str = ""
+    detectable: float | None = None
+    pairs_needed: int | None = None
+    split: Split | None = None
+    moved: list[Moved] = []
+
+
+class Change(Part):
+    of: str
+    part: str
+    diff: str
+
+
+class Comparison(Part):
+    a: str
+    b: str
+    results: list[Compared]
+    changes: list[Change]
+    not_in_both: list[str]
+
+
 class Usage(Part):
     calls: int = 0
     input_tokens: int = 0
@@ -95,6 +170,8 @@ class Report(Part):
     results: list[Result]
     produced: list[TargetSummary] = []
     gates: list[GateOutcome] = []
+    baseline: str | None = None
+    against_baseline: list[Compared] = []
     usage: Usage
     stopped: str | None = None  # why the run ended early
     notes: list[str] = []
@@ -102,3 +179,58 @@ class Report(Part):
     @property
     def targets(self) -> list[str]:
         return list(dict.fromkeys(result.target for result in self.results))
+
+    def gates_of(self, result: Result) -> list[GateOutcome]:
+        return [gate for gate in self.gates if (gate.metric, gate.target) == (result.metric, result.target)]
+
+
+class Disagreement(Part):
+    case_id: str
+    score_id: int
+    judge: float
+    people: float
+    reason: str | None = None
+
+
+class RaterAgreement(Part):
+    n: int
+    alpha: float | None
+    between: dict[str, float | None]
+    judge_against: dict[str, float | None]
+
+
+class Calibration(Part):
+    metric: str
+    version: str
+    judge_version: str
+    n: int
+    errors: int
+    skipped: int
+    model_labels: int = 0  # left out
+    in_force: bool = False
+    pass_at: float | None
+    levels: list[str]
+    confusion: list[list[float]] = []  # rows are people's levels
+    accuracy: float | None = None
+    accuracy_ci: Interval | None = None
+    kappa: float | None = None  # with quadratic weights on an ordered scale
+    kappa_ci: Interval | None = None
+    kappa_unweighted: float | None = None
+    spearman: float | None = None
+    spearman_ci: Interval | None = None
+    sensitivity: float | None = None
+    specificity: float | None = None
+    consistency: float | None = None
+    labels_needed: int = 0
+    raters: RaterAgreement | None = None
+    disagreements: list[Disagreement] = []
+    probes: dict[str, Any] = {}
+    drift: str | None = None
+    notes: list[str] = []
+
+
+class Calibrations(Part):
+    run: str
+    spec: str
+    judges: list[Calibration]
+    usage: Usage

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evalstack.registry import runs, scores
+from evalstack.registry import labels, runs, scores
 from evalstack.registry.store import Store
 from evalstack.reports.report import Part, Report
 
@@ -21,10 +21,29 @@ class ScoreRow(Part):
 def report_of(store: Store, run: Any) -> Report:
     """The frozen report or, for a run that has none, what its scores amount to so far."""
     if run.report:
-        return Report.model_validate(run.report)
+        return _with_later_labels(store, run, Report.model_validate(run.report))
     from evalstack.reports.summary import so_far
 
     return so_far(store, run)
+
+
+def _with_later_labels(store: Store, run: Any, report: Report) -> Report:
+    """A queue is labelled after its run. The judge's own figures stay as they were frozen."""
+    steps = runs.steps_of(store, run.number)
+    results = {(result.metric, result.target): result for result in report.results if not result.partial}
+    for step in steps:
+        result = results.get((step.metric, step.target))
+        if (
+            result
+            and step.settings.get("queue")
+            and any(row.step == step.id for row in labels.reviewed(store, run.spec, step.metric))
+        ):
+            from evalstack.reports.corrected import corrected
+            from evalstack.reports.measures import Grouping, Measured
+
+            measured = Measured.load(store, step, Grouping.load(store, run.number, run.cases))
+            result.corrected = corrected(store, run, step, steps, measured) or result.corrected
+    return report
 
 
 def score_row(row: Any) -> ScoreRow:

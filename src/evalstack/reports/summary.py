@@ -2,27 +2,47 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from evalstack.registry import calls, runs, scores
 from evalstack.registry.store import Store
 from evalstack.registry.types import now
-from evalstack.reports import gates
+from evalstack.reports import gates, standing
 from evalstack.reports.measures import TOLERANCE, Grouping, Measured
-from evalstack.reports.report import Report, Result, RunStatus, Slice, Usage
+from evalstack.reports.report import Report, Result, RunStatus, Slice, Standing, Usage
 from evalstack.reports.targets import target_notes, target_summary
 from evalstack.specs.sections import Spec
+
+if TYPE_CHECKING:
+    from evalstack.reports.baseline import Baseline
 
 _FEW_CLUSTERS = 30
 
 
-def conclude(store: Store, number: int, spec: Spec, stopped: str | None, *, figures: bool = True) -> Report:
+@dataclass(frozen=True)
+class Ending:
+    stopped: str | None = None
+    baseline: "Baseline | None" = None
+    early: gates.EarlyVerdicts = field(default_factory=dict)
+    has_time: bool = True  # for more than counts
+
+
+def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     """Decide the run's status and freeze its report."""
     run = runs.by_number(store, number)
-    report = so_far(store, run, figures=figures)
-    report.gates, report.stopped = gates.outcomes(spec.gates, report.results), stopped
+    report = so_far(store, run, figures=ending.has_time)
+    if ending.baseline and ending.has_time:
+        from evalstack.reports import comparing
+        from evalstack.reports.comparison import Selection
+
+        whole = {(result.metric, result.target) for result in report.results if not result.partial}
+        sides = [side for side in Selection(store, run).sides if (side.metric, side.target) in whole]
+        report.baseline = ending.baseline.name
+        report.against_baseline = comparing.compare(list(comparing.matched(ending.baseline.sides, sides)))
+    report.gates, report.stopped = gates.outcomes(spec.gates, report, ending.early), ending.stopped
     report.status = _status(report, spec)
     report.seconds = round((now() - run.started_at).total_seconds(), 3)
     runs.finish(store, number, report.status, report.model_dump(mode="json"))
@@ -33,7 +53,7 @@ def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
     """Without `figures` there are only counts, which are quick on any size of run."""
     grouping = Grouping.load(store, run.number, run.cases) if figures else None
     steps = runs.steps_of(store, run.number)
-    results = [_result(store, run, step, grouping) for step in steps if step.metric]
+    results = [_result(store, run, step, steps, grouping) for step in steps if step.metric]
     produced = [target_summary(store, step) for step in steps if not step.metric and figures]
     spent = calls.usage(store, run.number)
     return Report(
@@ -65,7 +85,7 @@ def _status(report: Report, spec: Spec) -> RunStatus:
     return "passed" if all(gate.passed for gate in report.gates) else "failed"
 
 
-def _result(store: Store, run: Any, step: Any, grouping: Grouping | None) -> Result:
+def _result(store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: Grouping | None) -> Result:
     tallies = scores.tallies(store, run.number, step.id)
 
     def count_by(key: str, **only: Any) -> Counter[str]:
@@ -93,14 +113,27 @@ def _result(store: Store, run: Any, step: Any, grouping: Grouping | None) -> Res
         judge_version=step.judge_version,
         **{name: settings[name] for name in ("signature", "parts", "scale", "when", "sample", "pass_at")},
     )
+    result.partial = "stop_early" in result.skipped_by
+    if step.judge_version:
+        found = standing.in_force(store, step.judge_version)
+        result.calibration = found if isinstance(found, str) else Standing(**found)
+        result.drift = standing.drift(store, step.judge_version)
     if grouping:
-        _add_figures(result, Measured.load(store, step, grouping))
+        _add_figures(result, measured := Measured.load(store, step, grouping))
+        has_labels = settings["random_labels"] or settings["queue"] or isinstance(result.calibration, Standing)
+        if has_labels and run.kind == "run" and not result.partial:
+            from evalstack.reports.corrected import corrected
+
+            result.corrected = corrected(store, run, step, steps, measured)
     return result
 
 
 def _add_figures(result: Result, measured: Measured) -> None:
     result.value, result.ci = measured.headline()
     result.details = measured.details()
+    if result.partial:
+        result.ci = None
+        return
     result.details_ci = {name: interval for name, interval in measured.figure_intervals.items() if name != "value"}
     result.trial_shares = measured.trial_shares()
     for name, (value, interval) in measured.over_trials().items():
@@ -113,6 +146,13 @@ def _add_figures(result: Result, measured: Measured) -> None:
 
 def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str]:
     for result in results:
+        if result.partial:
+            yield (
+                f"Stopped early: {result.metric} scored {result.scored:,} of {result.total:,} cases "
+                f"({result.scored / result.total:.1%}). The value at which a run stops is biased."
+            )
+        if result.drift:
+            yield f"{result.version} has drifted: {result.drift}."
         if gaps := result.skipped_by.get("data"):
             yield (
                 f"{result.metric} had nothing to score in {gaps:,} of {result.total:,} cases, which its value "

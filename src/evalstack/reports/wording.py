@@ -1,9 +1,11 @@
 """Figures as people read them, in the terminal and on the page alike."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 LAYER_ORDER = ("objective", "judge", "rag", "agent", "composite")
+NEVER_CALIBRATED = "never calibrated"
 SLICES_SHOWN = 12
 STATUS_COLOURS = {"passed": "green", "failed": "red", "crashed": "red", "incomplete": "yellow"}
 STATUS_COLOURS |= {"running": "cyan", "no_data": "white"}
@@ -11,6 +13,10 @@ STATUS_COLOURS |= {"running": "cyan", "no_data": "white"}
 
 def number(value: float | None, digits: int = 3) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
+
+
+def signed(value: float | None) -> str:
+    return "" if value is None else f"{value:+.3f}"
 
 
 def interval(bounds: tuple[float, float] | None, digits: int = 3) -> str:
@@ -50,9 +56,21 @@ def qualifiers(result: Any) -> list[str]:
     """What keeps a figure from being the plain mean of all cases."""
     return [
         *([f"pass rate at {result.pass_at:g}"] if result.pass_at is not None else []),
+        *(["partial"] if result.partial else []),
         *([f"when {result.when}"] if result.when else []),
         *([f"{result.sample * 100:g}% sample"] if result.sample else []),
     ]
+
+
+def count_parts(result: Any) -> list[tuple[str, str]]:
+    """Each kind of case that a result has, with its number in words."""
+    kinds = {"skipped": result.skipped, "error" + "s" * (result.errors > 1): result.errors}
+    kinds |= {"not reached": result.missing, "reused": result.reused}
+    return [("scored", f"{result.scored:,} scored"), *((kind, f"{n:,} {kind}") for kind, n in kinds.items() if n)]
+
+
+def counts(result: Any) -> str:
+    return ", ".join(words for _, words in count_parts(result))
 
 
 def spending(usage: Any) -> str:
@@ -77,6 +95,7 @@ def details(result: Any, report: Any) -> list[str]:
     lines = [
         " + ".join(f"{share:.0%} {part} ({number(beside.get(part))})" for part, share in result.parts.items()),
         ", ".join(scalars),
+        result.corrected and _corrected(result.corrected),
         given.get("signature"),
         flagged and f"{count(flagged, 'case')} scored high although a number or a negation differs from the reference",
         _weakest("weakest classes", {name: row["f1"] for name, row in given.get("classes", {}).items()}),
@@ -137,3 +156,108 @@ def verdict(report: Any) -> str:
         "crashed": "Crashed: its process was killed. What it computed is kept.",
         "running": "Still running.",
     }[report.status]
+
+
+def _corrected(corrected: Any) -> str:
+    basis = (
+        f"{corrected.labels:,} random labels"
+        if corrected.method == "PPI++"
+        else "its calibration, if it errs here as it did there"
+    )
+    bounds = f" ({interval(corrected.ci)})" * bool(corrected.ci)
+    return f"corrected for the judge's errors {number(corrected.value)}{bounds}, by {corrected.method} from {basis}"
+
+
+def calibration(standing: Any) -> str:
+    if not standing or isinstance(standing, str):
+        return standing or ""
+    given = dict(standing)
+    return (
+        f"kappa {number(given['kappa'], 2)} on {count(given['n'], 'label')}, "
+        f"{given['calibrated_at'].astimezone():%Y-%m-%d}"
+    )
+
+
+def comparison(result: Any) -> str:
+    if result.verdict != "unclear":
+        return f"B is {result.verdict} by {abs(result.difference):.3f}, which noise is unlikely to explain."
+    if not result.moved:
+        return "No case moved."
+    smallest = (
+        f" These {count(result.pairs, 'pair')} can show a change of about {result.detectable:.3f}."
+        if result.detectable
+        else ""
+    )
+    needed = max(result.pairs_needed or 0, 2 * result.pairs)
+    settle = f" About {needed:,} would settle one of this size." if result.pairs_needed else ""
+    return f"Noise could explain this, which does not make them equal.{smallest}{settle}"
+
+
+def split(parts: Any) -> str:
+    if not parts:
+        return ""
+    return (
+        f"Of the whole move of {signed(parts.total)}, {signed(parts.system)} is the system's and "
+        f"{signed(parts.judge)} the judge's."
+    )
+
+
+def calibration_figures(judge: Any) -> list[tuple[str, str, str]]:
+    is_weighted = judge.kappa != judge.kappa_unweighted
+    figures = [
+        ("accuracy", judge.accuracy, judge.accuracy_ci),
+        ("kappa, weighted" if is_weighted else "kappa", judge.kappa, judge.kappa_ci),
+        ("kappa, unweighted", judge.kappa_unweighted if is_weighted else None, None),
+        ("rank correlation", judge.spearman, judge.spearman_ci),
+        ("sensitivity", judge.sensitivity, None),
+        ("specificity", judge.specificity, None),
+        ("same in both orders", judge.consistency, None),
+    ]
+    return [(name, number(value), interval(bounds)) for name, value, bounds in figures if value is not None]
+
+
+def calibration_lines(judge: Any) -> list[str]:
+    lines = list(_probes(judge.probes)) if judge.probes else []
+    if raters := judge.raters:
+        between, against = (
+            ", ".join(f"{who} {number(k, 2)}" for who, k in kappas.items())
+            for kappas in (raters.between, raters.judge_against)
+        )
+        lines.append(f"On the {raters.n:,} outputs with several raters, their alpha is {number(raters.alpha, 2)}.")
+        lines.append(f"Kappa between raters: {between}. Of the judge against each: {against}.")
+    if judge.labels_needed:
+        lines.append(f"About {count(judge.labels_needed, 'more label')} would pin kappa to within 0.1 either way.")
+    if judge.model_labels:
+        lines.append(f"{count(judge.model_labels, 'label')} by a model were left out.")
+    if judge.drift:
+        lines.append(f"Drift: {judge.drift}.")
+    if judge.n:
+        lines.append(
+            "This calibration is now in force." if judge.in_force else "With these errors it is not put in force."
+        )
+    return lines
+
+
+def _probes(probes: dict[str, Any]) -> Iterator[str]:
+    steady, padding = probes["self_consistency"], probes["verbosity"]
+    yield (
+        f"Self-consistency: three trials agreed on {steady['unanimous']:.0%} of {probes['n']:,} outputs (alpha "
+        f"{number(steady['alpha'], 2)})."
+    )
+    finding = (
+        "no clear effect"
+        if padding["p_value"] > 0.05
+        else "it rewards padding"
+        if padding["difference"] > 0
+        else "it punishes padding"
+    )
+    yield (
+        f"Verbosity: saying it twice moved the score by {signed(padding['difference'])} (p = "
+        f"{padding['p_value']:.2g}): {finding}."
+    )
+    if position := probes.get("position"):
+        wins = (
+            f"the first answer won both orders {position['first_won_twice']} times, the second "
+            f"{position['second_won_twice']}"
+        )
+        yield f"Position: {wins} (p = {position['p_value']:.2g})."

@@ -17,6 +17,7 @@ from evalstack.datasets.scan import Reading, scan
 from evalstack.datasets.source import Source
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry, composite_entry, read_entry
+from evalstack.specs.labels import label_columns
 from evalstack.specs.names import SpecNames
 from evalstack.specs.redaction import redacted
 from evalstack.specs.sections import LAYERS, Gate, Spec
@@ -38,6 +39,11 @@ class Stack:
     metrics: list[Wired]
     targets: list[WiredTarget]
     target_names: list[str]  # with `recorded`, where the data's own outputs are scored
+    label_columns: dict[str, list[str]]  # by judge, as cases hold them
+
+    @property
+    def cluster_field(self) -> str | None:
+        return self.dataset.columns.stored_name(self.spec.dataset.cluster or "")
 
 
 def load(path: Path) -> Stack:
@@ -75,10 +81,15 @@ class _Loader:
         of_data = Wiring(self.checker, dataset.columns if dataset else None, frozenset(entries))
         wired_targets = [wire_target(entry, entry.target, of_data) for entry in targets if entry.target]
         metrics = _after_targets(of_data, targets).wire(entries.values())
+        labels = (
+            label_columns(spec.human, self.top / "human", metrics, entries, dataset, self.checker)
+            if spec and dataset
+            else {}
+        )
         self.checker.finish()
         assert spec and dataset is not None
         text = redacted(self.top.document)
-        return Stack(spec, self.path, text, self.workspace, dataset, metrics, wired_targets, names)
+        return Stack(spec, self.path, text, self.workspace, dataset, metrics, wired_targets, names, labels)
 
     def _mapping(self, key: str) -> dict[str, Any]:
         if isinstance(given := self.given.get(key, {}), dict):
@@ -120,7 +131,8 @@ class _Loader:
         if source is None:
             return None
         with self.checker.collecting():
-            dataset = scan(Reading(source, lambda: self._rows(source, place), produced))
+            labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
+            dataset = scan(Reading(source, lambda: self._rows(source, place), produced, labels))
             if not len(dataset):
                 where = shown(self.names.path(source.path)) if source.path else str(place)
                 raise invalid(where, "There are no cases here.", "A run on nothing would prove nothing.")

@@ -10,7 +10,7 @@ from evalstack.core.cases import as_text
 from evalstack.datasets.source import Source
 from evalstack.models.budget import Budget
 from evalstack.models.model import Model, Price
-from evalstack.specs.sections import Gate, Spec
+from evalstack.specs.sections import Gate, Human, Spec
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.scales import Scale
 from evalstack.tasks.targets.http import Http, HttpTarget
@@ -31,6 +31,7 @@ def section_models() -> dict[str, type[BaseModel]]:
         "targets: a service": HttpTarget,
         "http": Http,
         "targets: a function": PythonTarget,
+        "human": Human,
         "gates": Gate,
         "budget": Budget,
     }

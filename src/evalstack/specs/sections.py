@@ -1,17 +1,17 @@
 """The sections of a spec."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from evalstack.core.options import Options, Share
+from evalstack.core.options import Options, Share, Texts
 from evalstack.datasets.source import Source
 from evalstack.models.budget import Budget
 from evalstack.models.model import Model
 from evalstack.tasks.metric import Layer
 
 LAYERS: tuple[Layer, ...] = ("objective", "judge", "rag", "agent")
-RULES = ("min", "max", "min_trials")
+RULES = ("min", "max", "max_drop", "min_trials", "min_kappa")
 
 
 class Gate(Options):
@@ -21,6 +21,15 @@ class Gate(Options):
     target: str | None = Field(None, description="Gate only this target. By default, each one.")
     min: float | None = Field(None, description="The lowest headline value that passes, from 0 to 1.")
     max: float | None = Field(None, description="The highest headline value that passes.")
+    max_drop: Share | None = Field(
+        None, description="The largest fall against the baseline, on the cases that both scored."
+    )
+    significant: bool = Field(
+        False, description="A fall past `max_drop` fails only if noise is unlikely to explain it."
+    )
+    min_kappa: float | None = Field(
+        None, ge=-1, le=1, description="The lowest kappa of this judge version's latest calibration."
+    )
     min_trials: Share | None = Field(None, description="The share of its trials that every case must pass.")
     max_skipped: Share = Field(0.1, description="The share of cases that may be skipped, other than by choice.")
 
@@ -31,6 +40,24 @@ class Gate(Options):
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("`min` is above `max`, so this gate could never pass.")
         return self
+
+    def covers(self, metric: str, target: str) -> bool:
+        return metric == self.metric and self.target in (None, target)
+
+
+class Human(Options):
+    """People's labels, which keep the judges honest."""
+
+    labels: dict[str, Texts] = Field(
+        {}, description="For a judge's id, the column of labels on its scale, or one for each rater."
+    )
+    sample: float | None = Field(
+        None, gt=0, le=1, description="The share of cases queued for review. They are always judged too."
+    )
+    random: bool = Field(
+        False, description="The labelled rows are a uniform random sample, so that they can correct the rate."
+    )
+    made_by: Literal["human", "model"] = Field("human", description="Labels by a model are never counted as people's.")
 
 
 class Spec(Options):
@@ -54,6 +81,7 @@ class Spec(Options):
     composite: dict[str, dict[str, Annotated[float, Field(gt=0)]]] = Field(
         {}, description="Weighted means of other metrics: `{overall: {faithfulness: 2, tone: 1}}`."
     )
+    human: Human = Field(Human(), description="Labels and review.")
     gates: list[Gate] = Field([], description="What a run must meet to exit with 0.")
     budget: Budget = Field(Budget(), description="A hard stop for each run.")
     max_error_rate: Share = Field(0, description="The share of a metric's cases that may end in an error.")

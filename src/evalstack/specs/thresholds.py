@@ -19,6 +19,8 @@ def check_gate(
             place / "metric", f"There is no metric `{gate.metric}` in this spec.", suggest(gate.metric, entries)
         )
     elif metric := entries[gate.metric].metric:
+        if gate.min_kappa is not None and not metric.lineage.judge:
+            checker.add(place / "min_kappa", f"`{gate.metric}` is no judge, and so has no calibration.")
         for key in ("min", "max"):
             check_threshold(getattr(gate, key), key, place, metric, checker)
 

@@ -47,6 +47,13 @@ class Counts:
         cells = np.repeat(self.ends[rows] - ends[:-1], lengths) + np.arange(ends[-1])
         return Counts(self.names, ends, self.columns[cells], self.values[cells])
 
+    def row(self, number: int) -> dict[str, float]:
+        cells = slice(self.ends[number], self.ends[number + 1])
+        return {
+            self.names[column]: float(value)
+            for column, value in zip(self.columns[cells], self.values[cells], strict=True)
+        }
+
     def totals(self) -> dict[str, float]:
         sums = np.bincount(self.columns, self.values, len(self.names)).tolist()
         return {ROWS: len(self.ends) - 1, **dict(zip(self.names, sums, strict=True))}

@@ -16,10 +16,11 @@ from evalstack.core.scores import Score
 from evalstack.core.templates import Prompt
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN, Session, TooLong, Unreadable
 from evalstack.tasks import local_claims
-from evalstack.tasks.judge import Judge, estimate_of, filled, prompt_field, together
+from evalstack.tasks.judge import Judge, Question, estimate_of, filled, prompt_field, together
 from evalstack.tasks.metric import Estimate, Layer, Need, outcome_of
 from evalstack.tasks.passages import in_windows, passages_of
 from evalstack.tasks.replies import object_with, schema_of
+from evalstack.tasks.scales import PASS_FAIL
 from evalstack.tasks.words import ratio
 
 Claim = dict[str, Any]  # claim, evidence, verdict
@@ -52,6 +53,11 @@ class ClaimJudge(Judge):
 
     def sources(self, case: Fields) -> list[str]:
         return passages_of(case["contexts"])
+
+    def question(self) -> Question:
+        return Question(
+            f"Is every claim of the {self.subject} supported by the {self.sources_name}?", PASS_FAIL, is_share=True
+        )
 
     def prompts(self) -> dict[str, Prompt]:
         if self.is_local:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -16,6 +16,7 @@ from evalstack.models.gateway import Request, Session
 from evalstack.models.model import Model, ModelOption
 from evalstack.tasks.metric import Estimate, Layer, Metric, Need
 from evalstack.tasks.replies import answer_text
+from evalstack.tasks.scales import Scale
 
 T = TypeVar("T")
 
@@ -25,6 +26,14 @@ def prompt_field(name: str, purpose: str) -> Any:
         f"{purpose} Jinja2 text, or a name in registry/prompts, where a file `{name}.j2` replaces the default."
     )
     return Field(name, validate_default=True, description=description)
+
+
+class Question(NamedTuple):
+    """What a person is asked, to give the label that a judge's score is compared with."""
+
+    guide: str
+    scale: Scale
+    is_share: bool = False  # the judge's value is a share, and a person says whether it is all
 
 
 class Judge(Metric):
@@ -53,6 +62,9 @@ class Judge(Metric):
 
     def model_version(self) -> Version:
         return local.version(self.model) if self.is_local else self.model.version
+
+    def question(self) -> Question | None:
+        return None
 
     def supplied(self) -> set[str]:
         """The variables of its prompts that are not the case's."""

@@ -69,6 +69,7 @@ class Metric(Options):
     main_option: ClassVar[str | None] = None  # the one that `name: value` sets
     floor: ClassVar[float] = 0
     routing: ClassVar[frozenset[str]] = ROUTING
+    is_corpus: ClassVar[bool] = False  # its headline is the `value` of `figures`, not the mean of its cases
     batch_size: ClassVar[int] = 500  # cases between two saves
 
     id: Name | None = Field(None, description="Its name in reports, gates and conditions. By default, the metric's.")
@@ -139,7 +140,7 @@ class Metric(Options):
 
     @classmethod
     def figures(cls, totals: Totals) -> dict[str, Any]:
-        """Figures of the whole data set. One named `value` replaces the mean of the cases as the headline."""
+        """Figures of the whole data set. By default, the mean of each count."""
         return {name: total / totals["rows"] for name, total in totals.items() if name != "rows"}
 
     @classmethod

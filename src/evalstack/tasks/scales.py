@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from pydantic import PlainValidator
@@ -42,6 +42,10 @@ class Scale:
         if len(names) == 2 and (as_truth(names[0]), as_truth(names[1])) == (True, False):
             names.reverse()  # `{pass: ..., fail: ...}` means the same in either order
         return cls(0, len(names) - 1, tuple(names), tuple((name, described[name]) for name in names if described))
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> "Scale":
+        return replace(cls.parse(list(content["levels"])), descriptions=tuple(content.get("descriptions", {}).items()))
 
     @classmethod
     def _numeric(cls, numbers: list[Any], described: dict[str, str]) -> "Scale":
@@ -109,6 +113,7 @@ class Scale:
         return float(number)
 
 
+PASS_FAIL = Scale.parse("pass_fail")
 ScaleOption = Annotated[
     Scale, PlainValidator(Scale.parse, json_schema_input_type=str | list[int | str] | dict[str, str])
 ]

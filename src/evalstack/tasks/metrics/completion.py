@@ -14,7 +14,7 @@ from evalstack.tasks.custom import as_score, call, parameters
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.metrics.rubric import Rubric
 from evalstack.tasks.outcomes import outcome
-from evalstack.tasks.scales import Scale, ScaleOption
+from evalstack.tasks.scales import PASS_FAIL, ScaleOption
 from evalstack.tasks.values import within
 
 _DONE = (
@@ -81,7 +81,7 @@ class TaskCompletion(Metric):
 class _JudgedCompletion(Rubric):
     name = "task_completion"
     criteria: str | None = _DONE
-    scale: ScaleOption = Scale.parse("pass_fail")
+    scale: ScaleOption = PASS_FAIL
     over: Any = "conversation"
 
     def required(self) -> tuple[Need, ...]:

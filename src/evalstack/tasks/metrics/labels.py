@@ -150,6 +150,7 @@ class Entities(Metric):
     """
 
     name = "entities"
+    is_corpus = True
 
     def score(self, case: Fields) -> Score:
         if isinstance(expected := structure(case["reference"]), str):

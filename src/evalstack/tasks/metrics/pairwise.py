@@ -8,9 +8,10 @@ from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.options import PromptOption
 from evalstack.core.scores import Score
 from evalstack.models.gateway import Session, Unreadable
-from evalstack.tasks.judge import Judge, estimate_of, prompt_field, together
+from evalstack.tasks.judge import Judge, Question, estimate_of, prompt_field, together
 from evalstack.tasks.metric import ROUTING, Estimate
 from evalstack.tasks.replies import object_with, schema_of
+from evalstack.tasks.scales import Scale
 
 _SCHEMA = schema_of(reason={"type": "string"}, winner={"type": "string", "enum": ["A", "B", "tie"]})
 _WORTH_TO_B = {"a": 0.0, "tie": 0.5, "b": 1.0}
@@ -36,6 +37,9 @@ class Pairwise(Judge):
 
     def compared(self) -> dict[str, str]:
         return {"a": self.a, "b": self.b}
+
+    def question(self) -> Question:
+        return Question(f"Which answer is better? {self.criteria}", Scale.parse(["a", "tie", "b"]))
 
     def supplied(self) -> set[str]:
         return {"judge", "criteria"}

@@ -12,11 +12,11 @@ from evalstack.core.scores import Score
 from evalstack.models.gateway import Session, Unreadable
 from evalstack.tasks.claims import ClaimJudge
 from evalstack.tasks.grades import read_grade
-from evalstack.tasks.judge import Judge, estimate_of, filled, prompt_field
+from evalstack.tasks.judge import Judge, Question, estimate_of, filled, prompt_field
 from evalstack.tasks.metric import Estimate
 from evalstack.tasks.passages import in_windows, passages_of
 from evalstack.tasks.replies import object_with, schema_of
-from evalstack.tasks.scales import Scale
+from evalstack.tasks.scales import PASS_FAIL, Scale
 
 _MARKS = schema_of(
     passages={"type": "array", "items": schema_of(number={"type": "integer"}, relevant={"type": "boolean"})}
@@ -62,6 +62,9 @@ class ContextPrecision(Judge):
     prepared_from = ("reference",)
     ranked: bool = Field(False, description="Average the precision at each relevant passage, as Ragas does.")
     prompt: PromptOption = prompt_field("context_precision", "What the judge is asked.")
+
+    def question(self) -> Question:
+        return Question("Does every passage hold a fact that a correct answer would use?", PASS_FAIL, is_share=True)
 
     async def assess(self, case: Fields, session: Session) -> Score:
         passages = dict(enumerate(passages_of(case["contexts"]), 1))
@@ -111,6 +114,9 @@ class AnswerRelevancy(Judge):
     layer = "rag"
     needs = ("input", "output")
     prompt: PromptOption = prompt_field("answer_relevancy", "What the judge is asked.")
+
+    def question(self) -> Question:
+        return Question(self.prompt.messages[0][1].partition("\nText between tags")[0], _RELEVANCY)
 
     def scale_range(self) -> tuple[float, float]:
         return _RELEVANCY.low, _RELEVANCY.high

@@ -16,7 +16,7 @@ from evalstack.core.versions import Version
 from evalstack.models.gateway import Reply, Request, Session
 from evalstack.models.model import Model, ModelOption
 from evalstack.tasks.grades import read_grade, weigh
-from evalstack.tasks.judge import Judge, as_one_text, estimate_of, preferred, prompt_field, together
+from evalstack.tasks.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
 from evalstack.tasks.metric import Estimate, Need, outcome_of
 from evalstack.tasks.replies import answer_text, schema_of
 from evalstack.tasks.scales import Scale, ScaleOption
@@ -113,6 +113,15 @@ class Rubric(Judge):
 
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in super().options().items() if name != "panel"}
+
+    def question(self) -> Question | None:
+        if not isinstance(self.scale, Scale):  # it differs from case to case
+            return None
+        asked = self.criteria or "\n".join(text for _, text in self.prompt.messages)
+        return Question(
+            "\n".join([asked.strip(), *(f"{level}: {meaning}" for level, meaning in self.scale.descriptions)]),
+            self.scale,
+        )
 
     def scale_range(self) -> tuple[float, float] | None:
         return (self.scale.low, self.scale.high) if isinstance(self.scale, Scale) and not self.scale.labels else None

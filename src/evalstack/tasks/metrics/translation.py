@@ -35,6 +35,7 @@ class Bleu(Metric):
     """
 
     name = "bleu"
+    is_corpus = True
     libraries = ("sacrebleu",)
     language: str | None = Field(
         None,
@@ -115,6 +116,7 @@ class Chrf(Metric):
     """
 
     name = "chrf"
+    is_corpus = True
     language: str | None = Field(None, description="Of the outputs. chrF is the same in every language.")
     word_order: int = Field(0, ge=0, le=4, description="Also count runs of words: 2 gives chrF++.")
     lowercase: bool = Field(False, description="Ignore letter case.")

@@ -59,6 +59,23 @@ def upgrade() -> None:
         info={"doc": "The content of cases, stored once however many runs use it."},
     )
     op.create_table(
+        "labels",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("spec", sa.Text(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("score", SERIAL, nullable=False),
+        sa.Column("subject", sa.LargeBinary(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.Column("scale", sa.Text(), nullable=False),
+        sa.Column("rater", sa.Text(), nullable=False),
+        sa.Column("made_by", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        info={"doc": "Labels of outputs. Rows are only ever added."},
+    )
+    op.create_index("labels_by_metric", "labels", ["spec", "metric"])
+    op.create_table(
         "outputs",
         sa.Column("id", SERIAL, nullable=False),
         sa.Column("step", sa.Integer(), nullable=False),
@@ -102,6 +119,7 @@ def upgrade() -> None:
         "runs",
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("spec", sa.Text(), nullable=False),
         sa.Column("spec_path", sa.Text(), nullable=False),
         sa.Column("spec_text", sa.Text(), nullable=False),
@@ -114,6 +132,8 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.DateTime(timezone=True)),
         sa.Column("alive_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("process", sa.Text(), nullable=False),
+        sa.Column("shuffle_seed", sa.Integer()),
+        sa.Column("pruned_at", sa.DateTime(timezone=True)),
         sa.Column("flow_run", sa.Text()),
         sa.Column("report", sa.Text()),
         sa.PrimaryKeyConstraint("number"),
@@ -159,6 +179,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("hash"),
         info={"doc": "Every version that a run has used."},
     )
+    op.create_table(
+        "calibrations",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("judge_version", sa.Text(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("n", sa.Integer(), nullable=False),
+        sa.Column("accuracy", sa.Double()),
+        sa.Column("kappa", sa.Double()),
+        sa.Column("report", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["judge_version"], ["versions.hash"]),
+        sa.ForeignKeyConstraint(["run"], ["runs.number"]),
+        sa.PrimaryKeyConstraint("id"),
+        info={"doc": "Each measurement of a judge version against people. Rows are only ever added."},
+    )
+    op.create_index("calibrations_by_judge", "calibrations", ["judge_version"])
     op.create_table(
         "steps",
         sa.Column("id", sa.Integer(), nullable=False),

@@ -1,0 +1,26 @@
+"""What every command that runs a flow needs around it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from evalstack.flows.runner import Runner
+
+
+@contextmanager
+def running(store: str | None, verbose: bool) -> Iterator["Runner"]:
+    """Whatever the user's own Python prints goes to standard error, so that `--json` stays one document."""
+    from evalstack.flows.orchestrator import Orchestrator
+
+    with Orchestrator(verbose=verbose) as prefect:  # first, so that the server starts during the imports below
+        from evalstack.cli.progress import ProgressDisplay
+        from evalstack.flows.runner import Runner
+
+        with (
+            redirect_stdout(sys.stderr),
+            ProgressDisplay() as progress,
+            Runner(prefect, store, progress.watch) as runner,
+        ):
+            yield runner

@@ -1,0 +1,120 @@
+"""`--stop-early`: cases are judged in a random order, until every gate on what is costly is decided."""
+
+import threading
+from dataclasses import dataclass
+from statistics import fmean
+
+from evalstack.core.errors import invalid
+from evalstack.core.files import shown
+from evalstack.core.scores import Score
+from evalstack.flows.lanes import is_light
+from evalstack.flows.plan import Plan, Step
+from evalstack.registry import results
+from evalstack.registry.store import Store
+from evalstack.reports.baseline import STOPPED_EARLY
+from evalstack.reports.gates import EarlyVerdicts
+from evalstack.reports.measures import TOLERANCE
+from evalstack.specs.sections import Gate
+from evalstack.stats.betting import ALPHA, Bet
+from evalstack.tasks.metric import Metric
+
+_LOOK_AHEAD = 500
+
+
+@dataclass
+class _Wager:
+    step: Step
+    metric: Metric
+    rule: str
+    limit: float
+
+    def begin(self, size: int, alpha: float) -> None:
+        self.bet = Bet(size, self._scaled(self.limit), alpha)
+
+    def see(self, trials: list[Score]) -> None:
+        """A skipped case is worth the threshold itself, which favours neither verdict."""
+        pass_at = self.metric.pass_at
+        values = [
+            v if pass_at is None else v >= pass_at - TOLERANCE for score in trials if (v := score.value) is not None
+        ]
+        self.bet.see(self._scaled(fmean(values) if values else self.limit))
+
+    def _scaled(self, value: float) -> float:
+        floor = self.metric.floor if self.metric.pass_at is None else 0
+        share = (value - floor) / (1 - floor)
+        return share if self.rule == "min" else 1 - share
+
+
+class EarlyStop:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self._lock = plan, threading.Lock()
+        self.costly: set[str] = set()  # and the steps that wait for such a one
+        for step in plan.steps:
+            if not is_light(step) or not self.costly.isdisjoint(step.after):
+                self.costly.add(step.name)
+        self._wagers = [
+            wager for gate in plan.stack.spec.gates for step in plan.steps for wager in self._on(gate, step)
+        ]
+        if not self._wagers:
+            fix = "It needs a `min` or `max` gate on a judge, or on the outputs of a target."
+            raise invalid(shown(plan.stack.path), "--stop-early has nothing to decide.", fix)
+        for wager in self._wagers:
+            wager.begin(len(plan.stack.dataset), ALPHA / len(self._wagers))
+
+    @property
+    def is_decided(self) -> bool:
+        return all(wager.bet.verdict is not None for wager in self._wagers)
+
+    def verdicts(self) -> EarlyVerdicts:
+        return {
+            (w.metric.label, w.step.target, w.rule, w.limit): (bool(w.bet.verdict), w.bet.seen) for w in self._wagers
+        }
+
+    def update(self, store: Store, step: Step, step_id: int) -> None:
+        """Strictly in the shuffled order: failures may be slower, so the order of arrival would flatter."""
+        with self._lock:
+            for wager in (wager for wager in self._wagers if wager.step is step):
+                while wager.bet.verdict is None and self._advance(store, wager, step_id):
+                    pass
+
+    def skip_the_rest(self, store: Store, run: int, step_ids: dict[str, int]) -> None:
+        skipped = Score.skipped(STOPPED_EARLY, "stop_early")
+        for step in (step for step in self.plan.steps if step.name in self.costly and step.layer):
+            for chunk in self.plan.chunks:
+                done = results.filled(store, results.table_for(step.version), step_ids[step.name], chunk)
+                records = zip(chunk, self.plan.stack.dataset.records(chunk), strict=True)
+                slots = [
+                    (at, trial)
+                    for at, record in records
+                    for trial in (range(step.trials) if step.trials else [record.trial])
+                ]
+                results.add(
+                    store, run, step_ids[step.name], [(slot, None, skipped) for slot in slots if slot not in done]
+                )
+
+    def _advance(self, store: Store, wager: _Wager, step_id: int) -> bool:
+        """Whether there may be more. An error is no evidence either way, so nothing after it counts."""
+        ahead = range(wager.bet.seen, min(wager.bet.seen + _LOOK_AHEAD, wager.bet.size))
+        by_case: dict[int, list[Score]] = {}
+        for (position, _), score in results.scores_in(store, step_id, ahead).items():
+            by_case.setdefault(position, []).append(score)
+        for position in ahead:
+            trials = by_case.get(position, [])
+            if len(trials) < (wager.step.trials or 1) or any(score.status == "error" for score in trials):
+                return False
+            wager.see(trials)
+        return True
+
+    def _on(self, gate: Gate, step: Step) -> list[_Wager]:
+        metric = step.work
+        if step.name not in self.costly or not isinstance(metric, Metric) or not gate.covers(metric.label, step.target):
+            return []
+        if gate.max_drop is not None or gate.min_trials is not None or (metric.is_corpus and metric.pass_at is None):
+            what = (
+                f"--stop-early decides `min` and `max` gates on means, and the gate on `{metric.label}` is of "
+                "another kind."
+            )
+            raise invalid(shown(self.plan.stack.path), what, "Run without it.")
+        return [
+            _Wager(step, metric, rule, limit) for rule in ("min", "max") if (limit := getattr(gate, rule)) is not None
+        ]

@@ -1,0 +1,89 @@
+"""Agreement between a judge and people, and among people."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from evalstack.stats.bootstrap import DRAWS, percentile_interval
+from evalstack.stats.intervals import Floats, Indices, Interval, compact
+
+DRIFT_ALPHA = 0.01
+_RESAMPLED_CELLS = 4_000_000  # bounds the work of a bootstrap that cannot be a product of matrices
+
+
+def confusion(people: Indices, judge: Indices, levels: int, weights: Floats | None = None) -> Floats:
+    """Rows are people's levels."""
+    return np.bincount(people * levels + judge, weights, levels * levels).reshape(levels, levels).astype(float)
+
+
+def _kappas(tables: Floats, weighted: bool) -> Floats:
+    levels = np.arange(tables.shape[-1])
+    cost = (levels[:, None] - levels) ** 2 if weighted else 1 - np.eye(len(levels))
+    chance = np.einsum("...i,ij,...j->...", tables.sum(-1), cost, tables.sum(-2)) / tables.sum((-1, -2))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.asarray(1 - (tables * cost).sum((-1, -2)) / chance)
+
+
+def kappa(table: Floats, *, weighted: bool = False) -> float | None:
+    """Cohen's, with quadratic weights if asked. None where both sides use one and the same level."""
+    value = float(_kappas(table, weighted)) if table.sum() else math.nan
+    return value if math.isfinite(value) else None
+
+
+def kappa_interval(table: Floats, *, weighted: bool = False) -> Interval | None:
+    """Dirichlet draws, with a little mass in every cell, so that perfect agreement keeps a width."""
+    draws = np.random.default_rng(0).dirichlet(table.ravel() + 2 / table.size, DRAWS)
+    return percentile_interval(_kappas(draws.reshape(DRAWS, *table.shape), weighted))
+
+
+def resampled_interval(statistic: Callable[[Indices], float | None], units: Indices) -> Interval | None:
+    """A bootstrap over whole units. `statistic` takes the rows drawn."""
+    units = compact(units)
+    sizes, rng = np.bincount(units), np.random.default_rng(0)
+    if len(sizes) < 10:
+        return None
+    rows, draws = np.arange(len(units)), []
+    for _ in range(max(200, min(DRAWS, _RESAMPLED_CELLS // len(units)))):
+        times = np.bincount(rng.integers(0, len(sizes), len(sizes)), minlength=len(sizes))
+        draws.append(statistic(np.repeat(rows, times[units])))
+    return percentile_interval(np.array(draws, dtype=float))
+
+
+def spearman(first: Floats, second: Floats) -> float | None:
+    if len(first) < 2 or not np.ptp(first) or not np.ptp(second):
+        return None
+    return float(np.corrcoef(_ranks(first), _ranks(second))[0, 1])
+
+
+def _ranks(values: Floats) -> Floats:
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[level], dtype=float)
+
+
+def krippendorff_alpha(items: Sequence[Sequence[float]], *, nominal: bool = False) -> float | None:
+    """Each item has its ratings. Those rated once say nothing of agreement."""
+
+    def disagreement(ratings: Floats) -> float:
+        """Summed over all ordered pairs, and divided by one less than their number."""
+        if nominal:
+            return float(len(ratings) ** 2 - (np.unique(ratings, return_counts=True)[1] ** 2).sum()) / (
+                len(ratings) - 1
+            )
+        return float(2 * len(ratings) * ratings.var(ddof=1))
+
+    rated = [np.asarray(ratings, dtype=float) for ratings in items if len(ratings) > 1]
+    expected = disagreement(np.concatenate(rated)) if rated else 0
+    return 1 - sum(map(disagreement, rated)) / expected if expected > 1e-12 else None
+
+
+def drop_p_value(before: tuple[int, int], after: tuple[int, int]) -> float:
+    """Fisher's exact test, one-sided, that the share of agreements has fallen. Each side is (agreements, labels)."""
+    agreed, total = before[0] + after[0], before[1] + after[1]
+
+    def log_ways(n: int, k: int) -> float:
+        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+    outcomes = range(max(0, agreed - before[1]), after[0] + 1)
+    logs = (log_ways(after[1], k) + log_ways(before[1], agreed - k) - log_ways(total, agreed) for k in outcomes)
+    return min(1.0, sum(map(math.exp, logs)))

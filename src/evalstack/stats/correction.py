@@ -1,0 +1,75 @@
+"""A judge's rate, corrected for its errors."""
+
+import math
+
+import numpy as np
+
+from evalstack.stats.agreement import resampled_interval
+from evalstack.stats.bootstrap import DRAWS
+from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, t_quantile
+
+FEWEST_LABELS = 50
+FEWEST_IN_A_CLASS = 20
+
+
+def _weight(people: Floats, judge: Floats) -> float:
+    spread = float(judge.var())
+    return (
+        float(np.clip(((people - people.mean()) * (judge - judge.mean())).mean() / spread, 0, 1))
+        if spread > 1e-12
+        else 0.0
+    )
+
+
+def prediction_powered(
+    people: Floats, labelled: Indices, judged: Floats, clusters: Indices | None = None
+) -> tuple[float, Interval | None]:
+    """PPI++ (arXiv:2311.01453). People have labelled the rows `labelled`, a uniform sample of those judged."""
+    judge, n, total = judged[labelled], len(labelled), len(judged)
+    weight = _weight(people, judge)
+    estimate = float(people.mean() + weight * (judged.mean() - judge.mean()))
+    interval: Interval | None
+    if n == total:
+        interval = bounded_interval(people, None if clusters is None else clusters[labelled])
+    elif clusters is None:
+        residual = n * float((people - weight * judge).var())
+        variance = (1 / n - 1 / total) * (residual + 1) / (n - 2) + float(
+            people.var()
+        ) / total  # the 1 guards rare errors
+        half = t_quantile(n - 2) * math.sqrt(variance)
+        interval = estimate - half, estimate + half
+    else:
+        interval = _clustered(people, labelled, judged, clusters)
+    return float(np.clip(estimate, 0, 1)), interval and (max(0.0, interval[0]), min(1.0, interval[1]))
+
+
+def _clustered(people: Floats, labelled: Indices, judged: Floats, clusters: Indices) -> Interval | None:
+    known = np.full(len(judged), np.nan)
+    known[labelled] = people
+
+    def estimate(rows: Indices) -> float | None:
+        kept = rows[~np.isnan(known[rows])]
+        if not len(kept):
+            return None
+        return float(
+            known[kept].mean() + _weight(known[kept], judged[kept]) * (judged[rows].mean() - judged[kept].mean())
+        )
+
+    return resampled_interval(estimate, clusters) if len(np.unique(clusters[labelled])) >= 10 else None
+
+
+def rogan_gladen(passes: float, judged: int, table: Floats) -> tuple[float, Interval] | None:
+    """From the judge's errors on other cases (arXiv:2511.21140). None where the table says too little of them."""
+    (true_negatives, false_positives), (false_negatives, true_positives) = table
+    if table.sum(axis=1).min() < FEWEST_IN_A_CLASS:
+        return None
+    rng = np.random.default_rng(0)
+    pairs = (passes, judged - passes), (true_positives, false_negatives), (true_negatives, false_positives)
+    rate, sensitivity, specificity = (
+        np.append(hits / (hits + misses), rng.beta(hits + 0.5, misses + 0.5, DRAWS)) for hits, misses in pairs
+    )
+    if np.percentile((skill := sensitivity + specificity - 1)[1:], 2.5) <= 0:
+        return None
+    corrected = np.clip((rate + specificity - 1) / skill, 0, 1)
+    low, high = np.percentile(corrected[1:], [2.5, 97.5])
+    return float(corrected[0]), (float(low), float(high))

@@ -1,0 +1,93 @@
+"""Is a difference between two runs on the same cases more than noise?"""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.special import bdtr
+
+from evalstack.stats.bootstrap import percentile_interval
+from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, standard_error, t_interval
+
+ALPHA = 0.05
+_Z_WITH_POWER = 2.8  # 1.96 + 0.84: a two-sided test at 0.05 that finds the effect four times in five
+_ALL_SIGNS_UP_TO = 13
+_DRAWN_SIGNS_UP_TO = 1000
+_DRAWS = 9999
+_ENOUGH_FOR_T = 30
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    interval: Interval | None
+    p_lower: float  # of a difference this low or lower, if nothing had changed
+    p_higher: float
+    standard_error: float | None
+
+    @property
+    def p_value(self) -> float:
+        return min(1.0, 2 * min(self.p_lower, self.p_higher))
+
+    @property
+    def detectable(self) -> float | None:
+        return _Z_WITH_POWER * self.standard_error if self.standard_error else None
+
+    def pairs_needed(self, pairs: int) -> int | None:
+        """To settle a difference of the size that was seen."""
+        return (
+            math.ceil(pairs * (self.detectable / self.value) ** 2)
+            if self.detectable and abs(self.value) > 1e-12
+            else None
+        )
+
+
+def of_means(differences: Floats, clusters: Indices | None = None, span: float = 1) -> Difference:
+    """`span` is the width of the metric's range."""
+    sums = differences if clusters is None else np.bincount(compact(clusters), differences).astype(float)
+    moved = sums[np.abs(sums) > 1e-12]
+    is_binary = bool(np.isin(differences, (-1, 0, 1)).all())
+    use_t = not is_binary and len(moved) >= _ENOUGH_FOR_T
+    interval = t_interval(differences, clusters) if use_t else bounded_interval(differences, clusters, -span, span)
+    spread = standard_error(differences, clusters)
+    return Difference(float(differences.mean()), interval, *_sign_flip(moved), spread[0] if spread else None)
+
+
+def of_draws(value: float, draws: Floats | None) -> Difference:
+    """From bootstrap draws of the difference, made with the same weights for both runs."""
+    if draws is None:
+        return Difference(value, None, 1, 1, None)
+    lower, higher = ((np.count_nonzero(sign * draws >= -1e-12) + 1) / (len(draws) + 1) for sign in (1, -1))
+    return Difference(value, percentile_interval(draws), float(lower), float(higher), float(draws.std()))
+
+
+def _sign_flip(moved: Floats) -> tuple[float, float]:
+    """Both tails of the sum under random signs. With equal sizes this is McNemar's exact test."""
+    count, total = len(moved), float(moved.sum())
+    if not count:
+        return 1.0, 1.0
+    if np.allclose(np.abs(moved), abs(moved[0]), rtol=1e-9, atol=0):
+        gains = int((moved > 0).sum())
+        return float(bdtr(gains, count, 0.5)), float(bdtr(count - gains, count, 0.5))
+    if count > _DRAWN_SIGNS_UP_TO:
+        z = total / math.sqrt(2 * float((moved**2).sum()))
+        return math.erfc(-z) / 2, math.erfc(z) / 2
+    is_drawn = count > _ALL_SIGNS_UP_TO
+    flips = (
+        np.random.default_rng(0).integers(0, 2, (_DRAWS, count), dtype=np.int8)
+        if is_drawn
+        else list(product((0, 1), repeat=count))
+    )
+    sums = 2 * (np.asarray(flips) @ moved) - total
+    lower, higher = (
+        (np.count_nonzero(sign * (sums - total) <= 1e-9) + is_drawn) / (len(sums) + is_drawn) for sign in (1, -1)
+    )
+    return float(lower), float(higher)
+
+
+def holm(p_values: list[float]) -> list[float]:
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[index] = highest = min(1.0, max(highest, (len(p_values) - rank) * p_values[index]))
+    return adjusted
