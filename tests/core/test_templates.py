@@ -68,3 +68,8 @@ def test_includes_are_resolved_and_their_names_count():
 )
 def test_conditions_read_a_cell_as_what_it_is_compared_with(condition, cell, expected):
     assert holds(condition, {"a": cell}) is expected
+
+
+def test_a_variable_set_in_a_branch_is_no_column():
+    prompt = Prompt.parse("{% if a %}{% set x = 1 %}{% endif %}{{ x }}{% set b = b | trim %}{{ b }}", str)
+    assert prompt.names == {"a", "b"}

@@ -187,3 +187,7 @@ def test_surprises_are_refused_before_any_call(ws, provider):
     assert provider.received == []
     spared = {"rubric": {"criteria": "x", "samples": 100, "when": "exact_match == 0"}}
     assert ws.run(rows(101), objective=["exact_match"], **provider.judging(spared)).status == "passed"
+
+
+def test_a_server_of_ones_own_needs_no_key(ws, provider):
+    assert ws.run(rows(1), **provider.judging(model=provider.model(api_key=None))).status == "passed"

@@ -153,12 +153,11 @@ class Prompt:
     @cached_property
     def names(self) -> frozenset[str]:
         texts = [text for _, text in (*self.messages, *self.includes)]
-        assigned = {
-            name.name
-            for text in texts * bool(self.includes)  # an included file sees the variables of the one that includes it
-            for name in _parse(text).find_all(nodes.Name)
-            if name.ctx != "load"
-        }
+        trees = list(map(_parse, texts))
+        assigned = {name.name for tree in trees for name in tree.find_all(nodes.Name) if name.ctx != "load"}
+        for assignment in (found for tree in trees for found in tree.find_all(nodes.Assign)):
+            own, *read = (name.name for name in assignment.find_all(nodes.Name))
+            assigned -= {own} & set(read)  # `set output = output | trim` reads the case
         return frozenset().union(*map(_names, texts)) - assigned
 
     def render(self, variables: Fields) -> list[dict[str, Any]]:

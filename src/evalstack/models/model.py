@@ -119,9 +119,13 @@ class Model(Limits):
         return self.context_window or catalog.entry(self.model).get("max_input_tokens")
 
     def credentials(self) -> dict[str, Any]:
+        needs_any = (
+            self.endpoint and catalog.provider_of(self.model) == "openai" and not os.environ.get("OPENAI_API_KEY")
+        )
         given = {
             "api_base": self.endpoint,
-            "api_key": self.api_key and self.api_key.get_secret_value(),
+            # A server of one's own may want no key, but OpenAI's client refuses to call without one.
+            "api_key": self.api_key.get_secret_value() if self.api_key else "none" * bool(needs_any),
             "extra_headers": {name: value.get_secret_value() for name, value in self.headers.items()},
         }
         return {name: value for name, value in given.items() if value}

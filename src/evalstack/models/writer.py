@@ -11,15 +11,14 @@ _MOST_TOKENS = 128
 
 
 def write(model: Model, prompt: str) -> Call:
-    tokenizer, network = yes_no._loaded(model)
+    tokenizer, network = yes_no.loaded(model)
     started, version = time.perf_counter(), local.version(model)
     encoded = tokenizer(prompt, return_tensors="pt", verbose=False).to(network.device)
     if (size := encoded["input_ids"].shape[1]) > yes_no.LONGEST_PROMPT:
         raise CaseError(f"The prompt has {size:,} tokens, and the local model reads {yes_no.LONGEST_PROMPT:,}.")
     tokens = network.generate(**encoded, max_new_tokens=model.output_limit or _MOST_TOKENS, do_sample=False)[0]
     finish = "stop" if tokens[-1] == tokenizer.eos_token_id else "length"
-    call = Call(version.hash, {"messages": [{"role": "user", "content": prompt}]}, attempts=0, cost_usd=0)
-    call.model_served = f"{model.local_name}@{version.content['revision'][:8]}"
+    call = yes_no.call_for(version, prompt)
     call.reply = {"content": tokenizer.decode(tokens, skip_special_tokens=True), "finish_reason": finish}
     call.input_tokens, call.output_tokens = size, len(tokens) - 1
     call.latency_ms = round((time.perf_counter() - started) * 1000, 1)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from evalstack.core.calls import Call
+from evalstack.core.versions import Version
 from evalstack.models import local
 from evalstack.models.model import Model
 
@@ -13,20 +14,16 @@ LONGEST_PROMPT = 2048  # tokens: the longest that Flan-T5 was tuned on
 
 
 def tokenizer_of(model: Model) -> Any:
-    return _loaded(model)[0]
+    return loaded(model)[0]
 
 
 def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
     """One pass for each distinct prompt. A reply holds `probability`, of yes; a prompt too long gets an error."""
     import torch
 
-    tokenizer, network = _loaded(model)
+    tokenizer, network = loaded(model)
     version, distinct = local.version(model), list(dict.fromkeys(prompts))
-    served = f"{model.local_name}@{version.content['revision'][:8]}"
-    calls = {
-        text: Call(version.hash, {"messages": [{"role": "user", "content": text}]}, attempts=0, cost_usd=0)
-        for text in distinct
-    }
+    calls = {text: call_for(version, text) for text in distinct}
     encoded = dict(zip(distinct, tokenizer(distinct, verbose=False)["input_ids"], strict=True)) if distinct else {}
     fitting = [text for text in distinct if len(encoded[text]) <= LONGEST_PROMPT]
     for text in calls.keys() - set(fitting):
@@ -46,11 +43,19 @@ def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
         for index, share in zip(batch, shares, strict=True):
             call = calls[fitting[index]]
             call.reply = {"content": "yes" if share >= 0.5 else "no", "probability": round(share, 4)}
-            call.model_served, call.latency_ms = served, round((time.perf_counter() - started) * 1000 / len(batch), 1)
+            call.latency_ms = round((time.perf_counter() - started) * 1000 / len(batch), 1)
     return calls
 
 
-def _loaded(model: Model) -> tuple[Any, Any]:
+def call_for(version: Version, prompt: str) -> Call:
+    """It counts as no attempt: nothing is sent, and nothing is paid."""
+    served = f"{version.content['model']}@{version.content['revision'][:8]}"
+    return Call(
+        version.hash, {"messages": [{"role": "user", "content": prompt}]}, model_served=served, cost_usd=0, attempts=0
+    )
+
+
+def loaded(model: Model) -> tuple[Any, Any]:
     with local.loading(model) as source:
         return _load(model.local_name, model.precision, **source)
 

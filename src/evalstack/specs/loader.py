@@ -103,7 +103,8 @@ class _Loader:
         if "judge_model" in self.given:
             self.names.judge_model = name = str(self.given["judge_model"])
             with self.checker.collecting(self.top / "judge_model"):
-                self.names.judge_model = self.names.model(name)
+                if name == self.given["judge_model"]:  # else the spec's model says that it must be text
+                    self.names.judge_model = self.names.model(name)
 
     def _read_entries(self) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}

@@ -154,7 +154,7 @@ def _entries(text: str) -> list[dict[str, Any]]:
     if not isinstance(listed, list):
         raise Unreadable("The reply has no list `claims`.")
     entries = [entry if isinstance(entry, dict) else {"claim": entry} for entry in listed]
-    if not all(isinstance(entry.get("claim"), str) and entry["claim"].strip() for entry in entries):
+    if not all(isinstance(entry.get("claim"), str) and any(map(str.isalnum, entry["claim"])) for entry in entries):
         raise Unreadable("An entry of `claims` has no `claim`.")
     return entries
 

@@ -22,6 +22,7 @@ from evalstack.tasks.replies import answer_text, schema_of
 from evalstack.tasks.scales import Scale, ScaleOption
 
 _REASON_TOKENS = 60
+_LOCAL_CRITERIA = 150
 
 
 class Example(Options):
@@ -80,6 +81,15 @@ class Rubric(Judge):
             raise ValueError("A rubric needs `criteria`, or a `prompt` of your own.")
         if any(model.is_local_judge for model in self.panel) or (self.is_local and self.samples != 1):
             raise ValueError("The local judge always answers alike, and so takes no `samples` and sits on no `panel`.")
+        if self.is_local and "criteria" in self.prompt_names() and len(self.criteria or "") > _LOCAL_CRITERIA:
+            raise ValueError(
+                "The local judge follows one short statement with `scale: pass_fail`. Cut `criteria` to "
+                f"{_LOCAL_CRITERIA} characters, or name another `model`."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_scale(self) -> Self:
         if isinstance(self.scale, Scale):
             if self.is_local and not self.scale.is_binary:
                 raise ValueError(

@@ -1,0 +1,62 @@
+"""Seeded, generated text with a natural spread of words. A tag such as `row-000042` makes each case distinct."""
+
+import json
+import random
+from itertools import accumulate, product
+
+SYLLABLES = ["ba", "den", "ko", "lir", "mu", "nas", "po", "qui", "ren", "sa", "tel", "vo", "wen", "xa", "yor", "zi"]
+WORDS = ["".join(parts) for length in (1, 2, 3) for parts in product(SYLLABLES, repeat=length)]
+ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
+CYRILLIC = str.maketrans("abdeiklmnopqrstuvwxyz", "абдеиклмнопчрстувшхыз")
+
+
+def sentence(rng, words=15):
+    return " ".join(rng.choices(WORDS, cum_weights=ZIPF, k=words)).capitalize() + "."
+
+
+def summaries(count, words=60, seed=0, script=None):
+    """An output shares about half of its reference's words. Every tenth is identical."""
+    rng = random.Random(seed)
+    for number in range(count):
+        tag, reference = f"row-{number:06d}", " ".join(sentence(rng) for _ in range(max(1, words // 15)))
+        others = iter(rng.choices(WORDS, cum_weights=ZIPF, k=words + 15))
+        output = " ".join(
+            word if number % 10 == 0 or rng.random() < 0.55 else next(others) for word in reference.split()
+        )
+        texts = {"output": output, "reference": reference}
+        yield {"id": tag, "input": "Summarise the article."} | {
+            k: f"{tag} {v.translate(script or {})}" for k, v in texts.items()
+        }
+
+
+def answers(count, seed=0):
+    """Three contexts of four sentences, and an answer of four claims of which the last is unsupported."""
+    rng = random.Random(seed)
+    for number in range(count):
+        tag = f"row-{number:06d}"
+        facts = [f"{sentence(rng, 24)[:-1]} ({tag})." for _ in range(13)]
+        contexts = [" ".join(facts[start : start + 4]) for start in (0, 4, 8)]
+        yield {"id": tag, "input": "What happened?", "output": " ".join(facts[::4]), "contexts": contexts}
+
+
+def trajectories(count, seed=0):
+    """About 18 kB each, with six tool calls."""
+    rng = random.Random(seed)
+    prose = [" ".join(sentence(rng) for _ in range(8)) for _ in range(500)]
+    for number in range(count):
+        messages, calls = [{"role": "system", "content": " ".join(prose[:8])}], []
+        for step in range(6):
+            arguments = {"user": f"u{number}", "items": [{"code": rng.choice(WORDS), "count": step}]}
+            calls.append({"name": f"tool_{step % 4}", "arguments": arguments})
+            sent = {
+                "id": f"call_{step}",
+                "type": "function",
+                "function": calls[-1] | {"arguments": json.dumps(arguments)},
+            }
+            messages += [
+                {"role": "user", "content": rng.choice(prose)[:300]},
+                {"role": "assistant", "content": None, "tool_calls": [sent]},
+                {"role": "tool", "tool_call_id": sent["id"], "content": rng.choice(prose)},
+                {"role": "assistant", "content": rng.choice(prose)},
+            ]
+        yield {"id": number, "messages": messages, "expected_tool_calls": rng.sample(calls, 3), "reward": number % 2}
