@@ -17,7 +17,8 @@ ENCODE = """
 import json
 from sentence_transformers import SentenceTransformer
 rows = list(map(json.loads, open("cases.jsonl")))
-SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(list({r[k] for r in rows for k in ("output", "reference")}))
+model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+model.encode(list({r[k] for r in rows for k in ("output", "reference")}))
 """
 
 

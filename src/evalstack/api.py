@@ -69,14 +69,15 @@ def run(
     resume: str | None = None,
     baseline: str | PathLike[str] | None = None,
     stop_early: bool = False,
+    runner: str | None = None,
     verbose: bool = False,
 ) -> Run:
     """Run a spec, as `evalstack run` does. A failed gate is a `status`; a bad spec raises InvalidInput."""
-    with _runner(store, verbose) as runner:
+    with _runner(store, verbose, runner) as running:
         from evalstack.flows.runner import RunOptions
 
         options = RunOptions(fresh, resume, None if baseline is None else str(baseline), stop_early)
-        return _with_store(runner.run(Path(spec), options), store)
+        return _with_store(running.run(Path(spec), options), store)
 
 
 def compare(first: str, second: str | None = None, *, rescore: bool = False, store: str | None = None) -> Comparison:
@@ -129,9 +130,9 @@ def _with_store(report: Report, store: str | None) -> Run:
 
 
 @contextmanager
-def _runner(store: str | None, verbose: bool = False) -> Iterator["Runner"]:
+def _runner(store: str | None, verbose: bool = False, dask: str | None = None) -> Iterator["Runner"]:
     with Orchestrator(verbose=verbose) as prefect:  # first, so that the server starts during the imports
         from evalstack.flows.runner import Runner
 
-        with Runner(prefect, store) as runner:
+        with Runner(prefect, store, dask=dask) as runner:
             yield runner

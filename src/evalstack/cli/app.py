@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from evalstack.cli import authoring, history, running, servers, trust
+from evalstack.cli import authoring, history, operating, running, servers, trust
 from evalstack.cli.output import BAD_INPUT, INCOMPLETE, fail
 from evalstack.core.errors import EvalstackError, InvalidInput, Problem
 from evalstack.core.release import VERSION
@@ -19,7 +19,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (running.commands, authoring.commands, history.commands, trust.commands, servers.commands):
+for group in (
+    running.commands,
+    authoring.commands,
+    history.commands,
+    trust.commands,
+    operating.commands,
+    servers.commands,
+):
     app.add_typer(group)
 
 

@@ -27,8 +27,11 @@ def show_report(
     took = f", {wording.duration(report.seconds)}" if report.seconds is not None else ""
     say(f"{report.spec}: run {report.run}", "bold")
     say(f"{wording.count(report.cases, 'case')}, {wording.spending(report.usage)}{took}", "dim")
-    say()
-    _results(report)
+    if report.window:
+        say(f"Rows from {wording.moment(report.window[0])} to {wording.moment(report.window[1])}", "dim")
+    if report.cases:
+        say()
+        _results(report)
     _targets(report)
     _baseline(report)
     _slices(report)

@@ -31,6 +31,10 @@ def run(
     stop_early: Annotated[
         bool, typer.Option("--stop-early", help="Judge in random order, until the gates are decided.")
     ] = False,
+    dask: Annotated[
+        str | None,
+        typer.Option("--runner", metavar="dask|ADDRESS", help="Compute on a local Dask cluster, or on a scheduler's."),
+    ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the gates as JUnit XML.")] = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a summary for a pull request.")
@@ -46,7 +50,7 @@ def run(
             for form, path in (("junit", junit), ("markdown", markdown))
             if path
         }
-        with running(store, verbose) as runner:
+        with running(store, verbose, dask) as runner:
             from evalstack.flows.flow_thread import Interrupted
             from evalstack.flows.runner import RunOptions
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def running(store: str | None, verbose: bool) -> Iterator["Runner"]:
+def running(store: str | None, verbose: bool, dask: str | None = None) -> Iterator["Runner"]:
     """Whatever the user's own Python prints goes to standard error, so that `--json` stays one document."""
     from evalstack.flows.orchestrator import Orchestrator
 
@@ -21,6 +21,6 @@ def running(store: str | None, verbose: bool) -> Iterator["Runner"]:
         with (
             redirect_stdout(sys.stderr),
             ProgressDisplay() as progress,
-            Runner(prefect, store, progress.watch) as runner,
+            Runner(prefect, store, progress.watch, dask) as runner,
         ):
             yield runner

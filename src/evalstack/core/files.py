@@ -1,5 +1,6 @@
 """The user's files, with errors that name them."""
 
+import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -65,3 +66,15 @@ def read_text(path: Path, max_bytes: int) -> str:
         if path.stat().st_size > max_bytes:
             raise invalid(shown(path), f"The file is larger than the limit of {max_bytes // 10**6} MB.")
         return path.read_text(ENCODING)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[IO[str] | None]:
+    """Yields None where the lock is taken and `wait` is off."""
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            yield None
+        else:
+            yield file

@@ -1,10 +1,55 @@
 """The `dataset` section of a spec."""
 
-from typing import Any, Self
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from evalstack.core import secrets
+from evalstack.core.durations import Duration
 from evalstack.core.options import Options, Texts
+
+
+class Window(NamedTuple):
+    start: datetime
+    end: datetime
+
+
+class Query(Options):
+    """Rows from a database. With `:start` and `:end`, each run takes the window of time after the last one's."""
+
+    url: str = Field(description="Any SQLAlchemy URL. A SQLite file is relative to the spec.")
+    query: str = Field(description="Such as `SELECT * FROM chats WHERE at >= :start AND at < :end`.")
+    late: Duration = Field(
+        timedelta(minutes=1), description="How long a row may take to arrive. A window ends this long ago."
+    )
+    first: Duration = Field(timedelta(days=1), description="The length of the first window.")
+    longest: Duration | None = Field(
+        None, description="The longest window, so that a backlog is worked off over several runs."
+    )
+    time_as: Literal["timestamp", "iso", "epoch", "epoch_ms"] = Field(
+        "timestamp", description="How the bounds are sent, in UTC. `iso` is for text such as `2026-05-31T14:00:00`."
+    )
+
+    @model_validator(mode="after")
+    def _counts_each_row_once(self) -> Self:
+        secrets.remember_url(self.url)
+        if len(self.bounds) == 1:
+            raise ValueError("A window needs both `:start` and `:end`.")
+        closed = [bool(re.search(rf"[<>]=\s*\(?:{name}\b|:{name}\s*[<>]=", self.query)) for name in self.bounds]
+        if re.search(r"between\s+\S*:start", self.query, re.IGNORECASE) or closed == [True, True]:
+            raise ValueError("A row on the border would fall in two windows. Write `>= :start` and `< :end`.")
+        return self
+
+    @property
+    def bounds(self) -> list[str]:
+        return [name for name in Window._fields if re.search(rf"(?<![:\w]):{name}\b", self.query)]
+
+    def window(self, last_end: datetime | None) -> Window:
+        end = (datetime.now(UTC) - self.late).replace(microsecond=0)
+        start = last_end or (end - self.first).replace(microsecond=0)
+        return Window(start, max(start, min(end, start + self.longest) if self.longest else end))
 
 
 class Source(Options):
@@ -13,6 +58,8 @@ class Source(Options):
     path: str | None = Field(None, min_length=1, description="A file or a glob, relative to the spec.")
     sheet: str | None = Field(None, description="In a workbook, the sheet that has the cases.")
     cases: list[dict[str, Any]] | None = Field(None, description="Cases written into the spec.")
+    sql: Query | None = Field(None, description="A query on any database.")
+    traces: str | None = Field(None, min_length=1, description="OpenTelemetry exports in JSON: a file or a glob.")
     fields: dict[str, str] = Field({}, description="Our field names, each with your column: `{reference: gold}`.")
     cluster: str | None = Field(None, description="The column that groups cases which are not independent.")
     slices: Texts = Field([], description="Columns by whose values every figure is also given.")
@@ -29,7 +76,7 @@ class Source(Options):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        origins = ("path", "cases")
+        origins = ("path", "cases", "sql", "traces")
         if sum(getattr(self, origin) is not None for origin in origins) != 1:
             raise ValueError(f"Give exactly one of {', '.join(f'`{origin}`' for origin in origins)}.")
         return self

@@ -7,7 +7,7 @@ from typing import Any
 from evalstack.flows.plan import Step, compile_plan
 from evalstack.flows.preview import Forecast, Preview, refuse_surprises
 from evalstack.flows.reuse import Reuse
-from evalstack.registry import versions
+from evalstack.registry import flows, versions
 from evalstack.registry.store import Store
 from evalstack.specs.loader import load
 
@@ -15,7 +15,7 @@ _SUMMED = ("calls", "input_tokens", "output_tokens", "cost_usd")
 
 
 def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> dict[str, Any]:
-    stack = load(path)
+    stack = load(path, lambda spec: flows.window_start(Store.existing(store_url), spec))
     with closing(stack.dataset):
         plan, store, reuse = compile_plan(stack), Store.existing(store_url), Reuse(fresh)
         refuse_surprises(plan, store, reuse)

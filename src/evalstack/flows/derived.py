@@ -25,7 +25,14 @@ def restacked(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple[Fiel
     spec = stack.spec.model_copy(update={"gates": [], "repeats": 1, "human": Human()})
     recorded = [_on_recorded(wanted[wired.id]) for wired in stack.metrics if wired.id in wanted]
     return replace(
-        stack, spec=spec, dataset=dataset, metrics=recorded, targets=[], target_names=[RECORDED], label_columns={}
+        stack,
+        spec=spec,
+        dataset=dataset,
+        metrics=recorded,
+        targets=[],
+        target_names=[RECORDED],
+        label_columns={},
+        window=None,
     )
 
 

@@ -83,9 +83,14 @@ class Execution:
         self.stop(INTERRUPTED)
         self.interruption.set()
 
+    def advance(self, step: Step, tally: Tally) -> None:
+        self.tallies[step.name].add(tally)
+        if self.early:
+            self.early.update(self.store, step, self.step_ids[step.name])
+
     async def load(self, chunk: Chunk) -> Tally:
         records = self.plan.stack.dataset.records(chunk.positions)
-        await self._unless_interrupted(
+        await self.unless_interrupted(
             _on(self.lanes.clerk, cases.add, self.store, self.run.number, chunk.positions, records)
         )
         return Tally(done=len(chunk.positions), computed=len(chunk.positions))
@@ -95,12 +100,10 @@ class Execution:
 
         def report(tally: Tally) -> None:
             total.add(tally)
-            self.tallies[step.name].add(tally)
-            if self.early:
-                self.early.update(self.store, step, self.step_ids[step.name])
+            self.advance(step, tally)
 
         try:
-            await self._unless_interrupted((self._call if step.width else self._compute)(step, chunk, report))
+            await self.unless_interrupted((self._call if step.width else self._compute)(step, chunk, report))
         except Halt as halt:
             self.stop(str(halt))
         return total
@@ -113,14 +116,14 @@ class Execution:
         reuses = only_runs != frozenset() and results.any_cached(self.store, step.version)
         return Ledger(self.run.number, step, self.step_ids, reuses, only_runs)
 
-    async def _unless_interrupted(self, work: Awaitable[Any]) -> None:
+    async def unless_interrupted(self, work: Awaitable[T]) -> T | None:
         working, waiting = asyncio.ensure_future(work), asyncio.create_task(self.interruption.wait())
         await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
         waiting.cancel()
-        if working.cancel():
-            await asyncio.wait([working])
-        else:
-            working.result()
+        if not working.cancel():
+            return working.result()
+        await asyncio.wait([working])
+        return None
 
     async def _compute(self, step: Step, chunk: Chunk, report: Callable[[Tally], None]) -> None:
         ledger = self.ledgers[step.name]

@@ -4,10 +4,13 @@ import gc
 import os
 import signal
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalstack.flows.plan import Plan, Step
 from evalstack.tasks.metric import Metric
+
+if TYPE_CHECKING:
+    from evalstack.flows.cluster import Cluster
 
 _WORTH_PROCESSES = 12_000_000  # bytes of cases, summed over steps: below this, starting them costs more than it saves
 _MOST_PROCESSES = 8  # beyond this they wait for the store
@@ -19,13 +22,20 @@ def is_light(step: Step) -> bool:
 
 
 class Lanes:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, *, with_processes: bool) -> None:
+        self.cluster: Cluster | None = None
         self.clerk = ThreadPoolExecutor(1, "store")
         self._light, self._heavy = ThreadPoolExecutor(1, "compute"), ThreadPoolExecutor(1, "local-model")
         work = plan.stack.dataset.size_bytes * sum(step.trials or 1 for step in plan.steps if is_light(step))
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         count = min(cores, _MOST_PROCESSES, len(plan.chunks))
-        self.processes = [_process() for _ in range(count)] if work > _WORTH_PROCESSES and count > 1 else []
+        self.processes = (
+            [_process() for _ in range(count)] if with_processes and work > _WORTH_PROCESSES and count > 1 else []
+        )
+
+    @property
+    def workers(self) -> int:
+        return self.cluster.workers if self.cluster else len(self.processes)
 
     def thread(self, step: Step) -> Executor:
         return self._light if is_light(step) else self._heavy

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from evalstack.core.cases import Case
+from evalstack.core.errors import Halt
 from evalstack.core.scores import Output, Score
 from evalstack.flows.plan import Step
 from evalstack.flows.triage import Earlier, Job, triage
@@ -105,7 +106,11 @@ def checked(score: Score, metric: Metric) -> Score:
 
 def compute_elsewhere(store_url: str, ledger: Ledger, chunk: range) -> Tally:
     """In a worker, which reads the cases from the store."""
-    total = Tally()
+    total, metric = Tally(), ledger.step.work
+    if isinstance(metric, Metric) and metric.model_version() != metric.lineage.model:
+        raise Halt(
+            f"A worker has another revision of the model of `{metric.label}`. Name one with the model's `revision`."
+        )
     ledger.compute(_store(store_url), chunk, _cases(store_url, ledger.run, chunk), total.add)
     return total
 

@@ -30,7 +30,7 @@ class Orchestrator:
     ) -> None:
         self.local.leave()
 
-    def connect(self) -> dict[str, Any]:
+    def connect(self, *, private: bool = True) -> dict[str, Any]:
         """Import Prefect, and return the settings under which flows run."""
         for name, value in SILENT.items():
             os.environ.setdefault(name, value)
@@ -47,6 +47,12 @@ class Orchestrator:
             self.users_api = secrets.without_credentials(url)
             self._check_reachable()
             return settings
+        if not private:
+            raise invalid(
+                "PREFECT_API_URL",
+                "Prefect's settings name no server.",
+                "Set it, or run the flows here with `evalstack serve`.",
+            )
         address = self.local.ready()
         for name in ("NO_PROXY", "no_proxy"):
             exempt = os.environ.get(name) or os.environ.get(name.swapcase()) or ""

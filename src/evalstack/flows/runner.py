@@ -2,14 +2,16 @@
 
 import random
 import subprocess
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from evalstack.core.errors import invalid
+from evalstack.core.errors import Halt, invalid, missing_extra
 from evalstack.core.files import shown
 from evalstack.core.release import VERSION
 from evalstack.flows.execution import Execution
@@ -20,7 +22,8 @@ from evalstack.flows.plan import Plan, compile_plan
 from evalstack.flows.preview import refuse_surprises, will_call
 from evalstack.flows.reuse import Reuse
 from evalstack.models.courier import Courier
-from evalstack.registry import results, runs
+from evalstack.registry import flows, results, runs
+from evalstack.registry.location import shared_store_url
 from evalstack.registry.store import Store
 from evalstack.reports.report import Report
 from evalstack.specs.loader import Stack, load
@@ -42,8 +45,18 @@ class RunOptions:
 class Runner:
     """Carries out stacks against one store. `watch` is told of each run once it has begun, and may then read it."""
 
-    def __init__(self, prefect: Orchestrator, store_url: str | None, watch: Watcher | None = None) -> None:
-        self.prefect, self.store_url, self.watch = prefect, store_url, watch
+    def __init__(
+        self, prefect: Orchestrator, store_url: str | None, watch: Watcher | None = None, dask: str | None = None
+    ) -> None:
+        if dask and not find_spec("prefect_dask"):
+            raise invalid("--runner", "Dask is not installed.", missing_extra("dask"))
+        if dask and dask != "dask":
+            if ":" not in dask:
+                raise invalid(
+                    "--runner", f"`{dask}` is neither `dask` nor a scheduler's address, such as tcp://host:8786."
+                )
+            shared_store_url(store_url, "A scheduler's workers")
+        self.prefect, self.store_url, self.watch, self.dask = prefect, store_url, watch, dask
         self._held = ExitStack()
 
     def __enter__(self) -> Self:
@@ -58,20 +71,32 @@ class Runner:
         return self._held.enter_context(closing(Store.open(self.store_url)))
 
     def run(self, path: Path, options: RunOptions) -> Report:
-        stack = load(path)
-        if options.baseline is None and any(gate.max_drop is not None for gate in stack.spec.gates):
-            raise invalid(
-                shown(stack.path),
-                "A `max_drop` gate needs a baseline.",
-                "Name a run or an exported file with --baseline.",
-            )
-        baseline = None
-        if options.baseline is not None:
-            from evalstack.reports.baseline import load_baseline
+        with self.loaded(path) as stack:
+            baseline = None
+            if options.baseline is not None:
+                from evalstack.reports.baseline import load_baseline
 
-            baseline = load_baseline(self.store, options.baseline)
-        reuse = Reuse(options.fresh, resumed=self.resumed(options.resume, stack.spec.name))
-        return self.execute(stack, reuse, baseline=baseline, stop_early=options.stop_early)
+                baseline = load_baseline(self.store, options.baseline)
+            elif any(gate.max_drop is not None for gate in stack.spec.gates):
+                raise invalid(
+                    shown(stack.path),
+                    "A `max_drop` gate needs a baseline.",
+                    "Name a run or an exported file with --baseline.",
+                )
+            reuse = Reuse(options.fresh, resumed=self.resumed(options.resume, stack.spec.name))
+            return self.execute(stack, reuse, baseline=baseline, stop_early=options.stop_early)
+
+    @contextmanager
+    def loaded(self, path: Path) -> Iterator[Stack]:
+        """A query's next window belongs to one run at a time, or its rows would be counted twice."""
+        with ExitStack() as held:
+
+            def claim_window(spec: str) -> datetime | None:
+                if not held.enter_context(self.store.exclusively(f"window {spec}")):
+                    raise Halt(f"Another run of `{spec}` is at work on its window. Try again when it has ended.")
+                return flows.window_start(self.store, spec)
+
+            yield load(path, claim_window)
 
     def execute(
         self,
@@ -98,8 +123,12 @@ class Runner:
             courier = held.enter_context(closing(Courier(verbose=self.prefect.verbose)))
             if will_call(plan, self.store, reuse):
                 courier.start()
-            lanes = held.enter_context(closing(Lanes(plan)))
+            lanes = held.enter_context(closing(Lanes(plan, with_processes=not self.dask)))
             settings = self.prefect.connect()
+            if self.dask:
+                from evalstack.flows.cluster import Cluster
+
+                lanes.cluster = held.enter_context(closing(Cluster(self.dask, self.store.url)))
             dead = [run.flow_run for run in runs.bury_dead(self.store) if run.flow_run]
             execution = Execution(plan, self.store, self._record_start(plan, kind, facts), reuse, courier, lanes, early)
             if self.watch:
@@ -130,6 +159,8 @@ class Runner:
             evalstack_version=VERSION,
             dataset_hash=stack.dataset.hash,
             cases=len(stack.dataset),
+            window_start=stack.window and stack.window.start,
+            window_end=stack.window and stack.window.end,
             **facts,
         )
 

@@ -14,8 +14,7 @@ import subprocess
 import sys
 import time
 from base64 import b64encode
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,6 +23,7 @@ from typing import IO
 
 from evalstack.core import secrets
 from evalstack.core.errors import EvalstackError, invalid
+from evalstack.core.files import locked
 
 SILENT = {
     "DO_NOT_TRACK": "1",
@@ -63,18 +63,6 @@ class Address:
 def home() -> Path:
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     return Path(os.environ.get("EVALSTACK_HOME") or state / "evalstack").expanduser().absolute()
-
-
-@contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[IO[str] | None]:
-    """Yields None where the lock is taken and `wait` is off."""
-    with path.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            yield None
-        else:
-            yield file
 
 
 class LocalServer:

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from evalstack.core.files import locked
 from evalstack.core.startup import heavy_import
-from evalstack.flows.server import locked
 
 IDLE_SECONDS = 600
 

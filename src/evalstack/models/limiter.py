@@ -15,7 +15,7 @@ from evalstack.core.errors import CaseError, Halt
 T = TypeVar("T")
 FailureKind: TypeAlias = Literal["passing", "unreachable", "limited", "refused", "too_long", "fatal"]
 
-_STAGGER = 0.003  # calls that start together stay in step, and then queue for the CPU
+_STAGGER = 0.003  # the most that requests are held apart: those that start together stay in step, and queue for the CPU
 _FIRST_DELAY = 0.5
 _LONGEST_WAIT = 600
 _UNREACHABLE_CALLS = 8
@@ -54,7 +54,8 @@ class Limiter:
         self._request_seconds = 60 / requests_per_minute if requests_per_minute else 0.0
         self._token_seconds = 60 / tokens_per_minute if tokens_per_minute else 0.0
         self._allowed = float(concurrency)
-        self._in_flight = self._started = self._unreachable = 0
+        self._in_flight = self._unreachable = 0
+        self._gap = _STAGGER
         self._next_request = self._next_token = self._backed_off_at = 0.0
         self._queue = asyncio.Lock()
         self._freed = asyncio.Event()
@@ -71,6 +72,7 @@ class Limiter:
                     delay = self._after(failure, number, started)
                 else:
                     self._unreachable = 0
+                    self._gap = min(self._gap, 0.9 * (time.monotonic() - started) / self.concurrency)
                     self._allowed = min(self.concurrency, self._allowed + 1 / self._allowed**0.5 / 4)
                     return result
             await asyncio.sleep(delay)
@@ -118,8 +120,8 @@ class Limiter:
             if self._halted:
                 raise Halt(self._halted)
             now = time.monotonic()
-            self._started += 1
-            self._next_request = now + max(self._request_seconds, _STAGGER * (self._started < self.concurrency))
+            paced = max(self._next_request, now - self._gap) + self._gap  # a timer's lateness does not add up
+            self._next_request = max(paced, now + self._request_seconds) if self._request_seconds else paced
             self._next_token = now + tokens * self._token_seconds
             self._in_flight += 1
         try:

@@ -1,6 +1,7 @@
 """The far end of the courier: requests in, LiteLLM's replies and failures out, as lines of JSON."""
 
 import asyncio
+import gc
 import os
 import re
 import signal
@@ -18,6 +19,7 @@ from evalstack.models.limiter import FailureKind, kind_of_status, seconds_to_wai
 
 with heavy_import():
     import litellm
+    import openai.resources.chat  # noqa: F401  else the first call would, while all others wait
 
 _FATAL = re.compile(
     r"insufficient_quota|credit balance|api.?key (is )?(not valid|invalid|missing)|(invalid|incorrect|missing)\b.{0,20}"
@@ -145,4 +147,5 @@ async def _serve(channel: socket.socket) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run to handle
     litellm.suppress_debug_info = True
+    gc.set_threshold(50_000, 20, 100)
     asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1]))))

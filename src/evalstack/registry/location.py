@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from evalstack.core import secrets
+from evalstack.core.errors import invalid
 
 FOLDER = ".evalstack"
 
@@ -19,6 +20,13 @@ def store_url(given: str | None = None) -> str:
     if ":" in rest.rpartition("@")[0] or "?" in rest:
         secrets.remember_url(url)
     return f"postgresql+psycopg://{rest}" if scheme in ("postgres", "postgresql") else url
+
+
+def shared_store_url(given: str | None, who: str) -> str:
+    if (url := store_url(given)).startswith("sqlite"):
+        what = f"{who} may be on other machines, and a SQLite file can be shared only on one."
+        raise invalid(url, what, "Name a PostgreSQL database with --store.")
+    return url
 
 
 def _default_folder() -> Path:

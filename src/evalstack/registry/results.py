@@ -119,7 +119,9 @@ def _outputs() -> Query:
 
 def outputs_in(store: Store, step: int, positions: Sequence[int]) -> dict[Slot, Output]:
     return {
-        (row.position, row.trial): Output(row.fields or {}, (row.reason or "") if row.status == "error" else None)
+        (row.position, row.trial): Output(
+            row.fields or {}, None if row.fields else row.reason or "Its text was pruned."
+        )
         for row in _within(store, _outputs(), outputs, step, positions)
     }
 

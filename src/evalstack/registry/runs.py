@@ -62,8 +62,8 @@ def note(store: Store, number: int, **facts: Any) -> None:
     store.execute(update(runs).where(runs.c.number == number, runs.c.report.is_(None)).values(alive_at=now(), **facts))
 
 
-def finish(store: Store, number: int, status: str, report: Mapping[str, Any]) -> None:
-    note(store, number, status=status, report=report, finished_at=now())
+def finish(store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool) -> None:
+    note(store, number, status=status, report=report, finished_at=now(), window_closed=window_closed)
 
 
 def is_dead(run: AnyRow) -> bool:

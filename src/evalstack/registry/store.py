@@ -14,6 +14,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 
 from evalstack.core import secrets
 from evalstack.core.errors import EvalstackError, invalid, missing_extra
+from evalstack.core.files import locked
+from evalstack.core.versions import digest
 from evalstack.registry import tables
 from evalstack.registry.location import FOLDER, store_url
 from evalstack.registry.types import AnyRow
@@ -103,6 +105,35 @@ class Store:
             elif alone:
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
             yield connection
+
+    @contextmanager
+    def exclusively(self, name: str) -> Iterator[bool]:
+        """Whether this process has the lock of that name. A kill releases it."""
+        key = int.from_bytes(digest(name.encode())[:7])
+        if self.is_sqlite:
+            with locked(self.path.with_name(f".{self.path.name}.{key:x}.lock"), wait=False) as lock:
+                yield lock is not None
+            return
+        with self.reading() as connection:
+            taken = connection.execute(text("SELECT pg_try_advisory_lock(:key)"), {"key": key}).scalar_one()
+            connection.commit()
+            try:
+                yield taken
+            finally:
+                connection.invalidate()  # closing it releases the lock
+
+    def reclaim(self) -> None:
+        """Text that was blanked lingers in the files until they are rewritten."""
+        with self.reading() as connection:
+            statements = (
+                ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"]
+                if self.is_sqlite
+                else ["VACUUM cases, outputs, calls, scores"]
+            )
+            for statement in statements:
+                (
+                    connection if self.is_sqlite else connection.execution_options(isolation_level="AUTOCOMMIT")
+                ).exec_driver_sql(statement)
 
     def rows(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[AnyRow]:
         with self.reading() as connection:

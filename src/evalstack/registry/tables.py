@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
 from evalstack.registry.types import AnyText, JsonText, Moment, Serial
 
@@ -57,10 +57,16 @@ runs = Table(
     _column("alive_at", Moment, "Its last sign of life."),
     _column("process", JsonText, "Host, process id and start time, by which a killed run is recognised."),
     _column("shuffle_seed", Integer, "Of the order of cases, under `--stop-early`.", null=True),
+    _column("flow", AnyText, "The recurring flow that started it.", null=True),
+    _column("pins_baseline", Boolean, "Its flow had no baseline yet.", null=True),
+    _column("window_start", Moment, "Of a query's rows.", null=True),
+    _column("window_end", Moment, "Of a query's rows.", null=True),
+    _column("window_closed", Boolean, "Every row has an outcome, and the next window starts at its end.", null=True),
     _column("pruned_at", Moment, "When its text was blanked.", null=True),
     _column("flow_run", Text, "Prefect's id for it.", null=True),
     _column("report", JsonText, "Its results and gate outcomes, frozen when it finished.", null=True),
     Index("runs_by_id", "id", unique=True),
+    Index("runs_by_flow", "flow", "number"),
     Index("runs_by_spec", "spec", "number"),
     info={"doc": "One row for each run."},
 )
@@ -205,6 +211,15 @@ calibrations = Table(
     _column("created_at", Moment, ""),
     Index("calibrations_by_judge", "judge_version"),
     info={"doc": "Each measurement of a judge version against people. Rows are only ever added."},
+)
+
+announcements = Table(
+    "announcements",
+    metadata,
+    _column("flow", AnyText, "A recurring flow.", key=True),
+    _column("state", JsonText, "Gates, drift and served models, as last told."),
+    _column("announced_at", Moment, ""),
+    info={"doc": "What each recurring flow has told its recipients, so that it tells only of changes."},
 )
 
 SCORE_LINEAGE = """

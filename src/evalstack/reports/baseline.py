@@ -33,6 +33,9 @@ class Baseline:
     sides: list[Side]
 
 
+FIRST_RUN = Baseline("", [])  # of a recurring flow, which has nothing to be compared with yet
+
+
 def load_baseline(store: Store, name: str) -> Baseline:
     path = Path(name).absolute()
     if path.is_file() or (path.suffix and ":" not in name):

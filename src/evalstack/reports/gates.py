@@ -13,9 +13,9 @@ Verdict: TypeAlias = tuple[bool, str]
 EarlyVerdicts: TypeAlias = Mapping[tuple[str, str, str, float], tuple[bool, int]]  # metric, target, rule, limit
 
 
-def outcomes(gates: Sequence[Gate], report: Report, early: EarlyVerdicts) -> list[GateOutcome]:
+def outcomes(gates: Sequence[Gate], report: Report, early: EarlyVerdicts, pins_baseline: bool) -> list[GateOutcome]:
     gated = [(gate, result) for gate in gates for result in report.results if gate.covers(result.metric, result.target)]
-    judging = _Judging(report, early, _drop_p_values(gated, report))
+    judging = _Judging(report, early, pins_baseline, _drop_p_values(gated, report))
     return [
         GateOutcome(metric=result.metric, target=result.target, rule=f"{rule} {limit:g}", passed=passed, reason=reason)
         for gate, result in gated
@@ -29,6 +29,7 @@ def outcomes(gates: Sequence[Gate], report: Report, early: EarlyVerdicts) -> lis
 class _Judging:
     report: Report
     early: EarlyVerdicts
+    pins_baseline: bool
     drop_p_values: Mapping[tuple[str, str], float]
 
     def verdict(self, rule: str, limit: float, gate: Gate, result: Result) -> Verdict:
@@ -52,6 +53,8 @@ class _Judging:
         return passed, f"{value:.4g} {'meets' if passed else f'is {beyond}'} {limit:g}."
 
     def _drop(self, limit: float, gate: Gate, result: Result) -> Verdict:
+        if self.pins_baseline:
+            return True, "The first complete run becomes the baseline."
         compared = _against_baseline(self.report, result)
         if compared is None or compared.difference is None:
             return False, compared.summary if compared else "The baseline has no such metric."

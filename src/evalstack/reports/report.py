@@ -83,6 +83,7 @@ class TargetSummary(Part):
     outputs: int
     errors: int
     reused: int
+    models_served: list[str]
     truncated: int  # answers cut off by the token limit
     median_latency_ms: float | None
     p95_latency_ms: float | None
@@ -167,6 +168,7 @@ class Report(Part):
     started_at: datetime
     seconds: float | None = None
     cases: int
+    window: tuple[datetime, datetime] | None = None
     results: list[Result]
     produced: list[TargetSummary] = []
     gates: list[GateOutcome] = []

@@ -34,7 +34,7 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     """Decide the run's status and freeze its report."""
     run = runs.by_number(store, number)
     report = so_far(store, run, figures=ending.has_time)
-    if ending.baseline and ending.has_time:
+    if ending.baseline and ending.baseline.sides and ending.has_time:
         from evalstack.reports import comparing
         from evalstack.reports.comparison import Selection
 
@@ -42,10 +42,12 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
         sides = [side for side in Selection(store, run).sides if (side.metric, side.target) in whole]
         report.baseline = ending.baseline.name
         report.against_baseline = comparing.compare(list(comparing.matched(ending.baseline.sides, sides)))
-    report.gates, report.stopped = gates.outcomes(spec.gates, report, ending.early), ending.stopped
+    report.stopped = ending.stopped
+    report.gates = gates.outcomes(spec.gates, report, ending.early, bool(run.pins_baseline)) if run.cases else []
     report.status = _status(report, spec)
     report.seconds = round((now() - run.started_at).total_seconds(), 3)
-    runs.finish(store, number, report.status, report.model_dump(mode="json"))
+    is_whole = not report.stopped and not any(result.missing for result in report.results)
+    runs.finish(store, number, report.status, report.model_dump(mode="json"), is_whole and run.window_end is not None)
     return report
 
 
@@ -62,6 +64,7 @@ def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
         status=runs.status_of(run),
         started_at=run.started_at,
         cases=run.cases,
+        window=run.window_end and (run.window_start, run.window_end),
         results=results,
         produced=produced,
         usage=Usage(
@@ -82,6 +85,8 @@ def _status(report: Report, spec: Spec) -> RunStatus:
 
     if report.stopped or any(map(falls_short, report.results)):
         return "incomplete"
+    if not report.cases:
+        return "no_data"
     return "passed" if all(gate.passed for gate in report.gates) else "failed"
 
 

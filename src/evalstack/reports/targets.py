@@ -27,6 +27,7 @@ def target_summary(store: Store, step: Any) -> TargetSummary:
     return TargetSummary(
         target=step.target,
         version=step.label,
+        models_served=scores.models_served(store, step),
         median_latency_ms=float(np.median(latencies)) if latencies else None,
         p95_latency_ms=float(np.percentile(latencies, 95)) if latencies else None,
         mean_tokens=float(np.mean(tokens)) if tokens else None,

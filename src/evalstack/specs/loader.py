@@ -1,20 +1,21 @@
 """A spec and its data, checked together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from evalstack.core.cases import RECORDED
 from evalstack.core.errors import Problem, invalid, listed, suggest
 from evalstack.core.files import shown
-from evalstack.datasets.columns import OURS
+from evalstack.datasets.columns import OURS, Columns
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.documents import yaml_rows
 from evalstack.datasets.readers import read_files
 from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading, scan
-from evalstack.datasets.source import Source
+from evalstack.datasets.source import Source, Window
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry, composite_entry, read_entry
 from evalstack.specs.labels import label_columns
@@ -40,20 +41,30 @@ class Stack:
     targets: list[WiredTarget]
     target_names: list[str]  # with `recorded`, where the data's own outputs are scored
     label_columns: dict[str, list[str]]  # by judge, as cases hold them
+    window: Window | None
 
     @property
     def cluster_field(self) -> str | None:
         return self.dataset.columns.stored_name(self.spec.dataset.cluster or "")
 
 
-def load(path: Path) -> Stack:
+LastWindowEnd = Callable[[str], datetime | None]  # by the spec's name
+
+
+def load(path: Path, last_window_end: LastWindowEnd = lambda name: None) -> Stack:
     """Raises InvalidInput with every mistake in the spec, the files that it names and its data."""
-    return _Loader(path.absolute()).load()
+    return _Loader(path.absolute(), last_window_end).load()
+
+
+def read_settings(path: Path) -> Spec:
+    """The same checks, but for those that need the data."""
+    return _Loader(path.absolute(), None).load().spec
 
 
 class _Loader:
-    def __init__(self, path: Path) -> None:
-        self.path, self.checker = path, Checker()
+    def __init__(self, path: Path, last_window_end: LastWindowEnd | None) -> None:
+        self.path, self.last_window_end, self.checker = path, last_window_end, Checker()
+        self.window: Window | None = None
         self.workspace = Workspace.around(path.parent)
         self.workspace.load_env()
         self.names = SpecNames(path.parent, self.workspace, self.checker)
@@ -89,7 +100,7 @@ class _Loader:
         self.checker.finish()
         assert spec and dataset is not None
         text = redacted(self.top.document)
-        return Stack(spec, self.path, text, self.workspace, dataset, metrics, wired_targets, names, labels)
+        return Stack(spec, self.path, text, self.workspace, dataset, metrics, wired_targets, names, labels, self.window)
 
     def _mapping(self, key: str) -> dict[str, Any]:
         if isinstance(given := self.given.get(key, {}), dict):
@@ -129,23 +140,35 @@ class _Loader:
     def _read_dataset(self, spec: Spec | None, produced: tuple[str, ...]) -> Dataset | None:
         place = self.top / "dataset"
         source = spec.dataset if spec else Checker().validate(Source, self.given.get("dataset"), place)
-        if source is None:
-            return None
+        if source is None or self.last_window_end is None:
+            return Dataset(Columns((), {}))
+        if source.sql:
+            self.window = (
+                source.sql.window(self.last_window_end(spec.name) if spec else None) if source.sql.bounds else None
+            )
         with self.checker.collecting():
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
             dataset = scan(Reading(source, lambda: self._rows(source, place), produced, labels))
-            if not len(dataset):
-                where = shown(self.names.path(source.path)) if source.path else str(place)
+            if len(dataset):
+                self._check_columns(source, dataset, place)
+            elif not self.window:
+                where = shown(self.names.path(file)) if (file := source.path or source.traces) else str(place)
                 raise invalid(where, "There are no cases here.", "A run on nothing would prove nothing.")
-            self._check_columns(source, dataset, place)
             return dataset
         return None
 
     def _rows(self, source: Source, place: Place) -> Iterator[Row | Problem]:
+        if source.sql:
+            from evalstack.datasets.sql import read_query
+
+            return read_query(source.sql, self.window, self.path.parent, str(place / "sql"))
+        if source.traces:
+            from evalstack.datasets.traces import read_traces
+
+            return read_traces(self.path.parent, source)
         if source.path:
-            yield from read_files(self.path.parent, source)
-        if source.cases:
-            yield from yaml_rows(place.document, (place / "cases").location, source.cases)
+            return read_files(self.path.parent, source)
+        return yaml_rows(place.document, (place / "cases").location, source.cases or [])
 
     def _check_columns(self, source: Source, dataset: Dataset, place: Place) -> None:
         columns = dataset.columns

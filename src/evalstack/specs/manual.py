@@ -1,15 +1,17 @@
 """What the declarations say of themselves, for the reference pages and `evalstack metrics`."""
 
 import inspect
+from datetime import timedelta
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
 from evalstack.core.cases import as_text
-from evalstack.datasets.source import Source
+from evalstack.datasets.source import Query, Source
 from evalstack.models.budget import Budget
 from evalstack.models.model import Model, Price
+from evalstack.specs.schedules import Notify, Schedule
 from evalstack.specs.sections import Gate, Human, Spec
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.scales import Scale
@@ -25,6 +27,7 @@ def section_models() -> dict[str, type[BaseModel]]:
     return {
         "Top level": Spec,
         "dataset": Source,
+        "sql": Query,
         "models": Model,
         "price": Price,
         "targets: a model": ModelTarget,
@@ -34,6 +37,8 @@ def section_models() -> dict[str, type[BaseModel]]:
         "human": Human,
         "gates": Gate,
         "budget": Budget,
+        "A recurring flow": Schedule,
+        "notify": Notify,
     }
 
 
@@ -83,6 +88,8 @@ def _kinds(schema: dict[str, Any]) -> list[str]:
 
 
 def _default(value: Any) -> str:
+    if isinstance(value, timedelta):
+        return f"`{value.days}d`" if value.days else f"`{value.seconds // 60}m`"
     if isinstance(value, Scale):
         return f"`[{value.low}, {value.high}]`"
     return "" if value is None or value in ([], {}) or isinstance(value, BaseModel) else f"`{as_text(value)}`"

@@ -1,12 +1,15 @@
 """The user's own Python: finding a function in `tasks/`, importing it, and the source that its version covers."""
 
 import ast
+import atexit
 import importlib
+import shutil
 import sys
+import tempfile
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
@@ -55,6 +58,10 @@ class Code:
                 pending += [found for found in _imports(path, root) if found.is_relative_to(root / package)]
         relative = sorted((path.relative_to(root).as_posix(), text) for path, text in files.items())
         return cls(root, file.relative_to(root).as_posix(), name, tuple(relative))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels as its source, so that a worker needs none of the workspace's files."""
+        return _received, (self.module, self.name, self.files)
 
     def content(self) -> dict[str, Any]:
         """Comments and layout are in no hash. The text itself is not stored, as it may hold a key."""
@@ -105,6 +112,16 @@ class Code:
             _imported.clear()
         _imported.update(current)
         importlib.invalidate_caches()
+
+
+@cache
+def _received(module: str, name: str, files: tuple[tuple[str, bytes], ...]) -> Code:
+    root = Path(tempfile.mkdtemp(prefix="evalstack-"))
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    for relative, text in files:
+        (root / relative).parent.mkdir(parents=True, exist_ok=True)
+        (root / relative).write_bytes(text)
+    return Code(root, module, name, files)
 
 
 def declared(root: Path) -> Iterator[tuple[Path, str, str]]:

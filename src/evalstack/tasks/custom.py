@@ -19,6 +19,7 @@ from evalstack.tasks.metric import Metric
 class Custom(Metric):
     """It runs beside the flow, never in `check` or in a process of the pool: it may be slow, and have effects."""
 
+    given: ClassVar[Any]
     source: ClassVar[dict[str, Any]]
     code: ClassVar[Code | None] = None
 
@@ -26,12 +27,20 @@ class Custom(Metric):
     def is_light(self) -> bool:
         return False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its class is made when a spec is read, so a worker makes it again."""
+        return _remade, (
+            self.name,
+            self.code or type(self).given,
+            self.source,
+            {name: getattr(self, name) for name in self.model_fields_set},
+        )
+
     def _identity(self) -> dict[str, Any]:
         return super()._identity() | {"metric": "python", "code": self.source}
 
 
 class _FromFunction(Custom):
-    function: ClassVar[Callable[..., Any]]
     reads_if_present: ClassVar[tuple[str, ...]]
     option_names: ClassVar[tuple[str, ...]]
     batch_size = 50
@@ -44,7 +53,7 @@ class _FromFunction(Custom):
         if "output" in arguments and arguments["output"] is None:
             arguments["output"] = ""
         options = {name: getattr(self, name) for name in self.option_names}
-        return as_score(call(type(self).function, self.code, arguments | options))
+        return as_score(call(type(self).given, self.code, arguments | options))
 
 
 @contextmanager
@@ -99,6 +108,7 @@ def declare(name: str, given: Any, source: dict[str, Any], code: Code | None = N
     """Raises ValueError where `given` cannot be a metric."""
     shared: dict[str, Any] = {
         "name": name,
+        "given": given,
         "source": source,
         "code": code,
         "__doc__": inspect.getdoc(given),
@@ -113,9 +123,14 @@ def declare(name: str, given: Any, source: dict[str, Any], code: Code | None = N
         option.name for option in options if option.name in Metric.model_fields or hasattr(_FromFunction, option.name)
     ]:
         raise ValueError(f"The parameter `{taken[0]}` of `{name}` has a name that every metric uses. Rename it.")
-    shared |= {"function": given, "needs": tuple(needed), "reads_if_present": tuple(optional)}
+    shared |= {"needs": tuple(needed), "reads_if_present": tuple(optional)}
     base = type(name, (_FromFunction,), shared | {"option_names": tuple(option.name for option in options)})
     hints = get_type_hints(given) if options else {}
     fields: Any = {o.name: (hints.get(o.name, Any), ... if o.default is o.empty else o.default) for o in options}
     made: Any = create_model(name, __base__=base, __doc__=inspect.getdoc(given), **fields)
     return cast("type[Metric]", made)
+
+
+def _remade(name: str, origin: Any, source: dict[str, Any], options: dict[str, Any]) -> Metric:
+    code = origin if isinstance(origin, Code) else None
+    return declare(name, code.loaded if code else origin, source, code).model_construct(**options)

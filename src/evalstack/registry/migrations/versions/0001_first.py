@@ -25,6 +25,14 @@ LEFT JOIN steps t ON t.run = m.run AND t.target = m.target AND t.metric IS NULL
 
 def upgrade() -> None:
     op.create_table(
+        "announcements",
+        sa.Column("flow", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("announced_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("flow"),
+        info={"doc": "What each recurring flow has told its recipients, so that it tells only of changes."},
+    )
+    op.create_table(
         "calls",
         sa.Column("id", SERIAL, nullable=False),
         sa.Column("key", sa.LargeBinary()),
@@ -133,12 +141,18 @@ def upgrade() -> None:
         sa.Column("alive_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("process", sa.Text(), nullable=False),
         sa.Column("shuffle_seed", sa.Integer()),
+        sa.Column("flow", sa.Text()),
+        sa.Column("pins_baseline", sa.Boolean()),
+        sa.Column("window_start", sa.DateTime(timezone=True)),
+        sa.Column("window_end", sa.DateTime(timezone=True)),
+        sa.Column("window_closed", sa.Boolean()),
         sa.Column("pruned_at", sa.DateTime(timezone=True)),
         sa.Column("flow_run", sa.Text()),
         sa.Column("report", sa.Text()),
         sa.PrimaryKeyConstraint("number"),
         info={"doc": "One row for each run."},
     )
+    op.create_index("runs_by_flow", "runs", ["flow", "number"])
     op.create_index("runs_by_id", "runs", ["id"], unique=True)
     op.create_index("runs_by_spec", "runs", ["spec", "number"])
     op.create_table(

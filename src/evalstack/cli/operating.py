@@ -1,0 +1,114 @@
+"""Commands for running evaluations on a schedule, and for looking after the store."""
+
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from evalstack.cli.output import JsonOption, StoreOption, print_json, say
+from evalstack.cli.running import VerboseOption
+from evalstack.core.errors import invalid
+
+commands = typer.Typer()
+
+FlowsArgument = Annotated[
+    list[Path], typer.Argument(metavar="FLOW...", help="Files of recurring flows, or a folder of them.")
+]
+
+
+@commands.command()
+def serve(
+    flows: FlowsArgument, verbose: VerboseOption = False, store: StoreOption = None, as_json: JsonOption = False
+) -> None:
+    """Run recurring flows here, as Prefect deployments, until interrupted."""
+    from evalstack.flows.orchestrator import Orchestrator
+    from evalstack.registry.store import Store
+
+    checked, store_url = _checked(flows), Store.open(store).url
+    with Orchestrator(verbose=verbose) as prefect, suppress(KeyboardInterrupt):
+        prefect.connect()
+        from evalstack.flows import deploying
+
+        def ready() -> None:
+            _show_times([deploying.upcoming(flow) for flow, _ in checked], as_json)
+            where = (
+                f"the Prefect API at {prefect.users_api}"
+                if prefect.users_api
+                else "the private server (`evalstack server status`)"
+            )
+            say(f"Serving on {where}. Ctrl-C pauses the schedules.", "dim", errors=True)
+
+        deploying.serve(checked, store_url, prefect, ready)
+
+
+@commands.command()
+def deploy(
+    flows: FlowsArgument,
+    pool: Annotated[
+        str, typer.Option(help="A work pool of the Prefect server that Prefect's settings name.")
+    ] = "evalstack",
+    workspace: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="The workspace on the workers, or within --git. By default, as here."),
+    ] = None,
+    git: Annotated[str | None, typer.Option(metavar="URL", help="A repository that each run clones.")] = None,
+    branch: Annotated[str | None, typer.Option(help="Of --git.")] = None,
+    image: Annotated[str | None, typer.Option(help="For a Docker or Kubernetes pool.")] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Register recurring flows on a work pool. Workers take the store's credentials from their own EVALSTACK_STORE."""
+    from evalstack.flows.orchestrator import Orchestrator
+    from evalstack.registry.location import shared_store_url
+
+    store_url = shared_store_url(store, "A pool's workers")
+    checked, prefect = _checked(flows), Orchestrator()
+    prefect.connect(private=False)
+    from evalstack.flows import deploying
+
+    deploying.deploy(checked, store_url, prefect, deploying.Placement(pool, workspace, git, branch, image))
+    _show_times([deploying.upcoming(flow) for flow, _ in checked], as_json)
+
+
+def _checked(paths: list[Path]) -> list[tuple[Any, str]]:
+    """Each flow with its spec's name. The data is not read: it may lie only where the runs will be."""
+    from evalstack.specs.loader import read_settings
+    from evalstack.specs.schedules import read_flows
+
+    with redirect_stdout(sys.stderr):
+        return [(flow, read_settings(flow.spec_path).name) for flow in read_flows(paths)]
+
+
+def _show_times(flows: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print_json({"flows": flows})
+    for flow in () if as_json else flows:
+        say(
+            f"{flow['flow']} runs next at "
+            f"{', '.join(f'{moment:%a %Y-%m-%d %H:%M:%S}' for moment in flow['next'])} {flow['next'][0]:%Z}"
+        )
+    sys.stdout.flush()
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 90d.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the runs.")] = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Blank, for good, the text that came from cases in old runs. Values, versions and prompt templates stay."""
+    from evalstack.core.durations import duration
+    from evalstack.registry import pruning
+    from evalstack.registry.store import Store
+    from evalstack.registry.types import now
+
+    try:
+        age = duration(older_than)
+    except ValueError as error:
+        raise invalid("--older-than", str(error)) from None
+    blanked = pruning.prune(Store.read(store), now() - age, dry_run=dry_run)
+    counts = ", ".join(f"{n:,} {kind}" for kind, n in blanked.items())
+    print_json(blanked) if as_json else say(f"{'Would blank' if dry_run else 'Blanked'} the text of {counts}.")

@@ -1,0 +1,41 @@
+"""What recurring flows remember between runs."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select
+
+from evalstack.registry.store import Store
+from evalstack.registry.tables import announcements, runs
+from evalstack.registry.types import AnyRow, now
+
+
+def window_start(store: Store | None, spec: str) -> datetime | None:
+    """Where the last window ended in which every row has an outcome."""
+    query = select(runs.c.window_end).where(runs.c.spec == spec, runs.c.window_closed).order_by(runs.c.number.desc())
+    row = store and store.first(query.limit(1))
+    return row.window_end if row else None
+
+
+def pinned_baseline(store: Store, flow: str) -> str | None:
+    query = select(runs.c.id).where(runs.c.flow == flow, runs.c.pins_baseline, runs.c.status.in_(("passed", "failed")))
+    row = store.first(query.order_by(runs.c.number).limit(1))
+    return row.id if row else None
+
+
+def last_run(store: Store, flow: str) -> AnyRow | None:
+    return store.first(select(runs).where(runs.c.flow == flow).order_by(runs.c.number.desc()).limit(1))
+
+
+def last_announced(store: Store, flow: str) -> dict[str, Any]:
+    row = store.first(select(announcements.c.state).where(announcements.c.flow == flow))
+    return row.state if row else {}
+
+
+def set_announced(store: Store, flow: str, state: dict[str, Any]) -> None:
+    values = {"state": state, "announced_at": now()}
+    store.execute(
+        store.insert(announcements)
+        .values(flow=flow, **values)
+        .on_conflict_do_update(index_elements=["flow"], set_=values)
+    )

@@ -1,0 +1,47 @@
+"""What has changed since a recurring flow last told anyone. Figures and ids only."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalstack.reports.report import Report
+
+State = dict[str, Any]
+
+
+def after_crash(before: State) -> State:
+    return before | {"trouble": "crashed"}
+
+
+def after_run(before: State, report: Report, drifts: dict[str, str]) -> State:
+    """A run that is incomplete or has no data says nothing new of the gates."""
+    served = {result.metric: list(result.models_served) for result in report.results}
+    served |= {f"target {summary.target}": summary.models_served for summary in report.produced}
+    state = before | {"trouble": "incomplete" if report.status == "incomplete" else None, "drift": drifts}
+    state["served"] = before.get("served", {}) | {name: sorted(models) for name, models in served.items() if models}
+    if report.status in ("passed", "failed"):
+        state["gates"] = {
+            f"{g.metric} [{g.target}] {g.rule}": {"passed": g.passed, "reason": g.reason} for g in report.gates
+        }
+    return state
+
+
+def events(before: State, after: State) -> Iterator[tuple[str, str]]:
+    """Each as a kind and a sentence."""
+    if (trouble := after.get("trouble")) != before.get("trouble"):
+        yield (
+            trouble or "recovered",
+            {"crashed": "A run crashed.", "incomplete": "A run is incomplete."}.get(
+                trouble or "", "Runs complete again."
+            ),
+        )
+    for name, gate in after.get("gates", {}).items():
+        if gate["passed"] != before.get("gates", {}).get(name, {"passed": True})["passed"]:
+            word = "recovered" if gate["passed"] else "failed"
+            yield f"gate_{word}", f"The gate {name} {word}: {gate['reason']}"
+    for judge, drift in after.get("drift", {}).items():
+        if judge not in before.get("drift", {}):
+            yield "drift", f"{judge} has drifted: {drift}."
+    for name, models in after.get("served", {}).items():
+        known = before.get("served", {}).get(name, models)
+        if new := sorted(set(models) - set(known)):
+            yield "model_changed", f"For {name}, the provider now serves {', '.join(new)}. It was {', '.join(known)}."
