@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import orjson
@@ -27,6 +28,8 @@ _FATAL = re.compile(
     r"|model\b.{0,80}(not found|does not exist)|not a valid model",
     re.IGNORECASE,
 )
+# LiteLLM prepares each call in a thread. For these it only computes there, and one thread beats many that contend.
+_NEVER_BLOCKING = ("openai/", "anthropic/", "hosted_vllm/", "gpt-", "claude-")
 _END_TOKENS = 10
 _TOO_LONG = re.compile(r"context (length|window|size)|prompt is too long|too many (input )?tokens", re.IGNORECASE)
 _UNREACHABLE = re.compile(r"cannot connect|connect call failed|connection refused|name or service", re.IGNORECASE)
@@ -120,8 +123,7 @@ def _diagnosis(causes: list[BaseException]) -> tuple[FailureKind, str]:
 OPERATIONS = {"chat": chat, "embed": embed}
 
 
-async def _answer(line: bytes, writer: asyncio.StreamWriter) -> None:
-    number, operation, arguments = orjson.loads(line)
+async def _answer(number: int, operation: str, arguments: dict[str, Any], writer: asyncio.StreamWriter) -> None:
     started = time.perf_counter()
     try:
         async with asyncio.timeout(arguments["timeout"] + 1):  # LiteLLM's own allows a reply that trickles for ever
@@ -135,10 +137,15 @@ async def _answer(line: bytes, writer: asyncio.StreamWriter) -> None:
 async def _serve(channel: socket.socket) -> None:
     reader, writer = await asyncio.open_connection(sock=channel, limit=LONGEST_LINE)
     writer.write(b"ready\n")
+    loop, many_threads = asyncio.get_running_loop(), ThreadPoolExecutor(64)
+    loop.set_default_executor(ThreadPoolExecutor(1))
     try:
         async with asyncio.TaskGroup() as requests:
             async for line in reader:
-                requests.create_task(_answer(line, writer))
+                number, operation, arguments = orjson.loads(line)
+                if not arguments["model"].startswith(_NEVER_BLOCKING):
+                    loop.set_default_executor(many_threads)
+                requests.create_task(_answer(number, operation, arguments, writer))
             os._exit(0)  # the run has ended, and nobody waits for what is in flight
     finally:
         os._exit(1)
