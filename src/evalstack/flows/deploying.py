@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
+from urllib.parse import urlsplit
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas import filters
 from prefect.deployments.runner import DeploymentApplyError, RunnerDeployment
-from prefect.exceptions import ObjectNotFound
+from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
 from prefect.runner import Runner as PrefectRunner
 from prefect.runner.storage import GitRepository
 from prefect.schedules import Cron, Interval
@@ -40,6 +41,16 @@ class Placement:
     git: str | None = None
     branch: str | None = None
     image: str | None = None
+
+    def __post_init__(self) -> None:
+        address = urlsplit(self.git or "")
+        if address.password or (address.scheme.startswith("http") and address.username):  # `git@` alone is no secret
+            what = "Prefect would store the credentials in this address."
+            raise invalid("--git", what, "Give them to the workers' Git instead.")
+        if self.branch and not self.git:
+            raise invalid("--branch", "It names a branch of --git, which is not given.")
+        if self.workspace and not self.git and not PurePosixPath(self.workspace).is_absolute():
+            raise invalid("--workspace", "A worker starts each run in an empty folder.", "Give an absolute path.")
 
 
 def upcoming(flow: Recurring) -> dict[str, Any]:
@@ -94,27 +105,24 @@ async def _cancel_missed(deployment_id: Any) -> None:
 
 
 def deploy(flows: Sequence[tuple[Recurring, str]], store_url: str, prefect: Orchestrator, placement: Placement) -> None:
-    if (
-        placement.git
-        and secrets.without_credentials(placement.git) != placement.git
-        and placement.git.startswith("http")
-    ):
-        raise invalid(
-            "--git", "Prefect would store the credentials in this address.", "Give them to the workers' Git instead."
-        )
     with applied(prefect.connect(private=False)), get_client(sync_client=True) as client:
         try:
-            client.read_work_pool(placement.pool)
+            pool = client.read_work_pool(placement.pool)
         except ObjectNotFound:
             fix = f"Create it with `prefect work-pool create {placement.pool} --type process`."
             raise invalid("--pool", f"There is no work pool `{placement.pool}` at {prefect.users_api}.", fix) from None
+        except PrefectHTTPStatusError as error:
+            what = f"Prefect refused the request (HTTP {error.response.status_code})."
+            raise invalid(prefect.users_api or "", what, "Check PREFECT_API_AUTH_STRING or PREFECT_API_KEY.") from None
+        if placement.image and "image" not in pool.base_job_template.get("variables", {}).get("properties", {}):
+            raise invalid("--image", f"The pool `{pool.name}` is of type {pool.type}, which starts no image.")
         for flow, spec in flows:
             deployment = _deployment(flow, spec, _file_on_workers(flow, placement), store_url)
             if placement.git:
                 deployment.storage = GitRepository(placement.git, branch=placement.branch)
             try:
                 deployment.apply(work_pool_name=placement.pool, image=placement.image)
-            except DeploymentApplyError as error:
+            except (DeploymentApplyError, PrefectHTTPStatusError) as error:
                 raise invalid(str(flow.path), f"Prefect refused this deployment: {secrets.scrub(str(error))}") from None
 
 

@@ -6,15 +6,17 @@ import importlib
 import shutil
 import sys
 import tempfile
+import threading
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
+from uuid import UUID, uuid4
 
 from pydantic import PlainValidator, ValidationInfo
 
@@ -24,6 +26,9 @@ from evalstack.core.options import names
 
 _PACKAGE = "_workspace_tasks"
 _imported: dict[Path, bytes] = {}  # the workspace files that are in sys.modules, as they were then
+_importing = threading.RLock()  # a Dask worker may have several threads
+_THIS_PROCESS = uuid4()
+_copies: dict[tuple[UUID, str], Path] = {}  # on a worker, by the process and the workspace that sent them
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Code:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It travels as its source, so that a worker needs none of the workspace's files."""
-        return _received, (self.module, self.name, self.files)
+        return _received, ((_THIS_PROCESS, str(self.root)), self.module, self.name, self.files)
 
     def content(self) -> dict[str, Any]:
         """Comments and layout are in no hash. The text itself is not stored, as it may hold a key."""
@@ -71,15 +76,17 @@ class Code:
     @cached_property
     def loaded(self) -> Any:
         """Raises ValueError where the import fails."""
+        with _importing:
+            return self._import()
+
+    def _import(self) -> Any:
         self._forget_other_versions()
         package = sys.modules.setdefault(_PACKAGE, ModuleType(_PACKAGE))
         package.__path__ = [str(self.root / "tasks")]
         folders = [str(self.root / "tasks"), str(self.root)]
         sys.path[:] = [folder for folder in sys.path if folder not in folders] + folders
-        writes_bytecode, sys.dont_write_bytecode = (
-            sys.dont_write_bytecode,
-            True,
-        )  # it would hide an edit within a second
+        writes_bytecode = sys.dont_write_bytecode
+        sys.dont_write_bytecode = True  # it would hide an edit within a second
         try:
             dotted = _dotted(self.root / self.module, self.root / "tasks")
             return getattr(importlib.import_module(f"{_PACKAGE}.{dotted}"), self.name)
@@ -114,13 +121,17 @@ class Code:
         importlib.invalidate_caches()
 
 
-@cache
-def _received(module: str, name: str, files: tuple[tuple[str, bytes], ...]) -> Code:
-    root = Path(tempfile.mkdtemp(prefix="evalstack-"))
-    atexit.register(shutil.rmtree, root, ignore_errors=True)
-    for relative, text in files:
-        (root / relative).parent.mkdir(parents=True, exist_ok=True)
-        (root / relative).write_bytes(text)
+def _received(origin: tuple[UUID, str], module: str, name: str, files: tuple[tuple[str, bytes], ...]) -> Code:
+    """One workspace's code shares a folder, as at its origin: importing from another would unload the first."""
+    with _importing:
+        root = _copies.get(origin)
+        if not root or any((root / path).exists() and (root / path).read_bytes() != text for path, text in files):
+            root = _copies[origin] = Path(tempfile.mkdtemp(prefix="evalstack-"))
+            atexit.register(shutil.rmtree, root, ignore_errors=True)
+        for path, text in files:
+            if not (root / path).exists():
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                (root / path).write_bytes(text)
     return Code(root, module, name, files)
 
 
