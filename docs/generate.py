@@ -7,10 +7,10 @@ from pathlib import Path
 import typer
 from pydantic import BaseModel
 
+from evalstack.authoring.manual import metric_manual, option_manual, section_models
 from evalstack.cli.app import app
 from evalstack.registry import tables
 from evalstack.registry.scores import LINEAGE_COLUMNS
-from evalstack.specs.manual import metric_manual, option_manual, section_models
 from evalstack.tasks import catalog
 from evalstack.tasks.metric import Metric
 

@@ -48,12 +48,23 @@ def show_audit(audit: dict[str, Any]) -> None:
     say()
 
 
+def show_tried(tried: list[dict[str, Any]]) -> None:
+    for each in tried:
+        case = dict(each["case"])
+        say(f"Case {case.pop('id')}", "bold reverse")
+        _facts({name: value for name, value in case.items() if name != "trial"})
+        for step in each["steps"]:
+            _calls(step["calls"], f"{step['step']} asked")
+            heading(
+                f"{step['step']}: {wording.number(step['value']) if step['status'] == 'scored' else step['status']}"
+            )
+            _facts({"reason": step.get("reason") or step.get("error"), **step.get("fields", {})})
+        say()
+
+
 def _calls(calls: list[dict[str, Any]], title: str) -> None:
     for call in calls:
-        tokens = f"{call['input_tokens']} + {call['output_tokens']} tokens" if call["input_tokens"] else None
-        cost = "cost unknown" if call["cost_usd"] is None else wording.dollars(call["cost_usd"])
-        latency = call["latency_ms"] and f"{call['latency_ms']:,.0f} ms"
-        heading(f"{title} {call['id']}: " + ", ".join(filter(None, [call["model_served"], tokens, cost, latency])))
+        heading(f"{title} {call['id'] or ''}".strip() + f": {wording.call_facts(call)}")
         for message in (call["request"] or {}).get("messages", []):
             _facts({message["role"]: message["content"]})
         reply = dict(call["reply"] or {}) | {"logprobs": None}  # --json has them

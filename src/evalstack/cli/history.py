@@ -51,6 +51,7 @@ def list_runs(
 def show(
     run: RunArgument = "latest",
     worst: Annotated[int | None, typer.Option(min=1, max=1000, help="How many of each metric's worst cases.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as one page, to send to someone.")] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -61,7 +62,14 @@ def show(
     from evalstack.reports.stored import report_of
 
     opened = Store.read(store)
-    show_report(opened, report_of(opened, runs.find(opened, run)), as_json, store, worst)
+    if html is None:
+        return show_report(opened, report_of(opened, runs.find(opened, run)), as_json, store, worst)
+    from evalstack.core.files import replacing
+    from evalstack.web import rendering, views
+
+    with replacing(html) as file:
+        file.write(rendering.standalone("run", **views.run(opened, run)).encode())
+    return print_json({"file": html}) if as_json else say(f"Wrote {html}. It quotes the worst cases.")
 
 
 @commands.command()

@@ -1,5 +1,6 @@
 """A checked plan in the terminal."""
 
+from textwrap import indent
 from typing import Any
 
 from evalstack.cli.output import print_table, say, text
@@ -27,6 +28,11 @@ def show_plan(plan: dict[str, Any]) -> None:
     print_table("Layer", "Step", "Version", "After", ">Cached", ">Skipped", ">To compute", ">Calls", rows=rows)
     say()
     say(_bill(plan))
+    for advice in plan["advice"]:
+        say()
+        say(text(f"Advice, {advice['topic']}: ", "yellow") + text(advice["reason"]))
+        if advice["lines"]:
+            say(indent(advice["lines"], "    "), "cyan")
 
 
 def _bill(plan: dict[str, Any]) -> str:

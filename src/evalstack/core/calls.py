@@ -29,11 +29,14 @@ class CallLog(Protocol):
         """Keep `call` for good and set its id. Without a key it is never reused."""
 
 
-class NoLog:
+class MemoryLog:
     """The log of a try-out, which stores nothing."""
 
+    def __init__(self) -> None:
+        self._calls: dict[bytes | None, Call] = {}
+
     def find(self, key: bytes) -> Call | None:
-        return None
+        return self._calls.get(key)
 
     def record(self, call: Call, key: bytes | None) -> None:
-        return None
+        self._calls[key] = call

@@ -1,13 +1,15 @@
 """The plan of a spec as plain data, with what it would cost."""
 
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from evalstack.authoring.advice import advise
 from evalstack.flows.plan import Step, compile_plan
 from evalstack.flows.preview import Forecast, Preview, refuse_surprises
 from evalstack.flows.reuse import Reuse
-from evalstack.registry import flows, versions
+from evalstack.registry import flows, labels, versions
 from evalstack.registry.store import Store
 from evalstack.specs.loader import load
 
@@ -20,6 +22,7 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> dict[s
         plan, store, reuse = compile_plan(stack), Store.existing(store_url), Reuse(fresh)
         refuse_surprises(plan, store, reuse)
         forecasts = Preview(plan, store, reuse).whole()
+        advice = advise(stack, lambda judge_version: bool(store and labels.calibrations_of(store, judge_version)))
     steps = [_described(step, forecasts[step.name], store) for step in plan.steps]
     return {
         "spec": stack.spec.name,
@@ -27,6 +30,7 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> dict[s
         "columns": {field: column for field, column in stack.dataset.columns.mapping.items() if field != column},
         "chunks": len(plan.chunks),
         "steps": steps,
+        "advice": list(map(asdict, advice)),
         "estimate": {name: sum(step[name] for step in steps) for name in _SUMMED},
         "unpriced": sorted({model for forecast in forecasts.values() for model in forecast.unpriced}),
         "budget": stack.spec.budget.model_dump(exclude_none=True),

@@ -53,7 +53,7 @@ class Forecast:
 class Preview:
     def __init__(self, plan: Plan, store: Store | None, reuse: Reuse, steps: list[Step] | None = None) -> None:
         self.plan, self.store, self.reuse = plan, store, reuse
-        self.steps = plan.steps if steps is None else _with_earlier(plan, steps)
+        self.steps = plan.steps if steps is None else with_earlier(plan, steps)
         self.read_later = {name for step in self.steps for name in step.after}
         self.forecasts = {step.name: Forecast() for step in self.steps}
 
@@ -74,10 +74,7 @@ class Preview:
     def _look(
         self, step: Step, cases: list[Case], known: dict[str, dict[Slot, Score | Output]]
     ) -> dict[Slot, Score | Output]:
-        scores, outputs = (
-            {source: known[name] for source, name in read.items()} for read in (step.scores, step.outputs)
-        )
-        sorted_ = triage(step, cases, Earlier(scores, outputs))  # type: ignore[arg-type]
+        sorted_ = triage(step, cases, Earlier.of(step, known))
         found = self._cached(step, sorted_.jobs)
         jobs = [job for job in sorted_.jobs if job.key not in found]
         forecast = self.forecasts[step.name]
@@ -103,7 +100,7 @@ class Preview:
         return {key: Output(fields[row.id]) for key, row in rows.items()}
 
 
-def _with_earlier(plan: Plan, steps: list[Step]) -> list[Step]:
+def with_earlier(plan: Plan, steps: list[Step]) -> list[Step]:
     wanted = {step.name for step in steps}
     for step in reversed(plan.steps):
         wanted.update(step.after if step.name in wanted else ())

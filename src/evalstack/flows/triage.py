@@ -36,6 +36,10 @@ class Earlier:
     scores: Mapping[str, Mapping[Slot, Score]] = field(default_factory=dict)
     outputs: Mapping[str, Mapping[Slot, Output]] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, step: Step, by_step: Mapping[str, Any]) -> "Earlier":
+        return cls(*({source: by_step[name] for source, name in read.items()} for read in (step.scores, step.outputs)))
+
 
 @dataclass
 class Triage:

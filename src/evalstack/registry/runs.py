@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from secrets import token_hex
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from evalstack.core.errors import invalid, listed
 from evalstack.core.versions import Lineage
@@ -63,6 +63,15 @@ def note(store: Store, number: int, **facts: Any) -> None:
 
 
 def finish(store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool) -> None:
+    counted = [
+        {"of": result["metric"], "on": result["target"], "scored": result["scored"]} for result in report["results"]
+    ]
+    store.execute(
+        update(steps).where(
+            steps.c.run == number, steps.c.metric == bindparam("of"), steps.c.target == bindparam("on")
+        ),
+        counted,
+    )
     note(store, number, status=status, report=report, finished_at=now(), window_closed=window_closed)
 
 

@@ -65,6 +65,11 @@ def of_step(store: Store, step: int) -> Sequence[AnyRow]:
     return store.rows(detailed().where(steps.c.id == step))
 
 
+def at(store: Store, step_ids: Sequence[int], positions: Sequence[int]) -> Sequence[AnyRow]:
+    wanted = scores.c.step.in_(step_ids) & scores.c.position.in_(positions)
+    return sorted(store.rows(detailed().where(wanted)), key=lambda row: row.step)
+
+
 def scored_at(store: Store, step: int, positions: Sequence[int]) -> list[AnyRow]:
     query = select(scores.c.id, scores.c.position, scores.c.trial).where(
         scores.c.step == step, scores.c.status == "scored"

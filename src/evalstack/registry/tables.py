@@ -85,6 +85,7 @@ steps = Table(
     _column("prompt_version", Text, "Where it has a prompt.", null=True),
     _column("model_version", Text, "Where it has a model.", null=True),
     _column("settings", JsonText, "What is in no version: `when`, `sample`, `pass_at`, inputs and earlier steps."),
+    _column("scored", Integer, "How many cases it scored, once its run has finished.", null=True),
     Index("steps_by_run", "run"),
     info={"doc": "The plan of each run: one row for each target, and for each metric on each target."},
 )

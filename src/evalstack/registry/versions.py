@@ -73,10 +73,11 @@ def find(store: Store, name: str) -> str:
     return str(matches[0])
 
 
-def judges(store: Store) -> Sequence[AnyRow]:
+def judges(store: Store, metric: str | None = None) -> Sequence[AnyRow]:
     """Every judge version under each of its names, with its use."""
-    scored = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
-    uses = select(steps, runs.c.started_at, scored.label("scored")).join(runs).where(steps.c.judge_version.is_not(None))
+    so_far = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
+    uses = select(steps, runs.c.started_at, func.coalesce(steps.c.scored, so_far).label("count")).join(runs)
+    uses = uses.where(steps.c.judge_version.is_not(None), *[steps.c.metric == metric] * (metric is not None))
     used = uses.subquery().c
     keys = used.metric, used.label, used.judge_version, used.prompt_version, used.model_version
     first_used = func.min(used.started_at).label("first_used")
@@ -86,7 +87,7 @@ def judges(store: Store) -> Sequence[AnyRow]:
             first_used,
             func.max(used.started_at).label("last_used"),
             func.count(used.run.distinct()).label("runs"),
-            func.sum(used.scored).label("scores"),
+            func.sum(used["count"]).label("scores"),
         )
         .group_by(*keys)
         .order_by(used.metric, first_used)

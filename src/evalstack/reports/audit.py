@@ -38,7 +38,10 @@ def _audit(store: Store, score: Any, at: datetime | None = None) -> dict[str, An
         "run": run.id,
         "spec": run.spec,
         "git_commit": run.git_commit,
-        **{name: getattr(score, name) for name in ("case_id", "trial", "target", "metric", "status", "value")},
+        **{
+            name: getattr(score, name)
+            for name in ("case_id", "position", "trial", "target", "metric", "status", "value")
+        },
         "reason": score.reason,
         "details": score.details,
         "scale": step.settings["scale"],

@@ -10,10 +10,10 @@ from evalstack.registry.store import Store
 from evalstack.reports import standing
 
 
-def judge_versions(store: Store) -> list[dict[str, Any]]:
+def judge_versions(store: Store, metric: str | None = None) -> list[dict[str, Any]]:
     listed: list[dict[str, Any]] = []
     earlier: dict[str, dict[str, Any]] = {}
-    for row in versions.judges(store):
+    for row in versions.judges(store, metric):
         definition = versions.expanded(store, row.judge_version)
         changed = (
             [change["part"] for change in _changes(earlier[row.metric], definition)] if row.metric in earlier else []

@@ -54,6 +54,7 @@ class Result(Part):
     details: dict[str, Any] = {}
     details_ci: dict[str, Interval] = {}
     slices: list[Slice] = []
+    histogram: list[int] = []  # of the stored values, by tenths from 0 to 1
     trial_shares: dict[float, int] = {}  # how many cases pass each share of their trials
     skipped_by: dict[str, int] = {}
     version: str  # such as tone@3

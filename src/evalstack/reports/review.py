@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ from evalstack.tasks.labelling import HUMAN, Labelling, field_of
 from evalstack.tasks.passages import passages_of
 
 SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "a", "b")
-_ITEM = re.compile(r"run-([0-9a-f]{12})-(\d{1,18})")
+_ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})")
 _LABEL_COLUMN = re.compile(r"label\b[\s:(\[-]*(.*?)[)\]]?|(.+?)(?:'s)? label", re.IGNORECASE)
 
 
@@ -164,17 +164,33 @@ def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
     return {item.score_id: item for item in items}
 
 
+def add_label(store: Store, name: str, label: str, rater: str) -> None:
+    item = _named_items(store, [name]).get(name)
+    try:
+        if item is None or not rater.strip() or (value := item.labelling.value(label)) is None:
+            raise ValueError("A label needs an item of the queue, a value and a rater.")
+    except ValueError as error:
+        raise invalid(name, str(error)) from None
+    labels.add(store, item.run.spec, [item.label(value, rater.strip())])
+
+
+def _named_items(store: Store, names: Iterable[str]) -> dict[str, Item]:
+    """A name holds its run, so that a sheet from another store matches nothing."""
+    ids = [int(found[1]) for name in names if (found := _ITEM.fullmatch(name))]
+    return {item.name: item for item in items_by_id(store, ids).values()}
+
+
 def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_by: str = HUMAN) -> dict[str, Any]:
     """All labels or, where any cell cannot be read, none."""
     rows = [(row, rater or path.stem) for path in paths for row in _rows(path.absolute())]
-    named = [_ITEM.fullmatch(as_text(row.values["item"]).strip().lower()) for row, _ in rows]
-    items = items_by_id(store, [int(name[2]) for name in named if name])
+    named = [as_text(row.values["item"]).strip().lower() for row, _ in rows]
+    items = _named_items(store, named)
     problems, blank = [], 0
     given: dict[tuple[int, str], tuple[Item, float]] = {}
     for (row, default), name in zip(rows, named, strict=True):
-        item = items.get(int(name[2])) if name else None
+        item = items.get(name)
         try:
-            values = _values(row, item if item and name and item.run.id == name[1] else None, default)
+            values = _values(row, item, default)
             blank += not values
             for who, value in values.items():
                 assert item

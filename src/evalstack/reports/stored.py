@@ -10,6 +10,7 @@ from evalstack.reports.report import Part, Report
 class ScoreRow(Part):
     score_id: int
     case_id: str
+    position: int
     trial: int
     metric: str
     target: str

@@ -136,6 +136,7 @@ def _result(store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: G
 def _add_figures(result: Result, measured: Measured) -> None:
     result.value, result.ci = measured.headline()
     result.details = measured.details()
+    result.histogram = np.bincount(np.clip(measured.raw * 10 + TOLERANCE, 0, 9).astype(int), minlength=10).tolist()
     if result.partial:
         result.ci = None
         return

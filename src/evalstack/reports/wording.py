@@ -6,6 +6,7 @@ from typing import Any
 
 LAYER_ORDER = ("objective", "judge", "rag", "agent", "composite")
 NEVER_CALIBRATED = "never calibrated"
+_CLASSES_SHOWN = 20
 SLICES_SHOWN = 12
 STATUS_COLOURS = {"passed": "green", "failed": "red", "crashed": "red", "incomplete": "yellow"}
 STATUS_COLOURS |= {"running": "cyan", "no_data": "white"}
@@ -261,3 +262,19 @@ def _probes(probes: dict[str, Any]) -> Iterator[str]:
             f"{position['second_won_twice']}"
         )
         yield f"Position: {wins} (p = {position['p_value']:.2g})."
+
+
+def call_facts(call: dict[str, Any]) -> str:
+    tokens = call["input_tokens"] and f"{call['input_tokens']} + {call['output_tokens']} tokens"
+    cost = "cost unknown" if call["cost_usd"] is None else dollars(call["cost_usd"])
+    latency = call["latency_ms"] and f"{call['latency_ms']:,.0f} ms"
+    return ", ".join(filter(None, [call["model_served"], tokens, cost, latency]))
+
+
+def confusion_table(matrix: dict[str, dict[str, int]]) -> tuple[list[str], list[tuple[str, list[int]]]]:
+    """Columns and rows, of the classes with the most mistakes."""
+    shown = sorted(
+        sorted(matrix, key=lambda true: matrix[true].get(true, 0) - sum(matrix[true].values()))[:_CLASSES_SHOWN]
+    )
+    columns = shown + sorted({given for true in shown for given in matrix[true]} - set(shown))
+    return columns, [(true, [matrix[true].get(given, 0) for given in columns]) for true in shown]

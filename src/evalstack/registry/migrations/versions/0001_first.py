@@ -223,6 +223,7 @@ def upgrade() -> None:
         sa.Column("prompt_version", sa.Text()),
         sa.Column("model_version", sa.Text()),
         sa.Column("settings", sa.Text(), nullable=False),
+        sa.Column("scored", sa.Integer()),
         sa.ForeignKeyConstraint(["run"], ["runs.number"]),
         sa.ForeignKeyConstraint(["version"], ["versions.hash"]),
         sa.PrimaryKeyConstraint("id"),

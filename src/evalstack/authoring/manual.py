@@ -69,10 +69,10 @@ def option_manual(model: type[BaseModel]) -> list[dict[str, str]]:
 
 
 def json_schema(model: type[BaseModel], **options: Any) -> dict[str, Any]:
-    return model.model_json_schema(schema_generator=_WithoutDefaults, **options)
+    return model.model_json_schema(schema_generator=WithoutDefaults, **options)
 
 
-class _WithoutDefaults(GenerateJsonSchema):
+class WithoutDefaults(GenerateJsonSchema):
     """Some defaults, such as a scale, are no JSON."""
 
     def default_schema(self, schema: Any) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Help with writing specs: a first workspace, advice, the editor schema, and conversion from promptfoo."""

@@ -1,0 +1,95 @@
+"""An assertion, as a metric with the value that may differ from case to case."""
+
+import re
+from typing import Any, NamedTuple
+
+from evalstack.core.cases import as_list, as_text
+from evalstack.core.cells import structure
+from evalstack.tasks.metric import Layer
+
+
+class Check(NamedTuple):
+    metric: str
+    options: dict[str, Any]
+    slot: str | None = None  # the option or, for `reference`, the field that takes the value
+    value: Any = None
+    layer: Layer = "objective"
+    remark: str | None = None  # where it scores otherwise than promptfoo does
+
+
+_OTHER_PROMPT = "is judged with evalstack's own prompt, so its scores will differ somewhat"
+_PASS_FAIL = {"scale": "pass_fail", "reference": False}
+_GRADED = {"scale": [0, 10], "reference": False}
+_RAG = {
+    "answer-relevance": "answer_relevancy",
+    "context-faithfulness": "faithfulness",
+    "context-relevance": "context_precision",
+}
+_RAG |= {"context-recall": "context_recall"}
+
+
+def check_for(kind: str, value: Any, threshold: float | None, variables: set[str]) -> Check | None:
+    """None where there is no counterpart."""
+    if found := re.fullmatch(r"(i?)contains(?:-(any|all))?", kind):
+        texts = [part.strip() for part in value.split(",")] if found[2] and isinstance(value, str) else value
+        options = ({"match": found[2]} if found[2] else {}) | ({} if found[1] else {"case_sensitive": True})
+        return Check("contains", options, "value", texts)
+    if kind in _RAG:
+        fields = {"input": "query"} if "query" in variables else {}
+        fields |= {} if kind == "answer-relevance" else {"contexts": "context"}
+        slot = "reference" if kind == "context-recall" else None
+        options = {"pass_at": 0.5 if threshold is None else threshold} | ({"fields": fields} if fields else {})
+        return Check(_RAG[kind], options, slot, slot and value, "rag", _OTHER_PROMPT)
+    return _objective(kind, value, threshold) or _judged(kind, value, threshold)
+
+
+def _objective(kind: str, value: Any, threshold: float | None) -> Check | None:
+    own = "is computed as its reference package does, where promptfoo has a version of its own"
+    equals = Check("exact_match", {"normalize": "none"}, "reference", as_text(value))
+    return {
+        "equals": Check("json_fields", {"extra": "wrong"}, "reference", value)
+        if isinstance(value, dict | list)
+        else equals,
+        "starts-with": Check("regex", {}, "pattern", f"^{re.escape(as_text(value))}"),
+        "regex": Check("regex", {}, "pattern", value),
+        "is-json": Check("json_schema", {}, "schema", structure(value) or True),
+        "contains-json": Check("json_schema", {"extract": "json"}, "schema", structure(value) or True),
+        "levenshtein": Check(
+            "edit_similarity",
+            {"normalize": "none", "max_edits": int(5 if threshold is None else threshold)},
+            "reference",
+            value,
+        ),
+        "rouge-n": Check("rouge", {"variant": "rouge1", "pass_at": threshold or 0.75}, "reference", value, remark=own),
+        "bleu": Check("bleu", {"pass_at": threshold or 0.5}, "reference", value, remark=own),
+        "latency": Check("latency", {}, "max_ms", threshold) if threshold else None,
+        "cost": Check("cost", {}, "max_usd", threshold) if threshold is not None else None,
+    }.get(kind)
+
+
+def _judged(kind: str, value: Any, threshold: float | None) -> Check | None:
+    if kind == "similar":
+        remark = "uses a local embedding model, whose cosines differ from OpenAI's; it needs the extra `local`"
+        return Check("similarity", {"pass_at": threshold or 0.75}, "reference", value, "judge", remark)
+    criteria = "\n".join(map(as_text, as_list(value)))
+    graded = _GRADED | {"pass_at": threshold or 0.7}
+    options = {"llm-rubric": graded if threshold else _PASS_FAIL, "model-graded-closedqa": _PASS_FAIL, "g-eval": graded}
+    if kind == "factuality":
+        return Check(
+            "rubric",
+            _PASS_FAIL,
+            "criteria",
+            f"Nothing in the answer conflicts with this fact: {criteria}",
+            "judge",
+            _OTHER_PROMPT,
+        )
+    if kind == "select-best":
+        return Check(
+            "pairwise",
+            {},
+            "criteria",
+            criteria,
+            "judge",
+            "becomes a win rate of the second target over the first, without a gate",
+        )
+    return Check("rubric", options[kind], "criteria", criteria, "judge", _OTHER_PROMPT) if kind in options else None

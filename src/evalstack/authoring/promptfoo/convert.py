@@ -1,0 +1,255 @@
+"""Tests become cases, and each kind of assertion becomes one metric with a gate."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+import orjson
+from ruamel.yaml import YAML
+
+from evalstack.authoring.promptfoo import providers
+from evalstack.authoring.promptfoo.assertions import Check, check_for
+from evalstack.authoring.promptfoo.files import Config
+from evalstack.authoring.scaffold import HEADER, Draft
+from evalstack.core import templates
+from evalstack.core.cases import as_text, spelled_out
+from evalstack.core.errors import CaseError, describe, invalid
+from evalstack.core.files import shown
+from evalstack.core.jsontext import dumps
+
+_SECTIONS = {
+    "description",
+    "prompts",
+    "providers",
+    "targets",
+    "tests",
+    "defaultTest",
+    "scenarios",
+    "assertionTemplates",
+}
+_DEFAULT_JUDGE = "openai/gpt-4o-mini"
+_MOST_CASES = 1_000_000
+
+
+@dataclass
+class _Metric:
+    id: str
+    check: Check
+    negated: bool
+    gated: bool
+    values: dict[int, Any] = field(default_factory=dict)  # by case
+
+
+def is_promptfoo(data: Any) -> bool:
+    return isinstance(data, dict) and not {"providers", "prompts", "defaultTest"}.isdisjoint(data)
+
+
+def convert(folder: Path, path: Path, judge: str | None) -> Draft:
+    try:
+        return _Conversion(Config(path)).draft(folder, judge)
+    except (AttributeError, TypeError, ValueError, KeyError) as error:
+        raise invalid(
+            shown(path), f"This is not laid out as a promptfoo configuration is ({describe(error)})."
+        ) from None
+
+
+class _Conversion:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.cases: list[dict[str, Any]] = []
+        self.metrics: dict[str, _Metric] = {}
+        self.remarks: dict[str, None] = {}
+        config.unknown_keys("the configuration", config.data, _SECTIONS)
+        self.default: dict[str, Any] = next(config.listed(config.data.get("defaultTest"), "defaultTest"), {})
+        self.models, self.targets = providers.targets_of(config, prompts := providers.prompts_of(config))
+        for number, test in enumerate(self._tests(), 1):
+            self._add_test(f"test {number}", test)
+        for name in templates.names_in(list(prompts.values())):  # Nunjucks prints nothing for a name that it lacks
+            for case in self.cases:
+                case.setdefault(name, "")
+
+    def draft(self, folder: Path, judge: str | None) -> Draft:
+        name = providers.slug(self.config.data.get("description")).lower() or "promptfoo"
+        spec: dict[str, Any] = {"name": name, "dataset": f"data/{name}.jsonl", "models": self.models}
+        if any(
+            metric.check.layer != "objective" and metric.check.metric != "similarity"
+            for metric in self.metrics.values()
+        ):
+            spec["judge_model"] = self._judge(judge)
+        spec["targets"] = self.targets
+        for metric in sorted(
+            self.metrics.values(), key=lambda metric: ("objective", "judge", "rag").index(metric.check.layer)
+        ):
+            spec.setdefault(metric.check.layer, []).append({metric.check.metric: self._options(metric)})
+        spec["gates"] = [
+            {"metric": m.id} | ({"max": 0} if m.negated else {"min": 1}) for m in self.metrics.values() if m.gated
+        ]
+        if not self.metrics:
+            spec["objective"] = [{"length": {"min": 1}}]
+            self.remarks["No assertion was converted, so the spec only checks that there is an answer."] = None
+        notes = [*(f"Not carried over: {line}" for line in dict.fromkeys(self.config.left_out)), *self.remarks]
+        path, comments = folder / "specs" / f"{name}.yaml", "".join(f"# {' '.join(note.split())}\n" for note in notes)
+        files = {path: f"{HEADER}\n{comments}{_as_yaml({key: value for key, value in spec.items() if value})}"}
+        files[path.parent / spec["dataset"]] = "".join(f"{dumps(case)}\n" for case in self.cases)
+        return Draft(path, files, notes)
+
+    def _judge(self, given: str | None) -> str:
+        provider = (self.default.get("options") or {}).get("provider")
+        if provider and not given and (model := providers.model_of(self.config, provider)):
+            self.models["judge"] = model
+            return "judge"
+        if not given:
+            self.remarks[f"The configuration names no judge, so the spec has {_DEFAULT_JUDGE}."] = None
+        return given or _DEFAULT_JUDGE
+
+    def _tests(self) -> Iterator[dict[str, Any]]:
+        config = self.config
+        yield from config.listed(config.data.get("tests"), "tests")
+        for scenario in config.listed(config.data.get("scenarios"), "scenarios"):
+            for shared, test in product(
+                config.listed(scenario.get("config"), "scenarios"), config.listed(scenario.get("tests"), "tests")
+            ):
+                yield (
+                    shared
+                    | test
+                    | {
+                        "vars": shared.get("vars", {}) | test.get("vars", {}),
+                        "assert": [*shared.get("assert", []), *test.get("assert", [])],
+                    }
+                )
+        if not config.data.get("tests") and not config.data.get("scenarios"):
+            yield {}
+
+    def _add_test(self, where: str, test: dict[str, Any]) -> None:
+        config, options = self.config, (self.default.get("options") or {}) | (test.get("options") or {})
+        config.unknown_keys(where, test, {"vars", "assert", "description", "options", "metadata"})
+        config.unknown_keys("defaultTest", self.default, {"vars", "assert", "options"})
+        config.unknown_keys(
+            where,
+            options,
+            {
+                "disableDefaultAsserts",
+                "disableVarExpansion",
+                *["provider"] * ("provider" not in (test.get("options") or {})),
+            },
+        )
+        variables = {
+            name: value
+            for each in (self.default, test)
+            for given in config.listed(each.get("vars"), where)
+            for name, value in given.items()
+        }
+        choices = [
+            self._choices(f"{where}, `{name}`", value, not options.get("disableVarExpansion"))
+            for name, value in variables.items()
+        ]
+        shared = [] if options.get("disableDefaultAsserts") else list(config.listed(self.default.get("assert"), where))
+        for values in islice(product(*choices), _MOST_CASES):
+            given = dict(zip(variables, values, strict=True))
+            case = {name: self._rendered(where, value, given) for name, value in given.items()}
+            described = {"description": test["description"]} if "description" in test else {}
+            self.cases.append(
+                {"id": f"test-{len(self.cases) + 1}", **(test.get("metadata") or {}), **described, **case}
+            )
+            seen: Counter[str] = Counter()
+            for assertion in self._flat(where, [*shared, *config.listed(test.get("assert"), where)]):
+                self._add_assertion(where, assertion, case, seen)
+
+    def _choices(self, where: str, value: Any, expands: bool) -> list[Any]:
+        if isinstance(value, str) and value.startswith("file://"):
+            return self.config.contents(value, where) or [""]
+        if expands and isinstance(value, list) and value and isinstance(value[0], str):
+            return [choice for item in value for choice in self._choices(where, item, False)]
+        return [spelled_out(value)]
+
+    def _rendered(self, where: str, value: Any, variables: dict[str, Any]) -> Any:
+        if isinstance(value, list):
+            return [self._rendered(where, item, variables) for item in value]
+        try:
+            return (
+                templates.render(providers.jinja(value), dict.fromkeys(templates.names_in(value), "") | variables)
+                if templates.is_template(value)
+                else value
+            )
+        except (ValueError, CaseError) as error:
+            self.config.leave_out(where, f"A template stays as it is. {error}")
+            return value
+
+    def _flat(self, where: str, assertions: list[Any]) -> Iterator[dict[str, Any]]:
+        for assertion in assertions:
+            if assertion.get("type") == "assert-set":
+                self.config.unknown_keys(f"{where}, assert-set", assertion, {"type", "assert"})
+                yield from self._flat(where, assertion.get("assert", []))
+            else:
+                yield assertion
+
+    def _add_assertion(
+        self, where: str, assertion: dict[str, Any], variables: dict[str, Any], seen: Counter[str]
+    ) -> None:
+        kind, value = as_text(assertion.get("type")), spelled_out(assertion.get("value"))
+        if (
+            isinstance(value, str)
+            and value.startswith("file://")
+            and not (value := next(iter(self.config.contents(value, where)), None))
+        ):
+            return self.config.leave_out(where, f"`{kind}` has no value without that file.")
+        check = check_for(
+            kind.removeprefix("not-"),
+            self._rendered(where, value, variables),
+            assertion.get("threshold"),
+            set(variables),
+        )
+        transform = next((key for key in assertion if "transform" in key.lower()), None)
+        if check is None or transform or (check.metric == "pairwise" and len(self.targets) != 2):
+            why = (
+                f"has a `{transform}` in JavaScript"
+                if transform
+                else "needs exactly two targets here"
+                if check
+                else "has no counterpart"
+            )
+            return self.config.leave_out(where, f"`{kind}` {why}. A function in tasks/ can take its place.")
+        self.config.unknown_keys(f"{where}, {kind}", assertion, {"type", "value", "threshold", "weight", "metric"})
+        if check.remark:
+            self.remarks[f"`{kind}` {check.remark}."] = None
+        gated = assertion.get("weight") != 0 and check.metric != "pairwise"
+        base = providers.slug(assertion.get("metric") or kind).replace("-", "_").replace(".", "_")
+        seen[mark := dumps([base, kind, check.options, gated])] += 1
+        if (key := f"{mark}{seen[mark]}") not in self.metrics:
+            name = providers.unused(base, {metric.id for metric in self.metrics.values()})
+            self.metrics[key] = _Metric(name, check, kind.startswith("not-"), gated)
+        self.metrics[key].values[len(self.cases) - 1] = True if check.slot is None else check.value
+        return None
+
+    def _options(self, metric: _Metric) -> dict[str, Any]:
+        """A value that all cases share is written into the spec. Any other goes into a column."""
+        check, column = metric.check, f"for_{metric.id}"
+        options: dict[str, Any] = {"id": metric.id, **check.options}
+        options |= dict(zip("ab", self.targets, strict=True)) if check.metric == "pairwise" else {}
+        everywhere, texts = len(metric.values) == len(self.cases), set(map(dumps, metric.values.values()))
+        if (
+            everywhere
+            and len(texts) == 1
+            and check.slot != "reference"
+            and not any(mark in min(texts) for mark in ("{{", "{%", "${"))
+        ):
+            return options | ({check.slot: check.value} if check.slot else {})
+        for number, value in metric.values.items():
+            self.cases[number][column] = value
+        if check.slot == "reference":
+            options["fields"] = options.get("fields", {}) | {"reference": column}
+        elif check.slot:
+            options[check.slot] = f"{{{{ {column} }}}}"
+        return options | ({} if everywhere else {"when": f"{column} is not none"})
+
+
+def _as_yaml(spec: dict[str, Any]) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.width = 120
+    yaml.dump(orjson.loads(dumps(spec)), text)  # as plain values, none of them shared
+    return text.getvalue()

@@ -1,0 +1,1 @@
+"""The web app: read runs, audit scores, compare, and review."""

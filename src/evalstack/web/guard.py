@@ -1,0 +1,83 @@
+"""Who may use the app. On loopback the dangers are other web pages; anywhere else, other people too."""
+
+import ipaddress
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from secrets import compare_digest
+
+from fastapi import Request, Response
+from fastapi.responses import PlainTextResponse, RedirectResponse
+
+from evalstack.core.errors import invalid
+
+_COOKIE = "evalstack_token"
+_SHORTEST_TOKEN = 16
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or bool((address := _address(host)) and address.is_loopback)
+
+
+@dataclass(frozen=True)
+class Guard:
+    host: str = "127.0.0.1"
+    token: str | None = None
+    names: Sequence[str] = ()  # further names by which it is reached
+
+    def __post_init__(self) -> None:
+        if (self.token or self.names or not is_loopback(self.host)) and len(self.token or "") < _SHORTEST_TOKEN:
+            what = "Beyond loopback, anyone who reaches the app could read every case."
+            raise invalid(
+                "--host", what, f"Set EVALSTACK_UI_TOKEN to a secret of {_SHORTEST_TOKEN} characters or more."
+            )
+
+    async def __call__(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = self._refusal(request) or self._login(request) or await proceed(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    def _refusal(self, request: Request) -> Response | None:
+        host = request.headers.get("host", "")
+        if not self._is_ours((host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower()):
+            return PlainTextResponse("This host name is not allowed. Start the app with --name to allow it.", 400)
+        if request.method not in ("GET", "HEAD") and request.headers.get("origin", "").partition("://")[2] != host:
+            return PlainTextResponse("A write must come from one of this app's own pages.", 403)
+        return None
+
+    def _is_ours(self, name: str) -> bool:
+        """Another name is a page that has pointed its own DNS at us."""
+        beyond = self.token is not None and (_address(name) is not None or name == socket.gethostname().lower())
+        return is_loopback(name) or beyond or name in map(str.lower, (self.host, *self.names))
+
+    def _login(self, request: Request) -> Response | None:
+        def is_token(given: str | None) -> bool:
+            return compare_digest((given or "").encode(), (self.token or "").encode())
+
+        if not self.token:
+            return None
+        if is_token(request.query_params.get("token")):
+            query = request.url.remove_query_params("token").query
+            response = RedirectResponse(f"/{request.url.path.lstrip('/')}{'?' * bool(query)}{query}", 303)
+            response.set_cookie(
+                _COOKIE, self.token, httponly=True, samesite="lax", secure=request.url.scheme == "https"
+            )
+            return response
+        if is_token(request.cookies.get(_COOKIE)) or is_token(
+            request.headers.get("authorization", "").removeprefix("Bearer ")
+        ):
+            return None
+        return PlainTextResponse("This app needs its token: add ?token=... to the address.", 401)

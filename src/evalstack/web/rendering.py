@@ -1,0 +1,53 @@
+"""The templates. Everything printed in them is escaped."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from markupsafe import Markup
+
+from evalstack.core.cases import as_text, excerpt
+from evalstack.core.jsontext import without_surrogates
+from evalstack.reports import history, wording
+from evalstack.web import charts
+
+STATIC = Path(__file__).parent / "static"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("evalstack.web"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals |= {
+        "w": wording,
+        "charts": charts,
+        "link": link,
+        "parts": history.parts,
+        "zip": zip,
+        "standalone": False,
+    }
+    environment.filters |= {"text": as_text, "excerpt": excerpt}
+    return environment
+
+
+def link(path: str, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def render(template: str, **context: Any) -> str:
+    return without_surrogates(_environment().get_template(f"{template}.html").render(context))
+
+
+def standalone(template: str, **context: Any) -> str:
+    """One file, with its style within it and no link into the app."""
+    return render(
+        template, standalone=True, style=Markup((STATIC / "style.css").read_text(encoding="utf-8")), **context
+    )

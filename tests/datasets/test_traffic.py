@@ -1,0 +1,225 @@
+"""Production traffic: queries with windows, and traces."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from sqlalchemy import Column, DateTime, MetaData, Table, Text, create_engine
+from support.provider import failure, grade
+
+from evalstack.core.errors import InvalidInput
+from evalstack.datasets.source import Source
+from evalstack.datasets.traces import read_traces
+from evalstack.registry.location import store_url as resolved
+from evalstack.registry.store import Store
+
+QUERY = "SELECT id, answer FROM chats WHERE at >= :start AND at < :end"
+
+
+class Traffic:
+    def __init__(self, url):
+        self.url, self.engine = url, create_engine(resolved(url))
+        self.table = Table(
+            "chats", MetaData(), Column("id", Text), Column("answer", Text), Column("at", DateTime(timezone=True))
+        )
+        self.table.create(self.engine)
+
+    def add(self, **seconds_ago):
+        with self.engine.begin() as connection:
+            for name, age in seconds_ago.items():
+                connection.execute(
+                    self.table.insert().values(id=name, answer=name, at=datetime.now(UTC) - timedelta(seconds=age))
+                )
+
+    def dataset(self, **options):
+        return {"sql": {"url": self.url, "query": QUERY, **options}}
+
+
+@pytest.mark.both_stores
+def test_each_row_is_scored_in_exactly_one_window(ws, provider):
+    traffic = Traffic(ws.store)
+    traffic.add(ancient=10**6, old=5000, broken=4000, recent=30)
+    provider.answer = lambda request: failure(401)
+    assert ws.run(traffic.dataset(), **provider.judging()).stopped
+
+    provider.answer = lambda request: "?" if "broken" in request.prompt else grade(5)
+    assert ws.run().status == "incomplete"
+    assert ws.scores("quality") == {"old": 1, "broken": None}
+    ws.spec(traffic.dataset(), **provider.judging(), gates=[{"metric": "quality", "min": 1}])
+    assert ws.cli("run", "spec.yaml", "--json").json["status"] == "no_data"
+    assert "No data in this window" in ws.cli("show").out
+
+    traffic.add(late=45)
+    assert ws.run(traffic.dataset(late="0s"), **provider.judging()).status == "passed"
+    assert ws.scores("quality").keys() == {"recent", "late"}
+    with closing(Store.open(ws.store)) as store, store.exclusively("window test"):
+        assert "Another run" in ws.cli("run", "spec.yaml", code=3).err
+
+
+def test_a_backlog_is_worked_off_in_parts(ws):
+    traffic = Traffic(f"sqlite:///{ws.folder}/traffic.db")
+    traffic.add(a=9000, b=5000, c=1000)
+    ws.spec(traffic.dataset(first="3h", longest="1h"), objective=[{"length": {"max": 5}}])
+    assert ws.cli("check", "spec.yaml", "--json").json["cases"] == 1
+    assert [list(ws.run().to_frame().case_id) for _ in range(3)] == [["a"], ["b"], ["c"]]
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ({"query": "SELECT * FROM t WHERE at BETWEEN :start AND :end"}, "would fall in two windows"),
+        ({"query": "SELECT * FROM t WHERE at >= :start AND at <= :end"}, "would fall in two windows"),
+        ({"query": "SELECT * FROM t WHERE at >= :start"}, "needs both"),
+        ({"query": "SELECT * FROM absent"}, "no such table: absent"),
+        ({"query": "DELETE FROM t RETURNING *"}, "readonly"),
+        ({"url": "sqlite:///gone.db"}, "There is no database gone.db"),
+        ({"url": "mysql://me:password-77@127.0.0.1/db"}, "needs a driver"),
+        ({"late": "soon"}, "not a length of time"),
+    ],
+)
+def test_mistakes_in_a_query(ws, sql, message):
+    with closing(sqlite3.connect("traffic.db")) as database:
+        database.execute("CREATE TABLE t (output, at)")
+    assert message in ws.refusal(
+        {"sql": {"url": "sqlite:///traffic.db", "query": "SELECT * FROM t"} | sql}, objective=["json_schema"]
+    )
+
+
+def span(number, parent, attributes, **more):
+    typed = [
+        {"key": key, "value": {"stringValue": value if isinstance(value, str) else json.dumps(value)}}
+        for key, value in attributes.items()
+    ]
+    times = {"startTimeUnixNano": str(number * 10**9), "endTimeUnixNano": str((number + 1) * 10**9)}
+    return {
+        "traceId": "t1",
+        "spanId": f"s{number}",
+        "parentSpanId": parent and f"s{parent}",
+        "attributes": typed,
+        **times,
+        **more,
+    }
+
+
+def openinference(side, *messages):
+    return {
+        f"llm.{side}_messages.{n}.message.{key}": value
+        for n, message in enumerate(messages)
+        for key, value in message.items()
+    }
+
+
+def parts(role, *given):
+    return {"role": role, "parts": list(given)}
+
+
+ASKED = {"role": "user", "content": "Weather?"}
+TEXT, CALL = (
+    {"type": "text", "content": "Weather?"},
+    {"type": "tool_call", "id": "1", "name": "look", "arguments": {"at": "Oslo"}},
+)
+TRACES = {
+    "openinference": [
+        span(1, None, {"openinference.span.kind": "AGENT", "input.value": {"question": "Weather?"}}),
+        span(2, 1, {f"retrieval.documents.{n}.document.content": f"doc {n}" for n in (10, 2)}),
+        span(
+            3,
+            1,
+            {
+                "openinference.span.kind": "TOOL",
+                "tool.name": "look",
+                "input.value": {"at": "Oslo"},
+                "output.value": "snow",
+            },
+        ),
+        span(
+            4,
+            1,
+            openinference("input", ASKED)
+            | openinference("output", {"role": "assistant", "contents.0.message_content.text": "Snow."}),
+        ),
+        span(
+            5,
+            3,
+            openinference("input", ASKED)
+            | openinference("output", {"role": "assistant", "content": "Within the tool."}),
+        ),
+    ],
+    "genai": [
+        span(1, None, {"gen_ai.retrieval.documents": [{"content": "doc 2"}, {"content": "doc 10"}]}),
+        span(
+            2, 1, {"gen_ai.input.messages": [parts("user", TEXT)], "gen_ai.output.messages": [parts("assistant", CALL)]}
+        ),
+        span(
+            5,
+            1,
+            {
+                "gen_ai.input.messages": [
+                    parts("user", TEXT),
+                    parts("assistant", CALL),
+                    parts("user", {"type": "tool_call_response", "id": "1", "response": "snow"}),
+                ],
+                "gen_ai.output.messages": [parts("assistant", TEXT | {"content": "Snow."})],
+            },
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize("convention", TRACES)
+def test_a_trace_becomes_a_case_even_across_lines(ws, convention):
+    lines = [json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [each]}]}]}) for each in TRACES[convention][::-1]]
+    ws.write("spans.jsonl", "\n".join(lines))
+    [case] = [row.values for row in read_traces(ws.folder, Source(traces="*.jsonl"))]
+    assert (case["input"], case["output"], case["contexts"], case["latency_ms"]) == (
+        "Weather?",
+        "Snow.",
+        ["doc 2", "doc 10"],
+        5000,
+    )
+    assert [(call["name"], call["arguments"], call["result"]) for call in case["tool_calls"]] == [
+        ("look", {"at": "Oslo"}, "snow")
+    ]
+    assert ws.run({"traces": "spans.jsonl"}, agent=[{"tool_selection": {"forbidden": "look"}}]).results[0].value == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", [{"traceId": "1", "localEndpoint": {}}], "Zipkin's format is not supported"),
+        ("a.json", {"runs": 1}, "not a supported form of trace"),
+        ("a.json", [span(1, None, {"http.method": "GET"})], "No span here has a model's messages"),
+        ("a.json", [{"spanId": "1", "attributes": [1]}], "lacks a part"),
+        ("a.pb", "", "not protobuf"),
+    ],
+)
+def test_a_shape_that_is_not_supported_is_named(ws, name, content, message):
+    ws.write(name, json.dumps(content))
+    with pytest.raises(InvalidInput, match=message):
+        list(read_traces(ws.folder, Source(traces=name)))
+
+
+@pytest.mark.both_stores
+def test_pruning_blanks_text_and_keeps_figures(ws, provider):
+    provider.answer = lambda request: (
+        grade(5, "private reason") if request.body["model"] == "grader" else "private answer"
+    )
+    sections = provider.judging() | {"targets": {"bot": "bot"}, "objective": ["classification"]}
+    sections["models"]["bot"] = provider.model("openai/bot")
+    old = ws.run({"cases": [{"id": "a", "input": "private question", "reference": "label"}]}, **sections)
+    assert ws.cli("prune", "--older-than", "1d", "--json").json["runs"] == 0
+    assert ws.cli("prune", "--older-than", "0s", "--json").json == {
+        "runs": 1,
+        "outputs": 1,
+        "scores": 2,
+        "calls": 2,
+        "cases": 1,
+    }
+    assert "private " not in ws.everything_stored().replace("private server", "")
+    assert not any(b"private " in file.read_bytes() for file in ws.folder.glob("store.db*"))
+    assert old.to_frame().value.sum() == 1
+    assert "{{ criteria" in ws.cli("audit", ws.scores("quality", "score_id")["a"]).out
+    assert ws.run().usage.calls == 2
+    assert ws.audit("quality", "a")["case"]["input"] == "private question"

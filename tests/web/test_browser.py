@@ -1,0 +1,132 @@
+"""The main paths, in a real browser, with markup in the cases."""
+
+import json
+import shutil
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import showcase
+from support.workspace import rows
+
+TOKEN = "a-token-of-some-length"
+
+
+def serve(ws, *options, **env):
+    app = ws.start("ui", "--port", "0", "--json", *options, env=env)
+    return json.loads("".join(app.stdout.readline() for _ in range(3)))["url"]
+
+
+def test_from_run_to_audit_compare_and_review_to_calibration(ws, provider):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    showcase.fill(ws, provider)
+    url, faults = serve(ws), []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.set_default_timeout(90_000)
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+        page.goto(url)
+        for path in (to_an_audit, comparing, reviewing):
+            path(page)
+            assert page.locator("main img, main script").count() == 0
+        ws.cli("show", "--html", "report.html")
+        page.set_content((ws.folder / "report.html").read_text())
+        expect(page.get_by_text("Failed 1 of 2 gates.")).to_be_visible()
+        assert page.locator("a[href^='/'], script, img").count() == 0
+    assert faults == []
+
+
+def to_an_audit(page):
+    page.get_by_role("link", name="support").click()
+    expect(page.locator(".change").first).to_contain_text("judge: tone@1 → tone@2")
+    page.locator("tbody a.mono").first.click()
+    expect(page.locator(".matrix")).to_contain_text("warranty")
+    page.get_by_role("link", name="Cases", exact=True).click()
+    page.wait_for_load_state()
+    page.keyboard.press("/")
+    page.keyboard.type("FREE BELL")
+    page.keyboard.press("Enter")
+    expect(page.locator(".cases tbody tr")).to_have_count(24)
+    page.get_by_role("link", name="ticket-004").click()
+    expect(page.locator(".claims .unsupported")).to_have_count(1)
+    expect(page.locator("mark.supported")).to_have_text("Shipping is free on orders over 80 euros.")
+    expect(page.get_by_text("as expected")).to_be_visible()
+    page.get_by_role("link", name="Audit tone").click()
+    for text in ("tone@2", "never calibrated", "{{ criteria | trim }}", showcase.MARKUP):
+        expect(page.locator("main")).to_contain_text(text)
+
+
+def comparing(page):
+    page.get_by_role("link", name="Compare").click()
+    page.get_by_role("button", name="Compare").click()
+    expect(page.get_by_role("row").filter(has_text="faithfulness")).to_contain_text("B is worse")
+    expect(page.locator(".diff")).to_contain_text("`output` differs in")
+
+
+def reviewing(page):
+    page.get_by_role("link", name="Review").click()
+    page.get_by_role("link", name="Open the queue").first.click()
+    page.get_by_label("Name").fill("first rater")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    while page.locator(".reviewing").count():
+        assert "is courteous" not in page.content()  # the judge's reason
+        with page.expect_navigation():
+            page.keyboard.press("2")
+    with page.expect_navigation():
+        page.keyboard.press("c")
+    expect(page.get_by_text("Calibration in force")).to_be_visible()
+    expect(page.locator(".diff .added")).to_contain_text("never blames")
+
+
+@pytest.mark.both_stores
+def test_pages_on_an_empty_store_and_after_a_run(ws):
+    with httpx.Client(base_url=serve(ws)) as client:
+        hints = {
+            "/": "Nothing has been run",
+            "/judges": "No judge",
+            "/compare": "It takes two",
+            "/review": "Nothing is queued",
+        }
+        assert [path for path, hint in hints.items() if hint not in client.get(path).text] == []
+        data = [row | {"team": f"{i % 2}%"} for i, row in enumerate(rows(120, wrong=[7, 110]))]
+        ws.run({"rows": data, "slices": "team"}, objective=["exact_match"])
+
+        def listed(**query):
+            return client.get("/runs/latest/cases", params=query).text.count('href="/runs/' + ws.last.run + "/cases/")
+
+        assert [
+            listed(),
+            listed(page=3),
+            listed(show="imperfect"),
+            listed(show="imperfect", slice="team=1%"),
+            listed(q="%"),
+        ] == [50, 20, 2, 1, 50]
+        assert [listed(q="QUESTION 11"), listed(q="_"), listed(q="\0")] == [11, 0, 0]
+        for path in (
+            "/runs/nope",
+            "/scores/999",
+            "/runs/latest/cases/999",
+            "/spec?name=%00",
+            "/runs/%00",
+            "/runs/latest/cases?page=x",
+            "/docs",
+        ):
+            assert (client.get(path).status_code, "not available" in client.get(path).text) == (404, True), path
+
+
+def test_other_hosts_and_sites_are_refused(ws):
+    with httpx.Client(base_url=serve(ws)) as client:
+        assert client.get("/", headers={"Host": "rebound.example"}).status_code == 400
+        for headers in ({}, {"Origin": "http://other.example"}, {"Origin": "null"}):
+            assert client.post("/runs/latest/calibrate", headers=headers).status_code == 403
+    assert "EVALSTACK_UI_TOKEN" in ws.cli("ui", "--host", "0.0.0.0", code=2).err
+
+
+def test_a_token(ws):
+    with httpx.Client(base_url=serve(ws, EVALSTACK_UI_TOKEN=TOKEN)) as client:
+        assert [client.get(path).status_code for path in ("/", "/static/style.css", "/?token=wrong")] == [401] * 3
+        assert client.get(f"/compare?token={TOKEN}&a=").headers["location"] == "/compare?a="
+        assert client.get("/").status_code == 200
