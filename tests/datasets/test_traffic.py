@@ -223,3 +223,16 @@ def test_pruning_blanks_text_and_keeps_figures(ws, provider):
     assert "{{ criteria" in ws.cli("audit", ws.scores("quality", "score_id")["a"]).out
     assert ws.run().usage.calls == 2
     assert ws.audit("quality", "a")["case"]["input"] == "private question"
+
+
+@pytest.mark.parametrize(
+    "form", [datetime.isoformat, str, lambda at: int(at.timestamp()), lambda at: int(at.timestamp() * 1000)]
+)
+def test_times_in_sqlite_are_compared_in_the_form_of_the_rows(ws, form):
+    with closing(sqlite3.connect("chats.db")) as database, database:
+        database.execute("CREATE TABLE chats (id, answer, at)")
+        for name, minutes in (("due", -20), ("early", 20)):
+            at = form(datetime.now(UTC) + timedelta(minutes=minutes))
+            database.execute("INSERT INTO chats VALUES (?, 'Hello', ?)", (name, at))
+    ws.run({"sql": {"url": "sqlite:///chats.db", "query": QUERY}}, objective=[{"length": {"min": 1}}])
+    assert ws.scores("length") == {"due": 1}

@@ -170,3 +170,39 @@ def test_slow_failures_do_not_pass_a_gate(ws, provider):
     provider.answer = answer
     sections = provider.judging(model=provider.model(concurrency=64)) | {"gates": [{"metric": "quality", "min": 0.9}]}
     assert ws.run(rows(1000, wrong=range(0, 1000, 4)), {"stop_early": True}, **sections).status == "failed"
+
+
+@pytest.mark.parametrize(
+    "metric", [{"task_completion": {"field": "got"}}, {"exact_match": {"fields": {"output": "got"}}}]
+)
+def test_an_outcome_is_no_part_of_a_derived_id(ws, metric):
+    def data(passing):
+        return [{"task": n, "got": int(n < passing), "reference": 1} for n in range(20)]
+
+    ws.run(data(20), objective=[metric])
+    gates = [{"metric": next(iter(metric)), "max_drop": 0.02}]
+    run = ws.run({"rows": data(4), "slices": "reference"}, {"baseline": "latest"}, objective=[metric], gates=gates)
+    assert (run.status, run.against_baseline[0].pairs) == ("failed", 20)
+
+
+def test_trials_without_ids_belong_to_their_cluster(ws):
+    data = [{"task": n // 2, "trial": n % 2, "took": n, "won": n > 0} for n in range(4)]
+    [result] = ws.run({"rows": data, "cluster": "task"}, agent=[{"task_completion": {"field": "won"}}]).results
+    assert (result.value, result.details["pass^2"]) == (0.75, 0.5)
+
+
+def test_a_drop_gate_fails_where_the_cases_were_replaced(ws):
+    ws.run(rows(10), **EXACT)
+    ws.run(rows(3), name="another", **EXACT)
+    gates = [{"metric": "exact_match", "max_drop": 0.02}]
+    run = ws.run(rows(16, wrong=range(10, 16))[6:], {"baseline": "latest"}, **EXACT, gates=gates)
+    assert run.status == "failed"
+    assert "6 cases of the baseline" in run.gates[0].reason
+
+
+def test_another_column_is_named_as_a_change(ws):
+    data = [row | {"gold": "other"} for row in rows(3)]
+    ws.run(data, **EXACT)
+    ws.run(data, objective=[{"exact_match": {"fields": {"reference": "gold"}}}])
+    [change] = ws.cli("compare", "previous", "latest", "--json").json["changes"]
+    assert (change["part"], change["diff"]) == ("column of reference", "-reference\n+gold")

@@ -93,3 +93,20 @@ def test_a_refusal_does_not_quote_a_key(ws):
     refusal = ws.refusal(rows(1), objective=["rouge"], models={"m": {"model": "x", "api_base": "${LOOPBACK_KEY}"}})
     assert "starts with http" in refusal
     assert KEY not in refusal
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"targets": {"t": {"model": "openai/gpt-4o", "tools": [{"function": 3}]}}}, "needs a `name`"),
+        ({"judge": [{"rubric": {"criteria": "Kind.", "panel": "{{ input }}"}}]}, "names its models outright"),
+        ({"judge": [{"rubric": {"criteria": "Kind.", "scale": {"1": "a", "1.0": "b"}}}]}, "given twice"),
+        ({"objective": [{"exact_match": {"when": "input }} {{ input"}}]}, "one expression"),
+        ({"judge": [{"rubric": "Kind."}, {"contains": {"when": "rubric >= 4"}}]}, "write 0.75"),
+        ({"objective": [{"token_f1": {"id": "my-f1"}}, {"contains": {"when": "my-f1 > 0"}}]}, "cannot stand in"),
+        ({"objective": [{"exact_match": "Paris"}]}, "takes no value by itself"),
+    ],
+)
+def test_options_that_could_never_work_are_refused(ws, sections, message):
+    usual = {"objective": ["exact_match"], "judge_model": "openai/gpt-4o"}
+    assert message in ws.refusal([{"input": "q", "output": "a", "reference": "a"}], **usual | sections)

@@ -143,3 +143,9 @@ def test_a_clear_gate_is_decided_early():
 @pytest.mark.parametrize(("rate", "truth"), [(0.9, True), (0.895, False)])
 def test_looking_after_every_case_keeps_the_error_rate(rate, truth):
     assert np.mean([bet.verdict != truth for bet in bets(rate, 400, 400)]) <= 0.02
+
+
+def test_a_constant_judge_is_not_flattered_by_levels_that_nobody_used():
+    table = np.zeros((5, 5))
+    table[3:, 4] = 16, 46
+    assert agreement.kappa_interval(table, weighted=True)[1] < 0.25

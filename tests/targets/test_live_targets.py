@@ -130,3 +130,44 @@ def test_python_functions(ws):
         "agent": [{"task_completion": {"state": "state"}}],
     }
     assert ws.run([{"input": "q", "expected_state": {"n": 1}}], **sections, repeats=2).results[0].details["pass@2"] == 1
+
+
+def python_target(ws, body):
+    ws.write("tasks/bot.py", f"def agent(messages):\n    {body}\n")
+    return {"targets": {"bot": {"python": "bot.agent"}}}
+
+
+def test_a_target_is_not_credited_with_recorded_calls(ws):
+    called = {"role": "assistant", "tool_calls": [{"name": "refund"}]}
+    data = [{"messages": [called], "expected_tool_calls": ["refund"]}]
+    assert ws.run(data, **python_target(ws, "return 'no'"), agent=["trajectory"]).results[0].value == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "value"),
+    [
+        ("messages.append({}); return str(len(messages))", 1),
+        ("return {'messages': [*messages, {'role': 'assistant', 'content': '2'}]}", 1),
+        ("return {'answer': '2', 'contexts': []}", None),
+    ],
+)
+def test_what_a_function_returns_is_read_or_refused(ws, body, value):
+    data = [{"messages": [{"role": "user", "content": "Hi"}], "reference": "2"}]
+    [result] = ws.run(data, **python_target(ws, body), repeats=3, objective=["exact_match"]).results
+    assert (result.value, result.errors) == (value, 0 if value else 3)
+
+
+def test_a_secret_anywhere_in_an_address_is_not_stored(ws, provider):
+    provider.answer = lambda _: said("a")
+    ws.run(questions(1), **service(provider, url=provider.url + "/bot${LOOPBACK_KEY}/chat?code=${LOOPBACK_KEY}"))
+    assert provider.received[0].path.count(KEY) == 2
+    assert KEY not in ws.everything_stored()
+
+
+def test_a_pinned_version_hides_no_change_of_the_request(ws, provider):
+    provider.answer = lambda _: said("a")
+    for key in ("price", "date"):
+        ws.run(questions(1), **service(provider, "1", body={"sort_key": key}))
+    assert len(provider.received) == 2
+    twins = {name: service(provider, "1", headers={"X-Variant": name})["targets"]["live"] for name in "ab"}
+    assert "only in its headers" in ws.refusal(questions(1), targets=twins, objective=["exact_match"])

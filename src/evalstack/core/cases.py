@@ -25,6 +25,8 @@ FIELDS = (
     "relevance",
     "trial",
 )
+MEASURED = ("latency_ms", "cost_usd", "tokens")
+OUTPUT_SIDE = frozenset({"output", "contexts", "messages", "tool_calls", "retrieved_ids", *MEASURED})
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 _BOOLEANS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}

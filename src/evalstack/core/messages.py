@@ -37,7 +37,7 @@ def tool_call(raw: Any) -> ToolCall:
     body = raw["function"] if isinstance(raw.get("function"), dict) else raw
     name = as_text(body.get("name") or body.get("function") or body.get("tool"))
     arguments = next((body[key] for key in _ARGUMENT_KEYS if body.get(key) is not None), None)
-    call_id = as_text(raw.get("id") or raw.get("call_id")) or None
+    call_id = as_text(raw.get("call_id") or raw.get("id")) or None
     if isinstance(arguments, str):
         try:
             arguments = json.loads(arguments) if arguments.strip() else {}
@@ -48,8 +48,7 @@ def tool_call(raw: Any) -> ToolCall:
 
 def turns(messages: Any) -> Iterator[Turn]:
     latest: dict[str | None, ToolCall] = {}  # ids are reused, so a result belongs to the latest call with its id
-    for message in as_list(messages):
-        message = message if isinstance(message, dict) else {"content": message}
+    for message in map(_as_message, as_list(messages)):
         role = as_text(message.get("role") or message.get("type") or "user").lower()
         role, content = _ROLES.get(role, role), message.get("content")
         blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
@@ -66,6 +65,16 @@ def turns(messages: Any) -> Iterator[Turn]:
         text = text_of(content)
         if calls or not results or text:
             yield Turn(role, text, calls)
+
+
+def _as_message(item: Any) -> dict[str, Any]:
+    """OpenAI's Responses API logs a call and its result as items of their own."""
+    match item:
+        case {"type": "function_call"}:
+            return {"role": "assistant", "tool_calls": [item]}
+        case {"type": "function_call_output"}:
+            return {"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")}
+    return item if isinstance(item, dict) else {"content": item}
 
 
 def text_of(content: Any) -> str:

@@ -12,6 +12,9 @@ SECRET_NAME = re.compile(
     r"|auth(orization|_string)?|sig(nature)?|cookie)(_id)?$",
     re.IGNORECASE,
 )
+_MAY_BE_A_SETTING = re.compile(
+    r"(?<!api)(?<!access)(?<!secret)(?<!private)(?<!auth)[-_.](key|token)(_id)?$", re.IGNORECASE
+)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
 _KEY_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}|\S{24,}")
 _known: set[str] = set()
@@ -21,6 +24,14 @@ def remember(secret: str) -> None:
     # An error may quote the token of `Bearer token` alone.
     _known.update(part for part in (secret, *secret.split()[1:]) if len(part) >= 4)
     _pattern.cache_clear()
+
+
+def is_secret(name: str, value: Any) -> bool:
+    """`sort_key: price` is a setting, whose change a version must show."""
+    text = str(value)
+    if not SECRET_NAME.search(name) or "{{" in text:
+        return False
+    return not _MAY_BE_A_SETTING.search(name) or bool(_KEY_LIKE.fullmatch(text))
 
 
 def remember_environment() -> None:
@@ -36,16 +47,16 @@ def remember_url(url: str) -> None:
         remember(credential)
         remember(unquote(credential))
     for name, value in parse_qsl(parts.query):
-        if SECRET_NAME.search(name):
+        if is_secret(name, value):
             remember(value)
 
 
 def without_credentials(url: str) -> str:
     address, _, query = _URL_CREDENTIALS.sub("", url).partition("?")
     pairs = parse_qsl(query, keep_blank_values=True)
-    public = [(name, value) for name, value in pairs if not SECRET_NAME.search(name)]
+    public = [(name, value) for name, value in pairs if not is_secret(name, value)]
     query = query if len(public) == len(pairs) else urlencode(public, safe="{} ")
-    return f"{address}?{query}" if query else address
+    return _pattern(True).sub(HIDDEN, f"{address}?{query}" if query else address)
 
 
 def scrub(message: str) -> str:
@@ -71,10 +82,10 @@ def hidden_in(settings: Any) -> Any:
         return list(map(hidden_in, settings))
     if not isinstance(settings, dict):
         return scrub_content(settings)
-    is_secret = {name for name, value in settings.items() if SECRET_NAME.search(name) and "{{" not in str(value)}
-    for name in is_secret:
+    secret_names = {name for name, value in settings.items() if is_secret(name, value)}
+    for name in secret_names:
         remember(str(settings[name]))
-    return {name: HIDDEN if name in is_secret else hidden_in(value) for name, value in settings.items()}
+    return {name: HIDDEN if name in secret_names else hidden_in(value) for name, value in settings.items()}
 
 
 @cache

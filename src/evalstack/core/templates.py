@@ -3,9 +3,10 @@
 import json
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import jinja2
@@ -200,7 +201,29 @@ class _Cell(str):
 
 
 def condition_names(condition: str) -> frozenset[str]:
-    return _names(f"{{{{ {_bare(condition)} }}}}")
+    names = _names(_printing(condition))
+    try:
+        _expression(_bare(condition))
+    except jinja2.TemplateSyntaxError:
+        raise ValueError("A condition is one expression, such as `exact_match < 1`.") from None
+    return names
+
+
+def thresholds_in(condition: str) -> Iterator[tuple[str, float]]:
+    """Each name that is compared with a number, and that number."""
+    for comparison in _parse(_printing(condition)).find_all(nodes.Compare):
+        for pair in pairwise([comparison.expr, *(operand.expr for operand in comparison.ops)]):
+            for name, number in (pair, pair[::-1]):
+                if (
+                    isinstance(name, nodes.Name)
+                    and isinstance(number, nodes.Const)
+                    and type(number.value) in (int, float)
+                ):
+                    yield name.name, number.value
+
+
+def _printing(condition: str) -> str:
+    return f"{{{{ {_bare(condition)} }}}}"
 
 
 def holds(condition: str, variables: Mapping[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from evalstack.core import limits
-from evalstack.core.cases import Record, as_label, as_text, as_typed, excerpt, is_blank
+from evalstack.core.cases import OUTPUT_SIDE, Record, as_label, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import turns
@@ -21,7 +21,6 @@ from evalstack.datasets.source import Source
 _FIRST_ROWS = 50
 _PROBLEMS_SHOWN = 10
 _INPUT_SIDE = ("input", "reference", "expected_tool_calls", "relevance")
-_OUTPUT_SIDE = {"output", "contexts", "messages", "tool_calls", "retrieved_ids", "latency_ms", "cost_usd", "tokens"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Reading:
     source: Source
     rows: Callable[[], Iterable[Row | Problem]]
     produced: Collection[str] = ()  # fields that targets supply
-    labels: Collection[str] = ()  # columns about the output, which are no part of a case's identity
+    outcomes: Collection[str] = ()  # columns about the output, which are no part of a case's identity
 
 
 def scan(reading: Reading) -> Dataset:
@@ -57,7 +56,7 @@ class _Scanner:
         self.reading, self.columns = reading, columns
         self.cluster = columns.stored_name(reading.source.cluster or "")
         self.slices = {name: columns.stored_name(name) or name for name in reading.source.slices}
-        self.ignored = _OUTPUT_SIDE | {columns.stored_name(name) for name in reading.labels}
+        self.ignored = OUTPUT_SIDE | {columns.stored_name(name) for name in reading.outcomes}
         self.derived: set[str] = set()
         self.seen: set[int] = set()
         self.occurrences: Counter[bytes] = Counter()
@@ -91,9 +90,10 @@ class _Scanner:
         self.derived.update(read_shapes(case, row, self.columns.mapping))
         cluster = as_label(case.get(self.cluster)) or None if self.cluster else None
         slices = {name: self._slice(row, name, case.get(column)) for name, column in self.slices.items()} or None
+        is_repeated = cluster is not None and "trial" in case
         given_id, trial = as_label(case.pop("id", None)), _trial(row, case.pop("trial", None))
         fields = _encoded(row, case)
-        case_id = given_id or self._derived_id(case, trial, cluster, slices)
+        case_id = given_id or self._derived_id(case, trial, cluster, is_repeated)
         if (mark := hash((case_id, trial))) in self.seen:
             fix = "Give each case its own id, or number repeats of one case in a `trial` column."
             raise InvalidInput(Problem(row.where, f"The id `{excerpt(case_id)}` is used again.", fix))
@@ -102,14 +102,14 @@ class _Scanner:
             raise InvalidInput(Problem(row.where, f"The id is over the limit of {limits.ID_CHARACTERS} characters."))
         return Record(case_id, trial, cluster, slices, fields)
 
-    def _derived_id(self, case: dict[str, Any], trial: int, *groups: Any) -> str:
+    def _derived_id(self, case: dict[str, Any], trial: int, cluster: str | None, is_repeated: bool) -> str:
         """From the input side alone, so that the cases of two runs pair although their outputs differ."""
         given = {name: value for name, value in case.items() if not is_blank(value)}
         if "input" not in given and "messages" in given:
             given["input"] = next((turn.text for turn in turns(given["messages"]) if turn.role == "user"), "")
-        names = _INPUT_SIDE if "input" in given else given.keys() - self.ignored
+        names = _INPUT_SIDE if "input" in given or is_repeated else given.keys() - self.ignored
         side = {name: as_text(given[name]) for name in names if name in given}
-        stem = digest(encode([side, *groups], canonical=True))[:6]
+        stem = digest(encode([side, cluster], canonical=True))[:6]
         self.occurrences[key := stem + b"%d" % trial] += 1
         return f"{stem.hex()}-{self.occurrences[key]}"
 

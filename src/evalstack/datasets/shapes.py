@@ -37,7 +37,9 @@ def _structured(field: str, text: str, row: Row, column: str) -> Any:
     if field == "messages" or text.lstrip().startswith(("[", "{")):
         what = f"`{column}` should hold a list or an object, but `{excerpt(text, 40)}` is not one."
         raise invalid(row.where, what, "Save it as JSON, and check that the cell was not cut short.")
-    return items(text)
+    listed = items(text)
+    is_spaced = len(listed) == 1 and all(any(map(str.isdigit, word)) for word in text.split())  # not `Apollo 11`
+    return text.split() if is_spaced and ":" not in text else listed
 
 
 def _references(cell: Any, output: Any) -> Any:

@@ -28,8 +28,8 @@ class Query(Options):
     longest: Duration | None = Field(
         None, description="The longest window, so that a backlog is worked off over several runs."
     )
-    time_as: Literal["timestamp", "iso", "epoch", "epoch_ms"] = Field(
-        "timestamp", description="How the bounds are sent, in UTC. `iso` is for text such as `2026-05-31T14:00:00`."
+    time_as: Literal["timestamp", "iso", "epoch", "epoch_ms"] | None = Field(
+        None, description="How the bounds are sent, in UTC. By default as timestamps; to SQLite, as the rows have them."
     )
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """Spans from OpenTelemetry exports: OTLP JSON, Tempo, Jaeger, and the Python SDK's own dumps."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -76,6 +77,8 @@ def _span(raw: dict[str, Any]) -> Span:
             _seconds(_first(raw, f"{edge}TimeUnixNano", f"{edge}_time_unix_nano", f"{edge}_time"))
             for edge in ("start", "end")
         )
+    if not math.isfinite((end - start) * 1000):
+        raise ValueError("A span's start or end is not a time.")
     code = as_text(_first(raw.get("status"), "code", "status_code")).upper()
     failed = code == "2" or code.endswith("ERROR") or attributes.get("error") is True
     return Span(

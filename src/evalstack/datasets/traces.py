@@ -1,5 +1,7 @@
 """One case for each trace, by the GenAI and OpenInference conventions."""
 
+from evalstack.core import limits
+from evalstack.core.paths import INDEX, is_too_deep
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -56,6 +58,8 @@ def read_traces(folder: Path, source: Source) -> Iterator[Row | Problem]:
 
 
 def _spans_of(row: Row) -> list[Span]:
+    if is_too_deep(row.values):
+        raise invalid(row.where, f"Values are nested over {limits.NESTING} deep.")
     try:
         return list(spans_in(row.values))
     except ValueError as error:
@@ -125,7 +129,7 @@ def _indexed(values: dict[str, Any], prefix: str, inner: str = "") -> list[dict[
     items: dict[int, dict[str, Any]] = defaultdict(dict)
     for key, value in values.items():
         number, _, rest = key.removeprefix(f"{prefix}.").partition(".")
-        if key.startswith(f"{prefix}.") and number.isdecimal():
+        if key.startswith(f"{prefix}.") and INDEX.fullmatch(number):
             items[int(number)][rest.removeprefix(inner)] = value
     return [items[number] for number in sorted(items)]
 

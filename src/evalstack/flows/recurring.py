@@ -120,8 +120,9 @@ def _baseline(runner: Runner, recurring_flow: Recurring, stack: Stack) -> Baseli
         return FIRST_RUN if gated else None
     file = recurring_flow.path.parent / name
     if file.suffix and ":" not in name:
-        return load_baseline(runner.store, str(file))
-    baseline, selection = load_baseline(runner.store, name), Selection.named(runner.store, name)
+        return load_baseline(runner.store, str(file), stack.spec.name)
+    baseline = load_baseline(runner.store, name, stack.spec.name)
+    selection = Selection.named(runner.store, baseline.name)
     lacking = {wired.metric.lineage.own.hash for wired in stack.metrics if wired.id in gated} - {
         side.version for side in baseline.sides
     }

@@ -76,7 +76,7 @@ class Runner:
             if options.baseline is not None:
                 from evalstack.reports.baseline import load_baseline
 
-                baseline = load_baseline(self.store, options.baseline)
+                baseline = load_baseline(self.store, options.baseline, stack.spec.name)
             elif any(gate.max_drop is not None for gate in stack.spec.gates):
                 raise invalid(
                     shown(stack.path),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evalstack.core import templates
-from evalstack.core.cases import Case, Fields, is_blank
+from evalstack.core.cases import MEASURED, Case, Fields, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
 from evalstack.core.scores import Output, Score
@@ -18,7 +18,7 @@ from evalstack.tasks.metric import Metric
 
 # Where one of these is blank the system has answered badly, which is scored. Other blanks are gaps in the data.
 ANSWER_FIELDS = frozenset({"output", "contexts", "tool_calls", "retrieved_ids", "a", "b"})
-_OF_ONE_ANSWER = ("output", "tool_calls", "latency_ms", "cost_usd", "tokens")
+_OF_ONE_ANSWER = ("output", "tool_calls", *MEASURED)
 
 
 class Job(NamedTuple):
@@ -79,6 +79,7 @@ class _Sorter:
         self.metric = step.work if isinstance(step.work, Metric) else None
         needs = [(need,) if isinstance(need, str) else need for need in (self.metric.needs if self.metric else ())]
         self.needed = [choices for choices in needs if ANSWER_FIELDS.isdisjoint(choices)]
+        self.reads_calls = any("tool_calls" in choices for choices in needs)
         self.always_given = [
             name for name in step.inputs if name == "output" or any(name in choices for choices in needs)
         ]
@@ -92,7 +93,8 @@ class _Sorter:
             return Job(slot, self.key(view, slot[1]), self.step.work, view, is_queued)
         if metric.sample is not None and not is_queued and not in_sample(case.id, metric.sample):
             raise _Settled(Score.skipped("Not in the sample.", "sample"))
-        if self.step.target in self.step.outputs and not metric.compared():
+        is_produced = self.step.target in self.step.outputs and not metric.compared()
+        if is_produced:
             fields = self._with_output(fields, slot)
         if metric.when and not templates.holds(
             metric.when, dict.fromkeys(self.step.condition) | self._view(self.step.condition, fields, slot)
@@ -101,6 +103,8 @@ class _Sorter:
         view = self._view(self.step.inputs, fields, slot)
         for name in self.always_given:
             view.setdefault(name, None)
+        if is_produced and self.reads_calls and "messages" not in self._output(self.step.target, slot):
+            view["tool_calls"] = view.get("tool_calls") or []  # those in the data's messages are not this target's
         for choices in self.needed:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))

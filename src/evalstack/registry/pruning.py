@@ -23,17 +23,24 @@ def prune(store: Store, before: datetime, *, dry_run: bool = False) -> dict[str,
         return dict(blanked)
     for number in old:
         steps = run_records.steps_of(store, number)
+        report = run_records.by_number(store, number).report
+        quoting = {step.metric for step in steps if step.settings.get("kind") in _COUNTS_QUOTE_OUTPUTS}
+        for result in report["results"] if report else ():
+            if result["metric"] in quoting:
+                result["details"] = {name: v for name, v in result["details"].items() if not isinstance(v, dict)}
         with store.writing() as connection:
             for step in steps:
                 table, texts = (scores, ["details"]) if step.metric else (outputs, ["fields"])
-                texts += ["counts"] * (step.settings.get("kind") in _COUNTS_QUOTE_OUTPUTS)
+                texts += ["counts"] * (step.metric in quoting)
                 blank = dict.fromkeys(["key", "reason", *texts], null())
                 blanked[table.name] += connection.execute(
                     update(table).where(table.c.step == step.id).values(blank)
                 ).rowcount
             blank = dict.fromkeys(("key", "request", "reply", "error"), null())
             blanked["calls"] += connection.execute(update(calls).where(calls.c.run == number).values(blank)).rowcount
-            connection.execute(update(runs).where(runs.c.number == number).values(pruned_at=now()))
+            connection.execute(
+                update(runs).where(runs.c.number == number).values(pruned_at=now(), report=report or null())
+            )
     kept = select(run_cases.c.case_key).where(
         run_cases.c.run.in_(select(runs.c.number).where(runs.c.pruned_at.is_(None)))
     )

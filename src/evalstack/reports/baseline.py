@@ -15,6 +15,7 @@ from evalstack.core.files import shown
 from evalstack.datasets.readers import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
+from evalstack.registry import runs
 from evalstack.registry.store import Store
 from evalstack.reports.comparing import Side
 from evalstack.reports.comparison import Selection
@@ -24,6 +25,7 @@ from evalstack.stats.bootstrap import CountsBuilder
 from evalstack.tasks import catalog
 
 COLUMNS = ("metric", "target", "case_id", "trial", "value", "counts", "kind", "metric_version")
+_NEWEST = ("latest", "previous")
 STOPPED_EARLY = "The gates were decided without this case."
 
 
@@ -36,11 +38,16 @@ class Baseline:
 FIRST_RUN = Baseline("", [])  # of a recurring flow, which has nothing to be compared with yet
 
 
-def load_baseline(store: Store, name: str) -> Baseline:
+def load_baseline(store: Store, name: str, spec: str) -> Baseline:
     path = Path(name).absolute()
     if path.is_file() or (path.suffix and ":" not in name):
         return Baseline(name, _from_file(path))
-    selection = Selection.named(store, name)
+    run, colon, target = name.partition(":")
+    if run in _NEWEST:  # of this spec, whatever else has run since
+        if not (found := runs.recent(store, spec, 2)[_NEWEST.index(run) :]):
+            raise invalid(name, f"`{spec}` has no such run yet.", "`evalstack runs` lists them.")
+        run = found[0].id
+    selection = Selection.named(store, run + colon + target)
     selection.refuse_if_partial()
     return Baseline(selection.name, selection.sides)
 

@@ -79,6 +79,7 @@ def _compared(before: Side, after: Side) -> Compared:
         b=later.mean() if pairs else None,
         pairs=pairs,
         unpaired=before.measured.cases + after.measured.cases - 2 * pairs,
+        replaced=min(before.measured.cases, after.measured.cases) - pairs,
     )
     if obstacle := _obstacle(before, after, later):
         result.verdict, result.summary = "incomparable", obstacle

@@ -47,7 +47,7 @@ class Selection:
 
     @property
     def targets(self) -> list[str]:
-        return list(dict.fromkeys(step.target for step in self.steps))
+        return list(dict.fromkeys(step.target for step in self.steps if step.metric))
 
     @cached_property
     def sides(self) -> list[Side]:
@@ -139,12 +139,21 @@ def _version_changes(before: Selection, after: Selection, pairs: Sequence[tuple[
     targets = dict.fromkeys((earlier.target, later.target) for earlier, later in pairs)
     steps = [("target", calling[0][a], calling[1][b]) for a, b in targets if a in calling[0] and b in calling[1]]
     steps += [("judge" if b.step.judge_version else "metric", a.step, b.step) for a, b in pairs]
+    for a, b in targets:
+        if (a in calling[0]) != (b in calling[1]):
+            yield Change(of="target", part="outputs", diff=f"-{a}\n+{b}")
     said = set()
     for kind, old, new in steps:
         title = f"{kind} {old.label}" + f" -> {new.label}" * (old.label != new.label)
         changes = history.differences(store, old.version, new.version)
         was, now = (", ".join(sorted(scores.models_served(store, step))) for step in (old, new))
         changes += [{"part": "served model", "diff": f"-{was}\n+{now}"}] * bool(was and now and was != now)
+        columns = [{name: source for name, (_, source) in step.settings["inputs"].items()} for step in (old, new)]
+        changes += [
+            {"part": f"column of {name}", "diff": f"-{source}\n+{columns[1][name]}"}
+            for name, source in columns[0].items()
+            if columns[1].get(name, source) != source
+        ]
         for change in changes:
             if (line := (title, change["part"], change["diff"])) not in said:
                 said.add(line)

@@ -58,6 +58,13 @@ class _Judging:
         compared = _against_baseline(self.report, result)
         if compared is None or compared.difference is None:
             return False, compared.summary if compared else "The baseline has no such metric."
+        if (replaced := compared.replaced) > gate.max_skipped * (
+            compared.pairs + replaced
+        ) + TOLERANCE and not result.skipped_by.get("when"):
+            return False, (
+                f"{count(replaced, 'case')} of the baseline and as many here have no pair, over `max_skipped` "
+                f"({gate.max_skipped:.0%}). Give the cases ids, or make a new baseline."
+            )
         moved = f"It moved by {compared.difference:+.4f} on {count(compared.pairs, 'pair')}"
         if -compared.difference <= limit + TOLERANCE:
             return True, f"{moved}."

@@ -132,6 +132,7 @@ class Compared(Part):
     p_worse: float | None = None  # one-sided
     pairs: int
     unpaired: int
+    replaced: int = 0  # cases of the smaller side that have no pair
     verdict: Literal["better", "worse", "unclear", "incomparable"] = "unclear"
     summary: str = ""
     detectable: float | None = None

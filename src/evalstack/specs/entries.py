@@ -12,6 +12,7 @@ from evalstack.tasks.composite import Composite
 from evalstack.tasks.metric import Layer, Metric
 
 _FORM = "A metric is a name, or a name with its options indented under it."
+_MAIN = ": "  # holds the value of `contains: Paris` until the metric is known
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,7 @@ def _name_and_options(given: Any, place: Place, checker: Checker) -> tuple[str, 
             checker.add(place / others[0][0], f"`{others[0][0]}` stands beside `{name}`, not under it.", _FORM)
         if options is None or isinstance(options, dict):
             return name, (options or {}) | dict(others)
-        kind = catalog.built_in().get(name)
-        if kind is None or kind.main_option:  # `contains: Paris`
-            return name, ({kind.main_option: options} if kind and kind.main_option else {}) | dict(others)
+        return name, {_MAIN: options} | dict(others)
     checker.add(place, "This is not a metric.", _FORM)
     return None
 
@@ -100,6 +99,11 @@ def _build(
             fix = f"Write `use: {name}`." if is_shared else suggest(name, catalog.names(names.root))
             checker.add(place, f"There is no metric `{name}`.", fix)
             return None
+        if _MAIN in options:
+            if not kind.main_option:
+                checker.add(place, f"`{name}` takes no value by itself.", _FORM)
+                return None
+            options = {kind.main_option if key == _MAIN else key: value for key, value in options.items()}
         metric = checker.validate(kind.for_options(options), options, place, names, elsewhere)
         return metric if metric and metric.lineage else None  # a local model that is not to be had shows here
     return None

@@ -23,7 +23,7 @@ from evalstack.specs.names import SpecNames
 from evalstack.specs.redaction import redacted
 from evalstack.specs.sections import LAYERS, Gate, Spec
 from evalstack.specs.targets import TargetEntry, WiredTarget, read_targets, wire_target
-from evalstack.specs.thresholds import check_gate, check_threshold
+from evalstack.specs.thresholds import check_condition, check_gate, check_threshold
 from evalstack.specs.wiring import Wired, Wiring
 from evalstack.specs.workspace import Workspace
 
@@ -71,6 +71,8 @@ class _Loader:
         self.top, given = self.checker.read(path)
         if not isinstance(given, dict):
             raise invalid(str(self.top), "A spec is a mapping with `name`, `dataset` and a layer such as `objective`.")
+        if "spec" in given and "dataset" not in given:
+            raise invalid(str(self.top), "This is a recurring flow, not a spec.", f"Its spec is {given['spec']}.")
         self.given = {key: value for key, value in given.items() if value is not None}
         for key in (*LAYERS, "gates"):
             if not isinstance(self.given.get(key, []), list):
@@ -82,7 +84,7 @@ class _Loader:
         targets = read_targets(self._mapping("targets"), self.top / "targets", self.names, self.checker)
         names = [entry.name for entry in targets] or [RECORDED]
         spec = self.checker.validate(Spec, self.given | {"models": {}, "targets": {}}, self.top)
-        dataset = self._read_dataset(spec, () if RECORDED in names else ("output", "tool_calls"))
+        dataset = self._read_dataset(spec, () if RECORDED in names else ("output", "tool_calls"), entries)
         if spec and spec.repeats > 1 and RECORDED in names:
             fix = "Recorded outputs take their trials from a `trial` column."
             self.checker.add(self.top / "repeats", "`repeats` needs targets that can be called again.", fix)
@@ -133,11 +135,13 @@ class _Loader:
             entries.setdefault(
                 name, composite_entry(name, weights, entries, self.top / "composite" / name, self.checker)
             )
+        for entry in entries.values():
+            check_condition(entry, entries, self.checker)
         if not listed_:
             self.checker.add(self.top, "The spec has no metric.", f"List one under any of: {', '.join(LAYERS)}.")
         return entries
 
-    def _read_dataset(self, spec: Spec | None, produced: tuple[str, ...]) -> Dataset | None:
+    def _read_dataset(self, spec: Spec | None, produced: tuple[str, ...], entries: dict[str, Entry]) -> Dataset | None:
         place = self.top / "dataset"
         source = spec.dataset if spec else Checker().validate(Source, self.given.get("dataset"), place)
         if source is None or self.last_window_end is None:
@@ -148,7 +152,8 @@ class _Loader:
             )
         with self.checker.collecting():
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
-            dataset = scan(Reading(source, lambda: self._rows(source, place), produced, labels))
+            outcomes = [column for entry in entries.values() if entry.metric for column in entry.metric.outcomes()]
+            dataset = scan(Reading(source, lambda: self._rows(source, place), produced, [*labels, *outcomes]))
             if len(dataset):
                 self._check_columns(source, dataset, place)
             elif not self.window:

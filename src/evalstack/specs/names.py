@@ -1,5 +1,7 @@
 """What the names in one spec refer to."""
 
+from contextlib import suppress
+from evalstack.core.cases import excerpt
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,19 @@ from evalstack.specs.checker import AlreadyReported, Checker, Place
 from evalstack.specs.workspace import Workspace
 
 
+def path_from(folder: Path, relative: str) -> Path:
+    """Raises ValueError where the system cannot even look for such a file."""
+    try:
+        path = folder / Path(relative).expanduser()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
+    except RuntimeError:
+        raise ValueError(f"`{excerpt(relative)}` starts with an unknown user's home. For your own, write ~/.") from None
+    except (OSError, ValueError) as error:
+        raise ValueError(f"`{excerpt(relative)}` is not a usable path: {getattr(error, 'strerror', error)}.") from None
+    return path
+
+
 class SpecNames:
     def __init__(self, folder: Path, workspace: Workspace, checker: Checker) -> None:
         self.folder, self.workspace, self.checker = folder, workspace, checker
@@ -21,8 +36,10 @@ class SpecNames:
 
     def declare_model(self, name: str, given: Any, place: Place) -> None:
         given = {"model": given} if isinstance(given, str) else given
-        model = self.checker.validate(Model, given, place)
-        self._models[name] = model and self._located(model)
+        self._models[name] = None
+        with self.checker.collecting(place):
+            model = self.checker.validate(Model, given, place)
+            self._models[name] = model and self._located(model)
 
     def model(self, name: str | None) -> Model:
         if name is None:
@@ -53,7 +70,7 @@ class SpecNames:
             raise ValueError(str(error)) from None
 
     def path(self, relative: str) -> Path:
-        return self.folder / Path(relative).expanduser()
+        return path_from(self.folder, relative)
 
     @property
     def root(self) -> Path:

@@ -1,5 +1,6 @@
 """A recurring flow's file: which spec, when, and whom to tell."""
 
+from evalstack.specs.names import path_from
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -129,15 +130,16 @@ class Recurring:
         Workspace.around(path.parent).load_env()
         place, given = checker.read(path)
         schedule = checker.validate(Schedule, given, place)
-        if schedule and not (path.parent / schedule.spec).is_file():
-            checker.add(place / "spec", f"There is no file {schedule.spec}.", "The path is relative to this file.")
+        with checker.collecting(place / "spec"):
+            if schedule and not path_from(path.parent, schedule.spec).is_file():
+                raise ValueError(f"There is no file {schedule.spec}. The path is relative to this file.")
         checker.finish()
         assert schedule
         return cls(path, schedule)
 
     @property
     def spec_path(self) -> Path:
-        return (self.path.parent / self.schedule.spec).resolve()
+        return path_from(self.path.parent, self.schedule.spec).resolve()
 
     @property
     def name(self) -> str:

@@ -1,6 +1,6 @@
 """The `targets` section: each entry is one target, or a matrix of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -38,7 +38,19 @@ def read_targets(section: Mapping[str, Any], place: Place, names: SpecNames, che
             if name in entries:
                 checker.add(place / key, f"Two targets are called `{name}`.", "Rename one.")
             entries[name] = TargetEntry(name, place / key, _build(name, options, place / key, names, checker))
+    _check_apart(entries.values(), checker)
     return list(entries.values())
+
+
+def _check_apart(entries: Iterable[TargetEntry], checker: Checker) -> None:
+    """Headers are secret, and so in no version."""
+    first: dict[str, tuple[str, Target]] = {}
+    for entry in entries:
+        if (target := entry.target) and not target.is_live:
+            name, twin = first.setdefault(target.lineage.own.hash, (entry.name, target))
+            if twin.headers() != target.headers():
+                what = f"`{entry.name}` differs from `{name}` only in its headers, so they would share their outputs."
+                checker.add(entry.place, what, "Give each its own `version` or, for a model, its own `params.user`.")
 
 
 def _combinations(key: str, given: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from evalstack.core import templates
 from evalstack.core.errors import suggest
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry
@@ -23,6 +24,14 @@ def check_gate(
             checker.add(place / "min_kappa", f"`{gate.metric}` is no judge, and so has no calibration.")
         for key in ("min", "max"):
             check_threshold(getattr(gate, key), key, place, metric, checker)
+
+
+def check_condition(entry: Entry, entries: Mapping[str, Entry], checker: Checker) -> None:
+    when = entry.metric.when if entry.metric else None
+    for name, number in templates.thresholds_in(when) if when else ():
+        metric = entries[name].metric if name in entries and name != entry.id else None
+        if metric and (fix := conversion(number, metric)):
+            checker.add(entry.place / "when", f"{number:g} is outside {metric.floor:g}..1, the range of `{name}`.", fix)
 
 
 def check_threshold(value: float | None, key: str, place: Place, metric: Metric, checker: Checker) -> None:

@@ -112,7 +112,11 @@ class Wiring:
         return self.field(source) or (Input("score", source) if is_score else None)
 
     def _condition(self, entry: Entry, metric: Metric) -> dict[str, Input]:
-        inputs = {}
+        inputs: dict[str, Input] = {}
+        for name in sorted(name for name in self.metric_ids if not name.isidentifier() and name in (metric.when or "")):
+            fix = "Give that metric an `id` of letters, digits and `_`."
+            self.checker.add(entry.place / "when", f"`{name}` cannot stand in an expression.", fix)
+            return inputs
         for name in sorted(templates.condition_names(metric.when)) if metric.when else ():
             column = self.field(name)
             if name in self.metric_ids and not (name == entry.id and column):

@@ -32,9 +32,13 @@ def kappa(table: Floats, *, weighted: bool = False) -> float | None:
 
 
 def kappa_interval(table: Floats, *, weighted: bool = False) -> Interval | None:
-    """Dirichlet draws, with a little mass in every cell, so that perfect agreement keeps a width."""
-    draws = np.random.default_rng(0).dirichlet(table.ravel() + 2 / table.size, DRAWS)
-    return percentile_interval(_kappas(draws.reshape(DRAWS, *table.shape), weighted))
+    """Dirichlet draws, with a little mass in every cell of the levels in use, so that perfect agreement keeps a
+    width.
+    """
+    used = table.sum(0) + table.sum(1) > 0
+    cells = np.outer(used, used)
+    draws = np.random.default_rng(0).gamma(table + 2 * cells / max(cells.sum(), 1), size=(DRAWS, *table.shape))
+    return percentile_interval(_kappas(draws, weighted))
 
 
 def resampled_interval(statistic: Callable[[Indices], float | None], units: Indices) -> Interval | None:

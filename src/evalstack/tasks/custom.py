@@ -5,11 +5,12 @@ import inspect
 import numbers
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any, ClassVar, cast, get_type_hints
 
 from pydantic import create_model
 
-from evalstack.core.cases import FIELDS, Fields, as_text
+from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text
 from evalstack.core.errors import CaseError, Skip, describe
 from evalstack.core.scores import Score
 from evalstack.tasks.code import Code
@@ -69,7 +70,7 @@ def blamed_on(code: Code | None) -> Iterator[None]:
 
 def call(function: Callable[..., Any], code: Code | None, arguments: dict[str, Any]) -> Any:
     with blamed_on(code):
-        result = function(**arguments)
+        result = function(**deepcopy(arguments))  # other trials and metrics read the same case
         return asyncio.run(result) if inspect.iscoroutine(result) else result
 
 
@@ -100,7 +101,7 @@ def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list
         if parameter.default is parameter.empty and (parameter.kind is not parameter.KEYWORD_ONLY or name in FIELDS):
             needed.append(name)
         else:
-            optional.append(name) if name in FIELDS else options.append(parameter)
+            optional.append(name) if name in (*FIELDS, *MEASURED) else options.append(parameter)
     return needed, optional, options
 
 
@@ -124,6 +125,7 @@ def declare(name: str, given: Any, source: dict[str, Any], code: Code | None = N
     ]:
         raise ValueError(f"The parameter `{taken[0]}` of `{name}` has a name that every metric uses. Rename it.")
     shared |= {"needs": tuple(needed), "reads_if_present": tuple(optional)}
+    shared["main_option"] = options[0].name if options else None
     base = type(name, (_FromFunction,), shared | {"option_names": tuple(option.name for option in options)})
     hints = get_type_hints(given) if options else {}
     fields: Any = {o.name: (hints.get(o.name, Any), ... if o.default is o.empty else o.default) for o in options}

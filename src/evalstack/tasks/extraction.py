@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from evalstack.core import paths
@@ -47,15 +48,18 @@ def parse_json(value: Any) -> Any:
 
 
 def json_within(value: Any) -> Any:
-    """The whole text, its code block, or else the longest object or list in it. Raises ValueError."""
+    """The whole text, a code block, or else the longest object or list in it. Raises ValueError."""
     try:
         return parse_json(value)
     except ValueError:
         text = as_text(value)
         if text.lstrip().startswith("{") and not text.rstrip().endswith("}") and text.count("{") > text.count("}"):
             raise  # cut short: a part of it that parses is not the answer
-        if block := _FENCE.search(text):
-            return parse_json(block[1])
+        if blocks := _FENCE.findall(text):
+            for block in blocks[:-1]:
+                with suppress(ValueError):
+                    return parse_json(block)
+            return parse_json(blocks[-1])
         if found := max(values_in(text, _OPENING, _DECODER), key=lambda candidate: candidate[1], default=None):
             return found[0]
         raise

@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from evalstack.core import templates
-from evalstack.core.cases import Fields, as_text
+from evalstack.core.cases import OUTPUT_SIDE, Fields, as_text
 from evalstack.core.errors import CaseError, Halt, Skip, describe
 from evalstack.core.options import Options
 from evalstack.core.scores import Score
@@ -128,6 +128,10 @@ class Metric(Options):
     def compared(self) -> dict[str, str]:
         """Fields that each stand for a target's output, or else for a column."""
         return {}
+
+    def outcomes(self) -> list[str]:
+        """The columns that it reads as the system's answer or result."""
+        return [*self.compared().values(), *(column for name, column in self.fields.items() if name in OUTPUT_SIDE)]
 
     def scale_range(self) -> tuple[float, float] | None:
         """The metric's own scale, where its values are that scale mapped to 0..1."""

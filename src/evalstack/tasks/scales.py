@@ -53,6 +53,8 @@ class Scale:
             raise ValueError("The levels of a scale are whole numbers, or all labels.")
         if not described and sorted(set(numbers)) != numbers:
             raise ValueError("A scale runs from its lowest level to its highest: `[1, 5]`.")
+        if len(set(numbers)) < len(numbers):
+            raise ValueError("A level of the scale is given twice.")
         levels = tuple(sorted(described.items(), key=lambda level: float(level[0])))
         return cls(int(min(numbers)), int(max(numbers)), descriptions=levels)
 

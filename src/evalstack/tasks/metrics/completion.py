@@ -60,6 +60,9 @@ class TaskCompletion(Metric):
             return tuple(parameters(self.verifier.loaded)[0])
         return (self.field,) if self.field else (self.state or "state", self.expected_state)
 
+    def outcomes(self) -> list[str]:
+        return [self.field or self.state or "state", *super().outcomes()]
+
     def optional(self) -> tuple[str, ...]:
         return tuple(parameters(self.verifier.loaded)[1]) if self.verifier else ()
 

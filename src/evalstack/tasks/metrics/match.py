@@ -9,6 +9,7 @@ from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.numbers import Number, numbers_in
+from evalstack.tasks.values import same
 from evalstack.tasks.words import Normalization, f1, mismatch, normalized, overlap, ratio, words
 
 NORMALIZE = (
@@ -29,6 +30,11 @@ class ExactMatch(Metric):
     def score(self, case: Fields) -> Score:
         output, expected = as_text(case["output"]), references(case)
         answer = normalized(output, self.normalize)
+        if (
+            any(same(case["output"], value) for value in (case["reference"], *as_list(case["reference"])))
+            and output.strip()
+        ):
+            return Score(1.0)
         if any(answer == normalized(reference, self.normalize) for reference in expected):
             return Score(1.0)
         return Score(0.0, mismatch(output, expected))
@@ -94,19 +100,20 @@ class Numeric(Metric):
     tolerance: float = Field(0, ge=0, description="The largest difference that counts as equal.")
     relative_tolerance: float = Field(0, ge=0, description="The same, as a share of the reference.")
     pick: Literal["last", "first", "any"] = Field(
-        "last", description="Which number counts where the output has several."
+        "last", description="Which of several numbers counts. `any` takes a reference's last."
     )
     decimal: Literal["point", "comma"] = Field(
         "point", description="How to read `1,200` and `1.200`, which could be either."
     )
 
     def score(self, case: Fields) -> Score:
-        expected = [found[0] for text in as_list(case["reference"]) if (found := self._numbers(text))]
+        at = 0 if self.pick == "first" else -1
+        expected = [found[at] for text in as_list(case["reference"]) if (found := self._numbers(text))]
         if not expected:
             raise Skip("The reference has no number.")
         if not (given := self._numbers(case["output"])):
             return Score(0.0, f'There is no number in "{excerpt(as_text(case["output"]))}".')
-        chosen = given if self.pick == "any" else [given[-1 if self.pick == "last" else 0]]
+        chosen = given if self.pick == "any" else [given[at]]
         if any(
             number.equals(wanted, self.tolerance, self.relative_tolerance) for number in chosen for wanted in expected
         ):

@@ -1,17 +1,20 @@
 """Rankings against known relevance, without a judge."""
 
 import math
+import re
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any, Literal
 
 from pydantic import Field
 
-from evalstack.core.cases import Fields, as_list, as_text, as_typed
+from evalstack.core.cases import Fields, as_label, as_list, as_typed
 from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.words import ratio
+
+_GRADED = re.compile(r"(.*\S) ?[:=] ?(\d)")  # as typed in a cell: `d1:2, d2:0`
 
 
 class Retrieval(Metric):
@@ -32,9 +35,10 @@ class Retrieval(Metric):
     relevant_from: float = Field(1, gt=0, description="The lowest grade that counts as relevant.")
 
     def score(self, case: Fields) -> Score:
-        unseen = _grades(case["relevance"])
+        retrieved = list(map(as_label, as_list(case["retrieved_ids"])))
+        unseen = _grades(case["relevance"], retrieved)
         ideal = sorted(unseen.values(), reverse=True)
-        grades = [unseen.pop(as_text(document), 0) for document in as_list(case["retrieved_ids"])[: self.k]]
+        grades = [unseen.pop(document, 0) for document in retrieved[: self.k]]
         hits = [int(grade >= self.relevant_from) for grade in grades]
         relevant = sum(grade >= self.relevant_from for grade in ideal)
         value = ratio(_gain(grades), _gain(ideal[: self.k])) if self.measure == "ndcg" else self._of(hits, relevant)
@@ -52,9 +56,13 @@ class Retrieval(Metric):
         }[self.measure]
 
 
-def _grades(relevance: Any) -> dict[str, float]:
-    listed = relevance if isinstance(relevance, dict) else dict.fromkeys(map(as_text, as_list(relevance)), 1)
-    grades = {document: as_typed(grade) for document, grade in listed.items() if grade is not None}
+def _grades(relevance: Any, retrieved: list[str]) -> dict[str, float]:
+    if not isinstance(relevance, dict):
+        relevance = dict.fromkeys(map(as_label, as_list(relevance)), 1)
+        pairs = [found for text in relevance if (found := _GRADED.fullmatch(text))]
+        if len(pairs) == len(relevance) and not any(map(_GRADED.fullmatch, retrieved)):  # else ids look like that
+            relevance = {pair[1]: pair[2] for pair in pairs}
+    grades = {document: as_typed(grade) for document, grade in relevance.items() if grade is not None}
     if not grades or not all(isinstance(grade, int | float) for grade in grades.values()):
         raise Skip("`relevance` is neither a list of ids nor a mapping from ids to grades.")
     return grades

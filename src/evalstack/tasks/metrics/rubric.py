@@ -1,5 +1,6 @@
 """A model grades an answer against criteria."""
 
+import re
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, Literal, Self
@@ -23,6 +24,7 @@ from evalstack.tasks.scales import Scale, ScaleOption
 
 _REASON_TOKENS = 60
 _LOCAL_CRITERIA = 150
+_ASKS_FOR_A_FORM = re.compile(r"""["']score["']|^\W*score:""", re.IGNORECASE | re.MULTILINE)
 
 
 class Example(Options):
@@ -79,6 +81,8 @@ class Rubric(Judge):
     def _fits_together(self) -> Self:
         if "judge" in self.prompt_names() and "criteria" in self.prompt_names() and not (self.criteria or "").strip():
             raise ValueError("A rubric needs `criteria`, or a `prompt` of your own.")
+        if "panel" in self.templated:
+            raise ValueError("`panel` names its models outright: it cannot differ from case to case.")
         if any(model.is_local_judge for model in self.panel) or (self.is_local and self.samples != 1):
             raise ValueError("The local judge always answers alike, and so takes no `samples` and sits on no `panel`.")
         if self.is_local and "criteria" in self.prompt_names() and len(self.criteria or "") > _LOCAL_CRITERIA:
@@ -181,7 +185,7 @@ class Rubric(Judge):
         prompt = self.prompts()["prompt"]
         variables = {**case, "judge": self._prepared(case)} | ({"criteria": self.criteria} if self.criteria else {})
         messages = prompt.render(variables)
-        if self.is_local or any("score" in text.lower() for _, text in (*prompt.messages, *prompt.includes)):
+        if self.is_local or any(_ASKS_FOR_A_FORM.search(text) for _, text in (*prompt.messages, *prompt.includes)):
             return messages
         form = f'Reply with JSON only: {{"reason": "one or two sentences", "score": {self.scale.form}}}'
         if messages[0]["role"] == "system":
@@ -190,7 +194,7 @@ class Rubric(Judge):
 
     def _prepared(self, case: Fields) -> dict[str, Any]:
         output, messages = as_text(case.get("output")), as_list(case.get("messages"))
-        is_whole = self.over == "conversation" or (self.over is None and bool(messages) and "output" not in case)
+        is_whole = self.over == "conversation" or (self.over is None and bool(messages) and case.get("output") is None)
         earlier = without_last_answer(messages, output)
         said = [*earlier, *[{"role": "assistant", "content": output}] * bool(output)] if is_whole else earlier
         return {

@@ -1,9 +1,11 @@
 """A target produces the outputs that metrics score."""
 
+from collections.abc import Mapping
+
 from pydantic import Field
 
 from evalstack.core.cases import Fields
-from evalstack.core.options import Options
+from evalstack.core.options import Options, Secret
 from evalstack.core.versions import Lineage
 from evalstack.models.gateway import Session
 from evalstack.models.model import Model
@@ -40,6 +42,9 @@ class Target(Options):
 
     def remote_models(self) -> list[Model]:
         return []
+
+    def headers(self) -> Mapping[str, Secret]:
+        return {}
 
     def estimate(self, case: Fields) -> list[Estimate]:
         return []

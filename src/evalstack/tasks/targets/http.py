@@ -91,6 +91,9 @@ class HttpTarget(LiveTarget):
     def required(self) -> frozenset[str]:
         return self.http.names()
 
+    def headers(self) -> dict[str, Secret]:
+        return self.http.headers
+
     def provides(self) -> frozenset[str]:
         return frozenset({"output", "latency_ms", *self.http.fields})
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields, as_list, as_text
 from evalstack.core.errors import CaseError
-from evalstack.core.options import PromptOption
+from evalstack.core.options import PromptOption, Secret
 from evalstack.core.versions import Lineage, Version
 from evalstack.models import local
 from evalstack.models.gateway import Reply, Request, Session
@@ -37,7 +37,7 @@ class ModelTarget(Target):
     def _can_answer(self) -> Self:
         if self.model.is_local_judge and (self.tools or self.model.params.keys() - {"max_tokens"}):
             raise ValueError("The local model calls no tools, and its only parameter is `max_tokens`.")
-        if not all("name" in tool.get("function", tool) for tool in self.tools):
+        if not all(isinstance(body := tool.get("function", tool), dict) and "name" in body for tool in self.tools):
             raise ValueError("Each tool needs a `name`.")
         return self
 
@@ -65,6 +65,9 @@ class ModelTarget(Target):
 
     def remote_models(self) -> list[Model]:
         return [] if self.model.is_local_judge else [self.model]
+
+    def headers(self) -> dict[str, Secret]:
+        return self.model.headers
 
     def estimate(self, case: Fields) -> list[Estimate]:
         tokens = min(self.model.output_limit or _USUAL_REPLY_TOKENS, _USUAL_REPLY_TOKENS)

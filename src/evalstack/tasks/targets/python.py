@@ -5,22 +5,22 @@ import inspect
 import threading
 import time
 from concurrent.futures import Future
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 from pydantic import Field
 
 from evalstack.core import secrets
-from evalstack.core.cases import Fields
-from evalstack.core.errors import CaseError
+from evalstack.core.cases import OUTPUT_SIDE, Fields
+from evalstack.core.errors import CaseError, listed
+from evalstack.core.messages import turns
 from evalstack.core.options import Texts
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.tasks.code import FunctionOption
 from evalstack.tasks.custom import blamed_on, call, parameters
 from evalstack.tasks.targets.base import LiveTarget
-
-_USUAL_FIELDS = {"output", "contexts", "retrieved_ids", "tool_calls", "messages", "latency_ms", "tokens", "cost_usd"}
 
 
 class PythonTarget(LiveTarget):
@@ -53,7 +53,7 @@ class PythonTarget(LiveTarget):
         return frozenset(inspect.signature(self.python.loaded).parameters) - self.required()
 
     def provides(self) -> frozenset[str]:
-        return frozenset({*_USUAL_FIELDS, *self.returns})
+        return OUTPUT_SIDE.union(self.returns)
 
     async def produce(self, case: Fields, session: Session) -> Fields:
         async with session.gateway.turns.setdefault(self.lineage.own.hash, asyncio.Semaphore(self.width)):
@@ -63,20 +63,25 @@ class PythonTarget(LiveTarget):
             except TimeoutError:
                 raise CaseError(f"The function did not return within {self.timeout:g} s.") from None
         latency_ms = round((time.perf_counter() - started) * 1000, 1)
-        is_fields = isinstance(result, dict) and not self.provides().isdisjoint(result)
+        return {"latency_ms": latency_ms, **secrets.scrub_content(self._fields(result))}
+
+    def _fields(self, result: Any) -> Fields:
         if result is None:
             raise CaseError("The function returned None.")
-        return {
-            "output": "",
-            "latency_ms": latency_ms,
-            **secrets.scrub_content(result if is_fields else {"output": result}),
-        }
+        if not isinstance(result, dict) or self.provides().isdisjoint(result):
+            return {"output": result}
+        if "output" in result:
+            return result
+        answers = [turn.text for turn in turns(result.get("messages")) if turn.role == "assistant"]
+        if not answers and (strays := result.keys() - self.provides()):
+            raise CaseError(f"The function returned {listed(map(str, strays))} but no `output`. Name the answer so.")
+        return {"output": answers[-1] if answers else "", **result}
 
     async def _called(self, arguments: dict[str, Any]) -> Any:
         function, outcome = self.python.loaded, Future[Any]()
         if inspect.iscoroutinefunction(function):
             with blamed_on(self.python):
-                return await function(**arguments)
+                return await function(**deepcopy(arguments))
 
         def work() -> None:
             try:

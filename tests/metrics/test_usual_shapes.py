@@ -1,0 +1,48 @@
+"""Values in the forms in which people have them score as their plain forms do."""
+
+import pytest
+from support.scoring import value
+
+CALL = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "refund", "arguments": "{}"}
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "reference", "case"),
+    [
+        ("exact_match", {"a": 1, "b": 2}, {"b": 2, "a": 1}, None),
+        ("exact_match", 42, 42.0, None),
+        ("exact_match", ["x", "y"], ["x", "y"], None),
+        ("numeric", "72", "48/2 = 24, and 48 + 24 #### 72", None),
+        ("json_fields", '```python\nprint(1)\n```\n```json\n{"a": 1}\n```', {"a": 1}, None),
+        ("trajectory", "", None, {"messages": [CALL], "expected_tool_calls": ["refund"]}),
+    ],
+)
+def test_a_right_answer_scores_1(name, output, reference, case):
+    assert value(name, output, reference, case=case) == 1
+
+
+def test_rankings_in_cells(ws):
+    ws.write(
+        "ranks.csv",
+        """
+        id,retrieved_ids,relevance
+        spaced,d1 d2 d3,d2
+        floats,"[1.0, 2.0]",[2]
+        graded,"d2, d1","d1:1, d2:0"
+        chunks,"d:1, d:2",d:2
+        title,Apollo 11,11
+        """,
+    )
+    ws.run("ranks.csv", rag=[{"retrieval": "mrr"}])
+    assert ws.scores("retrieval") == {"spaced": 0.5, "floats": 0.5, "graded": 0.5, "chunks": 0.5, "title": 0}
+
+
+def test_a_function_takes_a_measured_column_and_a_value_by_itself(ws):
+    ws.write("tasks/own.py", "def quick(output, latency_ms=None, limit=1):\n    return latency_ms < limit\n")
+    assert ws.run([{"output": "a", "latency_ms": 3}], objective=[{"quick": 5}]).results[0].value == 1
+
+
+def test_a_row_without_an_output_is_judged_by_its_conversation(ws, provider):
+    data = [{"output": "Hello."}, {"messages": [{"role": "assistant", "content": "Goodbye."}]}]
+    ws.run(data, **provider.judging({"rubric": "Polite."}))
+    assert sorted("<answer>" in request.prompt for request in provider.received) == [False, True]
