@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalstack.core.cases import as_list, as_text, is_blank
+from evalstack.core.paths import within_depth
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 _ARGUMENT_KEYS = ("arguments", "args", "input", "input_parameters", "kwargs", "parameters")
@@ -40,7 +41,7 @@ def tool_call(raw: Any) -> ToolCall:
     call_id = as_text(raw.get("call_id") or raw.get("id")) or None
     if isinstance(arguments, str):
         try:
-            arguments = json.loads(arguments) if arguments.strip() else {}
+            arguments = within_depth(json.loads(arguments)) if arguments.strip() else {}
         except (ValueError, RecursionError):
             return ToolCall(name, arguments, broken=True, id=call_id)
     return ToolCall(name, arguments, id=call_id)

@@ -4,6 +4,9 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from evalstack.core import limits
+
+INDEX = re.compile(r"\d{1,18}")  # int() refuses a very long number
 _STEP = re.compile(r"""\.?\[(?:"([^"]*)"|'([^']*)'|(-?\d+|\*|))\]|\.?([^.\[\]]+)""")
 
 
@@ -26,6 +29,16 @@ def value_at(value: Any, path: str, missing: Any = None) -> Any:
     return _follow(value, steps(path), missing)
 
 
+def within_depth(value: Any) -> Any:
+    """Raises ValueError past the limit: Python's parser takes deeper JSON than can be written out again."""
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        if not (inner := [each for each in level if isinstance(each, dict | list)]):
+            return value
+        level = [item for each in inner for item in (each.values() if isinstance(each, dict) else each)]
+    raise ValueError(f"Values are nested over {limits.NESTING} deep.")
+
+
 def _follow(value: Any, path: tuple[str, ...], missing: Any) -> Any:
     for index, step in enumerate(path):
         if isinstance(value, list) and step == "*":
@@ -33,7 +46,11 @@ def _follow(value: Any, path: tuple[str, ...], missing: Any) -> Any:
             return (
                 missing if items and all(item is missing for item in items) else [i for i in items if i is not missing]
             )
-        if isinstance(value, list) and step.lstrip("-").isdecimal() and -len(value) <= int(step) < len(value):
+        if (
+            isinstance(value, list)
+            and INDEX.fullmatch(step.removeprefix("-"))
+            and -len(value) <= int(step) < len(value)
+        ):
             value = value[int(step)]
         elif isinstance(value, dict) and step in value:
             value = value[step]

@@ -39,7 +39,16 @@ def _fence(value: Any, tag: str) -> str:
 
 
 def _printed(value: Any) -> str:
-    return str(value) if isinstance(value, jinja2.Undefined) else as_text(value)
+    return as_text(_settled(value))
+
+
+def _settled(value: Any) -> Any:
+    """As plain data: a filter such as `map` is lazy, and an unknown name may stand within a list."""
+    if isinstance(value, jinja2.Undefined):
+        return str(value)  # printing raises, with the name
+    if isinstance(value, dict):
+        return {key: _settled(item) for key, item in value.items()}
+    return list(map(_settled, value)) if isinstance(value, list | tuple | Iterator) else value
 
 
 @cache
@@ -81,6 +90,8 @@ def _parse(source: str) -> nodes.Template:
         raise ValueError(f"The template is not valid Jinja2: {error.message} (its line {error.lineno}).") from None
     except (RecursionError, SyntaxError, MemoryError):
         raise ValueError("The template is nested too deeply.") from None
+    except Exception as error:  # constant expressions are evaluated while compiling
+        raise ValueError(f"The template fails on any case. {describe(error)}") from None
 
 
 @lru_cache(maxsize=1024)
@@ -114,13 +125,12 @@ def render(value: Any, variables: Fields) -> Any:
     if not is_template(value):
         return value
     whole = _ONE_EXPRESSION.fullmatch(value)
-    return _evaluate(_expression(whole[1]) if whole else _template(value).render, variables)
+    return _evaluate(_expression(f"({whole[1]})") if whole else _template(value).render, variables)
 
 
 def _evaluate(compiled: Callable[..., Any], variables: Fields) -> Any:
     try:
-        result = compiled(variables)
-        return str(result) if isinstance(result, jinja2.Undefined) else result  # printing raises, with the name
+        return _settled(compiled(variables))
     except Exception as error:  # a template can do whatever Python's operators can
         raise CaseError(f"The template failed on this case. {describe(error)}") from None
 

@@ -64,6 +64,8 @@ def parse_yaml(text: str, name: str) -> Document:
         what = f"This is not valid YAML: {error.problem or error.context}."
         fix = "Indent with spaces, and put quotes around text that holds `: ` or starts with a sign."
         raise invalid(f"{name}:{mark.line + 1}", what, fix) from None
+    except KeyError:  # the parser has no rules for that version
+        raise invalid(name, "The `%YAML` line names an unknown version.", "Remove it.") from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         raise invalid(name, f"This is not valid YAML: {str(error).splitlines()[0]}.") from None
     builder = _Builder(yaml, name, len(text) + limits.YAML_ALIAS_VALUES)

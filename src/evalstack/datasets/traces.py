@@ -1,7 +1,5 @@
 """One case for each trace, by the GenAI and OpenInference conventions."""
 
-from evalstack.core import limits
-from evalstack.core.paths import INDEX, is_too_deep
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +15,7 @@ from evalstack.core.errors import Problem, invalid
 from evalstack.core.files import shown
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import text_of
+from evalstack.core.paths import INDEX, within_depth
 from evalstack.datasets.readers import files_matching, read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
@@ -58,10 +57,8 @@ def read_traces(folder: Path, source: Source) -> Iterator[Row | Problem]:
 
 
 def _spans_of(row: Row) -> list[Span]:
-    if is_too_deep(row.values):
-        raise invalid(row.where, f"Values are nested over {limits.NESTING} deep.")
     try:
-        return list(spans_in(row.values))
+        return list(spans_in(within_depth(row.values)))
     except ValueError as error:
         raise invalid(row.where, str(error), _EXPORT) from None
     except (KeyError, TypeError, AttributeError, OverflowError):

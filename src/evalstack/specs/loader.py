@@ -150,14 +150,14 @@ class _Loader:
             self.window = (
                 source.sql.window(self.last_window_end(spec.name) if spec else None) if source.sql.bounds else None
             )
-        with self.checker.collecting():
+        with self.checker.collecting(place):
+            where = shown(self.names.path(file)) if (file := source.path or source.traces) else str(place)
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
             outcomes = [column for entry in entries.values() if entry.metric for column in entry.metric.outcomes()]
             dataset = scan(Reading(source, lambda: self._rows(source, place), produced, [*labels, *outcomes]))
             if len(dataset):
                 self._check_columns(source, dataset, place)
             elif not self.window:
-                where = shown(self.names.path(file)) if (file := source.path or source.traces) else str(place)
                 raise invalid(where, "There are no cases here.", "A run on nothing would prove nothing.")
             return dataset
         return None

@@ -1,12 +1,12 @@
 """What the names in one spec refer to."""
 
 from contextlib import suppress
-from evalstack.core.cases import excerpt
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from evalstack.core import limits
+from evalstack.core.cases import excerpt
 from evalstack.core.errors import InvalidInput, suggest
 from evalstack.core.files import read_text
 from evalstack.models import catalog

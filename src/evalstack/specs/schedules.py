@@ -1,6 +1,5 @@
 """A recurring flow's file: which spec, when, and whom to tell."""
 
-from evalstack.specs.names import path_from
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,6 +17,7 @@ from evalstack.core.durations import Duration
 from evalstack.core.errors import InvalidInput, Problem, suggest
 from evalstack.core.options import Options, Url
 from evalstack.specs.checker import Checker
+from evalstack.specs.names import path_from
 from evalstack.specs.workspace import Workspace
 
 _SHORTEST_INTERVAL = timedelta(seconds=5)

@@ -42,7 +42,7 @@ def extracted(rule: str, output: Any) -> Any:
 def parse_json(value: Any) -> Any:
     """Text is parsed, strictly, and any other value is JSON already. Raises ValueError."""
     try:
-        return _DECODER.decode(as_text(value)) if value is None or isinstance(value, str) else value
+        return paths.within_depth(_DECODER.decode(as_text(value))) if value is None or isinstance(value, str) else value
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -71,7 +71,8 @@ def values_in(text: str, opening: re.Pattern[str], decoder: json.JSONDecoder) ->
     while failures < _FAILED_STARTS and (start := opening.search(text, position)):
         try:
             found, position = decoder.raw_decode(text, start.start())
+            paths.within_depth(found)
         except (ValueError, RecursionError) as error:  # what lies within the broken part is no value of its own
-            position, failures = max(start.end(), getattr(error, "pos", 0)), failures + 1
+            position, failures = max(position, start.end(), getattr(error, "pos", 0)), failures + 1
         else:
             yield found, position - start.start()

@@ -69,6 +69,7 @@ class Metric(Options):
     main_option: ClassVar[str | None] = None  # the one that `name: value` sets
     floor: ClassVar[float] = 0
     routing: ClassVar[frozenset[str]] = ROUTING
+    never_templated: ClassVar[tuple[str, ...]] = ()  # options that are needed before any case is
     is_corpus: ClassVar[bool] = False  # its headline is the `value` of `figures`, not the mean of its cases
     batch_size: ClassVar[int] = 500  # cases between two saves
 
@@ -193,7 +194,7 @@ class Metric(Options):
     @cached_property
     def templated(self) -> dict[str, Any]:
         """The options that differ from case to case."""
-        return {name: value for name, value, _ in self._deciding() if templates.is_template(value)}
+        return {name: value for name, value, _ in self._deciding() if self._is_template(name, value)}
 
     def with_options(self, rendered: Mapping[str, Any]) -> Self:
         """This metric with its templated options filled in for one case."""
@@ -210,11 +211,15 @@ class Metric(Options):
     @classmethod
     def _keep_templates(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         name = info.field_name or ""
-        is_literal = name in cls.routing or name in ("model", "extract") or cls.model_fields[name].annotation is Prompt
-        if is_literal or info.context is _RENDERED or not templates.is_template(value):
+        is_literal = name in cls.routing or cls.model_fields[name].annotation is Prompt or info.context is _RENDERED
+        if is_literal or not cls._is_template(name, value) or (isinstance(value, list) and _refuses_lists(validate)):
             return validate(value)
         templates.names_in(value)
         return value
+
+    @classmethod
+    def _is_template(cls, option: str, value: Any) -> bool:
+        return option not in ("model", "extract", *cls.never_templated) and templates.is_template(value)
 
     def _identity(self) -> dict[str, Any]:
         libraries = {"libraries": {name: release_of(name) for name in self.libraries}} if self.libraries else {}
@@ -224,6 +229,15 @@ class Metric(Options):
         for name, field in type(self).model_fields.items():
             if name not in self.routing:
                 yield field.alias or name, getattr(self, name), field.default
+
+
+def _refuses_lists(validate: ValidatorFunctionWrapHandler) -> bool:
+    """For being lists, and not for being empty."""
+    try:
+        validate([])
+    except ValidationError as error:
+        return all(problem["type"] not in ("value_error", "too_short") for problem in error.errors())
+    return False
 
 
 def outcome_of(error: BaseException) -> Score:

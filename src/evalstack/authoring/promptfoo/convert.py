@@ -51,7 +51,7 @@ def is_promptfoo(data: Any) -> bool:
 def convert(folder: Path, path: Path, judge: str | None) -> Draft:
     try:
         return _Conversion(Config(path)).draft(folder, judge)
-    except (AttributeError, TypeError, ValueError, KeyError) as error:
+    except (AttributeError, TypeError, ValueError, LookupError, ArithmeticError) as error:
         raise invalid(
             shown(path), f"This is not laid out as a promptfoo configuration is ({describe(error)})."
         ) from None
@@ -92,7 +92,7 @@ class _Conversion:
             spec["objective"] = [{"length": {"min": 1}}]
             self.remarks["No assertion was converted, so the spec only checks that there is an answer."] = None
         notes = [*(f"Not carried over: {line}" for line in dict.fromkeys(self.config.left_out)), *self.remarks]
-        path, comments = folder / "specs" / f"{name}.yaml", "".join(f"# {' '.join(note.split())}\n" for note in notes)
+        path, comments = folder / "specs" / f"{name}.yaml", "".join(map(_as_comment, notes))
         files = {path: f"{HEADER}\n{comments}{_as_yaml({key: value for key, value in spec.items() if value})}"}
         files[path.parent / spec["dataset"]] = "".join(f"{dumps(case)}\n" for case in self.cases)
         return Draft(path, files, notes)
@@ -245,6 +245,11 @@ class _Conversion:
         elif check.slot:
             options[check.slot] = f"{{{{ {column} }}}}"
         return options | ({} if everywhere else {"when": f"{column} is not none"})
+
+
+def _as_comment(note: str) -> str:
+    """YAML refuses control characters even in a comment."""
+    return f"# {''.join(filter(str.isprintable, ' '.join(note.split())))}\n"
 
 
 def _as_yaml(spec: dict[str, Any]) -> str:

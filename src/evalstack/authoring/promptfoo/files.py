@@ -12,6 +12,7 @@ from evalstack.core.paths import value_at
 from evalstack.core.yamltext import read_yaml
 from evalstack.datasets.readers import files_matching, read_file
 from evalstack.datasets.source import Source
+from evalstack.specs.names import path_from
 
 _CODE = re.compile(r"\.(js|cjs|mjs|ts|py|rb)(:[\w.]+)?$")
 _CELL = re.compile(r"(?P<type>(not-)?[a-z][a-z-]+)(\((?P<threshold>[\d.]+)\))?(:(?P<value>.*))?", re.DOTALL)
@@ -42,6 +43,7 @@ class Config:
             self.leave_out(where, f"{pattern} is code or a remote source, which cannot be converted.")
             return []
         try:
+            path_from(self.folder, pattern)
             return [self._content(file) for file in files_matching(self.folder, pattern)]
         except InvalidInput as error:
             self.leave_out(where, f"{pattern} is missing or unreadable. {error.problems[0].what}")

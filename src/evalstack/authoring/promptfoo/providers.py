@@ -70,7 +70,7 @@ def prompts_of(config: Config) -> dict[str, Messages]:
             name = unused(slug(entry.get("label")) or f"prompt{len(prompts) + 1}", prompts)
             messages = structure(text) if isinstance(structure(text), list) else [{"role": "user", "content": text}]
             try:
-                if not all(
+                if not messages or not all(
                     isinstance(message, dict) and isinstance(message.get("content"), str) for message in messages
                 ):
                     raise ValueError("Only messages of text can be converted.")

@@ -1,7 +1,7 @@
 """Did the agent get the task done?"""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -34,6 +34,7 @@ class TaskCompletion(Metric):
     name = "task_completion"
     layer = "agent"
     needs = ()
+    never_templated = ("field", "state", "expected_state", "verifier")
     field: str | None = Field(None, description="The column that holds the outcome: true or false, or from 0 to 1.")
     state: str | None = Field(None, description="The field that holds the final state. It may have further keys.")
     expected_state: str = Field("expected_state", description="The column that holds the state wanted.")
@@ -85,7 +86,7 @@ class _JudgedCompletion(Rubric):
     name = "task_completion"
     criteria: str | None = _DONE
     scale: ScaleOption = PASS_FAIL
-    over: Any = "conversation"
+    over: Literal["answer", "conversation"] | None = "conversation"
 
     def required(self) -> tuple[Need, ...]:
         return tuple(

@@ -101,7 +101,7 @@ class Rubric(Judge):
                 )
             if self.weighted and not self.scale.labels and not 0 <= self.scale.low < self.scale.high <= 9:
                 raise ValueError("`weighted` needs levels of one token each: use a scale within 0 to 9.")
-            for example in self.examples if isinstance(self.examples, list) else ():
+            for example in () if "examples" in self.templated else self.examples:
                 self.scale.value(example.score)
         return self
 
