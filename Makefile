@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint format docs bench constraints
+.PHONY: demo test wheel lint format docs bench constraints
 
 demo: .venv/.demo
 	$(BIN)/evalstack run specs/support.yaml
 
 test: .venv/.dev lint
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+
+wheel: .venv/.dev
+	bash .ci/wheel
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
