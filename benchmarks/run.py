@@ -9,12 +9,14 @@ import tempfile
 from pathlib import Path
 
 import features
+import peers
+import scaling
 from bench import Bench
 from endpoint import Endpoint
 
 BENCHMARKS = {
     name: function
-    for module in (features,)
+    for module in (peers, features, scaling)
     for name, function in vars(module).items()
     if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
 }

@@ -33,7 +33,7 @@ def test_from_run_to_audit_compare_and_review_to_calibration(ws, provider):
             assert page.locator("main img, main script").count() == 0
         ws.cli("show", "--html", "report.html")
         page.set_content((ws.folder / "report.html").read_text())
-        expect(page.get_by_text(ws.last.gates[0].reason)).to_be_visible()
+        expect(page.get_by_title(ws.last.gates[0].reason)).to_be_visible()
         assert page.locator("a[href^='/'], script, img").count() == 0
     assert faults == []
 

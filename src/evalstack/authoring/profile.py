@@ -25,7 +25,7 @@ _MOST = 0.9
 class Profile:
     fields: frozenset[str]  # those that have a value somewhere
     references: AnswerKind | None
-    outputs_are_short: bool
+    outputs_are_short: bool  # and no sentence around a shorter reference
     share_with_numbers: float  # of the references
     groupings: list[str]  # columns with a few, recurring values
 
@@ -40,7 +40,8 @@ class Profile:
         return cls(
             frozenset(columns),
             _kind(references) if references else None,
-            _are_short(columns.get("output", [""])),
+            _length(columns.get("output", [""]))
+            <= min(_SHORT_WORDS, _length(references) + 1 if references else _SHORT_WORDS),
             fmean(bool(numbers_in(as_text(text)[:2000])) for text in references) if references else 0,
             [name for name, values in columns.items() if name not in OURS and _are_few(values, 12)],
         )
@@ -49,7 +50,7 @@ class Profile:
 def _kind(references: list[Any]) -> AnswerKind:
     if fmean(isinstance(structure(value), dict) for value in references) >= _MOST:
         return "json"
-    if not _are_short(references):
+    if _length(references) > _SHORT_WORDS:
         return "open"
     if _are_few(references, 100):
         return "label"
@@ -57,8 +58,8 @@ def _kind(references: list[Any]) -> AnswerKind:
     return "number" if fmean(is_number) >= _MOST else "short"
 
 
-def _are_short(values: list[Any]) -> bool:
-    return median(len(words(as_text(value)[:2000])) for value in values) <= _SHORT_WORDS
+def _length(values: list[Any]) -> float:
+    return median(len(words(as_text(value)[:2000])) for value in values)
 
 
 def _are_few(values: list[Any], most: int) -> bool:

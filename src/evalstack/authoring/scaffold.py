@@ -53,6 +53,7 @@ _BY_REFERENCE = {
     "number": [Proposed("numeric", "the number in the answer equals the reference")],
     "label": [Proposed("classification", "accuracy, F1 by class and the confusion matrix")],
     "short": [Proposed("exact_match", "ignoring case and a final full stop"), Proposed("token_f1", "partial credit")],
+    "in_a_sentence": [Proposed("contains", "the answer has the reference in it, word for word")],
     "open": [Proposed("rouge", "shared wording: free, but blind to meaning")],
     None: [Proposed("length: {min: 1}", "the answer is not empty")],
 }
@@ -112,8 +113,9 @@ def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]
             fix * bool(len(dataset)),
         )
     has_output = "output" in profile.fields
+    kind = "in_a_sentence" if profile.references == "short" and not profile.outputs_are_short else profile.references
     layers = {
-        "objective": _BY_REFERENCE[profile.references] * has_output,
+        "objective": _BY_REFERENCE[kind] * has_output,
         "judge": _free_text(profile, judge) * has_output,
         "rag": _rag(profile.fields),
         "agent": _agent(profile.fields, judge),

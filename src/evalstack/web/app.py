@@ -54,6 +54,8 @@ def _store_if_any(request: Request) -> Store | None:
 
 
 def _store(request: Request) -> Store:
+    if "\0" in request.scope["path"]:  # PostgreSQL takes none in a query
+        raise HTTPException(404)
     return _store_if_any(request) or Store.read(request.app.state.store_url)
 
 

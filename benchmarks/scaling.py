@@ -1,0 +1,117 @@
+"""Larger inputs, other shapes of input, and a store that has been in use for long."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+
+import httpx
+
+import texts
+from bench import EVALSTACK, LEXICAL, line, median
+
+CHECKS = ["exact_match", "token_f1", "edit_similarity", "numeric", "contains", "chrf"]
+
+
+def nightly(bench):
+    """Also on the empty PostgreSQL database that BENCH_POSTGRES names."""
+    bench.data(texts.summaries(50_000))
+    bench.spec(objective=LEXICAL, **bench.judging(sample=0.02))
+    for name, store in (("SQLite", "store.db"), ("PostgreSQL", os.environ.get("BENCH_POSTGRES"))):
+        if store:
+            run = bench.run("--store", store)
+            line(f"50,000 cases, four metrics, 2% judged, {name}", run.seconds, note=f"{run.megabytes:.0f} MB")
+
+
+def tenfold(bench):
+    """Each shape at a size, and at ten times that."""
+    shapes = {
+        "cases": lambda n: (texts.summaries(4000 * n), {}, LEXICAL),
+        "words in an answer": lambda n: (texts.summaries(300, words=300 * n), {}, LEXICAL),
+        "Cyrillic cases": lambda n: (texts.summaries(1000 * n, script=texts.CYRILLIC), {}, CHECKS),
+        "metrics": lambda n: (texts.summaries(2000), {}, [{"length": {"id": f"m{i}", "max": i}} for i in range(4 * n)]),
+        "slices": lambda n: (
+            (case | {"team": at % (50 * n)} for at, case in enumerate(texts.summaries(5000))),
+            {"slices": "team"},
+            LEXICAL,
+        ),
+    }
+    for name, shape in shapes.items():
+        runs = []
+        for cases, options, metrics in map(shape, (1, 10)):
+            bench.data(cases)
+            bench.spec(dataset={"path": "cases.jsonl", **options}, objective=metrics)
+            runs.append(bench.first_runs(1))
+        memory = f"{runs[1].megabytes / runs[0].megabytes:.1f}x the memory"
+        line(f"Ten times the {name}", runs[1].seconds, "a tenth", runs[0].seconds, memory)
+
+
+def full_store(bench):
+    def monitoring(seeds):
+        def once():
+            bench.data(texts.summaries(1000, seed=next(seeds)))
+            return bench.run()
+
+        bench.spec(name="monitoring", objective=LEXICAL)
+        return median(once).seconds
+
+    on_empty = monitoring(iter(range(10, 13)))
+    bench.forget()
+    bench.spec(objective=LEXICAL)
+    for seed in (0, 1):
+        bench.data(texts.summaries(50_000, seed=seed))
+        run = json.loads(bench.run().out)["run"]
+    _multiply(bench.folder / "store.db", 23)
+    _pages(bench, run)
+    line("1,000 new cases, 5 million scores stored", monitoring(iter(range(20, 23))), "an empty store", on_empty)
+
+
+def _multiply(store, times):
+    """Copies of the first run's steps and scores, under cache keys of their own, as earlier runs."""
+    with closing(sqlite3.connect(store)) as database, database:
+        database.execute("PRAGMA cache_size=-1000000")
+
+        def copy(table, where, **changed):
+            names = [f'"{row[1]}"' for row in database.execute(f"PRAGMA table_info({table})")]
+            values = ", ".join(str(changed.get(name.strip('"'), name)) for name in names)
+            database.execute(f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {table} WHERE {where}")
+
+        for n in range(1, times + 1):
+            copy("runs", "number = 1", number=-n, id=f"id || '{n}'")
+            copy("steps", "run = 1", run=-n, id=f"id + {100 * n}")
+            copy("scores", "step <= 4", id="NULL", step=f"step + {100 * n}", key="randomblob(length(key))")
+
+
+def _pages(bench, run):
+    cases = f"/runs/{run}/cases"
+    paths = {
+        "specs": "/",
+        "a spec": "/spec?name=bench",
+        "a run": f"/runs/{run}",
+        "cases": cases,
+        "the last page of cases": f"{cases}?page=999",
+        "a search": f"{cases}?q=row-049999",
+        "cases by score": f"{cases}?step=8&order=lowest",
+        "a case": f"{cases}/49999",
+        "an audit": "/scores/300000",
+        "judges": "/judges",
+        "review": "/review",
+        "compare": "/compare?a=previous&b=latest",
+    }
+    command = [EVALSTACK, "ui", "--port", "0", "--json"]
+    with subprocess.Popen(command, env=bench.env, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            with httpx.Client(base_url=json.loads("".join(next(server.stdout) for _ in range(3)))["url"], timeout=60) as client:
+                for name, path in paths.items():
+                    first, again = (_load(client, path) for _ in range(2))
+                    line(f"Page: {name}", first, note=f"{again:.2f} s again")
+        finally:
+            server.terminate()
+
+
+def _load(client, path):
+    started = time.perf_counter()
+    client.get(path).raise_for_status()
+    return time.perf_counter() - started
