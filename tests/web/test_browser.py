@@ -26,13 +26,13 @@ def test_from_run_to_audit_compare_and_review_to_calibration(ws, provider):
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.set_default_timeout(90_000)
         page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith((url, "file:")) or faults.append(request.url))
         page.goto(url)
         for path in (to_an_audit, comparing, reviewing):
             path(page)
             assert page.locator("main img, main script").count() == 0
         ws.cli("show", "--html", "report.html")
-        page.set_content((ws.folder / "report.html").read_text())
+        page.goto((ws.folder / "report.html").as_uri())
         expect(page.get_by_title(ws.last.gates[0].reason)).to_be_visible()
         assert page.locator("a[href^='/'], script, img").count() == 0
     assert faults == []

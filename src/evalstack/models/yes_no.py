@@ -27,9 +27,8 @@ def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
     encoded = dict(zip(distinct, tokenizer(distinct, verbose=False)["input_ids"], strict=True)) if distinct else {}
     fitting = [text for text in distinct if len(encoded[text]) <= LONGEST_PROMPT]
     for text in calls.keys() - set(fitting):
-        calls[
-            text
-        ].error = f"The prompt has {len(encoded[text]):,} tokens, and the local judge reads {LONGEST_PROMPT:,}."
+        tokens = len(encoded[text])
+        calls[text].error = f"The prompt has {tokens:,} tokens, and the local judge reads {LONGEST_PROMPT:,}."
     answers = [[tokenizer.encode(word)[0] for word in spellings] for spellings in (("yes", "Yes"), ("no", "No"))]
     for batch in local.by_length([len(encoded[text]) for text in fitting]):
         started = time.perf_counter()

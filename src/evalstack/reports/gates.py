@@ -58,9 +58,8 @@ class _Judging:
         compared = _against_baseline(self.report, result)
         if compared is None or compared.difference is None:
             return False, compared.summary if compared else "The baseline has no such metric."
-        if (replaced := compared.replaced) > gate.max_skipped * (
-            compared.pairs + replaced
-        ) + TOLERANCE and not result.skipped_by.get("when"):
+        replaced = 0 if result.skipped_by.get("when") else compared.replaced  # `when` picks other cases in each run
+        if replaced > gate.max_skipped * (compared.pairs + replaced) + TOLERANCE:
             return False, (
                 f"{count(replaced, 'case')} of the baseline and as many here have no pair, over `max_skipped` "
                 f"({gate.max_skipped:.0%}). Give the cases ids, or make a new baseline."
