@@ -146,6 +146,25 @@ def test_a_converted_configuration_is_yaml_whatever_was_left_out(file):
     assert parse_yaml(draft.files[draft.spec], "spec").data["targets"]["gpt-4o"]["prompt"] == "Say it"
 
 
+def test_a_ring_of_references_is_left_out(file):
+    path = file({"prompts": ["Say it"], "tests": [{"vars": {"a": {"$ref": "#/tests"}, "b": {"$ref": "#/tests"}}}]})
+    draft = convert(path.parent, path, None)
+    assert "#/tests cannot be resolved" in draft.files[draft.spec]
+    assert len(draft.files[draft.spec.parent / "data/promptfoo.jsonl"]) < 200
+
+
+def test_a_body_too_deep_to_convert(file):
+    path = file({"providers": [{"id": "https", "config": {"body": DEEP}}]})
+    with pytest.raises(InvalidInput):
+        convert(path.parent, path, None)
+
+
+@pytest.mark.parametrize("terms", range(100, 500, 50))
+def test_a_very_long_condition(terms):
+    with suppress(ValueError):
+        templates.condition_names("--1" * terms)
+
+
 def test_odd_spans(file):
     with pytest.raises(InvalidInput, match="not a time"):
         traces_in(file(SPAN | {"endTimeUnixNano": "1e999"}, "t.jsonl"))

@@ -214,7 +214,7 @@ def condition_names(condition: str) -> frozenset[str]:
     names = _names(_printing(condition))
     try:
         _expression(_bare(condition))
-    except jinja2.TemplateSyntaxError:
+    except (jinja2.TemplateSyntaxError, RecursionError, SyntaxError):
         raise ValueError("A condition is one expression, such as `exact_match < 1`.") from None
     return names
 

@@ -51,7 +51,7 @@ def is_promptfoo(data: Any) -> bool:
 def convert(folder: Path, path: Path, judge: str | None) -> Draft:
     try:
         return _Conversion(Config(path)).draft(folder, judge)
-    except (AttributeError, TypeError, ValueError, LookupError, ArithmeticError) as error:
+    except (AttributeError, TypeError, ValueError, LookupError, ArithmeticError, RecursionError) as error:
         raise invalid(
             shown(path), f"This is not laid out as a promptfoo configuration is ({describe(error)})."
         ) from None

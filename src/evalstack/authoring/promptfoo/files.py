@@ -27,7 +27,7 @@ class Config:
         self.folder, self.document = path.parent, read_yaml(path)
         self.left_out = [str(problem) for problem in self.document.problems]
         self._references = limits.YAML_ALIAS_VALUES // 10
-        self.data: dict[str, Any] = self._resolved(self.document.data, 0)
+        self.data: dict[str, Any] = self._resolved(self.document.data)
 
     def leave_out(self, where: str, what: str) -> None:
         self.left_out.append(f"{where}: {what}")
@@ -60,7 +60,7 @@ class Config:
 
     def _content(self, file: Path) -> Any:
         if file.suffix.lower() in (".yaml", ".yml", ".json"):
-            return self._resolved(read_yaml(file).data, 0)
+            return self._resolved(read_yaml(file).data)
         if file.suffix.lower() not in (".csv", ".jsonl", ".xlsx"):
             return read_text(file, limits.FIELD_CHARACTERS).strip()
         rows = list(read_file(file, Source(path=file.name)))
@@ -68,19 +68,21 @@ class Config:
             raise InvalidInput(*problems)
         return [_test_of_row(row.values) if row.is_text else row.values for row in rows if not isinstance(row, Problem)]
 
-    def _resolved(self, value: Any, depth: int) -> Any:
+    def _resolved(self, value: Any, within: tuple[str, ...] = ()) -> Any:
+        """`within` has the references that led here, so that a ring of them ends at once."""
         if isinstance(value, list):
-            return [self._resolved(item, depth + 1) for item in value]
+            return [self._resolved(item, within) for item in value]
         if not isinstance(value, dict) or str(value.get("type")).endswith("-json"):  # a schema's `$ref` is its own
             return value
         if "$ref" not in value:
-            return {key: self._resolved(item, depth + 1) for key, item in value.items()}
+            return {key: self._resolved(item, within) for key, item in value.items()}
         self._references -= 1
-        found = value_at(self.document.data, str(value["$ref"]).removeprefix("#/").replace("/", "."))
-        if found is None or depth > limits.NESTING or self._references < 0:
-            self.leave_out("$ref", f"{value['$ref']} cannot be resolved.")
+        reference = str(value["$ref"])
+        found = value_at(self.document.data, reference.removeprefix("#/").replace("/", "."))
+        if found is None or reference in within or len(within) > limits.NESTING or self._references < 0:
+            self.leave_out("$ref", f"{reference} cannot be resolved.")
             return {}
-        return self._resolved(found, depth + 1)
+        return self._resolved(found, (*within, reference))
 
 
 def _test_of_row(row: dict[str, str]) -> dict[str, Any]:
