@@ -79,7 +79,7 @@ def _multiply(store, times):
             database.execute(f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {table} WHERE {where}")
 
         for n in range(1, times + 1):
-            copy("runs", "number = 1", number=-n, id=f"id || '{n}'")
+            copy("runs", "number = 1", number=-n, id=f"'{n}-' || id")
             copy("steps", "run = 1", run=-n, id=f"id + {100 * n}")
             copy("scores", "step <= 4", id="NULL", step=f"step + {100 * n}", key="randomblob(length(key))")
 

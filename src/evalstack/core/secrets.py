@@ -56,7 +56,12 @@ def without_credentials(url: str) -> str:
     pairs = parse_qsl(query, keep_blank_values=True)
     public = [(name, value) for name, value in pairs if not is_secret(name, value)]
     query = query if len(public) == len(pairs) else urlencode(public, safe="{} ")
-    return _pattern(True).sub(HIDDEN, f"{address}?{query}" if query else address)
+    return f"{address}?{query}" if query else address
+
+
+def public_address(url: str) -> str:
+    """As a version may hold it: a service can take its key anywhere in an address."""
+    return _pattern(True).sub(HIDDEN, without_credentials(url))
 
 
 def scrub(message: str) -> str:

@@ -82,7 +82,7 @@ class Model(Limits):
     @cached_property
     def version(self) -> Version:
         params = {name: value for name, value in secrets.hidden_in(self.params).items() if value != secrets.HIDDEN}
-        endpoint = self.endpoint and secrets.without_credentials(self.endpoint).rstrip("/")
+        endpoint = self.endpoint and secrets.public_address(self.endpoint).rstrip("/")
         return Version("model", {"model": self.model, "params": params, "endpoint": endpoint})
 
     @cached_property

@@ -78,7 +78,7 @@ class HttpTarget(LiveTarget):
     def lineage(self) -> Lineage:
         http = self.http
         request = {
-            "url": secrets.without_credentials(http.url),
+            "url": secrets.public_address(http.url),
             "method": http.method,
             "body": secrets.hidden_in(http.sent_body),
         }
