@@ -80,14 +80,23 @@ async def _serve(deployments: list[RunnerDeployment], prefect: Orchestrator, rea
         await _cancel_missed(await runner.aadd_deployment(deployment))
     ready()
     address, serving = prefect.local.address(), asyncio.create_task(runner.start())
-    while not serving.done():
-        await asyncio.wait([serving], timeout=_POLL_SECONDS)
-        if not prefect.users_api and prefect.local.address() != address:
-            serving.cancel()
-            await asyncio.gather(serving, return_exceptions=True)
-            return True
+    asyncio.get_running_loop().set_exception_handler(_unless_cancelled)
+    try:
+        while not serving.done():
+            await asyncio.wait([serving], timeout=_POLL_SECONDS)
+            if not prefect.users_api and prefect.local.address() != address:
+                return True
+    finally:  # on Ctrl-C too, so that the runner ends its own tasks in order
+        serving.cancel()
+        await asyncio.gather(serving, return_exceptions=True)
     serving.result()
     return False
+
+
+def _unless_cancelled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Python 3.11 logs a traceback when the runner's connection to a run is cancelled."""
+    if not isinstance(context.get("exception"), asyncio.CancelledError):
+        loop.default_exception_handler(context)
 
 
 async def _cancel_missed(deployment_id: Any) -> None:

@@ -160,7 +160,7 @@ class Execution:
         async def work(job: Job) -> None:
             try:
                 result = await result_of(job, Session(self.gateway, job.slot[1], self._scope.get(step.name)))
-            except Halt as halt:
+            except (Halt, StoreError) as halt:  # a retry would buy more replies that cannot be kept
                 self.stop(str(halt))
             else:
                 finished.append((job.slot, job.key, result))

@@ -14,6 +14,9 @@ from evalstack.core.errors import invalid
 from evalstack.core.startup import heavy_import
 from evalstack.flows.server import SILENT, LocalServer
 
+# Prefect's log level does not reach this logger of its own, which warns whenever a process ends with events to send.
+logging.getLogger("EventsWorker").setLevel(logging.ERROR)
+
 
 class Orchestrator:
     def __init__(self, *, verbose: bool = False) -> None:
@@ -41,6 +44,8 @@ class Orchestrator:
 
             import evalstack.flows.flow  # noqa: F401
         logging.getLogger(prefect.__name__).setLevel(logging.INFO if self.verbose else logging.CRITICAL + 1)
+        # This one ignores its level, and prints each event that a dead server did not take.
+        logging.getLogger("prefect._internal.concurrency").disabled = not self.verbose
         settings: dict[str, Any] = {"PREFECT_LOGGING_TO_API_ENABLED": False}
         if url := get_current_settings().api.url:
             secrets.remember_url(url)

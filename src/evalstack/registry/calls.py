@@ -13,6 +13,7 @@ from evalstack.registry.types import AnyRow, now
 
 _FIELDS = [field.name for field in fields(Call) if field.name in calls.c]
 _FIND = select(calls.c.run, *(calls.c[name] for name in _FIELDS)).where(calls.c.key == bindparam("key"))
+_WRITTEN_AT = select(calls.c.created_at).where(calls.c.id == bindparam("id"))
 _INSERT = calls.insert().returning(calls.c.id)
 
 
@@ -29,8 +30,15 @@ class SqlCallLog:
 
     def record(self, call: Call, key: bytes | None) -> None:
         row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
-        with self.store.writing() as connection:
-            call.id = connection.execute(_INSERT, row | {"key": key, "run": self.run, "created_at": now()}).scalar_one()
+        row |= {"key": key, "run": self.run, "created_at": now()}
+
+        def insert() -> None:
+            with self.store.writing() as connection:
+                # With an id, only the commit was in doubt. A second row would count the call's cost twice.
+                if not (call.id and connection.scalar(_WRITTEN_AT, {"id": call.id}) == row["created_at"]):
+                    call.id = connection.execute(_INSERT, row).scalar_one()
+
+        self.store.patiently(insert)
 
 
 def by_ids(store: Store, ids: Sequence[int]) -> list[dict[str, Any]]:

@@ -82,7 +82,7 @@ def _provenance(calls: Sequence[Call]) -> dict[str, Any]:
 
 def _insert(store: Store, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """A slot that is filled stays as it is: a commit may have succeeded although its reply was lost."""
-    store.execute(store.insert(table).on_conflict_do_nothing(), rows)
+    store.patiently(lambda: store.execute(store.insert(table).on_conflict_do_nothing(), rows))
 
 
 def _within(store: Store, query: Query, table: Table, step: int, positions: Sequence[int]) -> list[AnyRow]:

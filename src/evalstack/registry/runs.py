@@ -66,13 +66,13 @@ def finish(store: Store, number: int, status: str, report: Mapping[str, Any], wi
     counted = [
         {"of": result["metric"], "on": result["target"], "scored": result["scored"]} for result in report["results"]
     ]
-    store.execute(
-        update(steps).where(
-            steps.c.run == number, steps.c.metric == bindparam("of"), steps.c.target == bindparam("on")
-        ),
-        counted,
-    )
-    note(store, number, status=status, report=report, finished_at=now(), window_closed=window_closed)
+    of_result = steps.c.run == number, steps.c.metric == bindparam("of"), steps.c.target == bindparam("on")
+
+    def freeze() -> None:
+        store.execute(update(steps).where(*of_result), counted)
+        note(store, number, status=status, report=report, finished_at=now(), window_closed=window_closed)
+
+    store.patiently(freeze)
 
 
 def is_dead(run: AnyRow) -> bool:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import islice
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 VERSION_TABLE = "evalstack_schema"
 _BUSY_SECONDS = 60
+_OUTAGE_SECONDS = 30  # enough for a restart or a failover
 _ADVISORY_LOCK = 0x6576616C  # "eval"
 
 
@@ -31,10 +32,16 @@ class StoreError(EvalstackError):
     """The database failed: a lost connection, a full disk."""
 
 
+class _Outage(StoreError):
+    """A server that answered before is away, and may come back."""
+
+
 class Store:
     def __init__(self, url: str) -> None:
         self.url, self.name = url, secrets.without_credentials(url)
         self.is_sqlite = url.startswith("sqlite")
+        self._was_reached = False
+        self._away_since: float | None = None
         if not (url.startswith("postgresql") or (self.is_sqlite and self.path.is_absolute())):
             fix = "Use sqlite:///path/store.db or postgresql://user@host/database."
             raise invalid(self.name, "The store must be a SQLite file or a PostgreSQL database.", fix)
@@ -92,9 +99,25 @@ class Store:
     def reading(self) -> Iterator[Connection]:
         try:
             with self.engine.connect() as connection:
+                self._was_reached = True
                 yield connection
+                self._away_since = None
         except (OperationalError, InterfaceError) as error:
-            raise StoreError(f"The store {self.name} failed: {_cause(error)}") from error
+            is_lost = error.connection_invalidated or error.statement is None  # or else it could not connect
+            kind = _Outage if is_lost and self._was_reached and not self.is_sqlite else StoreError
+            raise kind(f"The store {self.name} failed: {_cause(error)}") from error
+
+    def patiently(self, work: Callable[[], T]) -> T:
+        """Wait out a restart of the server. `work` must be safe to repeat: a commit's reply may be what was lost."""
+        while True:
+            try:
+                return work()
+            except _Outage:
+                # One clock for all callers, or each would wait anew for a server that stays away.
+                since = self._away_since = self._away_since or time.monotonic()
+                if time.monotonic() - since > _OUTAGE_SECONDS:
+                    raise
+                time.sleep(0.2)
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[Connection]:
@@ -136,12 +159,10 @@ class Store:
                 ).exec_driver_sql(statement)
 
     def rows(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[AnyRow]:
-        with self.reading() as connection:
-            return connection.execute(query, parameters).all()
+        return self._read(lambda connection: connection.execute(query, parameters).all())
 
     def first(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> AnyRow | None:
-        with self.reading() as connection:
-            return connection.execute(query, parameters).first()
+        return self._read(lambda connection: connection.execute(query, parameters).first())
 
     def stream(self, query: Executable) -> Iterator[AnyRow]:
         with self.reading() as connection:
@@ -162,6 +183,13 @@ class Store:
         from sqlalchemy.dialects.postgresql import insert as postgresql_insert
 
         return postgresql_insert(table)
+
+    def _read(self, fetch: Callable[[Connection], T]) -> T:
+        def attempt() -> T:
+            with self.reading() as connection:
+                return fetch(connection)
+
+        return self.patiently(attempt)
 
     def _upgrade(self) -> None:
         with self.reading() as connection:
