@@ -211,3 +211,8 @@ def test_a_span_is_read_or_refused(file, span):
 def test_a_spec_is_loaded_or_refused(file, spec):
     with suppress(InvalidInput):
         load(file(spec))
+
+
+def test_a_cell_that_is_nested_too_deeply_is_refused(ws):
+    ws.write("deep.csv", f"output,messages\na,{'[' * 400}{']' * 400}\n")
+    assert "deep.csv:2" in ws.refusal("deep.csv", objective=[{"length": {"min": 1}}])

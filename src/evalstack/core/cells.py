@@ -8,6 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from evalstack.core.jsontext import encode
+from evalstack.core.limits import NESTING
+from evalstack.core.paths import within_depth
 
 _STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _NUMPY_STRINGS = re.compile(rf"\[\s*(?:{_STRING})(?:\s+(?:{_STRING}))++\s*\]")
@@ -19,7 +21,8 @@ def structure(value: Any) -> Any:
     if text[:1] + text[-1:] not in ("[]", "{}"):
         return value
     with suppress(ValueError, RecursionError):
-        return json.loads(text, strict=False)
+        parsed = json.loads(text, strict=False)
+        return within_depth(parsed) if text.count("[") + text.count("{") > NESTING else parsed
     if _NUMPY_STRINGS.fullmatch(text):  # it prints no commas, and Python would join the strings into one
         text = f"[{','.join(re.findall(_STRING, text))}]"
     with (
@@ -27,7 +30,7 @@ def structure(value: Any) -> Any:
         warnings.catch_warnings(action="ignore"),
     ):
         if isinstance(parsed := ast.literal_eval(text), list | dict):
-            return json.loads(encode(parsed))  # tuples and sets become lists
+            return json.loads(encode(within_depth(parsed)))  # tuples and sets become lists
     return value
 
 

@@ -51,7 +51,7 @@ def invalid(where: str, what: str, fix: str = "") -> InvalidInput:
 
 
 def missing_extra(extra: str) -> str:
-    return f'Install the extra `{extra}`: pip install ".[{extra}]" in the evalstack checkout.'
+    return f'Install the extra `{extra}`: pip install "evalstack[{extra}]"'
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
