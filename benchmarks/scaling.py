@@ -103,7 +103,9 @@ def _pages(bench, run):
     command = [EVALSTACK, "ui", "--port", "0", "--json"]
     with subprocess.Popen(command, env=bench.env, stdout=subprocess.PIPE, text=True) as server:
         try:
-            with httpx.Client(base_url=json.loads("".join(next(server.stdout) for _ in range(3)))["url"], timeout=60) as client:
+            with httpx.Client(
+                base_url=json.loads("".join(next(server.stdout) for _ in range(3)))["url"], timeout=60
+            ) as client:
                 for name, path in paths.items():
                     first, again = (_load(client, path) for _ in range(2))
                     line(f"Page: {name}", first, note=f"{again:.2f} s again")

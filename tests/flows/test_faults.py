@@ -18,7 +18,7 @@ from sqlalchemy import event
 from support import postgres
 from support.prefect_api import api
 from support.provider import Http, failure, grade
-from support.workspace import questions, rows, wait_for
+from support.workspace import COMMAND, questions, rows, wait_for
 
 from evalstack.core.calls import Call
 from evalstack.flows.server import LocalServer
@@ -313,3 +313,9 @@ def test_nul_and_lone_surrogates_in_replies_and_errors(ws, provider):
     assert ws.scores("quality", "reason")["c0"] == "a\ufffdb\ufffdc"
     for score in ws.scores("quality", "score_id").values():
         assert ws.cli("audit", score).out
+
+
+def test_a_full_temporary_folder_is_named(ws):
+    ws.spec(rows(2000), objective=["exact_match"])
+    limited = ["bash", "-c", 'ulimit -f 20; exec "$@"', "-", *COMMAND]
+    assert "TMPDIR" in ws.process("check", "spec.yaml", command=limited, code=3).err

@@ -5,12 +5,13 @@ import random
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
 import orjson
 
 from evalstack.core.cases import Case, Record
+from evalstack.core.errors import Halt
 from evalstack.core.jsontext import encode
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
@@ -41,7 +42,10 @@ class Dataset:
 
     def append(self, record: Record) -> None:
         line = b"%b\t%b" % (encode(record[:4]), record.fields)
-        self._ends.append(self._ends[-1] + self._file.write(line))
+        try:
+            self._ends.append(self._ends[-1] + self._file.write(line))
+        except OSError as error:
+            raise _no_room(error) from None
         self._sum += int.from_bytes(digest(line))
 
     def shuffle(self, seed: int) -> None:
@@ -55,7 +59,10 @@ class Dataset:
         return Record(*orjson.loads(head), fields=fields)  # type: ignore[misc]
 
     def records(self, positions: range) -> Iterator[Record]:
-        self._file.flush()
+        try:
+            self._file.flush()
+        except OSError as error:
+            raise _no_room(error) from None
         return map(self.record, positions)
 
     def cases(self, positions: range) -> list[Case]:
@@ -74,3 +81,7 @@ class Dataset:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _no_room(error: OSError) -> Halt:
+    return Halt(f"The cases cannot be copied to {gettempdir()}: {error.strerror}. Name another folder in TMPDIR.")
