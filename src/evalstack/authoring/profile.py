@@ -37,11 +37,11 @@ class Profile:
                 if not is_blank(value) and value != []:
                     columns[name].append(value)
         references = [as_list(value)[0] for value in columns.get("reference", [])]
+        short = min(_SHORT_WORDS, _length(references) + 1) if references else _SHORT_WORDS
         return cls(
             frozenset(columns),
             _kind(references) if references else None,
-            _length(columns.get("output", [""]))
-            <= min(_SHORT_WORDS, _length(references) + 1 if references else _SHORT_WORDS),
+            _length(columns.get("output", [""])) <= short,
             fmean(bool(numbers_in(as_text(text)[:2000])) for text in references) if references else 0,
             [name for name, values in columns.items() if name not in OURS and _are_few(values, 12)],
         )

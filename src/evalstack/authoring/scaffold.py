@@ -58,6 +58,8 @@ _BY_REFERENCE = {
     None: [Proposed("length: {min: 1}", "the answer is not empty")],
 }
 
+_STEPS = [Proposed("trajectory", "the expected calls, in order"), Proposed("tool_selection", "the right tools")]
+
 
 @dataclass
 class Draft:
@@ -82,17 +84,14 @@ def with_schema(draft: Draft, folder: Path) -> Draft:
 
 
 def from_answers(folder: Path, yes: Collection[str], judge: str | None) -> Draft:
-    layers = {
-        "objective": _BY_REFERENCE["short" if "objective" in yes else None],
-        "judge": [Proposed("use: correctness", "`evalstack copy correctness` lets you edit it", True)]
-        * ("judge" in yes),
-        "rag": _rag({"contexts", "reference"}) * ("rag" in yes),
-        "agent": [
-            *_agent({"tool_calls", "expected_tool_calls"}, "local"),
-            Proposed("task_completion: {field: done}", "a recorded outcome"),
-        ]
-        * ("agent" in yes),
+    offered = {
+        "objective": _BY_REFERENCE["short"],
+        "judge": [Proposed("use: correctness", "`evalstack copy correctness` lets you edit it", True)],
+        "rag": _rag({"contexts", "reference"}),
+        "agent": [*_STEPS, Proposed("task_completion: {field: done}", "a recorded outcome")],
     }
+    layers = {layer: metrics if layer in yes else [] for layer, metrics in offered.items()}
+    layers["objective"] = layers["objective"] or _BY_REFERENCE[None]
     spec = folder / "specs" / "first.yaml"
     files = {spec: _spec("first", "data/cases.csv", layers, judge, monitored="monitor" in yes)}
     files[folder / "specs" / "data" / "cases.csv"] = (_STARTER / "cases.csv").read_text()
@@ -105,31 +104,23 @@ def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]
     columns = _scanned(file, given).columns
     fields = given | _guessed(columns)
     profile = Profile.of(dataset := _scanned(file, fields))
+    if not len(dataset):
+        raise invalid(shown(file), "There are no cases here.")
     if profile.fields.isdisjoint({"output", "tool_calls", "retrieved_ids"}):
         fix = f"Name it with --field output=COLUMN. The columns are: {listed(columns.found)}."
-        raise invalid(
-            shown(file),
-            "No column seems to hold the answers." if len(dataset) else "There are no cases here.",
-            fix * bool(len(dataset)),
-        )
+        raise invalid(shown(file), "No column seems to hold the answers.", fix)
     has_output = "output" in profile.fields
     kind = "in_a_sentence" if profile.references == "short" and not profile.outputs_are_short else profile.references
     layers = {
-        "objective": _BY_REFERENCE[kind] * has_output,
-        "judge": _free_text(profile, judge) * has_output,
+        "objective": _BY_REFERENCE[kind] if has_output else [],
+        "judge": _free_text(profile, judge) if has_output else [],
         "rag": _rag(profile.fields),
         "agent": _agent(profile.fields, judge),
     }
     name = re.sub(r"[^\w-]+", "-", file.name.partition(".")[0]).strip("-").lower() or "first"
     spec = folder / "specs" / f"{name}.yaml"
-    text = _spec(
-        name,
-        Path(os.path.relpath(file, spec.parent)).as_posix(),
-        layers,
-        judge,
-        fields=fields,
-        slices=profile.groupings[:2],
-    )
+    path = Path(os.path.relpath(file, spec.parent)).as_posix()
+    text = _spec(name, path, layers, judge, fields=fields, slices=profile.groupings[:2])
     read_as = ", ".join(f"{column} as {name}" for name, column in dataset.columns.mapping.items())
     return Draft(spec, {spec: text}, [f"Read {len(dataset):,} cases, taking {read_as}."])
 
@@ -153,12 +144,12 @@ def _guessed(columns: Columns) -> dict[str, str]:
 def _free_text(profile: Profile, judge: str | None) -> list[Proposed]:
     if profile.references == "open" or (profile.references == "short" and not profile.outputs_are_short):
         return [Proposed("use: correctness", "agrees with the reference, in any words", True)]
-    if profile.references is None and judge == "local":
-        rubric = 'rubric: {id: on_topic, criteria: "The answer is about the question.", scale: pass_fail}'
-        return [Proposed(rubric, "put your own criteria here", True)] * ("input" in profile.fields)
-    return [Proposed("use: helpfulness", "`evalstack copy helpfulness` lets you edit it", True)] * (
-        profile.references is None
-    )
+    if profile.references is not None:
+        return []
+    if judge != "local":
+        return [Proposed("use: helpfulness", "`evalstack copy helpfulness` lets you edit it", True)]
+    rubric = 'rubric: {id: on_topic, criteria: "The answer is about the question.", scale: pass_fail}'
+    return [Proposed(rubric, "put your own criteria here", True)] if "input" in profile.fields else []
 
 
 def _rag(fields: Collection[str]) -> list[Proposed]:
@@ -171,9 +162,10 @@ def _rag(fields: Collection[str]) -> list[Proposed]:
 
 
 def _agent(fields: Collection[str], judge: str | None) -> list[Proposed]:
-    steps = [Proposed("trajectory", "the expected calls, in order"), Proposed("tool_selection", "the right tools")]
-    judged = [Proposed("task_completion", "a judge reads the steps", True)] * (judge != "local")
-    return [*steps * ("expected_tool_calls" in fields), *judged] * ("tool_calls" in fields)
+    if "tool_calls" not in fields:
+        return []
+    steps = _STEPS if "expected_tool_calls" in fields else []
+    return steps if judge == "local" else [*steps, Proposed("task_completion", "a judge reads the steps", True)]
 
 
 def _spec(name: str, path: str, layers: dict[str, list[Proposed]], judge: str | None, **more: object) -> str:

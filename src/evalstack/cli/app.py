@@ -69,9 +69,8 @@ def invoke(arguments: list[str]) -> int:
 def _unexpected(error: Exception, as_json: bool) -> int:
     if hasattr(error, "format_message"):  # Typer's own: a mistake in the command line
         hint = f"See `{context.command_path} --help`." if (context := getattr(error, "ctx", None)) else ""
-        return (
-            fail([Problem("", message, hint)], BAD_INPUT, as_json) if (message := error.format_message()) else BAD_INPUT
-        )
+        message = error.format_message()
+        return fail([Problem("", message, hint)], BAD_INPUT, as_json) if message else BAD_INPUT
     import traceback
 
     from evalstack.core.errors import describe

@@ -11,11 +11,9 @@ from evalstack.reports.history import parts
 
 def show_audit(audit: dict[str, Any]) -> None:
     scale = wording.on_scale(audit["value"], audit["scale"])
-    value = (
-        wording.number(audit["value"]) + (scale and f" ({scale})") if audit["status"] == "scored" else audit["status"]
-    )
+    value = _value_or_status(audit) + (f" ({scale})" if scale else "")
     say(f"Score {audit['score_id']}: {audit['metric']} on case {audit['case_id']}: {value}", "bold")
-    reused = f", in run {audit['computed_in_run']}" * (audit["computed_in_run"] != audit["run"])
+    reused = f", in run {audit['computed_in_run']}" if audit["computed_in_run"] != audit["run"] else ""
     _facts(
         {
             "reason": audit["reason"],
@@ -55,11 +53,13 @@ def show_tried(tried: list[dict[str, Any]]) -> None:
         _facts({name: value for name, value in case.items() if name != "trial"})
         for step in each["steps"]:
             _calls(step["calls"], f"{step['step']} asked")
-            heading(
-                f"{step['step']}: {wording.number(step['value']) if step['status'] == 'scored' else step['status']}"
-            )
+            heading(f"{step['step']}: {_value_or_status(step)}")
             _facts({"reason": step.get("reason") or step.get("error"), **step.get("fields", {})})
         say()
+
+
+def _value_or_status(result: dict[str, Any]) -> str:
+    return wording.number(result["value"]) if result["status"] == "scored" else str(result["status"])
 
 
 def _calls(calls: list[dict[str, Any]], title: str) -> None:
@@ -99,7 +99,7 @@ def show_judges(judges: list[dict[str, Any]]) -> None:
             wording.moment(judge["last_used"]),
             f"{judge['runs']:,}",
             f"{judge['scores']:,}",
-            wording.calibration(judge["calibration"]) + ", drifted" * bool(judge["drift"]),
+            wording.calibration(judge["calibration"]) + (", drifted" if judge["drift"] else ""),
             ", ".join(judge["changed"]),
         )
         for judge in judges

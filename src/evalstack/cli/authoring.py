@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from evalstack.cli.output import INCOMPLETE, JsonOption, StoreOption, heading, print_json, print_table, say
+from evalstack.cli.output import INCOMPLETE, JsonOption, StoreOption, heading, print_json, print_table, say, tell
 from evalstack.cli.running import SpecArgument
 from evalstack.core.errors import invalid, suggest
 
@@ -93,7 +93,8 @@ def try_cases(
     with redirect_stdout(sys.stderr):
         tried = try_out(load(spec), cases, case or [], metric)
     print_json({"cases": tried}) if as_json else show_tried(tried)
-    raise typer.Exit(INCOMPLETE * any(step["status"] == "error" for each in tried for step in each["steps"]))
+    if any(step["status"] == "error" for each in tried for step in each["steps"]):
+        raise typer.Exit(INCOMPLETE)
 
 
 @commands.command()
@@ -116,10 +117,8 @@ def metrics(
         if as_json:
             return print_json({"metrics": manuals, "judges": list(workspace.shared("judges"))})
         print_table("Layer", "Metric", "What it tells", rows=[(m["layer"], m["name"], m["summary"]) for m in manuals])
-        return say(
-            f"\nJudges for `use:`: {', '.join(workspace.shared('judges'))}\n`evalstack metrics NAME` explains "
-            "one metric."
-        )
+        say(f"\nJudges for `use:`: {', '.join(workspace.shared('judges'))}")
+        return say("`evalstack metrics NAME` explains one metric.")
     try:
         with redirect_stdout(sys.stderr):
             if (found := catalog.find(name, workspace.root)) is None:
@@ -153,7 +152,7 @@ def copy(
     from evalstack.specs.workspace import Workspace
 
     file = shown(Workspace.around(Path.cwd()).copy_out(name))
-    print_json({"file": file}) if as_json else say(f"Wrote {file}. Specs here now use it in place of the original.")
+    tell({"file": file}, f"Wrote {file}. Specs here now use it in place of the original.", as_json)
 
 
 @commands.command()

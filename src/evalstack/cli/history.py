@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evalstack.cli.output import JsonOption, RunArgument, StoreOption, print_json, print_table, say, text
+from evalstack.cli.output import JsonOption, RunArgument, StoreOption, print_json, print_table, say, tell, text
 from evalstack.core.errors import invalid, suggest
 
 commands = typer.Typer()
@@ -69,7 +69,7 @@ def show(
 
     with replacing(html) as file:
         file.write(rendering.standalone("run", **views.run(opened, run)).encode())
-    return print_json({"file": html}) if as_json else say(f"Wrote {html}. It quotes the worst cases.")
+    return tell({"file": html}, f"Wrote {html}. It quotes the worst cases.", as_json)
 
 
 @commands.command()
@@ -101,9 +101,7 @@ def export(
         columns, rows = COLUMNS, baseline_rows(Selection(opened, found))
     if output:
         write_table(output, columns, rows, form)
-        print_json({"run": found.id, "file": output}) if as_json else say(
-            f"Wrote the scores of run {found.id} to {output}."
-        )
+        tell({"run": found.id, "file": output}, f"Wrote the scores of run {found.id} to {output}.", as_json)
     elif as_json:
         print_json({"run": found.id, "scores": [dict(zip(columns, row, strict=True)) for row in rows]})
     else:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from evalstack.cli.output import JsonOption, StoreOption, print_json, say
+from evalstack.cli.output import JsonOption, StoreOption, say, tell
 from evalstack.cli.running import VerboseOption
 from evalstack.core.errors import invalid
 
@@ -82,13 +82,11 @@ def _checked(paths: list[Path]) -> list[tuple[Any, str]]:
 
 
 def _show_times(flows: list[dict[str, Any]], as_json: bool) -> None:
-    if as_json:
-        print_json({"flows": flows})
-    for flow in () if as_json else flows:
-        say(
-            f"{flow['flow']} runs next at "
-            f"{', '.join(f'{moment:%a %Y-%m-%d %H:%M:%S}' for moment in flow['next'])} {flow['next'][0]:%Z}"
-        )
+    def line(flow: dict[str, Any]) -> str:
+        times = ", ".join(f"{moment:%a %Y-%m-%d %H:%M:%S}" for moment in flow["next"])
+        return f"{flow['flow']} runs next at {times} {flow['next'][0]:%Z}"
+
+    tell({"flows": flows}, "\n".join(map(line, flows)), as_json)
     sys.stdout.flush()
 
 
@@ -111,4 +109,4 @@ def prune(
         raise invalid("--older-than", str(error)) from None
     blanked = pruning.prune(Store.read(store), now() - age, dry_run=dry_run)
     counts = ", ".join(f"{n:,} {kind}" for kind, n in blanked.items())
-    print_json(blanked) if as_json else say(f"{'Would blank' if dry_run else 'Blanked'} the text of {counts}.")
+    tell(blanked, f"{'Would blank' if dry_run else 'Blanked'} the text of {counts}.", as_json)

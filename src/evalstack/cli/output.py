@@ -87,6 +87,14 @@ def print_json(document: Any) -> None:
     sys.stdout.buffer.write(encode(document, indent=True) + b"\n")
 
 
+def tell(document: Any, sentence: str, as_json: bool) -> None:
+    """The outcome of a command that has only one thing to say."""
+    if as_json:
+        print_json(document)
+    else:
+        say(sentence)
+
+
 def fail(problems: Sequence[Problem], code: int, as_json: bool) -> int:
     for problem in problems:
         line = text(f"{problem.where}: " if problem.where else "", "bold") + text(problem.what, "red")

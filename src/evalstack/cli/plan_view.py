@@ -20,7 +20,7 @@ def show_plan(plan: dict[str, Any]) -> None:
             ", ".join(step["after"]),
             f"{step['cached']:,}",
             f"{step['skipped']:,}" if step["skipped"] else "",
-            f"{'up to ' * step['is_upper_bound']}{step['to_compute']:,}",
+            ("up to " if step["is_upper_bound"] else "") + f"{step['to_compute']:,}",
             f"{step['calls']:,}" if step["calls"] else "",
         )
         for step in plan["steps"]

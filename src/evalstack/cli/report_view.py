@@ -9,7 +9,7 @@ from evalstack.core.cases import excerpt
 from evalstack.registry import runs, scores
 from evalstack.registry.store import Store
 from evalstack.reports import wording
-from evalstack.reports.report import Report, Result
+from evalstack.reports.report import GateOutcome, Report, Result
 from evalstack.reports.stored import ScoreRow, worst_cases
 
 _WORST_LINES = 12
@@ -68,11 +68,13 @@ def _results(report: Report) -> None:
         layer = result.layer
     print_table("Layer", "Metric", "Target", ">Value", "95% interval", "Cases", "Judge", "Gate", rows=rows)
     details = [(_named(result, report), line) for result in report.results for line in wording.details(result, report)]
-    for name, line in [("", ""), *details] if details else ():
-        say(f"{name}: {line}" if name else "", "dim")
+    if details:
+        say()
+    for name, line in details:
+        say(f"{name}: {line}", "dim")
 
 
-def _named(result: Result | ScoreRow, report: Report) -> str:
+def _named(result: Result | ScoreRow | GateOutcome, report: Report) -> str:
     return f"{result.metric} [{result.target}]" if len(report.targets) > 1 else result.metric
 
 
@@ -100,7 +102,7 @@ def _slices(report: Report) -> None:
         heading(f"By {column}")
         rows = [
             (
-                _named(result, report) * (index == 0),
+                "" if index else _named(result, report),
                 part.label or "(blank)",
                 wording.number(part.value),
                 wording.interval(part.ci),
@@ -137,7 +139,7 @@ def _closing(report: Report) -> None:
         say(note, "yellow")
     for gate in report.gates:
         if not gate.passed:
-            say(f"✗ {gate.metric}{f' [{gate.target}]' * (len(report.targets) > 1)}: {gate.reason}", "red")
+            say(f"✗ {_named(gate, report)}: {gate.reason}", "red")
     say(wording.verdict(report), f"bold {wording.STATUS_COLOURS[report.status]}")
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from evalstack.cli.output import JsonOption, StoreOption, print_json, say
+from evalstack.cli.output import JsonOption, StoreOption, print_json, say, tell
 from evalstack.core.errors import invalid
 
 commands = typer.Typer()
@@ -42,12 +42,11 @@ def ui(
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    print_json({"url": url}) if as_json else say(f"evalstack is at {url}. Ctrl-C stops it.")
+    tell({"url": url}, f"evalstack is at {url}. Ctrl-C stops it.", as_json)
     sys.stdout.flush()
+    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
     with suppress(KeyboardInterrupt):
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)).run(
-            [listener]
-        )
+        uvicorn.Server(config).run([listener])
 
 
 @server.command()
@@ -56,7 +55,7 @@ def stop(store: StoreOption = None, as_json: JsonOption = False) -> None:
     from evalstack.flows.server import all_servers
 
     stopped = sum(local.stop() for local in all_servers()) > 0
-    print_json({"stopped": stopped}) if as_json else say("Stopped." if stopped else "It was not running.")
+    tell({"stopped": stopped}, "Stopped." if stopped else "It was not running.", as_json)
 
 
 @server.command()

@@ -61,7 +61,8 @@ def calibrate(
 
         found = calibrating.calibrate(runner, load(spec), probe=probe)
     print_json(found.model_dump(mode="json")) if as_json else show_calibrations(found)
-    raise typer.Exit(INCOMPLETE * any(judge.errors and not judge.in_force for judge in found.judges))
+    if any(judge.errors and not judge.in_force for judge in found.judges):
+        raise typer.Exit(INCOMPLETE)
 
 
 @review.command("export")

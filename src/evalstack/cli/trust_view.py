@@ -54,7 +54,7 @@ def show_compared(results: Sequence[Compared]) -> None:
             text(signed(result.difference), "bold"),
             interval(result.ci),
             *("" if p is None else f"{p:.2g}" for p in (result.p_value, result.p_adjusted)),
-            f"{result.pairs:,}" + f", {result.unpaired:,} unpaired" * bool(result.unpaired),
+            f"{result.pairs:,}" + (f", {result.unpaired:,} unpaired" if result.unpaired else ""),
             text(result.verdict, _VERDICT_COLOURS[result.verdict]),
         )
         for result in results
@@ -104,7 +104,7 @@ def _disagreements(judge: Calibration) -> None:
 
 
 def show_import(imported: dict[str, Any]) -> None:
-    by = f" by {', '.join(imported['raters'])}" * bool(imported["raters"])
+    by = f" by {', '.join(imported['raters'])}" if imported["raters"] else ""
     say(
         f"Added {count(imported['added'], 'label')}{by}; {imported['known']:,} known already, "
         f"{count(imported['blank'], 'row')} left open."

@@ -50,12 +50,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def create(files: Mapping[Path, str]) -> None:
     """All of them or, where one exists already, none."""
     if taken := [path for path in files if path.exists()]:
-        raise InvalidInput(
-            *(
-                Problem(shown(path), "This file exists, and nothing was written.", "Move it away first.")
-                for path in taken
-            )
-        )
+        what = "This file exists, and nothing was written."
+        raise InvalidInput(*(Problem(shown(path), what, "Move it away first.") for path in taken))
     for path, text in files.items():
         with replacing(path) as file:
             file.write(text.encode())

@@ -91,7 +91,7 @@ def transcript(messages: Any) -> str:
     for turn in turns(messages):
         speaker = f"result of {turn.answers.name}" if turn.answers else turn.role
         if turn.text or not turn.calls:
-            lines.append(f"[{speaker}{', an error' * turn.failed}] {turn.text}")
+            lines.append(f"[{speaker}{', an error' if turn.failed else ''}] {turn.text}")
         lines += [f"[{speaker} calls] {call}" for call in turn.calls]
     return "\n".join(lines)
 

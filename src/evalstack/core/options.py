@@ -53,13 +53,17 @@ def names(info: ValidationInfo) -> Names:
     return context
 
 
+def is_name(value: Any) -> bool:
+    """As opposed to a prompt's own text."""
+    return isinstance(value, str) and len(value.split()) == 1 and "{" not in value
+
+
 def _prompt(value: Any, info: ValidationInfo) -> Prompt:
     if isinstance(value, Prompt):
         return value
     load = names(info).prompt_text
     if isinstance(value, str):
-        is_name = len(value.split()) == 1 and "{" not in value
-        return Prompt.parse(load(value.strip()) if is_name else value, load)
+        return Prompt.parse(load(value.strip()) if is_name(value) else value, load)
     if isinstance(value, list) and all(isinstance(item, dict) and set(item) == {"role", "content"} for item in value):
         return Prompt.parse([(as_text(item["role"]), as_text(item["content"])) for item in value], load)
     raise ValueError("A prompt is text, the name of a file in registry/prompts, or a list of `role` and `content`.")

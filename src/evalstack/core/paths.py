@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from evalstack.core import limits
@@ -29,31 +30,36 @@ def value_at(value: Any, path: str, missing: Any = None) -> Any:
     return _follow(value, steps(path), missing)
 
 
+def is_too_deep(value: Any) -> bool:
+    """Python's parser takes deeper JSON than can be written out again."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.NESTING):
+        items = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [item for item in items if isinstance(item, (dict, list))]):
+            return False
+    return True
+
+
 def within_depth(value: Any) -> Any:
-    """Raises ValueError past the limit: Python's parser takes deeper JSON than can be written out again."""
-    level = [value]
-    for _ in range(limits.NESTING + 1):
-        if not (inner := [each for each in level if isinstance(each, dict | list)]):
-            return value
-        level = [item for each in inner for item in (each.values() if isinstance(each, dict) else each)]
-    raise ValueError(f"Values are nested over {limits.NESTING} deep.")
+    if is_too_deep(value):
+        raise ValueError(f"Values are nested over {limits.NESTING} deep.")
+    return value
 
 
 def _follow(value: Any, path: tuple[str, ...], missing: Any) -> Any:
     for index, step in enumerate(path):
         if isinstance(value, list) and step == "*":
-            items = [_follow(item, path[index + 1 :], missing) for item in value]
-            return (
-                missing if items and all(item is missing for item in items) else [i for i in items if i is not missing]
-            )
-        if (
-            isinstance(value, list)
-            and INDEX.fullmatch(step.removeprefix("-"))
-            and -len(value) <= int(step) < len(value)
-        ):
+            followed = (_follow(item, path[index + 1 :], missing) for item in value)
+            found = [item for item in followed if item is not missing]
+            return found if found or not value else missing
+        if isinstance(value, list) and _is_index(step, len(value)):
             value = value[int(step)]
         elif isinstance(value, dict) and step in value:
             value = value[step]
         else:
             return missing
     return value
+
+
+def _is_index(step: str, length: int) -> bool:
+    return bool(INDEX.fullmatch(step.removeprefix("-"))) and -length <= int(step) < length

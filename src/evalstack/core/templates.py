@@ -147,7 +147,8 @@ class Prompt:
         """Text is one user message, unless lines such as `--- system ---` divide it."""
         if isinstance(source, str):
             head, *rest = _ROLE_LINE.split(source)
-            source = [("user", head)] * bool(head.strip()) + list(zip(rest[::2], rest[1::2], strict=True))
+            divided = list(zip(rest[::2], rest[1::2], strict=True))
+            source = [("user", head), *divided] if head.strip() else divided
         if not source:
             raise ValueError("The prompt is empty.")
         includes: dict[str, str] = {}

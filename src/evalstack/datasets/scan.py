@@ -1,7 +1,7 @@
 """One pass over the rows, which finds every fault in them before any call."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -11,6 +11,7 @@ from evalstack.core.cases import OUTPUT_SIDE, Record, as_label, as_text, as_type
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import turns
+from evalstack.core.paths import is_too_deep
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset
@@ -137,18 +138,10 @@ def _encoded(row: Row, case: dict[str, Any]) -> bytes:
         fields = encode(case)
     except (TypeError, RecursionError):
         raise too_deep from None
-    if fields.count(b"[") + fields.count(b"{") > limits.NESTING and any(islice(_levels(case), limits.NESTING, None)):
+    if fields.count(b"[") + fields.count(b"{") > limits.NESTING and is_too_deep(case):
         raise too_deep
     for name, value in case.items() if len(fields) > limits.FIELD_CHARACTERS else ():
         if len(as_text(value)) > limits.FIELD_CHARACTERS:
             what = f"`{name}` is over the limit of {limits.FIELD_CHARACTERS:,} characters."
             raise InvalidInput(Problem(row.where, what))
     return fields
-
-
-def _levels(value: Any) -> Iterator[list[Any]]:
-    level = [value]
-    while level:
-        yield level
-        items = chain.from_iterable(item.values() if type(item) is dict else item for item in level)
-        level = [item for item in items if type(item) in (dict, list)]

@@ -92,9 +92,8 @@ def _header(records: Sequence[Record], known: frozenset[str]) -> Record | None:
     widths = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
     for record, width in zip(records, widths, strict=True):
         unnamed_index = not record[1][0].strip()
-        if width + unnamed_index >= max(widths) or (
-            _recognised(record[1], known) and (width > 1 or len(record[1]) == 1)
-        ):
+        names_a_field = _recognised(record[1], known) and (width > 1 or len(record[1]) == 1)
+        if width + unnamed_index >= max(widths) or names_a_field:
             return record
     return None
 

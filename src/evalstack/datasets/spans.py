@@ -58,11 +58,9 @@ def spans_in(document: Any) -> Iterator[Span]:
 
 
 def _first(values: Any, *keys: str) -> Any:
-    return (
-        next((values[key] for key in keys if values.get(key) not in (None, "")), None)
-        if isinstance(values, dict)
-        else None
-    )
+    if not isinstance(values, dict):
+        return None
+    return next((values[key] for key in keys if values.get(key) not in (None, "")), None)
 
 
 def _span(raw: dict[str, Any]) -> Span:
@@ -112,10 +110,6 @@ def _value(wrapped: Any) -> Any:
     kind, value = next(iter(wrapped.items())) if wrapped else ("", None)
     if kind == "arrayValue":
         return [_value(item) for item in value.get("values", [])]
-    return (
-        _attributes(value.get("values", []))
-        if kind == "kvlistValue"
-        else as_typed(value)
-        if kind == "intValue"
-        else value
-    )
+    if kind == "kvlistValue":
+        return _attributes(value.get("values", []))
+    return as_typed(value) if kind == "intValue" else value

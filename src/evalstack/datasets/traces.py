@@ -135,9 +135,8 @@ def _conversation(span: Span) -> tuple[list[Message], list[Message]]:
     """What a model was sent, and what it replied."""
 
     def side(name: str, older: str) -> list[Message]:
-        flat = _indexed(span.attributes, f"llm.{name}_messages", "message.") or _indexed(
-            span.attributes, f"gen_ai.{older}"
-        )
+        given = span.attributes
+        flat = _indexed(given, f"llm.{name}_messages", "message.") or _indexed(given, f"gen_ai.{older}")
         whole = [item for item in as_list(structure(_get(span, f"gen_ai.{name}.messages"))) if isinstance(item, dict)]
         return [message for item in whole for message in _from_parts(item)] or list(map(_from_flat, flat))
 

@@ -25,6 +25,7 @@ from evalstack.specs.wiring import Input, Wired
 from evalstack.tasks.labelling import HUMAN, Labelling, field_of
 
 _PROBED = 100
+_OUTPUTS_TO_CHOOSE_FROM = 5000
 _TRIALS = 3
 _FOR = "calibrating"  # the field that tells whose case a row is
 
@@ -34,9 +35,7 @@ class _Output:
     case: dict[str, Any]
     labels: dict[str, float] = field(default_factory=dict)
     from_columns: dict[str, float] = field(default_factory=dict)
-    positions: list[int] = field(
-        default_factory=list
-    )  # in the run: its first trial, then any others and the padded one
+    positions: list[int] = field(default_factory=list)  # in the run: of each trial, then of the padded one
 
 
 @dataclass
@@ -52,19 +51,15 @@ class _Judge:
 
     @property
     def answer_field(self) -> str:
-        return field_of(
-            *self.labelling.inputs.get("b" if self.labelling.is_pairwise else "output", ("field", "output"))
-        )
+        name = "b" if self.labelling.is_pairwise else "output"
+        return field_of(*self.labelling.inputs.get(name, ("field", "output")))
 
 
 def calibrate(runner: Runner, stack: Stack, *, probe: bool = False) -> Calibrations:
     store = runner.store
     judges = [judge for judge in _judges(stack, store, probe) if judge.outputs]
     if not judges:
-        fix = (
-            "Name a column under `human.labels`, or label a queue with `evalstack review`. Labels by a model do "
-            "not count."
-        )
+        fix = "Name a column under `human.labels`, or use `evalstack review`. Labels by a model do not count."
         raise invalid(shown(stack.path), "No judge of this spec has labels by people.", fix)
     rows = list(_rows(judges, stack))
     report = runner.execute(
@@ -135,10 +130,8 @@ def _last_outputs(judge: _Judge, stack: Stack, store: Store) -> Iterator[dict[st
     for run in runs.recent(store, stack.spec.name, 1):
         steps = runs.steps_of(store, run.number)
         for step in (step for step in steps if step.metric == judge.wired.id):
-            yield from (
-                item.case
-                for item in review.items_of(store, run, step, steps, scores.scored_at(store, step.id, range(5000)))
-            )
+            scored = scores.scored_at(store, step.id, range(_OUTPUTS_TO_CHOOSE_FROM))
+            yield from (item.case for item in review.items_of(store, run, step, steps, scored))
 
 
 def _rows(judges: list[_Judge], stack: Stack) -> Iterator[tuple[dict[str, Any], str | None]]:
@@ -150,12 +143,10 @@ def _rows(judges: list[_Judge], stack: Stack) -> Iterator[tuple[dict[str, Any], 
             if id(output) in probed:
                 variants += [{"trial": trial} for trial in range(1, _TRIALS)]
                 variants += [{"trial": 0, judge.answer_field: padded(output.case[judge.answer_field])}]
+            cluster = as_label(output.case.get(stack.cluster_field or "")) or None
             for variant in variants:
                 output.positions.append(next(positions))
-                yield (
-                    output.case | variant | {_FOR: judge.wired.id},
-                    as_label(output.case.get(stack.cluster_field or "")) or None,
-                )
+                yield output.case | variant | {_FOR: judge.wired.id}, cluster
 
 
 def _only_its_rows(judge: _Judge) -> Wired:

@@ -110,10 +110,7 @@ class EarlyStop:
         if step.name not in self.costly or not isinstance(metric, Metric) or not gate.covers(metric.label, step.target):
             return []
         if gate.max_drop is not None or gate.min_trials is not None or (metric.is_corpus and metric.pass_at is None):
-            what = (
-                f"--stop-early decides `min` and `max` gates on means, and the gate on `{metric.label}` is of "
-                "another kind."
-            )
+            what = f"--stop-early decides only `min` and `max` gates on means, which that on `{metric.label}` is not."
             raise invalid(shown(self.plan.stack.path), what, "Run without it.")
         return [
             _Wager(step, metric, rule, limit) for rule in ("min", "max") if (limit := getattr(gate, rule)) is not None

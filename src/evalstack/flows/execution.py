@@ -112,6 +112,11 @@ class Execution:
         is_light = isinstance(job.work, Metric) and job.work.is_light
         return self.early is not None and self.early.is_decided and not job.is_queued and not is_light
 
+    def _seconds_between_saves(self, step: Step) -> float:
+        if not step.models:
+            return 0  # a live target's output is in no call log
+        return _SAVE_SECONDS / 10 if self.early else _SAVE_SECONDS  # an early stop decides on what is saved
+
     def _ledger(self, step: Step, only_runs: frozenset[int] | None) -> Ledger:
         reuses = only_runs != frozenset() and results.any_cached(self.store, step.version)
         return Ledger(self.run.number, step, self.step_ids, reuses, only_runs)
@@ -147,9 +152,7 @@ class Execution:
         report(tally)
         finished: list[tuple[Any, bytes | None, Score | Output]] = []
         saved_at = time.monotonic()
-        patience = (
-            0 if not step.models else _SAVE_SECONDS / (10 if self.early else 1)
-        )  # a live output is in no call log
+        patience = self._seconds_between_saves(step)
 
         def save() -> None:
             nonlocal saved_at

@@ -31,12 +31,8 @@ class FlowThread:
     ) -> None:
         from evalstack.flows.flow import Evaluation
 
-        self.execution, self.settings, self.dead_flow_runs, self.baseline = (
-            execution,
-            settings,
-            dead_flow_runs,
-            baseline,
-        )
+        self.execution, self.baseline = execution, baseline
+        self.settings, self.dead_flow_runs = settings, dead_flow_runs
         self.evaluation = Evaluation(execution, self._conclude)
         self.loop = asyncio.new_event_loop()
         self.ended: Future[None] = Future()

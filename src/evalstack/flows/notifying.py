@@ -30,15 +30,14 @@ def announce(
         before = flows.last_announced(store, flow.name) if store else {}
     after = change(before)
     events = [{"event": kind, "message": message} for kind, message in status.events(before, after)]
+    results = report.results if report else []
     payload = {
         "flow": flow.name,
         "run": report and report.run,
         "status": report.status if report else "crashed",
         "events": events,
+        "results": [result.model_dump(include={"metric", "target", "value", "ci"}) for result in results],
     }
-    payload["results"] = (
-        [r.model_dump(include={"metric", "target", "value", "ci"}) for r in report.results] if report else []
-    )
     delivered = [_deliver(notify, payload) for notify in flow.schedule.notify if events]
     if store and all(delivered):
         with suppress(EvalstackError):
@@ -46,7 +45,7 @@ def announce(
 
 
 def _deliver(notify: Notify, payload: dict[str, Any]) -> bool:
-    title = f"evalstack: {payload['flow']}" + f", run {payload['run']}" * bool(payload["run"])
+    title = f"evalstack: {payload['flow']}" + (f", run {payload['run']}" if payload["run"] else "")
     lines = "\n".join(event["message"] for event in payload["events"])
     for wait in _WAITS:
         time.sleep(wait)
@@ -58,9 +57,8 @@ def _deliver(notify: Notify, payload: dict[str, Any]) -> bool:
                 block.notify(lines, subject=title)
             else:
                 body = {"text": escape(f"{title}\n{lines}", quote=False)} if notify.slack else payload
-                if not (
-                    reply := httpx.post(notify.slack or notify.webhook or "", json=body, timeout=_TIMEOUT)
-                ).is_success:
+                reply = httpx.post(notify.slack or notify.webhook or "", json=body, timeout=_TIMEOUT)
+                if not reply.is_success:
                     raise EvalstackError(f"It answered {reply.status_code}.")
         except Exception as error:
             failure = secrets.scrub(describe(error))

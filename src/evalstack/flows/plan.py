@@ -80,19 +80,22 @@ class Step:
             "after": self.after,
             "trials": self.trials or 1,
             "inputs": inputs,
+            "families": [model.family for model in self.models if model.family],
         }
-        settings["families"] = [model.family for model in self.models if model.family]
         if not isinstance(metric := self.work, Metric):
             return NewStep(self.target, None, None, metric.lineage, settings)
-        settings |= Labelling.settings(metric, inputs)
-        settings |= {"queue": self.queue and vars(self.queue), "random_labels": self.random_labels}
-        settings |= {
+        settings |= Labelling.settings(metric, inputs) | {
+            "queue": self.queue and vars(self.queue),
+            "random_labels": self.random_labels,
             "signature": metric.signature(),
             "floor": metric.floor,
+            "parts": metric.shares() if isinstance(metric, Composite) else {},
+            "scale": metric.scale_range(),
+            "when": metric.when,
+            "sample": metric.sample,
+            "pass_at": metric.pass_at,
         }
-        settings |= {"parts": metric.shares() if isinstance(metric, Composite) else {}}
-        settings |= {"scale": metric.scale_range(), "when": metric.when, "sample": metric.sample}
-        return NewStep(self.target, metric.label, self.layer, metric.lineage, settings | {"pass_at": metric.pass_at})
+        return NewStep(self.target, metric.label, self.layer, metric.lineage, settings)
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,7 @@ def _with_people(step: Step, stack: Stack) -> Step:
         return step
     queue = Queue(human.sample, stack.dataset.hash, stack.cluster_field) if human.sample else None
     is_random = human.random and human.made_by == HUMAN
-    return replace(step, queue=queue, random_labels=stack.label_columns.get(step.version_name, []) * is_random)
+    return replace(step, queue=queue, random_labels=stack.label_columns.get(step.version_name, []) if is_random else [])
 
 
 def _call_name(target: str) -> str:

@@ -148,11 +148,8 @@ def refuse_surprises(plan: Plan, store: Store | None, reuse: Reuse) -> None:
         raise invalid(
             where, what, "Give the model a `price: {input: ..., output: ...}`, or use `budget: {calls: ...}`."
         )
-    if (
-        budget.usd is not None
-        or budget.calls is not None
-        or _rough_calls(plan, remote) < limits.CALLS_WITHOUT_BUDGET / 4
-    ):
+    has_budget = budget.usd is not None or budget.calls is not None
+    if has_budget or _rough_calls(plan, remote) < limits.CALLS_WITHOUT_BUDGET / 4:
         return
     calls = round(sum(forecast.calls for forecast in Preview(plan, store, reuse, remote).whole().values()))
     if calls > limits.CALLS_WITHOUT_BUDGET:

@@ -56,11 +56,9 @@ def recurring(file: str, store: str) -> State[Any]:
         with Orchestrator() as prefect, Runner(prefect, _store_url(store)) as runner:
             store_opened = runner.store
             with runner.store.exclusively(f"flow {recurring_flow.name}") as is_free:
-                return (
-                    _run(runner, recurring_flow)
-                    if is_free
-                    else Cancelled(name="Skipped", message="The run before is still going.")
-                )
+                if not is_free:
+                    return Cancelled(name="Skipped", message="The run before is still going.")
+                return _run(runner, recurring_flow)
     except Exception as error:  # its text may quote the data, so it goes to this machine's log and not to Prefect
         print(f"{file}: {secrets.scrub(describe(error))}", file=sys.stderr, flush=True)
         if recurring_flow:
@@ -123,21 +121,18 @@ def _baseline(runner: Runner, recurring_flow: Recurring, stack: Stack) -> Baseli
         return load_baseline(runner.store, str(file), stack.spec.name)
     baseline = load_baseline(runner.store, name, stack.spec.name)
     selection = Selection.named(runner.store, baseline.name)
-    lacking = {wired.metric.lineage.own.hash for wired in stack.metrics if wired.id in gated} - {
-        side.version for side in baseline.sides
-    }
+    wanted = {wired.metric.lineage.own.hash for wired in stack.metrics if wired.id in gated}
+    lacking = wanted - {side.version for side in baseline.sides}
     again = rescore(runner, selection, stack, lacking) if lacking and not selection.run.pruned_at else {}
-    return Baseline(
-        name, [*(replace(side, target=target) for target, run in again.items() for side in run.sides), *baseline.sides]
-    )
+    rescored = [replace(side, target=target) for target, run in again.items() for side in run.sides]
+    return Baseline(name, [*rescored, *baseline.sides])
 
 
 def _with_people(runner: Runner, recurring_flow: Recurring, report: Report) -> None:
     schedule, store = recurring_flow.schedule, runner.store
     try:
-        if schedule.review and (
-            items := review.unlabelled(store, review.queue_of(store, runs.find(store, report.run)))
-        ):
+        queue = review.queue_of(store, runs.find(store, report.run)) if schedule.review else []
+        if schedule.review and (items := review.unlabelled(store, queue)):
             sheet = recurring_flow.path.parent / schedule.review / f"{report.started_at:%Y-%m-%d}-{report.run}.xlsx"
             write_table(sheet, *review.sheet(items), for_people=True)
         if schedule.calibrate:

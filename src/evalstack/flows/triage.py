@@ -96,9 +96,7 @@ class _Sorter:
         is_produced = self.step.target in self.step.outputs and not metric.compared()
         if is_produced:
             fields = self._with_output(fields, slot)
-        if metric.when and not templates.holds(
-            metric.when, dict.fromkeys(self.step.condition) | self._view(self.step.condition, fields, slot)
-        ):
+        if metric.when and not self._holds(metric.when, fields, slot):
             raise _Settled(Score.skipped(f"`{metric.when}` does not hold.", "when"))
         view = self._view(self.step.inputs, fields, slot)
         for name in self.always_given:
@@ -110,9 +108,12 @@ class _Sorter:
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
         if metric.extract and "output" in view:
             view["output"] = extracted(metric.extract, view["output"])
-        return Job(
-            slot, self.key(view, slot[1]), self._variant(metric, view) if metric.templated else metric, view, is_queued
-        )
+        variant = self._variant(metric, view) if metric.templated else metric
+        return Job(slot, self.key(view, slot[1]), variant, view, is_queued)
+
+    def _holds(self, when: str, fields: Fields, slot: Slot) -> bool:
+        read = self.step.condition
+        return templates.holds(when, dict.fromkeys(read) | self._view(read, fields, slot))
 
     def _with_output(self, fields: Fields, slot: Slot) -> Fields:
         given = {name: value for name, value in fields.items() if name not in _OF_ONE_ANSWER}

@@ -59,7 +59,7 @@ class Purse:
             return Hold()
         free = self.budget.usd - self.spent_usd - sum(hold.usd for hold in self._holds)
         if not has_reply or model.output_limit or not price.output:
-            cost = price.of(request_bytes, (model.output_limit or 0) * has_reply)
+            cost = price.of(request_bytes, (model.output_limit or 0) if has_reply else 0)
             return Hold(cost) if cost <= free else None
         room = (free - price.of(request_bytes, 0)) / price.of(0, 1)
         if room < (_USUAL_REPLY if self._holds else _SHORTEST_REPLY):

@@ -100,9 +100,8 @@ class Gateway:
         outcome: dict[str, Any] = {}
         try:
             outcome = await self.courier.send(operation, arguments | call.request)
-            if outcome.get("input_tokens") and (
-                price := model.price or (outcome["cost_usd"] is None and model.known_price)
-            ):
+            price = model.known_price if outcome["cost_usd"] is None else model.price  # the spec's before LiteLLM's
+            if price and outcome.get("input_tokens"):
                 outcome["cost_usd"] = price.of(outcome["input_tokens"], outcome["output_tokens"] or 0)
         finally:
             self.purse.settle(hold, outcome.get("cost_usd"), sent=outcome.get("sent", True))

@@ -43,10 +43,9 @@ def _revision(name: str, wanted: str | None) -> str:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:  # a copy on disk is not checked against the hub, so scores stay comparable and runs work offline
-        config = try_to_load_from_cache(name, "config.json", revision=wanted)
-        return Path(
-            config if isinstance(config, str) else hf_hub_download(name, "config.json", revision=wanted)
-        ).parent.name
+        cached = try_to_load_from_cache(name, "config.json", revision=wanted)
+        config = cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=wanted)
+        return Path(config).parent.name
     except Exception as error:
         cause = describe(error).splitlines()[0]
         raise ValueError(f"The model {name} is no folder, and Hugging Face did not give it. {cause}") from None

@@ -119,15 +119,12 @@ class Model(Limits):
         return self.context_window or catalog.entry(self.model).get("max_input_tokens")
 
     def credentials(self) -> dict[str, Any]:
-        needs_any = (
-            self.endpoint and catalog.provider_of(self.model) == "openai" and not os.environ.get("OPENAI_API_KEY")
-        )
-        given = {
-            "api_base": self.endpoint,
-            # A server of one's own may want no key, but OpenAI's client refuses to call without one.
-            "api_key": self.api_key.get_secret_value() if self.api_key else "none" * bool(needs_any),
-            "extra_headers": {name: value.get_secret_value() for name, value in self.headers.items()},
-        }
+        key = self.api_key.get_secret_value() if self.api_key else None
+        is_openai_like = self.endpoint and catalog.provider_of(self.model) == "openai"
+        if is_openai_like and not key and not os.environ.get("OPENAI_API_KEY"):
+            key = "none"  # a server of one's own may want no key, but OpenAI's client refuses to call without one
+        headers = {name: value.get_secret_value() for name, value in self.headers.items()}
+        given = {"api_base": self.endpoint, "api_key": key, "extra_headers": headers}
         return {name: value for name, value in given.items() if value}
 
 

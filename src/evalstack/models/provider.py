@@ -52,18 +52,14 @@ async def chat(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tokens(logprobs: dict[str, Any]) -> list[Any]:
-    """Each token, with its alternatives where it is near either end: a score stands there, and all would fill the
-    store.
-    """
+    """Alternatives are kept only near either end, where a score stands: all of them would fill the store."""
     tokens = logprobs.get("content") or []
     ends = {*range(_END_TOKENS), *range(len(tokens) - _END_TOKENS, len(tokens))}
-    return [
-        [
-            token["token"],
-            [[other["token"], other["logprob"]] for other in token.get("top_logprobs") or ()] * (at in ends),
-        ]
-        for at, token in enumerate(tokens)
-    ]
+
+    def alternatives(token: dict[str, Any]) -> list[Any]:
+        return [[other["token"], other["logprob"]] for other in token.get("top_logprobs") or ()]
+
+    return [[token["token"], alternatives(token) if at in ends else []] for at, token in enumerate(tokens)]
 
 
 async def embed(arguments: dict[str, Any]) -> dict[str, Any]:

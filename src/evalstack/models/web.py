@@ -51,11 +51,9 @@ class Web:
             self._client = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
             )
-        body = (
-            None
-            if exchange.body is None
-            else aiohttp.BytesPayload(encode(exchange.body), content_type="application/json")
-        )
+        body = None
+        if exchange.body is not None:
+            body = aiohttp.BytesPayload(encode(exchange.body), content_type="application/json")
         options = {"headers": exchange.headers, "data": body, "proxy": proxy, "timeout": aiohttp.ClientTimeout(timeout)}
         started = time.perf_counter()
         try:
@@ -74,9 +72,8 @@ class Web:
             raise Failure(kind, secrets.scrub(describe(error))) from None
         text = content.decode(response.charset or "utf-8", "replace")
         if response.status >= 300:
-            kind = (
-                "refused" if response.status == 404 else kind_of_status(response.status)
-            )  # one case may be unknown to it
+            # A 404 may mean only that this one case is unknown to it.
+            kind = "refused" if response.status == 404 else kind_of_status(response.status)
             message = f"It answered {response.status}: {excerpt(secrets.scrub(text), 200) or response.reason}"
             raise Failure(kind, message, seconds_to_wait(response.headers.get("Retry-After")))
         return text, round((time.perf_counter() - started) * 1000, 1)

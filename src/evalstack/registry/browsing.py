@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Text, exists, func, null, or_, select, type_coerce
+from sqlalchemy import Text, exists, func, null, select, type_coerce
 
 from evalstack.core.jsontext import dumps
 from evalstack.registry.store import Store
@@ -50,18 +50,18 @@ def slots(store: Store, run: int, wanted: Filter, calling: Sequence[int], offset
 
 def _mentions(store: Store, text: str, calling: Sequence[int]) -> Any:
     def holds(column: Any, needle: str) -> Any:
-        column = type_coerce(column, Text)  # SQLite's LIKE ignores case already, and lower() would copy every text
-        return (
-            column.contains(needle, autoescape=True) if store.is_sqlite else column.icontains(needle, autoescape=True)
-        )
+        as_text = type_coerce(column, Text)
+        # SQLite's LIKE ignores case already, and lower() would copy every text.
+        return (as_text.contains if store.is_sqlite else as_text.icontains)(needle, autoescape=True)
 
-    in_json, origin = dumps(text)[1:-1], outputs.alias()
+    in_json = dumps(text)[1:-1]
+    in_case = holds(run_cases.c.case_id, text) | holds(cases.c.fields, in_json)
+    if not calling:
+        return in_case
+    origin = outputs.alias()
     here = outputs.c.step.in_(calling) & (outputs.c.position == scores.c.position) & (outputs.c.trial == scores.c.trial)
     produced = select(null()).select_from(outputs).outerjoin(origin, origin.c.id == outputs.c.origin)
-    in_outputs = [
-        exists(produced.where(here, holds(func.coalesce(outputs.c.fields, origin.c.fields), in_json)))
-    ] * bool(calling)
-    return or_(holds(run_cases.c.case_id, text), holds(cases.c.fields, in_json), *in_outputs)
+    return in_case | exists(produced.where(here, holds(func.coalesce(outputs.c.fields, origin.c.fields), in_json)))
 
 
 def specs(store: Store) -> Sequence[AnyRow]:

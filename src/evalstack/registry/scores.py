@@ -30,11 +30,8 @@ def tallies(store: Store, run: int, step: int) -> Sequence[AnyRow]:
 
 def models_served(store: Store, step: Any) -> list[str]:
     results = scores if step.metric else outputs
-    return [
-        row[0]
-        for row in store.rows(select(results.c.model_served).where(results.c.step == step.id).distinct())
-        if row[0]
-    ]
+    query = select(results.c.model_served).where(results.c.step == step.id, results.c.model_served != "")
+    return [row.model_served for row in store.rows(query.distinct())]
 
 
 def values(store: Store, step: int) -> Iterator[AnyRow]:

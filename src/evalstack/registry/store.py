@@ -148,15 +148,12 @@ class Store:
     def reclaim(self) -> None:
         """Text that was blanked lingers in the files until they are rewritten."""
         with self.reading() as connection:
-            statements = (
-                ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"]
-                if self.is_sqlite
-                else ["VACUUM cases, outputs, calls, scores"]
-            )
-            for statement in statements:
-                (
-                    connection if self.is_sqlite else connection.execution_options(isolation_level="AUTOCOMMIT")
-                ).exec_driver_sql(statement)
+            if self.is_sqlite:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            else:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql("VACUUM cases, outputs, calls, scores")
 
     def rows(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[AnyRow]:
         return self._read(lambda connection: connection.execute(query, parameters).all())
@@ -200,9 +197,7 @@ class Store:
             if revision is None:
                 self._create(connection)
             elif revision > tables.REVISION:
-                what = (
-                    f"This store was made by a newer evalstack (format {revision}; this one reads {tables.REVISION})."
-                )
+                what = f"This store was made by a newer evalstack (format {revision}, not {tables.REVISION})."
                 raise invalid(self.name, what, "Upgrade evalstack. The store was not changed.")
             elif revision != tables.REVISION:
                 migrate(connection)

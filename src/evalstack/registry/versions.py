@@ -77,8 +77,8 @@ def judges(store: Store, metric: str | None = None) -> Sequence[AnyRow]:
     """Every judge version under each of its names, with its use."""
     so_far = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
     uses = select(steps, runs.c.started_at, func.coalesce(steps.c.scored, so_far).label("count")).join(runs)
-    uses = uses.where(steps.c.judge_version.is_not(None), *[steps.c.metric == metric] * (metric is not None))
-    used = uses.subquery().c
+    uses = uses.where(steps.c.judge_version.is_not(None))
+    used = (uses if metric is None else uses.where(steps.c.metric == metric)).subquery().c
     keys = used.metric, used.label, used.judge_version, used.prompt_version, used.model_version
     first_used = func.min(used.started_at).label("first_used")
     return store.rows(

@@ -61,16 +61,8 @@ def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:
         for row in np.lexsort((measured.trials, measured.case_ranks)).tolist():
             counts = {name: n for name, n in measured.counts.row(row).items() if name[0] != "#"} if has_counts else None
             case_id = measured.grouping.cases.names[measured.case_ranks[row]]
-            yield (
-                side.metric,
-                side.target,
-                case_id,
-                int(measured.trials[row]),
-                float(measured.raw[row]),
-                counts,
-                kind,
-                side.version,
-            )
+            trial, value = int(measured.trials[row]), float(measured.raw[row])
+            yield side.metric, side.target, case_id, trial, value, counts, kind, side.version
 
 
 def _from_file(path: Path) -> list[Side]:
@@ -79,9 +71,8 @@ def _from_file(path: Path) -> list[Side]:
         if isinstance(row, Problem):
             raise InvalidInput(row)
         if (score := _score(row)) is not None:
-            steps[tuple(as_text(score.get(name)) for name in ("metric", "target", "metric_version", "kind"))].append(
-                score
-            )
+            step = tuple(as_text(score.get(name)) for name in ("metric", "target", "metric_version", "kind"))
+            steps[step].append(score)
     if not steps:
         raise invalid(shown(path), "This baseline holds no scores.")
     return [
@@ -109,17 +100,7 @@ def _measured(kind: str, rows: list[dict[str, Any]]) -> Measured:
     counts, metric = CountsBuilder(), catalog.aggregating(kind)
     for row in rows:
         counts.add(structure(row.get("counts")) or {})
-    grouping, values = (
-        Grouping(Labels(names.tolist(), ranks), None, {}),
-        np.array([row["value"] for row in rows], dtype=float),
-    )
-    return Measured(
-        metric,
-        metric.floor,
-        None,
-        grouping,
-        np.arange(len(rows)),
-        np.zeros(len(rows), dtype=int),
-        values,
-        counts.build(),
-    )
+    grouping = Grouping(Labels(names.tolist(), ranks), None, {})
+    positions, trials = np.arange(len(rows)), np.zeros(len(rows), dtype=int)
+    values = np.array([row["value"] for row in rows], dtype=float)
+    return Measured(metric, metric.floor, None, grouping, positions, trials, values, counts.build())

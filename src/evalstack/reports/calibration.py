@@ -15,6 +15,7 @@ from evalstack.reports.wording import count
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Floats, Indices, bounded_interval
 from evalstack.tasks.labelling import Labelling
+from evalstack.tasks.metrics.pairwise import WORTH_TO_B
 
 WANTED_WIDTH = 0.2  # of kappa's interval
 _FEWEST_LABELS = 50
@@ -37,11 +38,8 @@ class _Levels:
 
     def __init__(self, labelling: Labelling, pass_at: float | None) -> None:
         self.pass_at, self.is_pairwise = pass_at, labelling.is_pairwise
-        self.names = (
-            ["fail", "pass"]
-            if pass_at is not None and not self.is_pairwise
-            else labelling.scale.levels[: _MOST_LEVELS + 1]
-        )
+        is_pass_fail = pass_at is not None and not self.is_pairwise
+        self.names = ["fail", "pass"] if is_pass_fail else labelling.scale.levels[: _MOST_LEVELS + 1]
         self.is_ordered = len(self.names) > 2 and not self.is_pairwise
 
     def of(self, values: Sequence[float]) -> Indices:
@@ -56,11 +54,9 @@ class _Levels:
 
     def verdicts(self, score: Any) -> list[float]:
         """A comparison has one for each order."""
-        return (
-            [{"a": 0, "tie": 0.5, "b": 1}[score.details[order]] for order in ("a_first", "b_first")]
-            if self.is_pairwise
-            else [score.value]
-        )
+        if not self.is_pairwise:
+            return [score.value]
+        return [WORTH_TO_B[score.details[order]] for order in ("a_first", "b_first")]
 
     def kappa(self, first: Sequence[float], second: Sequence[float]) -> float | None:
         return agreement.kappa(
@@ -107,10 +103,8 @@ def _add_figures(report: Calibration, judged: Sequence[Judged], levels: _Levels)
     case, people, judge = (np.array(column) for column in zip(*cells, strict=True))
     is_clustered = any(each.cluster for each in judged)
     units = np.unique([each.cluster or each.score.case_id for each in judged], return_inverse=True)[1]
-    means, values = (
-        np.array([fmean(each.labels.values()) for each in judged]),
-        np.array([each.score.value for each in judged]),
-    )
+    means = np.array([fmean(each.labels.values()) for each in judged])
+    values = np.array([each.score.value for each in judged])
     report.spearman = agreement.spearman(means, values)
     report.spearman_ci = agreement.resampled_interval(lambda rows: agreement.spearman(means[rows], values[rows]), units)
     if levels.is_pairwise:
@@ -168,9 +162,6 @@ def _notes(report: Calibration) -> Iterator[str]:
     if report.n < _FEWEST_LABELS:
         yield f"{count(report.n, 'label')} say little: aim for {_FEWEST_LABELS} or more."
     elif len(report.confusion) == 2 and min(map(sum, report.confusion)) < _FEWEST_IN_A_CLASS:
-        yield (
-            f"People gave one of the two labels under {_FEWEST_IN_A_CLASS} times, so little is known of the "
-            "judge there."
-        )
+        yield f"People gave one label under {_FEWEST_IN_A_CLASS} times, so little is known of the judge there."
     if report.errors:
         yield f"The judge failed on {count(report.errors, 'labelled case')}, which these figures leave out."

@@ -85,12 +85,8 @@ def _compared(before: Side, after: Side) -> Compared:
         result.verdict, result.summary = "incomparable", obstacle
         return result
     found = difference(earlier, later)
-    result.difference, result.ci, result.p_value, result.p_worse = (
-        found.value,
-        found.interval,
-        found.p_value,
-        found.p_lower,
-    )
+    result.difference, result.ci = found.value, found.interval
+    result.p_value, result.p_worse = found.p_value, found.p_lower
     result.verdict, result.detectable, result.pairs_needed = "unclear", found.detectable, found.pairs_needed(pairs)
     result.moved = _moved(earlier, later)
     return result

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from evalstack.registry import cases, labels, scores
+from evalstack.registry.results import Slot
 from evalstack.registry.store import Store, batches
 from evalstack.reports.measures import TOLERANCE, Measured
 from evalstack.reports.report import Corrected
 from evalstack.reports.review import judged_cases, queued_positions
 from evalstack.stats.correction import FEWEST_LABELS, prediction_powered, rogan_gladen
 from evalstack.tasks.labelling import HUMAN, Labelling
-
-Slot = tuple[int, int]
 
 
 def corrected(store: Store, run: Any, step: Any, steps: Sequence[Any], measured: Measured) -> Corrected | None:
@@ -53,26 +52,22 @@ def _declared_random(
 def _from_queue(
     store: Store, run: Any, step: Any, steps: Sequence[Any], labelling: Labelling
 ) -> dict[Slot, list[float]]:
+    if not step.settings.get("queue"):
+        return {}
+    known = [label for label in labels.reviewed(store, run.spec, step.metric) if label.made_by == HUMAN]
     by_subject: dict[bytes, list[float]] = defaultdict(list)
-    known = (
-        [label for label in labels.reviewed(store, run.spec, step.metric) if label.made_by == HUMAN]
-        if step.settings.get("queue")
-        else []
-    )
     for label in known:
-        by_subject[label.subject] += [label.value] * (label.scale == labelling.scale_name)
+        if label.scale == labelling.scale_name:
+            by_subject[label.subject].append(label.value)
     if len(by_subject) < FEWEST_LABELS:
         return {}
-    slots = [
-        (s.position, s.trial)
-        for s in scores.scored_at(store, step.id, queued_positions(store, run, step.settings["queue"]))
-    ]
+    queued = queued_positions(store, run, step.settings["queue"])
+    slots = [(score.position, score.trial) for score in scores.scored_at(store, step.id, queued)]
     found = zip(slots, judged_cases(store, step, steps, slots), strict=True)
     given = {slot: values for slot, case in found if (values := by_subject.get(labelling.subject(case)))}
     was_reviewed = any(label.step == step.id for label in known)
-    return (
-        given if was_reviewed or len(given) == len(slots) else {}
-    )  # labels that happen to carry over favour stable outputs
+    # Labels that only happen to carry over from another run favour the outputs that are stable.
+    return given if was_reviewed or len(given) == len(slots) else {}
 
 
 def _with_labels(given: dict[Slot, list[float]], measured: Measured) -> Corrected | None:

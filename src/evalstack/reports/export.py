@@ -71,12 +71,9 @@ def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows, for_people: 
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
             return inert(value)
-        fitting = (
-            value
-            if len(value) <= _CELL_CHARACTERS
-            else f"{value[:_CELL_CHARACTERS]} [cut here: a CSV file holds it all]"
-        )
-        written = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", fitting))
+        if len(value) > _CELL_CHARACTERS:
+            value = f"{value[:_CELL_CHARACTERS]} [cut here: a CSV file holds it all]"
+        written = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
         written.data_type = "s"  # whatever it starts with
         if for_people:
             written.alignment = wrapped
@@ -87,9 +84,8 @@ def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows, for_people: 
             sheet = book.create_sheet()
             sheet.freeze_panes = "A2"
             for number, cells in enumerate(zip(columns, *batch[:100], strict=True), 1):
-                sheet.column_dimensions[get_column_letter(number)].width = min(
-                    50, max(12, *(len(str(c)) + 2 for c in cells))
-                )
+                widest = max(len(str(value)) for value in cells)
+                sheet.column_dimensions[get_column_letter(number)].width = min(50, max(12, widest + 2))
             for row in (columns, *batch):
                 sheet.append([cell(value) for value in row])
     book.save(file)
@@ -116,4 +112,7 @@ def write_table(
     with replacing(path) as file:
         if for_people and write is write_csv:
             file.write(codecs.BOM_UTF8)  # without it Excel garbles all but ASCII
-        write_xlsx(file, columns, rows, for_people) if write is write_xlsx else write(file, columns, rows)
+        if write is write_xlsx:
+            write_xlsx(file, columns, rows, for_people)
+        else:
+            write(file, columns, rows)

@@ -42,15 +42,14 @@ class _Judging:
         return _each_case(limit, result) if rule == "min_trials" else _calibrated(limit, result)
 
     def _bound(self, rule: str, limit: float, result: Result) -> Verdict:
-        value, (sign, beyond) = result.value or 0, (1, "below") if rule == "min" else (-1, "above")
+        sign, beyond = (1, "is below") if rule == "min" else (-1, "is above")
         if result.partial:
             passed, seen = self.early[result.metric, result.target, rule, limit]
-            return (
-                passed,
-                f"After {count(seen, 'case')}, the mean of all {'meets' if passed else f'is {beyond}'} {limit:g}.",
-            )
-        passed = sign * (value - limit) >= -TOLERANCE
-        return passed, f"{value:.4g} {'meets' if passed else f'is {beyond}'} {limit:g}."
+            subject = f"After {count(seen, 'case')}, the mean of all"
+        else:
+            value = result.value or 0
+            passed, subject = sign * (value - limit) >= -TOLERANCE, f"{value:.4g}"
+        return passed, f"{subject} {'meets' if passed else beyond} {limit:g}."
 
     def _drop(self, limit: float, gate: Gate, result: Result) -> Verdict:
         if self.pins_baseline:
@@ -98,10 +97,8 @@ def _calibrated(limit: float, result: Result) -> Verdict:
     if (kappa := result.calibration.kappa) is None:
         return False, "Its calibration has no kappa."
     passed = kappa >= limit - TOLERANCE
-    return (
-        passed,
-        f"Kappa {kappa:.3f} on {count(result.calibration.n, 'label')} {'meets' if passed else 'is below'} {limit:g}.",
-    )
+    subject = f"Kappa {kappa:.3f} on {count(result.calibration.n, 'label')}"
+    return passed, f"{subject} {'meets' if passed else 'is below'} {limit:g}."
 
 
 def _obstacle(gate: Gate, result: Result) -> str | None:

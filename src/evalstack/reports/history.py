@@ -11,20 +11,20 @@ from evalstack.reports import standing
 
 
 def judge_versions(store: Store, metric: str | None = None) -> list[dict[str, Any]]:
-    listed: list[dict[str, Any]] = []
+    listed = []
     earlier: dict[str, dict[str, Any]] = {}
     for row in versions.judges(store, metric):
         definition = versions.expanded(store, row.judge_version)
-        changed = (
-            [change["part"] for change in _changes(earlier[row.metric], definition)] if row.metric in earlier else []
-        )
+        changes = _changes(earlier.get(row.metric, definition), definition)
         earlier[row.metric] = definition
-        facts = row._asdict() | {"scores": int(row.scores), "model": model_name(definition), "changed": changed}
-        facts |= {
+        facts = row._asdict() | {
+            "scores": int(row.scores),
+            "model": model_name(definition),
+            "changed": [change["part"] for change in changes],
             "calibration": standing.in_force(store, row.judge_version),
             "drift": standing.drift(store, row.judge_version),
+            "agreement": standing.agreement_over_time(store, row.judge_version),
         }
-        facts["agreement"] = standing.agreement_over_time(store, row.judge_version)
         listed.append({"version": facts.pop("label"), **facts})
     return listed
 

@@ -155,11 +155,8 @@ class Measured:
         return Counter(means_by((self.values >= 1 - TOLERANCE).astype(float), self.tasks).round(6).tolist())
 
     def over_trials(self) -> dict[str, tuple[float, Interval | None]]:
-        if (
-            not self.trials.any()
-            or not np.isin(self.values, (0, 1)).all()
-            or len(np.unique(self.tasks)) == len(self.tasks)
-        ):
+        is_repeated = self.trials.any() and len(np.unique(self.tasks)) < len(self.tasks)
+        if not is_repeated or not np.isin(self.values, (0, 1)).all():
             return {}
         clusters = self.per_case()[1] if self.tasks is self.case_ranks else None
         rates = pass_rates(self.values, self.tasks)
@@ -190,9 +187,9 @@ class Measured:
     def headline(self) -> tuple[float | None, Interval | None]:
         if not len(self.positions):
             return None, None
-        return self.mean(), self.figure_intervals.get("value") if self.is_corpus else bounded_interval(
-            *self.per_case(), self.lowest
-        )
+        if self.is_corpus:
+            return self.mean(), self.figure_intervals.get("value")
+        return self.mean(), bounded_interval(*self.per_case(), self.lowest)
 
     def details(self) -> dict[str, Any]:
         if not len(self.positions):

@@ -55,23 +55,24 @@ class Item:
 
     def texts(self) -> dict[str, str]:
         view, read = self.labelling.view(self.case), {"input", *self.labelling.inputs}
-        lists = {
-            "contexts": passages_of(view.get("contexts")),
-            "reference": list(map(as_text, as_list(view.get("reference")))),
-        }
-        texts = {name: "\n\n".join(parts) for name, parts in lists.items()} | {
-            "messages": transcript(view.get("messages"))
+        texts = {
+            "contexts": "\n\n".join(passages_of(view.get("contexts"))),
+            "reference": "\n\n".join(map(as_text, as_list(view.get("reference")))),
+            "messages": transcript(view.get("messages")),
         }
         return {name: text for name in SHOWN if name in read and (text := texts.get(name, as_text(view.get(name))))}
 
     def label(self, value: float, rater: str, made_by: str = HUMAN, origin: str = "review") -> dict[str, Any]:
-        what = {
+        return {
             "metric": self.step.metric,
             "score": self.score_id,
             "subject": self.subject,
             "scale": self.labelling.scale_name,
+            "value": value,
+            "rater": rater,
+            "made_by": made_by,
+            "origin": origin,
         }
-        return what | {"value": value, "rater": rater, "made_by": made_by, "origin": origin}
 
 
 def judged_cases(

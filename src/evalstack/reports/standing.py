@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import datetime
+from statistics import fmean
 from typing import Any
 
 from evalstack.registry import labels
@@ -19,13 +20,7 @@ def in_force(store: Store, judge_version: str, at: datetime | None = None) -> di
 def agreement_over_time(store: Store, judge_version: str) -> list[dict[str, Any]]:
     """A point for each calibration, and for each run whose queue people have labelled."""
     points = [
-        {
-            "at": found.created_at,
-            "source": "calibration",
-            "n": found.n,
-            "accuracy": found.accuracy,
-            "kappa": found.kappa,
-        }
+        _point(found.created_at, "calibration", found.n, found.accuracy, found.kappa)
         for found in labels.calibrations_of(store, judge_version)
         if found.accuracy is not None
     ]
@@ -34,18 +29,14 @@ def agreement_over_time(store: Store, judge_version: str) -> list[dict[str, Any]
         if label.made_by == "human":
             by_run[label.run_id][label.subject].append(label)
     for run, outputs in by_run.items():
-        shares = [sum(map(_agrees, given)) / len(given) for given in outputs.values()]
+        shares = [fmean(map(_agrees, given)) for given in outputs.values()]
         at = max(label.created_at for given in outputs.values() for label in given)
-        points.append(
-            {
-                "at": at,
-                "source": f"review of run {run}",
-                "n": len(shares),
-                "accuracy": sum(shares) / len(shares),
-                "kappa": None,
-            }
-        )
+        points.append(_point(at, f"review of run {run}", len(shares), fmean(shares)))
     return sorted(points, key=lambda point: point["at"])
+
+
+def _point(at: datetime, source: str, n: int, accuracy: float, kappa: float | None = None) -> dict[str, Any]:
+    return {"at": at, "source": source, "n": n, "accuracy": accuracy, "kappa": kappa}
 
 
 def _agrees(label: Any) -> bool:

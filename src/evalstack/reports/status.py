@@ -7,6 +7,8 @@ from evalstack.reports.report import Report
 
 State = dict[str, Any]
 
+_TROUBLES = {"crashed": "A run crashed.", "incomplete": "A run is incomplete.", None: "Runs complete again."}
+
 
 def after_crash(before: State) -> State:
     return before | {"trouble": "crashed"}
@@ -28,12 +30,7 @@ def after_run(before: State, report: Report, drifts: dict[str, str]) -> State:
 def events(before: State, after: State) -> Iterator[tuple[str, str]]:
     """Each as a kind and a sentence."""
     if (trouble := after.get("trouble")) != before.get("trouble"):
-        yield (
-            trouble or "recovered",
-            {"crashed": "A run crashed.", "incomplete": "A run is incomplete."}.get(
-                trouble or "", "Runs complete again."
-            ),
-        )
+        yield trouble or "recovered", _TROUBLES[trouble]
     for name, gate in after.get("gates", {}).items():
         if gate["passed"] != before.get("gates", {}).get(name, {"passed": True})["passed"]:
             word = "recovered" if gate["passed"] else "failed"

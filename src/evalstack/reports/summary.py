@@ -160,10 +160,8 @@ def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str
         if result.drift:
             yield f"{result.version} has drifted: {result.drift}."
         if gaps := result.skipped_by.get("data"):
-            yield (
-                f"{result.metric} had nothing to score in {gaps:,} of {result.total:,} cases, which its value "
-                "leaves out."
-            )
+            share = f"{gaps:,} of {result.total:,} cases"
+            yield f"{result.metric} had nothing to score in {share}, which its value leaves out."
         if len(result.models_served) > 1:
             served = ", ".join(f"{name} ({count:,})" for name, count in result.models_served.items())
             yield f"The scores of {result.version} came from more than one model: {served}. --fresh judges all anew."

@@ -22,7 +22,8 @@ def target_summary(store: Store, step: Any) -> TargetSummary:
         tally["reused"] += row.computed_in != step.run
         tally["truncated"] += fields.get("truncated") is True
         for name, known in amounts.items():
-            known += [amount] if isinstance(amount := as_typed(fields.get(name)), int | float) else []
+            if isinstance(amount := as_typed(fields.get(name)), int | float):
+                known.append(amount)
     latencies, tokens, costs = amounts.values()
     return TargetSummary(
         target=step.target,
@@ -39,10 +40,8 @@ def target_summary(store: Store, step: Any) -> TargetSummary:
 def target_notes(store: Store, steps: Sequence[Any], produced: Sequence[TargetSummary]) -> Iterator[str]:
     for summary in produced:
         if summary.truncated:
-            yield (
-                f"The token limit cut off {count(summary.truncated, 'answer')} of {summary.target}. They are "
-                "scored as they are."
-            )
+            answers = count(summary.truncated, "answer")
+            yield f"The token limit cut off {answers} of {summary.target}. They are scored as they are."
     yield from _kinship(store, steps)
 
 
@@ -57,7 +56,5 @@ def _kinship(store: Store, steps: Sequence[Any]) -> Iterator[str]:
     for judge in (step for step in steps if step.judge_version):
         for target in (targets[name] for name in judge.settings["after"] if name in targets):
             for family in sorted(families(judge) & families(target)):
-                yield (
-                    f"{judge.label} is of the same model family ({family}) as the target {target.target}, and may "
-                    "favour it."
-                )
+                kin = f"the same model family ({family}) as the target {target.target}"
+                yield f"{judge.label} is of {kin}, and may favour it."

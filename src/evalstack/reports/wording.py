@@ -55,17 +55,18 @@ def moment(value: datetime) -> str:
 
 def qualifiers(result: Any) -> list[str]:
     """What keeps a figure from being the plain mean of all cases."""
-    return [
-        *([f"pass rate at {result.pass_at:g}"] if result.pass_at is not None else []),
-        *(["partial"] if result.partial else []),
-        *([f"when {result.when}"] if result.when else []),
-        *([f"{result.sample * 100:g}% sample"] if result.sample else []),
+    notes = [
+        result.pass_at is not None and f"pass rate at {result.pass_at:g}",
+        result.partial and "partial",
+        result.when and f"when {result.when}",
+        result.sample and f"{result.sample * 100:g}% sample",
     ]
+    return [note for note in notes if note]
 
 
 def count_parts(result: Any) -> list[tuple[str, str]]:
     """Each kind of case that a result has, with its number in words."""
-    kinds = {"skipped": result.skipped, "error" + "s" * (result.errors > 1): result.errors}
+    kinds = {"skipped": result.skipped, "errors" if result.errors > 1 else "error": result.errors}
     kinds |= {"not reached": result.missing, "reused": result.reused}
     return [("scored", f"{result.scored:,} scored"), *((kind, f"{n:,} {kind}") for kind, n in kinds.items() if n)]
 
@@ -165,7 +166,7 @@ def _corrected(corrected: Any) -> str:
         if corrected.method == "PPI++"
         else "its calibration, if it errs here as it did there"
     )
-    bounds = f" ({interval(corrected.ci)})" * bool(corrected.ci)
+    bounds = f" ({interval(corrected.ci)})" if corrected.ci else ""
     return f"corrected for the judge's errors {number(corrected.value)}{bounds}, by {corrected.method} from {basis}"
 
 
@@ -241,26 +242,14 @@ def calibration_lines(judge: Any) -> list[str]:
 
 def _probes(probes: dict[str, Any]) -> Iterator[str]:
     steady, padding = probes["self_consistency"], probes["verbosity"]
-    yield (
-        f"Self-consistency: three trials agreed on {steady['unanimous']:.0%} of {probes['n']:,} outputs (alpha "
-        f"{number(steady['alpha'], 2)})."
-    )
-    finding = (
-        "no clear effect"
-        if padding["p_value"] > 0.05
-        else "it rewards padding"
-        if padding["difference"] > 0
-        else "it punishes padding"
-    )
-    yield (
-        f"Verbosity: saying it twice moved the score by {signed(padding['difference'])} (p = "
-        f"{padding['p_value']:.2g}): {finding}."
-    )
+    agreed = f"three trials agreed on {steady['unanimous']:.0%} of {probes['n']:,} outputs"
+    yield f"Self-consistency: {agreed} (alpha {number(steady['alpha'], 2)})."
+    moved = f"saying it twice moved the score by {signed(padding['difference'])} (p = {padding['p_value']:.2g})"
+    effect = "it rewards padding" if padding["difference"] > 0 else "it punishes padding"
+    yield f"Verbosity: {moved}: {'no clear effect' if padding['p_value'] > 0.05 else effect}."
     if position := probes.get("position"):
-        wins = (
-            f"the first answer won both orders {position['first_won_twice']} times, the second "
-            f"{position['second_won_twice']}"
-        )
+        first, second = position["first_won_twice"], position["second_won_twice"]
+        wins = f"the first answer won both orders {first} times, the second {second}"
         yield f"Position: {wins} (p = {position['p_value']:.2g})."
 
 

@@ -46,9 +46,8 @@ def composite_entry(name: str, weights: Any, entries: Mapping[str, Entry], place
     if not parts or len(parts) < len(weights):
         return Entry(name, "composite", place, None)
     given = Composite.settings(name, parts, list(weights.values()))
-    return Entry(
-        name, "composite", place, Checker().validate(Composite, given, place)
-    )  # the spec's model reports a bad weight
+    quiet = Checker()  # the spec's own model reports a bad weight
+    return Entry(name, "composite", place, quiet.validate(Composite, given, place))
 
 
 def _shared(given: dict[str, Any], layer: Layer, place: Place, names: SpecNames, checker: Checker) -> Entry:

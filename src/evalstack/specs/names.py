@@ -84,6 +84,6 @@ class SpecNames:
         raise ValueError(f"There is no model `{name}`. {fix}")
 
     def _located(self, model: Model) -> Model:
-        folder, prefix = self.path(model.local_name), "local/" * model.is_local_judge
+        folder, prefix = self.path(model.local_name), "local/" if model.is_local_judge else ""
         is_local = not model.api_base and (folder / "config.json").is_file()
         return model.model_copy(update={"model": f"{prefix}{folder.resolve()}"}) if is_local else model

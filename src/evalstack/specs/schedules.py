@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -53,6 +53,9 @@ class Notify(Options):
         return self
 
 
+Recipients = Annotated[list[Notify], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
+
+
 class Schedule(Options):
     """A file in flows/. It needs `spec`, and one of `cron` and `interval`."""
 
@@ -60,11 +63,8 @@ class Schedule(Options):
     cron: str | None = Field(None, description="Five fields, such as `0 2 * * *`.")
     interval: Duration | None = Field(None, description="Such as `15m`, counted from midnight.")
     timezone: str = Field("UTC", description="Such as `Europe/Berlin`.")
-    notify: Annotated[list[Notify], BeforeValidator(lambda given: given if isinstance(given, list) else [given])] = (
-        Field(
-            [],
-            description="Told when a gate fails or recovers, a run crashes, a judge drifts or another model is served.",
-        )
+    notify: Recipients = Field(
+        [], description="Told when a gate fails or recovers, a run crashes, a judge drifts or another model is served."
     )
     baseline: str | None = Field(
         None, description="For `max_drop` gates: a run or an exported file. By default, the first complete run."
@@ -77,15 +77,14 @@ class Schedule(Options):
     @field_validator("cron")
     @classmethod
     def _is_cron(cls, cron: str | None) -> str | None:
+        if cron is None:
+            return None
         try:
-            if cron is not None and (
-                len(cron.split()) != 5 or not next(CronSim(cron, datetime.now(ZoneInfo("UTC"))), None)
-            ):
+            if len(cron.split()) != 5 or not next(CronSim(cron, datetime.now(UTC)), None):
                 raise CronSimError("It needs five fields that some day meets")
         except CronSimError as error:
-            raise ValueError(
-                f"`{cron}` is not a cron expression. {error}. The fields are minute, hour, day, month, weekday."
-            ) from None
+            fields = "The fields are minute, hour, day, month, weekday."
+            raise ValueError(f"`{cron}` is not a cron expression. {error}. {fields}") from None
         return cron
 
     @field_validator("timezone")

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 from evalstack.core.cases import RECORDED
+from evalstack.core.options import is_name
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.names import SpecNames
 from evalstack.specs.wiring import Input, Wiring
@@ -59,20 +60,20 @@ def _combinations(key: str, given: dict[str, Any]) -> Iterator[tuple[str, dict[s
         options["models"] = options.pop("model")
     axes = [_axis(single, options.pop(f"{single}s")) for single in ("prompt", "model") if options.get(f"{single}s")]
     for choice in product(*axes):
-        labels = [key] * (key != "matrix" or not axes) + [label for label, _ in choice]
+        labels = [label for label, _ in choice]
+        if key != "matrix" or not axes:
+            labels.insert(0, key)
         yield "/".join(labels), options | {name: value for _, option in choice for name, value in option.items()}
 
 
 def _axis(option: str, values: Any) -> list[tuple[str, dict[str, Any]]]:
-    if isinstance(values, dict):
-        return [(label, {option: value}) for label, value in values.items()]
-    return [
-        (
-            value if isinstance(value, str) and len(value.split()) == 1 and "{" not in value else f"{option}{number}",
-            {option: value},
-        )
-        for number, value in enumerate(values if isinstance(values, list) else [values], 1)
-    ]
+    def label(number: int, value: Any) -> str:
+        return value if is_name(value) else f"{option}{number}"
+
+    if not isinstance(values, dict):
+        listed = values if isinstance(values, list) else [values]
+        return [(label(number, value), {option: value}) for number, value in enumerate(listed, 1)]
+    return [(name, {option: value}) for name, value in values.items()]
 
 
 def _build(name: str, options: Any, place: Place, names: SpecNames, checker: Checker) -> Target | None:

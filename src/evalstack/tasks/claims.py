@@ -77,7 +77,7 @@ class ClaimJudge(Judge):
             else:
                 estimates.append(estimate_of(self.model, _about(self.claims_prompt, case, text), tokens))
                 checking = filled(self.verdicts_prompt, case, claims=[text], passages=sources)
-                estimates += [estimate_of(self.model, checking, 2 * tokens)] * bool(sources)
+                estimates += [estimate_of(self.model, checking, 2 * tokens)] if sources else []
         return estimates
 
     def score_all(self, cases: Sequence[Fields]) -> list[Score]:
@@ -127,7 +127,7 @@ class ClaimJudge(Judge):
         faults = [
             f'{v.capitalize()}: "{excerpt(c["claim"], 120)}"' for v in VERDICTS[1:] for c in claims if c["verdict"] == v
         ]
-        lacking = f"There are no {self.sources_name}. " * (not self._passages(case))
+        lacking = "" if self._passages(case) else f"There are no {self.sources_name}. "
         reason = f"{lacking}{counts['supported']} of {len(claims)} claims are supported. {' '.join(faults[:3])}"
         return Score(_supported(claims), reason.strip(), {"claims": claims}, counts)
 
@@ -182,10 +182,11 @@ def _one_to_one(asked: list[str], answered: list[Claim]) -> list[Claim]:
     matched = []
     for text in asked:
         found = exact.get(text) or next(others)
-        if (
-            text not in exact
-            and SequenceMatcher(None, text.lower(), found["claim"].lower(), autojunk=False).ratio() < 0.7
-        ):
+        if text not in exact and not _is_copy(found["claim"], text):
             raise Unreadable(f'The reply has no verdict on "{excerpt(text)}".')
         matched.append(found | {"claim": text})
     return matched
+
+
+def _is_copy(copy: str, original: str) -> bool:
+    return SequenceMatcher(None, original.lower(), copy.lower(), autojunk=False).ratio() >= 0.7

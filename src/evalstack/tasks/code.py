@@ -43,9 +43,8 @@ class Code:
     @classmethod
     def find(cls, reference: str, root: Path) -> "Code | None":
         """By `function`, `file.function` or `file:function`."""
-        module, _, name = (
-            reference.replace(".py:", ":").replace(":", ".").replace("/", ".").removeprefix("tasks.").rpartition(".")
-        )
+        dotted = reference.replace(".py:", ":").replace(":", ".").replace("/", ".")
+        module, _, name = dotted.removeprefix("tasks.").rpartition(".")
         found = [(file, symbol) for file, symbol, known_as in declared(root) if name in (symbol, known_as)]
         found = [(file, symbol) for file, symbol in found if module in ("", _dotted(file, root / "tasks"))]
         if len(found) > 1:
@@ -112,7 +111,7 @@ class Code:
                 str(folder) for path in _imported for folder in path.parents[:2] if not path.is_relative_to(self.root)
             }
             for name, module in list(sys.modules.items()):
-                if vars(module).get("__file__") in stale if isinstance(module, ModuleType) else False:
+                if isinstance(module, ModuleType) and vars(module).get("__file__") in stale:
                     del sys.modules[name]
                     vars(sys.modules.get(name.rpartition(".")[0], ModuleType(""))).pop(name.rpartition(".")[2], None)
             sys.path[1:] = [folder for folder in sys.path[1:] if folder not in folders]

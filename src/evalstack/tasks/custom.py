@@ -30,12 +30,8 @@ class Custom(Metric):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its class is made when a spec is read, so a worker makes it again."""
-        return _remade, (
-            self.name,
-            self.code or type(self).given,
-            self.source,
-            {name: getattr(self, name) for name in self.model_fields_set},
-        )
+        options = {name: getattr(self, name) for name in self.model_fields_set}
+        return _remade, (self.name, self.code or type(self).given, self.source, options)
 
     def _identity(self) -> dict[str, Any]:
         return super()._identity() | {"metric": "python", "code": self.source}
@@ -80,10 +76,8 @@ def as_score(result: Any) -> Score:
         return result
     details = dict(result) if isinstance(result, dict) else {}
     if details:
-        result = (
-            details.pop(next((key for key in ("value", "score", "pass") if key in details), ""), result),
-            details.pop("reason", None),
-        )
+        key = next((key for key in ("value", "score", "pass") if key in details), "")
+        result = details.pop(key, result), details.pop("reason", None)
     value, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
     if value is None:
         raise Skip(as_text(reason) or "The function returned None.")
@@ -100,8 +94,10 @@ def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list
             raise ValueError(f"`{function.__name__}` must name each field that it reads, for the cache to cover it.")
         if parameter.default is parameter.empty and (parameter.kind is not parameter.KEYWORD_ONLY or name in FIELDS):
             needed.append(name)
+        elif name in (*FIELDS, *MEASURED):
+            optional.append(name)
         else:
-            optional.append(name) if name in (*FIELDS, *MEASURED) else options.append(parameter)
+            options.append(parameter)
     return needed, optional, options
 
 

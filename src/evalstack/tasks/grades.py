@@ -13,10 +13,10 @@ from evalstack.tasks.replies import object_with
 from evalstack.tasks.scales import Scale
 
 _LABELLED_SCORE = re.compile(
-    (
-        r"(?:^|[.!?]\s)[ \t*#>-]{0,9}(?:final |overall )?score[ *]{0,9}[:=][ *]{0,9}(.{1,60}?)[ "
-        r"*]{0,9}(?:[.,;:](?!\d)| [-–(](?! ?\d)|$)"
-    ),
+    r"(?:^|[.!?]\s)[ \t*#>-]{0,9}"  # at the start of a line or a sentence
+    r"(?:final |overall )?score[ *]{0,9}[:=][ *]{0,9}"
+    r"(.{1,60}?)[ *]{0,9}"
+    r"(?:[.,;:](?!\d)| [-–(](?! ?\d)|$)",  # up to a remark, but not to the rest of a number or a range
     re.IGNORECASE | re.MULTILINE,
 )
 _BEFORE_SCORE = re.compile(r"\bscore[\"* ]{0,9}[:=][\s\"*]*", re.IGNORECASE)

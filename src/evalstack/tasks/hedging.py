@@ -6,9 +6,9 @@ _CLAUSE_END = re.compile(r"(?<=[.!?;,])\s+|\s+[-–—]\s+")
 _DISCLAIMER = re.compile(
     r"\b(i('m| am) not (\S+ )?(sure|certain|positive|an expert)|i (may|might|could) be (wrong|mistaken)"
     r"|i (can't|cannot) be (\S+ )?(sure|certain)|as an ai\b"
-    r"|(please|you (may|might|should)\b.{0,12}) (verify|check|confirm"
-    r"|consult|double.check)|don't quote me|if i (recall|remember)|as far as i (know|can tell)|to (the best of )?my "
-    r"knowledge|hope (this|that) helps|let me know if|based on (the|my) (available )?(information|context|knowledge))"
+    r"|(please|you (may|might|should)\b.{0,12}) (verify|check|confirm|consult|double.check)"
+    r"|don't quote me|if i (recall|remember)|as far as i (know|can tell)|to (the best of )?my knowledge"
+    r"|hope (this|that) helps|let me know if|based on (the|my) (available )?(information|context|knowledge))"
     r"[^,.;!?]{0,80}?(?=\bbut\b|[,.;!?]|$)",
     re.IGNORECASE,
 )

@@ -14,6 +14,7 @@ from evalstack.tasks.scales import Scale
 
 HUMAN = "human"
 _NO_LABEL = {"n/a", "na", "-", "?", "skip", "nan", "null"}
+_TIES = dict.fromkeys(("=", "equal", "same", "both"), "tie")
 _JUDGED = ("output", "messages", "contexts", "tool_calls", "a", "b")
 
 
@@ -54,9 +55,7 @@ class Labelling:
         if not text or (text in _NO_LABEL and text not in map(str.lower, self.scale.labels)):
             return None
         if self.is_pairwise:
-            names = {self.inputs[side][1].lower(): side for side in "ab"} | dict.fromkeys(
-                ("=", "equal", "same", "both"), "tie"
-            )
+            names = {self.inputs[side][1].lower(): side for side in "ab"} | _TIES
             return self.scale.value(text if text in ("a", "b") else names.get(text, text))
         number = as_typed(text.replace(",", "."))
         if self.is_share and type(number) is float and 0 <= number <= 1:

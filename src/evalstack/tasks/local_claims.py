@@ -66,7 +66,7 @@ def check(
         verdict = "supported" if share >= 0.5 else "unsupported"
         evidence = max(sentences(window) or [window], key=lambda sentence: overlap(words(sentence), words(claim)))
         checked.append(
-            {"claim": claim, "evidence": evidence * (share >= 0.5), "verdict": verdict, "probability": share}
+            {"claim": claim, "evidence": evidence if share >= 0.5 else "", "verdict": verdict, "probability": share}
         )
         deciding.append(calls[texts[window]])
     return checked, deciding

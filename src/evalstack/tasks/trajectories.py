@@ -1,8 +1,8 @@
 """Tool calls, made and expected, and how they match."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, islice
 from typing import Any
 
 from evalstack.core.cases import Fields, as_list, excerpt
@@ -25,11 +25,9 @@ def calls_expected(case: Fields) -> list[ToolCall]:
 
 
 def arguments_of(call: ToolCall, ignored: Sequence[str] = ()) -> Any:
-    return (
-        _without(call.arguments if call.arguments is not None else {}, ignored)
-        if ignored or call.arguments is None
-        else call.arguments
-    )
+    if call.arguments is None:
+        return {}
+    return _without(call.arguments, ignored) if ignored else call.arguments
 
 
 def _without(value: Any, keys: Sequence[str]) -> Any:
@@ -63,31 +61,25 @@ def paired(
 
 
 def waste(made: list[ToolCall]) -> list[str]:
-    """Calls that were repeated exactly, and tools that went round in a loop."""
+    """Tools that went round in a loop, and calls that were repeated exactly."""
     marks = [(call.name, encode(call.arguments, canonical=True)) for call in made]
     repeated = [
         f"{name} was called {count} times with the same arguments."
         for (name, _), count in Counter(marks).items()
         if count > 1
     ]
+    return [*islice(_loops(marks), 1), *repeated]
+
+
+def _loops(marks: list[tuple[str, bytes]]) -> Iterator[str]:
     for length in range(2, _LONGEST_LOOP + 1):
         start = 0
         for repeats, run in groupby(earlier == later for earlier, later in zip(marks, marks[length:], strict=False)):
             size = len(list(run))
-            if (
-                repeats
-                and (rounds := 1 + size // length) >= _LOOP_ROUNDS
-                and len(set(marks[start : start + length])) > 1
-            ):
-                return [
-                    (
-                        f"It went {rounds} times round the loop "
-                        f"{' -> '.join(call.name for call in made[start : start + length])}."
-                    ),
-                    *repeated,
-                ]
+            loop, rounds = marks[start : start + length], 1 + size // length
+            if repeats and rounds >= _LOOP_ROUNDS and len(set(loop)) > 1:
+                yield f"It went {rounds} times round the loop {' -> '.join(name for name, _ in loop)}."
             start += size
-    return repeated
 
 
 def shown(call: ToolCall) -> str:

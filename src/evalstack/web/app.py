@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from functools import lru_cache
 from typing import Annotated
 from urllib.parse import parse_qsl
 
@@ -14,13 +13,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from evalstack.core.errors import EvalstackError, InvalidInput, invalid
-from evalstack.registry import labels, runs, versions
+from evalstack.core.errors import EvalstackError, InvalidInput
+from evalstack.registry import runs
 from evalstack.registry.store import Store
-from evalstack.reports import audit, history, review, standing
-from evalstack.reports.comparison import Selection, compare_runs, selections
-from evalstack.reports.report import Calibration, Comparison
-from evalstack.web import views
+from evalstack.reports import audit, history, review
+from evalstack.web import case_views, views
 from evalstack.web.guard import Guard
 from evalstack.web.rendering import STATIC, link, render
 
@@ -86,12 +83,12 @@ def run_page(store: TheStore, run: str) -> str:
 @pages.get("/runs/{run}/cases")
 def case_list(store: TheStore, run: str, request: Request, page: Count = 1) -> str:
     query = {name: request.query_params.get(name, "") for name in ("q", "step", "show", "order", "slice")}
-    return render("cases", **views.case_list(store, run, query, max(page, 1)))
+    return render("cases", **case_views.case_list(store, run, query, max(page, 1)))
 
 
 @pages.get("/runs/{run}/cases/{position}")
 def case_page(store: TheStore, run: str, position: Annotated[int, Path(ge=0, le=_LARGEST)], trial: Count = 0) -> str:
-    return render("case", **views.case(store, run, position, trial))
+    return render("case", **case_views.case(store, run, position, trial))
 
 
 @pages.get("/scores/{score_id}")
@@ -106,74 +103,22 @@ def judges(store: AnyStore) -> str:
 
 @pages.get("/judge")
 def judge(store: TheStore, name: str) -> str:
-    if not (found := history.judge_versions(store, name)):
-        raise invalid(name, "There is no such judge.")
-    for version, earlier in zip(found, [None, *found], strict=False):
-        version["definition"] = versions.expanded(store, version["judge_version"])
-        version["changes"] = (
-            history.differences(store, earlier["judge_version"], version["judge_version"]) if earlier else []
-        )
-        calibrations = labels.calibrations_of(store, version["judge_version"])
-        version["report"] = Calibration.model_validate(calibrations[-1].report) if calibrations else None
-    return render("judge", name=name, versions=found[::-1])
+    return render("judge", **views.judge(store, name))
 
 
 @pages.get("/compare")
 def compare(store: AnyStore, a: str = "", b: str = "") -> str:
-    listed = [runs.overview(run) for run in runs.recent(store, limit=40)] if store else []
-    comparison = None
-    if store and a:
-        before, after = selections(store, a, b or None)
-        comparison = (
-            _finished_comparison(store, before.name, after.name)
-            if before.run.report and after.run.report
-            else compare_runs(before, after)
-        )
-    return render("compare", runs=listed, a=a, b=b, comparison=comparison)
-
-
-@lru_cache(maxsize=64)
-def _finished_comparison(store: Store, before: str, after: str) -> Comparison:
-    return compare_runs(Selection.named(store, before), Selection.named(store, after))
+    return render("compare", **views.comparison(store, a, b))
 
 
 @pages.get("/review")
 def queues(store: AnyStore) -> str:
-    recent = runs.recent(store, limit=40) if store else ()
-    queued = [
-        runs.overview(run)
-        for run in recent
-        if store and any(step.settings.get("queue") for step in runs.steps_of(store, run.number))
-    ]
-    return render("queues", runs=queued)
-
-
-@lru_cache(maxsize=4)
-def _finished_queue(store: Store, number: int, pruned_at: object) -> list[review.Item]:
-    return review.queue_of(store, runs.by_number(store, number))
+    return render("queues", runs=views.runs_with_queues(store) if store else [])
 
 
 @pages.get("/runs/{run}/review")
 def review_page(store: TheStore, run: str, rater: str = "", skip: Count = 0) -> str:
-    found = runs.find(store, run)
-    queue = _finished_queue(store, found.number, found.pruned_at) if found.report else review.queue_of(store, found)
-    waiting = review.unlabelled(store, queue, rater.strip() or None)
-    item = waiting[skip] if skip < len(waiting) else None
-    versions_used = {} if item else {each.step.label: each.step for each in queue}
-    agreement = {
-        label: (step.metric, standing.agreement_over_time(store, step.judge_version))
-        for label, step in versions_used.items()
-    }
-    return render(
-        "review",
-        run=found,
-        rater=rater.strip(),
-        skip=skip,
-        total=len(queue),
-        waiting=len(waiting),
-        item=item,
-        agreement=agreement,
-    )
+    return render("review", **views.next_to_review(store, run, rater.strip(), skip))
 
 
 @pages.post("/runs/{run}/review")

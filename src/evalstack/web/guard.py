@@ -70,14 +70,13 @@ class Guard:
         if not self.token:
             return None
         if is_token(request.query_params.get("token")):
-            query = request.url.remove_query_params("token").query
-            response = RedirectResponse(f"/{request.url.path.lstrip('/')}{'?' * bool(query)}{query}", 303)
+            path, query = f"/{request.url.path.lstrip('/')}", request.url.remove_query_params("token").query
+            response = RedirectResponse(f"{path}?{query}" if query else path, 303)
             response.set_cookie(
                 _COOKIE, self.token, httponly=True, samesite="lax", secure=request.url.scheme == "https"
             )
             return response
-        if is_token(request.cookies.get(_COOKIE)) or is_token(
-            request.headers.get("authorization", "").removeprefix("Bearer ")
-        ):
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if is_token(request.cookies.get(_COOKIE)) or is_token(bearer):
             return None
         return PlainTextResponse("This app needs its token: add ?token=... to the address.", 401)

@@ -1,23 +1,19 @@
-"""What each page shows, gathered from the reports."""
+"""What the pages of specs, runs, judges and reviews show, gathered from the reports."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
-from evalstack.core.cases import Fields, as_text, is_blank
 from evalstack.core.errors import invalid
-from evalstack.core.messages import turns
-from evalstack.registry import browsing, cases, results, runs, scores
+from evalstack.registry import browsing, labels, runs, versions
 from evalstack.registry.store import Store
-from evalstack.reports import stored, wording
+from evalstack.reports import history, review, standing, stored, wording
+from evalstack.reports.comparison import Selection, compare_runs, selections
+from evalstack.reports.report import Calibration, Comparison
 from evalstack.reports.trends import trends
-from evalstack.tasks.passages import passages_of
-from evalstack.tasks.trajectories import arguments_of, calls_expected, calls_made, paired
-from evalstack.tasks.values import same
 
-PAGE = 50
 _RUNS = 60
+_RUNS_OFFERED = 40
 
 
 def home(store: Store | None) -> dict[str, Any]:
@@ -49,107 +45,67 @@ def run(store: Store, name: str) -> dict[str, Any]:
         "step_ids": {(step.metric, step.target): step.id for step in steps},
         "worst": stored.worst_cases(store, report, max(1, min(3, 12 // len(report.results)))),
         "previous": next((earlier.id for earlier in runs.recent(store, found.spec, 1, found.number)), None),
-        "has_queue": any(step.settings.get("queue") for step in steps),
+        "has_queue": _has_queue(steps),
     }
 
 
-def case_list(store: Store, name: str, query: dict[str, str], page: int) -> dict[str, Any]:
+def judge(store: Store, name: str) -> dict[str, Any]:
+    if not (found := history.judge_versions(store, name)):
+        raise invalid(name, "There is no such judge.")
+    for version, earlier in zip(found, [found[0], *found], strict=False):
+        own = version["judge_version"]
+        version["definition"] = versions.expanded(store, own)
+        version["changes"] = history.differences(store, earlier["judge_version"], own)
+        calibrations = labels.calibrations_of(store, own)
+        version["report"] = Calibration.model_validate(calibrations[-1].report) if calibrations else None
+    return {"name": name, "versions": found[::-1]}
+
+
+def comparison(store: Store | None, a: str, b: str) -> dict[str, Any]:
+    offered = runs.recent(store, limit=_RUNS_OFFERED) if store else ()
+    found = None
+    if store and a:
+        before, after = selections(store, a, b or None)
+        are_finished = before.run.report and after.run.report
+        found = _finished_comparison(store, before.name, after.name) if are_finished else compare_runs(before, after)
+    return {"runs": list(map(runs.overview, offered)), "a": a, "b": b, "comparison": found}
+
+
+@lru_cache(maxsize=64)
+def _finished_comparison(store: Store, before: str, after: str) -> Comparison:
+    return compare_runs(Selection.named(store, before), Selection.named(store, after))
+
+
+def runs_with_queues(store: Store) -> list[dict[str, Any]]:
+    recent = runs.recent(store, limit=_RUNS_OFFERED)
+    return [runs.overview(found) for found in recent if _has_queue(runs.steps_of(store, found.number))]
+
+
+def _has_queue(steps: Sequence[Any]) -> bool:
+    return any(step.settings.get("queue") for step in steps)
+
+
+def next_to_review(store: Store, name: str, rater: str, skip: int) -> dict[str, Any]:
+    """Once nothing waits, the judges' agreement with people is shown instead."""
     found = runs.find(store, name)
-    steps = runs.steps_of(store, found.number)
-    metrics = [step for step in steps if step.metric]
-    chosen = next((step for step in metrics if str(step.id) == query.get("step")), metrics[0])
-    column, _, label = query.get("slice", "").partition("=")
-    wanted = browsing.Filter(
-        chosen.id,
-        query.get("show", ""),
-        query.get("order", ""),
-        query.get("q", "").strip(),
-        (column, label) if column else None,
-    )
-    slots = browsing.slots(
-        store, found.number, wanted, [step.id for step in steps if not step.metric], (page - 1) * PAGE, PAGE + 1
-    )
-    slices = (found.report or {}).get("results", [{}])[0].get("slices", [])
-    shown = {
-        "rows": _rows(store, found, steps, [(row.position, row.trial) for row in slots[:PAGE]]),
-        "has_more": len(slots) > PAGE,
+    queue = _finished_queue(store, found.number, found.pruned_at) if found.report else review.queue_of(store, found)
+    waiting = review.unlabelled(store, queue, rater or None)
+    item = waiting[skip] if skip < len(waiting) else None
+    judges = {} if item else {each.step.label: each.step for each in queue}
+    return {
+        "run": found,
+        "rater": rater,
+        "skip": skip,
+        "total": len(queue),
+        "waiting": len(waiting),
+        "item": item,
+        "agreement": {
+            label: (step.metric, standing.agreement_over_time(store, step.judge_version))
+            for label, step in judges.items()
+        },
     }
-    return shown | {"run": found, "metrics": metrics, "chosen": chosen, "query": query, "page": page, "slices": slices}
 
 
-def case(store: Store, name: str, position: int, trial: int) -> dict[str, Any]:
-    found = runs.find(store, name)
-    if not (rows := _rows(store, found, runs.steps_of(store, found.number), [(position, trial)])):
-        raise invalid(name, "This run has no such case.")
-    row = rows[0]
-    for side in row["targets"].values():
-        claims = [
-            claim
-            for score in side["scores"]
-            if isinstance(score.details, dict)
-            for claim in score.details.get("claims", [])
-        ]
-        side["contexts"] = [list(_marked(passage, claims)) for passage in passages_of(side["fields"].get("contexts"))]
-        side["steps"] = _steps(side["fields"])
-    shown = {"id", "trial", "input", "output", "reference", "contexts", "messages", "tool_calls", "expected_tool_calls"}
-    others = {key: value for key, value in row["case"].items() if key not in shown and not is_blank(value)}
-    return row | {"run": found, "turns": list(turns(row["case"].get("messages"))), "others": others}
-
-
-def _rows(store: Store, found: Any, steps: Sequence[Any], slots: list[tuple[int, int]]) -> list[dict[str, Any]]:
-    """Each case with, by target, its fields and scores."""
-    positions = [position for position, _ in slots]
-    fields = {each.position: each.fields for each in cases.load(store, found.number, positions)}
-    outputs = {step.target: results.outputs_in(store, step.id, positions) for step in steps if not step.metric}
-    scored = defaultdict(list)
-    for score in scores.at(store, [step.id for step in steps], positions):
-        scored[score.position, score.trial, score.target].append(score)
-
-    def side(slot: tuple[int, int], target: str) -> dict[str, Any]:
-        output = outputs.get(target, {}).get(slot)
-        own = {
-            **fields[slot[0]],
-            **({"output": None, **(output.fields if output else {})} if target in outputs else {}),
-        }
-        return {"fields": own, "error": output and output.error, "scores": scored[*slot, target]}
-
-    targets = dict.fromkeys(step.target for step in steps)
-    return [
-        {
-            "position": slot[0],
-            "trial": slot[1],
-            "case": fields[slot[0]],
-            "targets": {target: side(slot, target) for target in targets},
-        }
-        for slot in slots
-        if slot[0] in fields
-    ]
-
-
-def _marked(passage: str, claims: list[Any]) -> Iterator[tuple[str, str | None]]:
-    """A passage in pieces, each with the verdict that it is the evidence for."""
-    verdicts = {
-        quote: claim.get("verdict")
-        for claim in claims
-        if isinstance(claim, dict) and (quote := as_text(claim.get("evidence")).strip())
-    }
-    pattern = "|".join(map(re.escape, sorted(verdicts, key=len, reverse=True)))
-    return ((piece, verdicts.get(piece)) for piece in (re.split(f"({pattern})", passage) if pattern else [passage]))
-
-
-def _steps(fields: Fields) -> list[dict[str, Any]]:
-    """The calls made, each beside the expected call that it is nearest to; then those that were not made."""
-    expected, made = calls_expected(fields), calls_made(fields)
-    pairs = paired(
-        expected, made, lambda wanted, call: wanted.arguments is None or same(arguments_of(wanted), arguments_of(call))
-    )
-    partners = {at: (expected[wanted], "as expected" if equal else "other arguments") for wanted, at, equal in pairs}
-    unpaired = "extra" if fields.get("expected_tool_calls") is not None else ""
-    rows = [
-        dict(zip(("expected", "verdict"), partners.get(at, (None, unpaired)), strict=True)) | {"made": call}
-        for at, call in enumerate(made)
-    ]
-    matched = {wanted for wanted, _, _ in pairs}
-    return rows + [
-        {"made": None, "expected": call, "verdict": "not made"} for at, call in enumerate(expected) if at not in matched
-    ]
+@lru_cache(maxsize=4)
+def _finished_queue(store: Store, number: int, pruned_at: object) -> list[review.Item]:
+    return review.queue_of(store, runs.by_number(store, number))

@@ -16,6 +16,10 @@ class Check(NamedTuple):
     layer: Layer = "objective"
     remark: str | None = None  # where it scores otherwise than promptfoo does
 
+    @property
+    def needs_judge(self) -> bool:
+        return self.layer != "objective" and self.metric != "similarity"
+
 
 _OTHER_PROMPT = "is judged with evalstack's own prompt, so its scores will differ somewhat"
 _PASS_FAIL = {"scale": "pass_fail", "reference": False}
@@ -24,8 +28,8 @@ _RAG = {
     "answer-relevance": "answer_relevancy",
     "context-faithfulness": "faithfulness",
     "context-relevance": "context_precision",
+    "context-recall": "context_recall",
 }
-_RAG |= {"context-recall": "context_recall"}
 
 
 def check_for(kind: str, value: Any, threshold: float | None, variables: set[str]) -> Check | None:
@@ -75,21 +79,9 @@ def _judged(kind: str, value: Any, threshold: float | None) -> Check | None:
     graded = _GRADED | {"pass_at": threshold or 0.7}
     options = {"llm-rubric": graded if threshold else _PASS_FAIL, "model-graded-closedqa": _PASS_FAIL, "g-eval": graded}
     if kind == "factuality":
-        return Check(
-            "rubric",
-            _PASS_FAIL,
-            "criteria",
-            f"Nothing in the answer conflicts with this fact: {criteria}",
-            "judge",
-            _OTHER_PROMPT,
-        )
+        criteria = f"Nothing in the answer conflicts with this fact: {criteria}"
+        return Check("rubric", _PASS_FAIL, "criteria", criteria, "judge", _OTHER_PROMPT)
     if kind == "select-best":
-        return Check(
-            "pairwise",
-            {},
-            "criteria",
-            criteria,
-            "judge",
-            "becomes a win rate of the second target over the first, without a gate",
-        )
+        remark = "becomes a win rate of the second target over the first, without a gate"
+        return Check("pairwise", {}, "criteria", criteria, "judge", remark)
     return Check("rubric", options[kind], "criteria", criteria, "judge", _OTHER_PROMPT) if kind in options else None

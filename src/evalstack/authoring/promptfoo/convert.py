@@ -20,6 +20,7 @@ from evalstack.core.cases import as_text, spelled_out
 from evalstack.core.errors import CaseError, describe, invalid
 from evalstack.core.files import shown
 from evalstack.core.jsontext import dumps
+from evalstack.specs.sections import LAYERS
 
 _SECTIONS = {
     "description",
@@ -74,28 +75,25 @@ class _Conversion:
 
     def draft(self, folder: Path, judge: str | None) -> Draft:
         name = providers.slug(self.config.data.get("description")).lower() or "promptfoo"
-        spec: dict[str, Any] = {"name": name, "dataset": f"data/{name}.jsonl", "models": self.models}
-        if any(
-            metric.check.layer != "objective" and metric.check.metric != "similarity"
-            for metric in self.metrics.values()
-        ):
-            spec["judge_model"] = self._judge(judge)
-        spec["targets"] = self.targets
-        for metric in sorted(
-            self.metrics.values(), key=lambda metric: ("objective", "judge", "rag").index(metric.check.layer)
-        ):
-            spec.setdefault(metric.check.layer, []).append({metric.check.metric: self._options(metric)})
-        spec["gates"] = [
-            {"metric": m.id} | ({"max": 0} if m.negated else {"min": 1}) for m in self.metrics.values() if m.gated
-        ]
-        if not self.metrics:
-            spec["objective"] = [{"length": {"min": 1}}]
-            self.remarks["No assertion was converted, so the spec only checks that there is an answer."] = None
+        spec = self._spec(name, judge)
         notes = [*(f"Not carried over: {line}" for line in dict.fromkeys(self.config.left_out)), *self.remarks]
         path, comments = folder / "specs" / f"{name}.yaml", "".join(map(_as_comment, notes))
-        files = {path: f"{HEADER}\n{comments}{_as_yaml({key: value for key, value in spec.items() if value})}"}
-        files[path.parent / spec["dataset"]] = "".join(f"{dumps(case)}\n" for case in self.cases)
-        return Draft(path, files, notes)
+        data = "".join(f"{dumps(case)}\n" for case in self.cases)
+        return Draft(path, {path: f"{HEADER}\n{comments}{_as_yaml(spec)}", path.parent / spec["dataset"]: data}, notes)
+
+    def _spec(self, name: str, judge: str | None) -> dict[str, Any]:
+        spec: dict[str, Any] = {"name": name, "dataset": f"data/{name}.jsonl", "models": self.models}
+        metrics = self.metrics.values()
+        if any(metric.check.needs_judge for metric in metrics):
+            spec["judge_model"] = self._judge(judge)
+        spec["targets"] = self.targets
+        for layer in LAYERS:
+            spec[layer] = [{each.check.metric: self._options(each)} for each in metrics if each.check.layer == layer]
+        spec["gates"] = [{"metric": m.id} | ({"max": 0} if m.negated else {"min": 1}) for m in metrics if m.gated]
+        if not metrics:
+            spec["objective"] = [{"length": {"min": 1}}]
+            self.remarks["No assertion was converted, so the spec only checks that there is an answer."] = None
+        return {key: value for key, value in spec.items() if value}
 
     def _judge(self, given: str | None) -> str:
         provider = (self.default.get("options") or {}).get("provider")
@@ -110,17 +108,11 @@ class _Conversion:
         config = self.config
         yield from config.listed(config.data.get("tests"), "tests")
         for scenario in config.listed(config.data.get("scenarios"), "scenarios"):
-            for shared, test in product(
-                config.listed(scenario.get("config"), "scenarios"), config.listed(scenario.get("tests"), "tests")
-            ):
-                yield (
-                    shared
-                    | test
-                    | {
-                        "vars": shared.get("vars", {}) | test.get("vars", {}),
-                        "assert": [*shared.get("assert", []), *test.get("assert", [])],
-                    }
-                )
+            settings = config.listed(scenario.get("config"), "scenarios")
+            for shared, test in product(settings, config.listed(scenario.get("tests"), "tests")):
+                variables = shared.get("vars", {}) | test.get("vars", {})
+                assertions = [*shared.get("assert", []), *test.get("assert", [])]
+                yield shared | test | {"vars": variables, "assert": assertions}
         if not config.data.get("tests") and not config.data.get("scenarios"):
             yield {}
 
@@ -128,15 +120,9 @@ class _Conversion:
         config, options = self.config, (self.default.get("options") or {}) | (test.get("options") or {})
         config.unknown_keys(where, test, {"vars", "assert", "description", "options", "metadata"})
         config.unknown_keys("defaultTest", self.default, {"vars", "assert", "options"})
-        config.unknown_keys(
-            where,
-            options,
-            {
-                "disableDefaultAsserts",
-                "disableVarExpansion",
-                *["provider"] * ("provider" not in (test.get("options") or {})),
-            },
-        )
+        known = {"disableDefaultAsserts", "disableVarExpansion"}
+        has_own_judge = "provider" in (test.get("options") or {})  # only that of defaultTest is carried over
+        config.unknown_keys(where, options, known if has_own_judge else known | {"provider"})
         variables = {
             name: value
             for each in (self.default, test)
@@ -169,12 +155,10 @@ class _Conversion:
     def _rendered(self, where: str, value: Any, variables: dict[str, Any]) -> Any:
         if isinstance(value, list):
             return [self._rendered(where, item, variables) for item in value]
+        if not templates.is_template(value):
+            return value
         try:
-            return (
-                templates.render(providers.jinja(value), dict.fromkeys(templates.names_in(value), "") | variables)
-                if templates.is_template(value)
-                else value
-            )
+            return templates.render(providers.jinja(value), dict.fromkeys(templates.names_in(value), "") | variables)
         except (ValueError, CaseError) as error:
             self.config.leave_out(where, f"A template stays as it is. {error}")
             return value
@@ -187,32 +171,10 @@ class _Conversion:
             else:
                 yield assertion
 
-    def _add_assertion(
-        self, where: str, assertion: dict[str, Any], variables: dict[str, Any], seen: Counter[str]
-    ) -> None:
-        kind, value = as_text(assertion.get("type")), spelled_out(assertion.get("value"))
-        if (
-            isinstance(value, str)
-            and value.startswith("file://")
-            and not (value := next(iter(self.config.contents(value, where)), None))
-        ):
-            return self.config.leave_out(where, f"`{kind}` has no value without that file.")
-        check = check_for(
-            kind.removeprefix("not-"),
-            self._rendered(where, value, variables),
-            assertion.get("threshold"),
-            set(variables),
-        )
-        transform = next((key for key in assertion if "transform" in key.lower()), None)
-        if check is None or transform or (check.metric == "pairwise" and len(self.targets) != 2):
-            why = (
-                f"has a `{transform}` in JavaScript"
-                if transform
-                else "needs exactly two targets here"
-                if check
-                else "has no counterpart"
-            )
-            return self.config.leave_out(where, f"`{kind}` {why}. A function in tasks/ can take its place.")
+    def _add_assertion(self, where: str, assertion: dict[str, Any], case: dict[str, Any], seen: Counter[str]) -> None:
+        kind = as_text(assertion.get("type"))
+        if (check := self._check(where, kind, assertion, case)) is None:
+            return
         self.config.unknown_keys(f"{where}, {kind}", assertion, {"type", "value", "threshold", "weight", "metric"})
         if check.remark:
             self.remarks[f"`{kind}` {check.remark}."] = None
@@ -223,6 +185,25 @@ class _Conversion:
             name = providers.unused(base, {metric.id for metric in self.metrics.values()})
             self.metrics[key] = _Metric(name, check, kind.startswith("not-"), gated)
         self.metrics[key].values[len(self.cases) - 1] = True if check.slot is None else check.value
+
+    def _check(self, where: str, kind: str, assertion: dict[str, Any], case: dict[str, Any]) -> Check | None:
+        """None, with a note that says why, where the assertion cannot be carried over."""
+        value = spelled_out(assertion.get("value"))
+        is_file = isinstance(value, str) and value.startswith("file://")
+        if is_file and not (value := next(iter(self.config.contents(value, where)), None)):
+            self.config.leave_out(where, f"`{kind}` has no value without that file.")
+            return None
+        value = self._rendered(where, value, case)
+        check = check_for(kind.removeprefix("not-"), value, assertion.get("threshold"), set(case))
+        if transform := next((key for key in assertion if "transform" in key.lower()), None):
+            why = f"has a `{transform}` in JavaScript"
+        elif check is None:
+            why = "has no counterpart"
+        elif check.metric == "pairwise" and len(self.targets) != 2:
+            why = "needs exactly two targets here"
+        else:
+            return check
+        self.config.leave_out(where, f"`{kind}` {why}. A function in tasks/ can take its place.")
         return None
 
     def _options(self, metric: _Metric) -> dict[str, Any]:
@@ -231,12 +212,8 @@ class _Conversion:
         options: dict[str, Any] = {"id": metric.id, **check.options}
         options |= dict(zip("ab", self.targets, strict=True)) if check.metric == "pairwise" else {}
         everywhere, texts = len(metric.values) == len(self.cases), set(map(dumps, metric.values.values()))
-        if (
-            everywhere
-            and len(texts) == 1
-            and check.slot != "reference"
-            and not any(mark in min(texts) for mark in ("{{", "{%", "${"))
-        ):
+        is_literal = not any(mark in min(texts) for mark in ("{{", "{%", "${"))
+        if everywhere and len(texts) == 1 and is_literal and check.slot != "reference":
             return options | ({check.slot: check.value} if check.slot else {})
         for number, value in metric.values.items():
             self.cases[number][column] = value

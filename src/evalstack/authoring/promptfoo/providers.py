@@ -11,36 +11,17 @@ from evalstack.core.cells import structure
 
 Messages = list[dict[str, str]]
 
-_PROVIDERS = {"google": "gemini", "vertex": "vertex_ai", "azureopenai": "azure", "togetherai": "together_ai"}
-_PROVIDERS |= {
-    name: name
-    for name in (
-        "openai",
-        "anthropic",
-        "azure",
-        "bedrock",
-        "mistral",
-        "groq",
-        "ollama",
-        "openrouter",
-        "cohere",
-        "deepseek",
-        "xai",
-        "perplexity",
-        "cerebras",
-    )
+_RENAMED = {"google": "gemini", "vertex": "vertex_ai", "azureopenai": "azure", "togetherai": "together_ai"}
+_PROVIDERS = {
+    *_RENAMED,
+    *("anthropic", "azure", "bedrock", "cerebras", "cohere", "deepseek", "groq"),
+    *("mistral", "ollama", "openai", "openrouter", "perplexity", "xai"),
 }
 _PARAMETERS = {
-    "temperature",
-    "top_p",
-    "top_k",
-    "max_tokens",
-    "max_completion_tokens",
-    "seed",
-    "stop",
-    "reasoning_effort",
+    *("frequency_penalty", "max_completion_tokens", "max_tokens", "presence_penalty", "reasoning_effort"),
+    *("response_format", "seed", "stop", "temperature", "tool_choice", "top_k", "top_p"),
 }
-_PARAMETERS |= {"presence_penalty", "frequency_penalty", "response_format", "tool_choice"}
+_PROMPT_FILE = re.compile(r"\w+://.+|exec:.+|\S+\.(txt|md|j2|json|ya?ml|js|py)(:\w+)?")
 _JAVASCRIPT = re.compile(r"\{[{%][^}]*\.(trim|toUpperCase|toLowerCase|slice|includes|join|length|map|substring)\b")
 
 
@@ -57,35 +38,29 @@ def jinja(nunjucks: str) -> str:
 def prompts_of(config: Config) -> dict[str, Messages]:
     prompts: dict[str, Messages] = {}
     given = config.data.get("prompts") or ["{{prompt}}"]
-    for item in (
-        [{"id": key, "label": label} for key, label in given.items()]
-        if isinstance(given, dict)
-        else given
-        if isinstance(given, list)
-        else [given]
-    ):
+    if isinstance(given, dict):
+        given = [{"id": key, "label": label} for key, label in given.items()]
+    for item in given if isinstance(given, list) else [given]:
         entry = item if isinstance(item, dict) else {"raw": item}
         config.unknown_keys("prompts", entry, {"id", "raw", "label"})
         for text in _texts(config, entry.get("raw") or entry.get("id")):
             name = unused(slug(entry.get("label")) or f"prompt{len(prompts) + 1}", prompts)
-            messages = structure(text) if isinstance(structure(text), list) else [{"role": "user", "content": text}]
             try:
-                if not messages or not all(
-                    isinstance(message, dict) and isinstance(message.get("content"), str) for message in messages
-                ):
-                    raise ValueError("Only messages of text can be converted.")
-                prompts[name] = [
-                    {"role": message.get("role", "user"), "content": jinja(message["content"])} for message in messages
-                ]
+                prompts[name] = _messages(text)
             except ValueError as error:
                 config.leave_out(f"prompt {name}", str(error))
     return prompts
 
 
+def _messages(prompt: Any) -> Messages:
+    messages = parsed if isinstance(parsed := structure(prompt), list) else [{"role": "user", "content": prompt}]
+    if not messages or not all(isinstance(each, dict) and isinstance(each.get("content"), str) for each in messages):
+        raise ValueError("Only messages of text can be converted.")
+    return [{"role": message.get("role", "user"), "content": jinja(message["content"])} for message in messages]
+
+
 def _texts(config: Config, prompt: Any) -> Iterator[Any]:
-    if not (
-        isinstance(prompt, str) and re.fullmatch(r"\w+://.+|exec:.+|\S+\.(txt|md|j2|json|ya?ml|js|py)(:\w+)?", prompt)
-    ):
+    if not (isinstance(prompt, str) and _PROMPT_FILE.fullmatch(prompt)):
         yield prompt
         return
     for content in config.contents(prompt, "prompts"):
@@ -110,7 +85,7 @@ def model_of(config: Config, provider: Any) -> dict[str, Any] | None:
     params = usual | {key: value for key, value in settings.items() if key in _PARAMETERS}
     key = settings.get("apiKeyEnvar") and f"${{{settings['apiKeyEnvar']}}}"
     model = {
-        "model": f"{_PROVIDERS[prefix]}/{name}",
+        "model": f"{_RENAMED.get(prefix, prefix)}/{name}",
         "api_base": settings.get("apiBaseUrl"),
         "api_key": key,
         "params": params,
@@ -122,40 +97,33 @@ def targets_of(config: Config, prompts: dict[str, Messages]) -> tuple[dict[str, 
     """The models, and a target for each provider and prompt."""
     models: dict[str, Any] = {}
     targets: dict[str, Any] = {}
-    providers = list(
-        map(_entry, config.listed(config.data.get("providers") or config.data.get("targets"), "providers"))
-    )
+    given = config.data.get("providers") or config.data.get("targets")
+    providers = list(map(_entry, config.listed(given, "providers")))
     for entry in providers:
-        is_http, settings = as_text(entry.get("id")).startswith("http"), entry.get("config") or {}
-        name = unused(
-            slug(entry.get("label")) or ("service" if is_http else slug(as_text(entry.get("id")).rpartition(":")[2])),
-            models | targets,
-        )
+        provider, settings = as_text(entry.get("id")), entry.get("config") or {}
+        is_http = provider.startswith("http")
+        usual_name = "service" if is_http else slug(provider.rpartition(":")[2])
+        name = unused(slug(entry.get("label")) or usual_name, models | targets)
         config.unknown_keys(f"provider {name}", entry, {"id", "label", "config", "prompts"})
-        if not is_http and (model := model_of(config, entry)):
+        if not is_http:
+            if not (model := model_of(config, entry)):
+                continue
             models[name] = model
-        chosen = {
-            label: messages
-            for label, messages in prompts.items()
-            if label in map(slug, entry.get("prompts") or [label])
-        }
-        for label, messages in chosen.items() if is_http or name in models else ():
-            title = "/".join([label] * (len(prompts) > 1) + [name] * (len(providers) > 1)) or name
+        for label, messages in prompts.items():
+            if label not in map(slug, entry.get("prompts") or [label]):
+                continue
+            title = "/".join(part for part, among in ((label, prompts), (name, providers)) if len(among) > 1) or name
             tools = {"tools": list(config.listed(settings["tools"], "tools"))} if "tools" in settings else {}
-            targets[title] = (
-                _service(config, entry, messages) if is_http else {"model": name, "prompt": _short(messages), **tools}
-            )
+            prompted = {"model": name, "prompt": _short(messages), **tools}
+            targets[title] = _service(config, entry, messages) if is_http else prompted
     return models, targets
 
 
 def _short(messages: Messages) -> Any:
     """As text where it can be: a single word would be taken for a file's name."""
     text = messages[0]["content"]
-    return (
-        text
-        if len(messages) == 1 and messages[0]["role"] == "user" and (" " in text.strip() or "{" in text)
-        else messages
-    )
+    is_plain = len(messages) == 1 and messages[0]["role"] == "user"
+    return text if is_plain and (" " in text.strip() or "{" in text) else messages
 
 
 def _service(config: Config, entry: dict[str, Any], messages: Messages) -> dict[str, Any]:
@@ -163,20 +131,18 @@ def _service(config: Config, entry: dict[str, Any], messages: Messages) -> dict[
     config.unknown_keys("the HTTP provider", settings, {"url", "method", "headers", "body", "transformResponse"})
 
     def filled(value: Any) -> Any:
-        if isinstance(value, dict | list):
-            return (
-                {key: filled(item) for key, item in value.items()}
-                if isinstance(value, dict)
-                else list(map(filled, value))
-            )
+        if isinstance(value, dict):
+            return {key: filled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(filled, value))
         return re.sub(r"\{\{\s*prompt\s*\}\}", lambda _: prompt, jinja(value)) if isinstance(value, str) else value
 
     headers = {name: filled(value) for name, value in (settings.get("headers") or {}).items()}
-    for name in [
-        name for name, value in headers.items() if secrets.SECRET_NAME.search(name) and "${" not in as_text(value)
-    ]:
-        headers[name] = f"${{{re.sub(r'[^A-Z0-9]', '_', name.upper())}}}"
-        config.leave_out("the HTTP provider", f"The header {name} is not copied. Set {headers[name][2:-1]} in .env.")
+    for name, value in headers.items():
+        if secrets.SECRET_NAME.search(name) and "${" not in as_text(value):
+            variable = re.sub(r"[^A-Z0-9]", "_", name.upper())
+            headers[name] = f"${{{variable}}}"
+            config.leave_out("the HTTP provider", f"The header {name} is not copied. Set {variable} in .env.")
     path = re.fullmatch(r"json\.([\w.\[\]]+);?", transform := as_text(settings.get("transformResponse")).strip())
     if transform and not path:
         config.leave_out(
@@ -188,14 +154,14 @@ def _service(config: Config, entry: dict[str, Any], messages: Messages) -> dict[
 
 
 def _entry(provider: Any) -> dict[str, Any]:
-    if (
-        isinstance(provider, dict)
-        and len(provider) == 1
-        and isinstance(settings := next(iter(provider.values())), dict)
-        and "config" not in provider
-    ):
-        return settings | {"id": next(iter(provider))}
-    return provider if isinstance(provider, dict) else {"id": provider}
+    """A provider is an id, a mapping with `id`, or a mapping from its id to its settings."""
+    if not isinstance(provider, dict):
+        return {"id": provider}
+    if len(provider) == 1 and "config" not in provider:
+        [(name, settings)] = provider.items()
+        if isinstance(settings, dict):
+            return settings | {"id": name}
+    return provider
 
 
 def slug(text: Any) -> str:

@@ -141,9 +141,9 @@ class ToolSelection(_AgainstExpected):
         forbidden = [name for name in made if name in self.forbidden]
         faults = {"Forbidden": forbidden, "Missing": list(expected - made), "Not expected": list(made - expected)}
         reason = " ".join(f"{word}: {', '.join(names)}." for word, names in faults.items() if names)
-        counts = {"precision": precision, "recall": recall} | (
-            {"forbidden": int(bool(forbidden))} if self.forbidden else {}
-        )
+        counts = {"precision": precision, "recall": recall}
+        if self.forbidden:
+            counts["forbidden"] = int(bool(forbidden))
         return Score(0.0 if forbidden else f1(precision, recall), reason or None, counts=counts)
 
 
@@ -233,11 +233,9 @@ class ToolGroundedness(ClaimJudge):
         if case.get("input") and not any(turn.role == "user" for turn in heard):
             sources.append(f"The user said: {as_text(case['input'])}")
         for raw in as_list(case.get("tool_calls")):
-            key = next(
-                (key for key in ("error", "result", "output") if isinstance(raw, dict) and raw.get(key) is not None),
-                None,
-            )
-            sources += [_result(tool_call(raw), as_text(raw[key]), key == "error")] if key else []
+            outcomes = ("error", "result", "output") if isinstance(raw, dict) else ()
+            if key := next((key for key in outcomes if raw.get(key) is not None), None):
+                sources.append(_result(tool_call(raw), as_text(raw[key]), key == "error"))
         return sources
 
 

@@ -19,8 +19,7 @@ from evalstack.tasks.values import within
 
 _DONE = (
     "Everything that the user asked for was done, or was declined for a reason that the conversation gives. "
-    "Tool results "
-    "are the evidence: the assistant's own word that something was done counts for nothing."
+    "Tool results are the evidence: the assistant's own word that something was done counts for nothing."
 )
 
 
@@ -79,7 +78,9 @@ class TaskCompletion(Metric):
             return Score(1.0)
         are_objects = isinstance(wanted, dict) and isinstance(reached, dict)
         differing = [key for key in wanted if not within({key: wanted[key]}, reached)] if are_objects else []
-        return Score(0.0, f"The final state differs{' in ' * bool(differing)}{', '.join(differing)}.")
+        return Score(
+            0.0, f"The final state differs in {', '.join(differing)}." if differing else "The final state differs."
+        )
 
 
 class _JudgedCompletion(Rubric):

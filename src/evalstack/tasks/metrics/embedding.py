@@ -23,13 +23,17 @@ _NEGATION = re.compile(
     r"\b(not|no|never|none|neither|nor|without|cannot|nicht|kein\w*|pas|jamais|nunca|não|не|нет|لا|ليس)\b|n['’]t\b|不|没|ない|ません"
 )
 # The layer that follows people best, as bert-score found it, and the F1 of unrelated English sentences there.
-_BERTSCORE = {"roberta-base": (10, 0.814463), "roberta-large": (17, 0.83122575), "xlm-roberta-base": (9, None)}
-_BERTSCORE |= {
-    "bert-base-uncased": (9, None),
-    "bert-base-multilingual-cased": (9, None),
+_BERTSCORE = {
     "bert-base-chinese": (8, None),
+    "bert-base-multilingual-cased": (9, None),
+    "bert-base-uncased": (9, None),
+    "distilbert-base-uncased": (5, None),
+    "distilroberta-base": (5, None),
+    "roberta-base": (10, 0.814463),
+    "roberta-large": (17, 0.83122575),
+    "xlm-roberta-base": (9, None),
+    "xlm-roberta-large": (17, None),
 }
-_BERTSCORE |= {"distilbert-base-uncased": (5, None), "distilroberta-base": (5, None), "xlm-roberta-large": (17, None)}
 
 Pair = tuple[str, list[str]]  # an output and its references
 

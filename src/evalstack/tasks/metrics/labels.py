@@ -65,9 +65,8 @@ class Classification(Metric):
         if not is_multiple:
             return {_label(value)}
         listed = structure(value)
-        return set(
-            map(_label, items(listed if isinstance(listed, list) else _label(as_text(value).replace("\n", ","))))
-        ) - {""}
+        parts = items(listed if isinstance(listed, list) else _label(as_text(value).replace("\n", ",")))
+        return set(map(_label, parts)) - {""}
 
     @classmethod
     def figured(cls, names: Sequence[str]) -> list[str]:
@@ -92,9 +91,8 @@ class Classification(Metric):
         if "several" not in totals:
             chance = sum(counts[1] * counts[2] for counts in classes)
             given_spread = true**2 - sum(counts[2] ** 2 for counts in classes) - (true - known) ** 2
-            figures["mcc"] = ratio(
-                hits * true - chance, (given_spread * (true**2 - sum(c[1] ** 2 for c in classes))) ** 0.5
-            )
+            true_spread = true**2 - sum(counts[1] ** 2 for counts in classes)
+            figures["mcc"] = ratio(hits * true - chance, (given_spread * true_spread) ** 0.5)
         return figures
 
     @classmethod

@@ -29,13 +29,9 @@ class ExactMatch(Metric):
 
     def score(self, case: Fields) -> Score:
         output, expected = as_text(case["output"]), references(case)
-        answer = normalized(output, self.normalize)
-        if (
-            any(same(case["output"], value) for value in (case["reference"], *as_list(case["reference"])))
-            and output.strip()
-        ):
-            return Score(1.0)
-        if any(answer == normalized(reference, self.normalize) for reference in expected):
+        answer, values = normalized(output, self.normalize), (case["reference"], *as_list(case["reference"]))
+        is_same_value = output.strip() and any(same(case["output"], value) for value in values)  # as JSON: 1.0 is 1
+        if is_same_value or any(answer == normalized(reference, self.normalize) for reference in expected):
             return Score(1.0)
         return Score(0.0, mismatch(output, expected))
 

@@ -14,7 +14,7 @@ from evalstack.tasks.replies import object_with, schema_of
 from evalstack.tasks.scales import Scale
 
 _SCHEMA = schema_of(reason={"type": "string"}, winner={"type": "string", "enum": ["A", "B", "tie"]})
-_WORTH_TO_B = {"a": 0.0, "tie": 0.5, "b": 1.0}
+WORTH_TO_B = {"a": 0.0, "tie": 0.5, "b": 1.0}
 _SWAPPED = {"a": "b", "b": "a", "tie": "tie"}
 
 
@@ -57,7 +57,7 @@ class Pairwise(Judge):
         return [estimate_of(self.model, self._messages(case, as_text(case["a"]), as_text(case["b"])), 60, calls=2)]
 
     def _scored(self, ab: str, ba: str, reason: str) -> Score:
-        value = (_WORTH_TO_B[ab] + _WORTH_TO_B[ba]) / 2
+        value = (WORTH_TO_B[ab] + WORTH_TO_B[ba]) / 2
         shares = {"consistency": ab == ba, "wins": value > 0.5, "ties": value == 0.5, "losses": value < 0.5}
         shares |= {"first_won_twice": (ab, ba) == ("a", "b"), "second_won_twice": (ab, ba) == ("b", "a")}
         return Score(

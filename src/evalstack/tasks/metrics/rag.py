@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import accumulate
+from statistics import fmean
 from typing import Any
 
 from pydantic import Field
@@ -78,14 +79,12 @@ class ContextPrecision(Judge):
         marks = [number in found for number in passages]
         value = len(found) / len(marks)
         if self.ranked and found:
-            value = sum(hits / rank for rank, hits in enumerate(accumulate(map(int, marks)), 1) if rank in found) / len(
-                found
-            )
+            value = fmean(hits / rank for rank, hits in enumerate(accumulate(map(int, marks)), 1) if rank in found)
         return Score(value, f"{len(found)} of {len(marks)} passages are relevant.", {"relevant": marks})
 
     def estimate(self, case: Fields) -> list[Estimate]:
         passages = dict(enumerate(passages_of(case["contexts"]), 1))
-        return [estimate_of(self.model, self._messages(case, passages), 12 * len(passages))] * bool(passages)
+        return [estimate_of(self.model, self._messages(case, passages), 12 * len(passages))] if passages else []
 
     def _messages(self, case: Fields, passages: dict[int, str]) -> list[dict[str, Any]]:
         given = {"question": as_text(case["input"]), "references": as_list(case.get("reference"))}

@@ -109,14 +109,16 @@ class Rubric(Judge):
         return {"prompt": self.local_prompt if self.is_local else self.prompt}
 
     def supplied(self) -> set[str]:
-        return {"judge", *["criteria"] * bool(self.criteria)}
+        return {"judge", "criteria"} if self.criteria else {"judge"}
 
     def required(self) -> tuple[Need, ...]:
         subject: Need = {"answer": "output", "conversation": "messages"}.get(self.over or "") or ("output", "messages")
-        return (*[subject] * ("judge" in self.prompt_names()), *super().required())
+        return (subject, *super().required()) if "judge" in self.prompt_names() else super().required()
 
     def optional(self) -> tuple[str, ...]:
-        return ("input", "messages", "output", *["reference"] * bool(self.reference)) * ("judge" in self.prompt_names())
+        if "judge" not in self.prompt_names():
+            return ()
+        return ("input", "messages", "output", "reference") if self.reference else ("input", "messages", "output")
 
     def remote_models(self) -> list[Model]:
         return self.panel or super().remote_models()
@@ -195,8 +197,9 @@ class Rubric(Judge):
     def _prepared(self, case: Fields) -> dict[str, Any]:
         output, messages = as_text(case.get("output")), as_list(case.get("messages"))
         is_whole = self.over == "conversation" or (self.over is None and bool(messages) and case.get("output") is None)
-        earlier = without_last_answer(messages, output)
-        said = [*earlier, *[{"role": "assistant", "content": output}] * bool(output)] if is_whole else earlier
+        said = without_last_answer(messages, output)
+        if is_whole and output:
+            said = [*said, {"role": "assistant", "content": output}]
         return {
             "scale": self.scale,
             "examples": self.examples,

@@ -26,11 +26,8 @@ _ABSENT = object()
 
 def _body(given: Any) -> Any:
     """JSON text is parsed before any case's text comes in, so that none can break it."""
-    if (
-        isinstance(given := structure(given), str)
-        and given.lstrip().startswith(("[", "{"))
-        and not templates.is_one_expression(given)
-    ):
+    given = structure(given)
+    if isinstance(given, str) and given.lstrip().startswith(("[", "{")) and not templates.is_one_expression(given):
         raise ValueError('Write `body` as a mapping, such as {q: "{{ input }}"}. It is sent as JSON.')
     return given
 

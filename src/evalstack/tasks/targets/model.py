@@ -59,9 +59,8 @@ class ModelTarget(Target):
         return frozenset(() if self.prompt else ("input", "messages"))
 
     def provides(self) -> frozenset[str]:
-        return frozenset(
-            {"output", "latency_ms", "tokens", "cost_usd", "truncated", *["tool_calls"] * bool(self.tools)}
-        )
+        always = frozenset({"output", "latency_ms", "tokens", "cost_usd", "truncated"})
+        return always | {"tool_calls"} if self.tools else always
 
     def remote_models(self) -> list[Model]:
         return [] if self.model.is_local_judge else [self.model]
@@ -80,11 +79,8 @@ class ModelTarget(Target):
             await session.ask(self.model, Request(self._messages(case), self._tools), self._read)
         call = session.calls[-1]
         tokens = call.input_tokens and call.input_tokens + (call.output_tokens or 0)
-        return self._read(call.reply or {}) | {
-            "latency_ms": call.latency_ms,
-            "tokens": tokens,
-            "cost_usd": call.cost_usd,
-        }
+        measured = {"latency_ms": call.latency_ms, "tokens": tokens, "cost_usd": call.cost_usd}
+        return self._read(call.reply or {}) | measured
 
     @cached_property
     def _tools(self) -> dict[str, Any]:
