@@ -206,11 +206,10 @@ class Reader:
     def run(self, plan, spec, file):
         if any(re.match(r"(answer_)?similarity|bertscore", step["signature"] or "") for step in plan["steps"]):
             return  # an encoder takes longer to load than all pages do to run
-        options = {}
         if any("max_drop" in gate for gate in spec.get("gates", [])):
-            ungated = self.ws.write(file.with_name("baseline.yaml"), json.dumps(spec | {"gates": []}))
-            options["baseline"] = self.run_file(ungated).run
-        self.run_file(file, **options)
+            self.run_file(file, baseline=self.run_file(file, baseline="none").run)
+        else:
+            self.run_file(file)
 
     def run_file(self, file, **options):
         report = self.with_local_judge_served(evalstack.run, file, **options)

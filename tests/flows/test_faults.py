@@ -5,11 +5,13 @@ import os
 import random
 import re
 import resource
+import shutil
 import signal
 import socket
 import sys
 import threading
 from contextlib import closing, suppress
+from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -20,11 +22,13 @@ from support.prefect_api import api
 from support.provider import Http, failure, grade
 from support.workspace import COMMAND, questions, rows, wait_for
 
+import evalstack
 from evalstack.core.calls import Call
 from evalstack.flows.server import LocalServer
 from evalstack.registry import store as store_module
 from evalstack.registry.calls import SqlCallLog
 from evalstack.registry.store import Store
+from evalstack.registry.tables import REVISION
 
 CASES, WIDTH = 40, 4
 RUN = "run", "spec.yaml", "--json"
@@ -42,6 +46,24 @@ def die(connection, cursor, statement, *_):
         os.killpg(0, signal.SIGKILL)
 
 main()
+"""
+
+LATER_MIGRATION = f"""
+from alembic import op
+revision, down_revision = "9000", "{REVISION}"
+def upgrade():
+    op.execute("ALTER TABLE scores ADD COLUMN old_value FLOAT")
+    op.execute("UPDATE scores SET old_value = value, value = -1")
+    op.execute("UPDATE scores SET value = old_value")
+"""
+
+# PostgreSQL's own answer when it cannot extend a file.
+FULL_DISK = """
+CREATE FUNCTION no_room() RETURNS trigger AS $$ BEGIN
+    RAISE 'could not extend file: No space left on device' USING ERRCODE = 'disk_full';
+END $$ LANGUAGE plpgsql;
+CREATE TRIGGER no_room BEFORE INSERT ON calls EXECUTE FUNCTION no_room();
+CREATE TRIGGER no_room BEFORE INSERT ON scores EXECUTE FUNCTION no_room();
 """
 
 
@@ -163,6 +185,23 @@ def test_a_kill_between_batches_of_a_computation(ws):
     assert ws.scores("exact_match") == {f"c{i}": bool(i % 4) for i in range(6000)}
 
 
+@pytest.mark.both_stores
+def test_a_kill_during_a_migration_leaves_the_old_format_whole(ws):
+    ws.run(rows(5, wrong=[1]), objective=["exact_match"])
+    before = ws.sql("SELECT * FROM score_lineage ORDER BY score_id")
+    shutil.copytree(Path(evalstack.__file__).parent, later := ws.folder / "later" / "evalstack")
+    tables = later / "registry" / "tables.py"
+    tables.write_text(tables.read_text().replace(f'REVISION = "{REVISION}"', 'REVISION = "9000"'))
+    ws.write(later / "registry" / "migrations" / "versions" / "9000_later.py", LATER_MIGRATION)
+    as_later = {"env": {"PYTHONPATH": str(later.parent)}}
+
+    for statement in ("ALTER TABLE", "UPDATE scores", "UPDATE evalstack_schema"):
+        ws.process(statement, 1, "runs", command=[sys.executable, "-c", DYING], code=-signal.SIGKILL, **as_later)
+        assert ws.sql("SELECT * FROM score_lineage ORDER BY score_id") == before
+    assert ws.process("show", "--json", **as_later).json["results"][0]["value"] == 0.8
+    assert "made by a newer evalstack" in ws.refusal()
+
+
 def test_the_private_server_loses_its_process_its_port_and_its_database(ws, provider, own_server):
     stack(ws, provider)
     running, released = held_midway(ws, provider)
@@ -223,15 +262,22 @@ def test_a_call_whose_commit_is_in_doubt_is_recorded_once(ws, is_committed):
     assert ws.sql("SELECT id FROM calls") == [(call.id,)]
 
 
+@pytest.mark.both_stores
 def test_a_disk_that_fills_during_a_run(ws, provider):
     ws.run(rows(1), objective=["token_f1"])  # the server must not inherit the limit
     stack(ws, provider)
     running, released = held_midway(ws, provider)
-    resource.prlimit(running.pid, resource.RLIMIT_FSIZE, (1, 1))
+    if is_sqlite := ws.store.startswith("sqlite"):
+        resource.prlimit(running.pid, resource.RLIMIT_FSIZE, (1, 1))
+    else:
+        ws.sql(FULL_DISK)
     released.set()
+
     assert "The store" in json.dumps(report_of(running, code=3))
     assert judged(provider) <= 10 + 3 * WIDTH  # nothing more is bought that cannot be kept
     provider.take()
+    if not is_sqlite:
+        ws.sql("DROP FUNCTION no_room CASCADE")
     assert_rerun_finishes(ws)
     assert judged(provider) == CASES - 10
 

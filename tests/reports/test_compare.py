@@ -206,3 +206,18 @@ def test_another_column_is_named_as_a_change(ws):
     ws.run(data, objective=[{"exact_match": {"fields": {"reference": "gold"}}}])
     [change] = ws.cli("compare", "previous", "latest", "--json").json["changes"]
     assert (change["part"], change["diff"]) == ("column of reference", "-reference\n+gold")
+
+
+def test_the_first_baseline_is_made_with_its_gate_in_place(ws):
+    ws.spec(rows(20), **EXACT, gates=[{"metric": "exact_match", "max_drop": 0.02}])
+    assert "--baseline none" in ws.cli("run", "spec.yaml", "--baseline", "latest", code=2).err
+    assert ws.run(options={"baseline": "none"}).status == "passed"
+    ws.spec(rows(20, wrong=[0]), **EXACT, gates=[{"metric": "exact_match", "max_drop": 0.02}])
+    assert ws.run(options={"baseline": "latest"}).status == "failed"
+
+
+def test_a_pruned_case_is_not_said_to_differ_in_every_field(ws):
+    ws.run(rows(3), **EXACT)
+    ws.cli("prune", "--older-than", "0s")
+    ws.run(rows(3, wrong=[1]), **EXACT)
+    assert [change.diff for change in evalstack.compare("previous", "latest").changes] == ["1 case changed: c1"]

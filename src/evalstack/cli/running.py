@@ -26,7 +26,8 @@ def run(
         str | None, typer.Option(metavar="RUN", help="Keep the outputs that this run got from live targets.")
     ] = None,
     baseline: Annotated[
-        str | None, typer.Option(metavar="RUN", help="A run or an exported file to compare with.")
+        str | None,
+        typer.Option(metavar="RUN", help="A run or an exported file to compare with; `none` makes the first."),
     ] = None,
     stop_early: Annotated[
         bool, typer.Option("--stop-early", help="Judge in random order, until the gates are decided.")

@@ -92,9 +92,7 @@ def _run(runner: Runner, recurring_flow: Recurring) -> State[Any]:
         announce(store, recurring_flow, status.after_crash)
     with runner.loaded(recurring_flow.spec_path) as stack:
         baseline = _baseline(runner, recurring_flow, stack)
-        report = runner.execute(
-            stack, Reuse(fresh_targets=True), baseline=baseline, flow=name, pins_baseline=baseline is FIRST_RUN
-        )
+        report = runner.execute(stack, Reuse(fresh_targets=True), baseline=baseline, flow=name)
     print(f"{wording.moment(now())} {name}, run {report.run}: {wording.verdict(report)}", flush=True)
     _with_people(runner, recurring_flow, report)
     drifts = {

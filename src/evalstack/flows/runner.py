@@ -78,11 +78,8 @@ class Runner:
 
                 baseline = load_baseline(self.store, options.baseline, stack.spec.name)
             elif any(gate.max_drop is not None for gate in stack.spec.gates):
-                raise invalid(
-                    shown(stack.path),
-                    "A `max_drop` gate needs a baseline.",
-                    "Name a run or an exported file with --baseline.",
-                )
+                fix = "Name a run or an exported file with --baseline, or make the first with `--baseline none`."
+                raise invalid(shown(stack.path), "A `max_drop` gate needs a baseline.", fix)
             reuse = Reuse(options.fresh, resumed=self.resumed(options.resume, stack.spec.name))
             return self.execute(stack, reuse, baseline=baseline, stop_early=options.stop_early)
 
@@ -120,6 +117,7 @@ class Runner:
                 early = EarlyStop(compile_plan(stack))
             plan = early.plan if early else compile_plan(stack)
             refuse_surprises(plan, self.store, reuse)
+            facts["pins_baseline"] = baseline is not None and baseline.is_absent
             courier = held.enter_context(closing(Courier(verbose=self.prefect.verbose)))
             if will_call(plan, self.store, reuse):
                 courier.start()

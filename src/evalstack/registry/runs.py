@@ -126,7 +126,8 @@ def find(store: Store, name: str) -> AnyRow:
     if len(matches) > 1:
         raise invalid(name, "Several runs start like this.", f"Type more of one: {listed(run.id for run in matches)}.")
     if not matches:
-        raise invalid(name, f"There is no such run in {store.name}.", "`evalstack runs` lists them.")
+        meaning = "`previous` is the run of the same spec before the latest. " if name == "previous" else ""
+        raise invalid(name, f"There is no such run in {store.name}.", f"{meaning}`evalstack runs` lists them.")
     return matches[0]
 
 

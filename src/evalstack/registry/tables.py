@@ -58,7 +58,7 @@ runs = Table(
     _column("process", JsonText, "Host, process id and start time, by which a killed run is recognised."),
     _column("shuffle_seed", Integer, "Of the order of cases, under `--stop-early`.", null=True),
     _column("flow", AnyText, "The recurring flow that started it.", null=True),
-    _column("pins_baseline", Boolean, "Its flow had no baseline yet.", null=True),
+    _column("pins_baseline", Boolean, "It had no baseline yet, and so may become one.", null=True),
     _column("window_start", Moment, "Of a query's rows.", null=True),
     _column("window_end", Moment, "Of a query's rows.", null=True),
     _column("window_closed", Boolean, "Every row has an outcome, and the next window starts at its end.", null=True),

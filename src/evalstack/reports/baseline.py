@@ -34,18 +34,24 @@ class Baseline:
     name: str
     sides: list[Side]
 
+    @property
+    def is_absent(self) -> bool:
+        return self is FIRST_RUN
 
-FIRST_RUN = Baseline("", [])  # of a recurring flow, which has nothing to be compared with yet
+
+FIRST_RUN = Baseline("", [])  # for the run that makes the baseline, and so has nothing to be compared with
 
 
 def load_baseline(store: Store, name: str, spec: str) -> Baseline:
+    if name == "none":
+        return FIRST_RUN
     path = Path(name).absolute()
     if path.is_file() or (path.suffix and ":" not in name):
         return Baseline(name, _from_file(path))
     run, colon, target = name.partition(":")
     if run in _NEWEST:  # of this spec, whatever else has run since
         if not (found := runs.recent(store, spec, 2)[_NEWEST.index(run) :]):
-            raise invalid(name, f"`{spec}` has no such run yet.", "`evalstack runs` lists them.")
+            raise invalid(name, f"`{spec}` has no such run yet.", "Make the first with `--baseline none`.")
         run = found[0].id
     selection = Selection.named(store, run + colon + target)
     selection.refuse_if_partial()

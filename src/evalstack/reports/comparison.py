@@ -1,23 +1,18 @@
-"""`compare`: two runs, or two targets of one, and what changed between them."""
+"""`compare`: two runs, or two targets of one."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import orjson
-
 from evalstack.core.errors import invalid, listed, suggest
-from evalstack.registry import cases, runs, scores
+from evalstack.registry import runs, scores
 from evalstack.registry.store import Store
-from evalstack.reports import comparing, history
+from evalstack.reports import comparing
+from evalstack.reports.changes import data_changes, version_changes
 from evalstack.reports.comparing import Side
 from evalstack.reports.measures import Grouping, Measured
-from evalstack.reports.report import Change, Compared, Comparison, Split
-from evalstack.reports.wording import count
-
-_CASES_INSPECTED = 2000
+from evalstack.reports.report import Compared, Comparison, Split
 
 
 @dataclass(frozen=True)
@@ -94,7 +89,11 @@ def compare_runs(before: Selection, after: Selection, rescored: Mapping[str, Sel
         _link_scores(before.store, result, stand_in, later)
     compared = {side.metric for pair in pairs for side in pair}
     alone = {side.metric for side in (*before.sides, *after.sides)} - compared
-    changes = [*_data_changes(before, after), *_version_changes(before, after, pairs)]
+    steps = [(earlier.step, later.step) for earlier, later in pairs]
+    changes = [
+        *data_changes(before.store, before.run, after.run),
+        *version_changes(before.store, before.steps, after.steps, steps),
+    ]
     return Comparison(a=before.name, b=after.name, results=results, changes=changes, not_in_both=sorted(alone))
 
 
@@ -109,52 +108,3 @@ def _split(earlier: Side, rescored: Side, later: Side) -> Split | None:
 def _link_scores(store: Store, result: Compared, earlier: Side, later: Side) -> None:
     for moved in result.moved:
         moved.score_a, moved.score_b = (scores.id_of(store, side.step, moved.case_id) for side in (earlier, later))
-
-
-def _data_changes(before: Selection, after: Selection) -> Iterator[Change]:
-    if before.run.dataset_hash == after.run.dataset_hash:
-        return
-    old, new = (cases.keys(before.store, selection.run.number) for selection in (before, after))
-    edited = [case for case, key in new.items() if old.get(case, key) != key]
-    inspected = edited[:_CASES_INSPECTED]
-    contents = cases.contents(before.store, (keys[case] for case in inspected for keys in (old, new)))
-    fields: Counter[str] = Counter()
-    for case in inspected:
-        was, now = (orjson.loads(contents.get(keys[case]) or "{}") for keys in (old, new))
-        fields.update(name for name in was | now if was.get(name) != now.get(name))
-    groups = {"added": new.keys() - old.keys(), "removed": old.keys() - new.keys(), "changed": set(edited)}
-    lines = [
-        f"{count(len(ids), 'case')} {how}: {', '.join(case for case, _ in sorted(ids)[:5])}"
-        for how, ids in groups.items()
-        if ids
-    ]
-    among = f" of the first {len(inspected):,}" * (len(inspected) < len(edited))
-    lines += [f"`{name}` differs in {n:,}{among}" for name, n in fields.most_common(8)]
-    yield Change(of="data", part="cases", diff="\n".join(lines) or "Their clusters or slices differ.")
-
-
-def _version_changes(before: Selection, after: Selection, pairs: Sequence[tuple[Side, Side]]) -> Iterator[Change]:
-    store = before.store
-    calling = [{step.target: step for step in side.steps if not step.metric} for side in (before, after)]
-    targets = dict.fromkeys((earlier.target, later.target) for earlier, later in pairs)
-    steps = [("target", calling[0][a], calling[1][b]) for a, b in targets if a in calling[0] and b in calling[1]]
-    steps += [("judge" if b.step.judge_version else "metric", a.step, b.step) for a, b in pairs]
-    for a, b in targets:
-        if (a in calling[0]) != (b in calling[1]):
-            yield Change(of="target", part="outputs", diff=f"-{a}\n+{b}")
-    said = set()
-    for kind, old, new in steps:
-        title = f"{kind} {old.label}" + f" -> {new.label}" * (old.label != new.label)
-        changes = history.differences(store, old.version, new.version)
-        was, now = (", ".join(sorted(scores.models_served(store, step))) for step in (old, new))
-        changes += [{"part": "served model", "diff": f"-{was}\n+{now}"}] * bool(was and now and was != now)
-        columns = [{name: source for name, (_, source) in step.settings["inputs"].items()} for step in (old, new)]
-        changes += [
-            {"part": f"column of {name}", "diff": f"-{source}\n+{columns[1][name]}"}
-            for name, source in columns[0].items()
-            if columns[1].get(name, source) != source
-        ]
-        for change in changes:
-            if (line := (title, change["part"], change["diff"])) not in said:
-                said.add(line)
-                yield Change(of=title, part=change["part"], diff=change["diff"])
