@@ -153,10 +153,10 @@ def test_a_ring_of_references_is_left_out(file):
     assert len(draft.files[draft.spec.parent / "data/promptfoo.jsonl"]) < 200
 
 
-def test_a_body_too_deep_to_convert(file):
+def test_a_body_too_deep_to_read_stays_text(file):
     path = file({"providers": [{"id": "https", "config": {"body": DEEP}}]})
-    with pytest.raises(InvalidInput):
-        convert(path.parent, path, None)
+    draft = convert(path.parent, path, None)
+    assert parse_yaml(draft.files[draft.spec], "spec").data["targets"]["service"]["http"]["body"] == DEEP
 
 
 @pytest.mark.parametrize("terms", range(100, 500, 50))

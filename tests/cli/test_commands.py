@@ -64,7 +64,15 @@ def test_a_score_is_audited_after_its_files_are_gone(ws, provider):
     for name in ("spec.yaml", "cases.jsonl"):
         (ws.folder / name).unlink()
     out = ws.cli("audit", ws.scores("quality", "score_id")["c1"]).out
-    facts = ["quality@1", "2 of 5", "{{ criteria }}", "reply-00001", '"score": 2', provider.served, "never calibrated"]
+    facts = [
+        "quality@1",
+        "2 of 5",
+        "{{ criteria | trim }}",
+        "reply-00001",
+        '"score": 2',
+        provider.served,
+        "never calibrated",
+    ]
     assert [fact for fact in facts if fact not in out] == []
 
     today = date.today()  # noqa: DTZ011

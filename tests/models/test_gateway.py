@@ -3,10 +3,11 @@
 import time
 from collections import Counter
 
+import psutil
 import pytest
 from support.postgres import free_port
 from support.provider import HALF, KEY, RESET, Completion, Http, failure, grade
-from support.workspace import rows
+from support.workspace import rows, wait_for
 
 WIRES = pytest.mark.parametrize("model", ["openai/grader", "anthropic/claude-sonnet-4-5"])
 
@@ -191,3 +192,23 @@ def test_surprises_are_refused_before_any_call(ws, provider):
 
 def test_a_server_of_ones_own_needs_no_key(ws, provider):
     assert ws.run(rows(1), **provider.judging(model=provider.model(api_key=None))).status == "passed"
+
+
+def test_a_programs_next_run_keeps_the_process_but_not_its_key(ws, provider, monkeypatch):
+    model, processes = {"model": "openai/grader", "api_base": f"{provider.url}/v1"}, []
+    for key in ("sk-first-0123456789", "sk-second-0123456789", None):
+        monkeypatch.setenv("OPENAI_API_KEY", key) if key else monkeypatch.delenv("OPENAI_API_KEY")
+        ws.run(rows(1), {"fresh": True}, **provider.judging(model=model))
+        assert [request.headers["Authorization"] for request in provider.take()] == [f"Bearer {key or 'none'}"]
+        processes.append(calling_processes())
+    assert processes[0] == processes[2] != []
+
+    for process in processes[0]:
+        process.kill()
+    wait_for(lambda: not calling_processes())
+    assert ws.run(options={"fresh": True}).status == "passed"
+
+
+def calling_processes():
+    living = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+    return [child for child in living if "evalstack.models.provider" in child.cmdline()]

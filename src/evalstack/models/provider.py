@@ -18,6 +18,8 @@ from evalstack.core.startup import heavy_import
 from evalstack.models.courier import LONGEST_LINE
 from evalstack.models.limiter import FailureKind, kind_of_status, seconds_to_wait
 
+_given_environment = dict(os.environ)  # LiteLLM's import adds to it
+
 with heavy_import():
     import litellm
     import openai.resources.chat  # noqa: F401  else the first call would, while all others wait
@@ -130,15 +132,30 @@ async def _answer(number: int, operation: str, arguments: dict[str, Any], writer
     writer.write(encode([number, outcome]) + b"\n")
 
 
+def _begin_run(environment: dict[str, str], folder: str) -> None:
+    """Keys and addresses may have changed since the last run that this process served."""
+    for name in _given_environment.keys() - environment.keys():
+        os.environ.pop(name, None)
+    os.environ.update(environment.items() - _given_environment.items())
+    _given_environment.clear()
+    _given_environment.update(environment)
+    os.chdir(folder)
+    litellm.in_memory_llm_clients_cache.flush_cache()
+
+
 async def _serve(channel: socket.socket) -> None:
     reader, writer = await asyncio.open_connection(sock=channel, limit=LONGEST_LINE)
-    writer.write(b"ready\n")
+
     loop, many_threads = asyncio.get_running_loop(), ThreadPoolExecutor(64)
     loop.set_default_executor(ThreadPoolExecutor(1))
     try:
         async with asyncio.TaskGroup() as requests:
             async for line in reader:
                 number, operation, arguments = orjson.loads(line)
+                if operation == "begin":
+                    _begin_run(**arguments)
+                    writer.write(encode([number, {}]) + b"\n")
+                    continue
                 if not arguments["model"].startswith(_NEVER_BLOCKING):
                     loop.set_default_executor(many_threads)
                 requests.create_task(_answer(number, operation, arguments, writer))

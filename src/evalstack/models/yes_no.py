@@ -32,8 +32,8 @@ def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
     answers = [[tokenizer.encode(word)[0] for word in spellings] for spellings in (("yes", "Yes"), ("no", "No"))]
     for batch in local.by_length([len(encoded[text]) for text in fitting]):
         started = time.perf_counter()
-        tokens = [encoded[fitting[index]] for index in batch]
-        padded = tokenizer.pad({"input_ids": tokens}, return_tensors="pt").to(network.device)
+        batched = [encoded[fitting[index]] for index in batch]
+        padded = tokenizer.pad({"input_ids": batched}, return_tensors="pt").to(network.device)
         first = torch.full((len(batch), 1), network.config.decoder_start_token_id, device=network.device)
         with torch.inference_mode():
             logits = network(**padded, decoder_input_ids=first).logits[:, 0].float()
