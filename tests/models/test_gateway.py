@@ -7,7 +7,7 @@ import psutil
 import pytest
 from support.postgres import free_port
 from support.provider import HALF, KEY, RESET, Completion, Http, failure, grade
-from support.workspace import rows, wait_for
+from support.workspace import rows
 
 WIRES = pytest.mark.parametrize("model", ["openai/grader", "anthropic/claude-sonnet-4-5"])
 
@@ -205,7 +205,7 @@ def test_a_programs_next_run_keeps_the_process_but_not_its_key(ws, provider, mon
 
     for process in processes[0]:
         process.kill()
-    wait_for(lambda: not calling_processes())
+        process.wait()
     assert ws.run(options={"fresh": True}).status == "passed"
 
 

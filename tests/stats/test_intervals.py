@@ -52,8 +52,7 @@ def test_coverage_with_clusters():
 @pytest.mark.parametrize("n", [500, 20_000])
 def test_the_bootstrap_of_a_mean_matches_its_standard_error(n):
     values, builder = np.random.default_rng(0).random(n), CountsBuilder()
-    for value in values:
-        builder.add({"sum": value, "unused": 1})
+    builder.extend([{"sum": value, "unused": 1} for value in values])
     totals = builder.build().resampled(np.arange(n), ["sum"])
     low, high = percentile_interval(totals["sum"] / totals["rows"])
     assert high - low == pytest.approx(2 * 1.96 * values.std() / n**0.5, rel=0.08)

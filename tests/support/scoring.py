@@ -31,7 +31,7 @@ def value(name, output, reference=None, /, **options):
 def corpus(name, pairs, /, **options):
     """The figures and tables of a whole data set."""
     scorer, counts = metric(name, **options), CountsBuilder()
-    for result in scorer.score_all([{"output": output, "reference": reference} for output, reference in pairs]):
-        counts.add(result.counts)
+    scores = scorer.score_all([{"output": output, "reference": reference} for output, reference in pairs])
+    counts.extend([score.counts for score in scores])
     totals = counts.build().totals()
     return scorer.figures({key: totals[key] for key in ["rows", *scorer.figured(list(totals))]}) | scorer.tables(totals)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Text, column, func, select, table, type_coerce
+import orjson
+from sqlalchemy import Text, column, func, null, select, table, type_coerce
 
 from evalstack.registry.store import Store, among
 from evalstack.registry.tables import outputs, run_cases, runs, scores, steps
@@ -34,9 +35,22 @@ def models_served(store: Store, step: Any) -> list[str]:
     return [row.model_served for row in store.rows(query.distinct())]
 
 
-def values(store: Store, step: int) -> Iterator[AnyRow]:
-    query = select(scores.c.position, scores.c.trial, scores.c.value, scores.c.counts)
-    return store.stream(query.where(scores.c.step == step, scores.c.status == "scored"))
+class Values(NamedTuple):
+    """Some thousand scored rows of a step, as columns."""
+
+    positions: Sequence[int]
+    trials: Sequence[int]
+    values: Sequence[float]
+    counts: Sequence[dict[str, float]]
+
+
+def values(store: Store, step: int, *, with_counts: bool) -> Iterator[Values]:
+    counts = func.coalesce(type_coerce(scores.c.counts, Text), "{}") if with_counts else null()
+    query = select(scores.c.position, scores.c.trial, scores.c.value, counts)
+    for rows in store.pages(query.where(scores.c.step == step, scores.c.status == "scored")):
+        positions, trials, numbers, texts = zip(*rows, strict=True)
+        parsed = orjson.loads(f"[{','.join(texts)}]") if with_counts else [{}] * len(rows)
+        yield Values(positions, trials, numbers, parsed)
 
 
 def detailed() -> Query:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -162,9 +162,11 @@ class Store:
         return self._read(lambda connection: connection.execute(query, parameters).first())
 
     def stream(self, query: Executable) -> Iterator[AnyRow]:
+        return chain.from_iterable(self.pages(query))
+
+    def pages(self, query: Executable) -> Iterator[Sequence[AnyRow]]:
         with self.reading() as connection:
-            for rows in connection.execution_options(yield_per=5000).execute(query).partitions():
-                yield from rows
+            yield from connection.execution_options(yield_per=5000).execute(query).partitions()
 
     def execute(self, statement: Executable, rows: Sequence[Mapping[str, Any]] | None = None) -> None:
         if rows is None or rows:

@@ -104,8 +104,7 @@ def _score(row: Row) -> dict[str, Any] | None:
 def _measured(kind: str, rows: list[dict[str, Any]]) -> Measured:
     names, ranks = np.unique(np.array([as_text(row["case_id"]) for row in rows], dtype=object), return_inverse=True)
     counts, metric = CountsBuilder(), catalog.aggregating(kind)
-    for row in rows:
-        counts.add(structure(row.get("counts")) or {})
+    counts.extend([structure(row.get("counts")) or {} for row in rows])
     grouping = Grouping(Labels(names.tolist(), ranks), None, {})
     positions, trials = np.arange(len(rows)), np.zeros(len(rows), dtype=int)
     values = np.array([row["value"] for row in rows], dtype=float)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,22 @@ def matched(before: Sequence[Side], after: Sequence[Side]) -> Iterator[tuple[Sid
 
 def common(*measured: Measured) -> list[Measured]:
     """The rows of the cases that all have scored, read with the last one's `pass_at`."""
-    ids = [np.array(each.grouping.cases.names, dtype=object)[each.case_ranks].tolist() for each in measured]
-    shared = set(ids[0]).intersection(*ids[1:])
+    numbers = _case_numbers(measured)
+    shared = reduce(lambda kept, own: kept[np.isin(kept, own)], numbers)
     return [
-        replace(each, pass_at=measured[-1].pass_at).take(np.flatnonzero([case in shared for case in own]))
+        replace(each, pass_at=measured[-1].pass_at).take(np.flatnonzero(np.isin(own, shared)))
+        for each, own in zip(measured, numbers, strict=True)
+    ]
+
+
+def _case_numbers(measured: Sequence[Measured]) -> list[Indices]:
+    """For each row, a number that stands for its case's id in all of them."""
+    ids = [each.grouping.cases.names for each in measured]
+    if all(own == ids[0] for own in ids):
+        return [each.case_ranks for each in measured]
+    number = {name: at for at, name in enumerate(set().union(*ids))}
+    return [
+        np.array([number[name] for name in own], dtype=np.int64)[each.case_ranks]
         for each, own in zip(measured, ids, strict=True)
     ]
 

@@ -47,8 +47,17 @@ class Selection:
     @cached_property
     def sides(self) -> list[Side]:
         grouping = Grouping.load(self.store, self.run.number, self.run.cases)
-        metrics = (step for step in self.steps if step.metric)
-        return [Side(s.metric, s.target, s.version, Measured.load(self.store, s, grouping), s) for s in metrics]
+        return [
+            Side(
+                step.metric,
+                step.target,
+                step.version,
+                Measured.load(self.store, step, grouping, with_details=False),
+                step,
+            )
+            for step in self.steps
+            if step.metric
+        ]
 
     def refuse_if_partial(self) -> None:
         if any(result.get("partial") for result in (self.run.report or {}).get("results", [])):

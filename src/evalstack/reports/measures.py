@@ -85,14 +85,15 @@ class Measured:
     counts: Counts
 
     @classmethod
-    def load(cls, store: Store, step: Any, grouping: Grouping) -> Self:
-        positions, trials, values, counts = array("q"), array("q"), array("d"), CountsBuilder()
-        for position, trial, value, row_counts in scores.values(store, step.id):
-            positions.append(position)
-            trials.append(trial)
-            values.append(value)
-            counts.add(row_counts or {})
+    def load(cls, store: Store, step: Any, grouping: Grouping, *, with_details: bool = True) -> Self:
+        """Without details, counts are read only where the headline rests on them."""
         kind, settings = catalog.aggregating(step.settings["kind"]), step.settings
+        positions, trials, values, counts = array("q"), array("q"), array("d"), CountsBuilder()
+        for page in scores.values(store, step.id, with_counts=with_details or kind.is_corpus):
+            positions.extend(page.positions)
+            trials.extend(page.trials)
+            values.extend(page.values)
+            counts.extend(page.counts)
         arrays = np.asarray(positions), np.asarray(trials), np.asarray(values), counts.build()
         return cls(kind, settings["floor"], settings["pass_at"], grouping, *arrays)
 

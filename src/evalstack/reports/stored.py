@@ -42,7 +42,7 @@ def _with_later_labels(store: Store, run: Any, report: Report) -> Report:
             from evalstack.reports.corrected import corrected
             from evalstack.reports.measures import Grouping, Measured
 
-            measured = Measured.load(store, step, Grouping.load(store, run.number, run.cases))
+            measured = Measured.load(store, step, Grouping.load(store, run.number, run.cases), with_details=False)
             result.corrected = corrected(store, run, step, steps, measured) or result.corrected
     return report
 

@@ -2,10 +2,10 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 
@@ -21,15 +21,15 @@ ROWS = "rows"  # every total comes with the number of rows that it sums
 class CountsBuilder:
     def __init__(self) -> None:
         self._index: dict[str, int] = defaultdict(count().__next__)
-        self._columns, self._values, self._ends = array("i"), array("d"), array("q", [0])
+        self._columns, self._values, self._lengths = array("i"), array("d"), array("q", [0])
 
-    def add(self, counts: Mapping[str, float]) -> None:
-        self._columns.extend(map(self._index.__getitem__, counts))
-        self._values.extend(counts.values())
-        self._ends.append(len(self._values))
+    def extend(self, rows: Sequence[Mapping[str, float]]) -> None:
+        self._columns.extend(map(self._index.__getitem__, chain.from_iterable(rows)))
+        self._values.fromlist([value for row in rows for value in row.values()])
+        self._lengths.extend(map(len, rows))
 
     def build(self) -> "Counts":
-        return Counts(tuple(self._index), np.asarray(self._ends), np.asarray(self._columns), np.asarray(self._values))
+        return Counts(tuple(self._index), np.cumsum(self._lengths), np.asarray(self._columns), np.asarray(self._values))
 
 
 @dataclass(frozen=True)
