@@ -122,11 +122,13 @@ class Runner:
             if will_call(plan, self.store, reuse):
                 courier.start()
             lanes = held.enter_context(closing(Lanes(plan, with_processes=not self.dask)))
+            commit = lanes.clerk.submit(_git_commit, stack.path.parent)  # slow in a large repository
             settings = self.prefect.connect()
             if self.dask:
                 from evalstack.flows.cluster import Cluster
 
                 lanes.cluster = held.enter_context(closing(Cluster(self.dask, self.store.url)))
+            facts["git_commit"] = commit.result()
             dead = [run.flow_run for run in runs.bury_dead(self.store) if run.flow_run]
             execution = Execution(plan, self.store, self._record_start(plan, kind, facts), reuse, courier, lanes, early)
             if self.watch:
@@ -153,7 +155,7 @@ class Runner:
             spec=stack.spec.name,
             spec_path=str(stack.path),
             spec_text=stack.text,
-            git_commit=_git_commit(stack.path.parent),
+            
             evalstack_version=VERSION,
             dataset_hash=stack.dataset.hash,
             cases=len(stack.dataset),
