@@ -14,6 +14,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
 from prefect.context import AsyncClientContext
 from prefect.runtime import flow_run, task_run
+from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
 from evalstack.core import secrets
@@ -39,7 +40,7 @@ class StepFailed(Exception):
     """All that Prefect learns of a failure."""
 
 
-async def _evaluate(run: str) -> State[Any]:
+async def _evaluate() -> State[Any]:  # a parameter would make Prefect import FastAPI to encode it
     return final_state(await _current.get().carry_out())
 
 
@@ -61,11 +62,16 @@ class Evaluation:
             async with AsyncClientContext.get_or_create():
                 await self.carry_out()
         else:
-            name = flow_name(self.execution.plan.stack.spec.name)
             evaluate: Any = Flow(
-                _evaluate, name=name, flow_run_name="{run}", validate_parameters=False, persist_result=False
+                _evaluate,
+                name=flow_name(self.execution.plan.stack.spec.name),
+                flow_run_name=self.execution.run.id,
+                validate_parameters=False,
+                persist_result=False,
+                # Nothing is written there. Without it, Prefect would ask its server twice where results go.
+                result_storage=get_current_settings().results.local_storage_path,
             )
-            await evaluate(self.execution.run.id, return_state=True)
+            await evaluate(return_state=True)
 
     async def carry_out(self) -> Report:
         heartbeat = asyncio.create_task(self._beat(flow_run.id))

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from evalstack.core import secrets
@@ -42,6 +43,8 @@ class FlowThread:
     def report(self) -> Report:
         try:
             threading.Thread(target=copy_context().run, args=[self._run], name="flow", daemon=True).start()
+            # NumPy is imported while the flow waits for its server.
+            threading.Thread(target=import_module, args=["evalstack.reports.summary"], daemon=True).start()
             self.ended.result()
             return self._conclude()
         except KeyboardInterrupt:

@@ -155,7 +155,6 @@ class Runner:
             spec=stack.spec.name,
             spec_path=str(stack.path),
             spec_text=stack.text,
-            
             evalstack_version=VERSION,
             dataset_hash=stack.dataset.hash,
             cases=len(stack.dataset),
