@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import breadth
 import features
 import peers
 import scaling
@@ -16,7 +17,7 @@ from endpoint import Endpoint
 
 BENCHMARKS = {
     name: function
-    for module in (peers, features, scaling)
+    for module in (peers, features, breadth, scaling)
     for name, function in vars(module).items()
     if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
 }

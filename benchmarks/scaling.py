@@ -44,8 +44,35 @@ def tenfold(bench):
             bench.data(cases)
             bench.spec(dataset={"path": "cases.jsonl", **options}, objective=metrics)
             runs.append(bench.first_runs(1))
-        memory = f"{runs[1].megabytes / runs[0].megabytes:.1f}x the memory"
-        line(f"Ten times the {name}", runs[1].seconds, "a tenth", runs[0].seconds, memory)
+        _tenfold_line(name, *runs)
+
+
+def tenfold_calls(bench):
+    """The provider answers at once, so that our own work shows."""
+    service = {"url": f"{bench.endpoint.url}/service", "concurrency": 64}
+    faithfulness = bench.judging() | {"judge": [], "rag": ["faithfulness"]}
+
+    def targets(n):
+        named = {f"t{i}": {"http": service} for i in range(2 * n)}
+        return list(texts.summaries(500)), {"targets": named, "objective": LEXICAL}
+
+    def contexts(n):
+        filler = [case["reference"] for case in texts.summaries(20 * n)]
+        return [case | {"contexts": case["contexts"] + filler} for case in texts.answers(200)], faithfulness
+
+    for name, shape in {"targets": targets, "length of the contexts": contexts}.items():
+        runs = []
+        for cases, sections in map(shape, (1, 10)):
+            bench.data(cases)
+            bench.spec(**sections)
+            bench.endpoint.reset(cases, latency=0)
+            runs.append(bench.first_runs(1))
+        _tenfold_line(name, *runs)
+
+
+def _tenfold_line(name, tenth, whole):
+    memory = f"{whole.megabytes / tenth.megabytes:.1f}x the memory"
+    line(f"Ten times the {name}", whole.seconds, "a tenth", tenth.seconds, memory)
 
 
 def full_store(bench):

@@ -7,6 +7,7 @@ from itertools import accumulate, product
 SYLLABLES = ["ba", "den", "ko", "lir", "mu", "nas", "po", "qui", "ren", "sa", "tel", "vo", "wen", "xa", "yor", "zi"]
 WORDS = ["".join(parts) for length in (1, 2, 3) for parts in product(SYLLABLES, repeat=length)]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
+ENTITY_FIELDS = {"output": "found", "reference": "marked"}
 CYRILLIC = str.maketrans("abdeiklmnopqrstuvwxyz", "абдеиклмнопчрстувшхыз")
 
 
@@ -60,3 +61,32 @@ def trajectories(count, seed=0):
                 {"role": "assistant", "content": rng.choice(prose)},
             ]
         yield {"id": number, "messages": messages, "expected_tool_calls": rng.sample(calls, 3), "reward": number % 2}
+
+
+def records(count, seed=0):
+    """Invoices as JSON, of which a quarter have a wrong total."""
+    rng = random.Random(seed)
+    for number in range(count):
+        items = [{"name": sentence(rng, 3), "price": rng.randrange(100)} for _ in range(5)]
+        invoice = {"customer": {"name": rng.choice(WORDS), "number": number}, "items": items, "total": number}
+        yield {
+            "id": number,
+            "reference": invoice,
+            "output": json.dumps(invoice | {"total": number + (number % 4 == 0)}),
+        }
+
+
+def labelled(count, seed=0):
+    """One of 50 classes, a ranking of 20 documents, and five entities."""
+    rng = random.Random(seed)
+    for number in range(count):
+        label, entities = rng.choice(WORDS[:50]), [[word, word[:2]] for word in rng.sample(WORDS, 6)]
+        yield {
+            "id": number,
+            "reference": label,
+            "output": label if number % 4 else rng.choice(WORDS[:50]),
+            "retrieved_ids": rng.sample(WORDS[:100], 20),
+            "relevance": rng.sample(WORDS[:100], 5),
+            "marked": entities[:5],
+            "found": entities[1:],
+        }

@@ -1,7 +1,7 @@
 """What changed between two runs, from their lineage."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from heapq import nsmallest
 from typing import Any
 
@@ -24,16 +24,17 @@ def data_changes(store: Store, before: Any, after: Any) -> Iterator[Change]:
     old, new = cases.keys(store, before.number), cases.keys(store, after.number)
     edited = [case for case, key in new.items() if old.get(case, key) != key]
     groups = {"added": new.keys() - old.keys(), "removed": old.keys() - new.keys(), "changed": edited}
-    lines = [
-        f"{count(len(ids), 'case')} {how}: {', '.join(case for case, _ in nsmallest(_IDS_SHOWN, ids))}"
-        for how, ids in groups.items()
-        if ids
-    ]
+    lines = [f"{count(len(ids), 'case')} {how}: {_first_ids(ids)}" for how, ids in groups.items() if ids]
     if not (before.pruned_at or after.pruned_at):
         fields = _differing_fields(store, [(old[case], new[case]) for case in edited[:_CASES_INSPECTED]])
         among = f" of the first {_CASES_INSPECTED:,}" if len(edited) > _CASES_INSPECTED else ""
         lines += [f"`{name}` differs in {n:,}{among}" for name, n in fields.most_common(_FIELDS_SHOWN)]
     yield Change(of="data", part="cases", diff="\n".join(lines) or "Their clusters or slices differ.")
+
+
+def _first_ids(trials: Collection[tuple[str, int]]) -> str:
+    shown = ", ".join(case for case, _ in nsmallest(_IDS_SHOWN, trials))
+    return f"{shown}, …" if len(trials) > _IDS_SHOWN else shown
 
 
 def _differing_fields(store: Store, key_pairs: list[tuple[bytes, bytes]]) -> Counter[str]:

@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from evalstack.core import templates
-from evalstack.core.cases import OUTPUT_SIDE, Fields, as_text
+from evalstack.core.cases import OUTPUT_SIDE, Fields, as_text, excerpt
 from evalstack.core.errors import CaseError, Halt, Skip, describe
 from evalstack.core.options import Options
 from evalstack.core.scores import Score
@@ -179,7 +179,7 @@ class Metric(Options):
 
     def signature(self) -> str:
         changed = {name for name, value, default in self._deciding() if value != default}
-        options = [f"{name}={as_text(value)[:40]}" for name, value in self.options().items() if name in changed]
+        options = [f"{name}={excerpt(as_text(value), 40)}" for name, value in self.options().items() if name in changed]
         return f"{self.name}({', '.join(options)})" if options else self.name
 
     def prompts(self) -> dict[str, Prompt]:

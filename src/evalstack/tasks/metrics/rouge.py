@@ -41,11 +41,11 @@ class Rouge(Metric):
         return float(f1(*pair) if self.measure == "f1" else pair[self.measure == "recall"])
 
     def _compare(self, output: str, reference: str) -> tuple[float, float]:
-        if self.variant == "rougeLsum":
+        if self.variant == "rougeLsum" and ("\n" in output or "\n" in reference):  # on one line it is rougeL
             result = _summary_scorer(self.tokenizer, self.stem).score(reference, output)["rougeLsum"]
             return float(result.precision), float(result.recall)
         given, wanted = (_tokens(text, self.tokenizer, self.stem) for text in (output, reference))
-        if self.variant == "rougeL":
+        if self.variant in ("rougeL", "rougeLsum"):
             shared = _longest_common()(given, wanted)
             return ratio(shared, len(given)), ratio(shared, len(wanted))
         ours, theirs = (ngrams(tokens, int(self.variant[-1])) for tokens in (given, wanted))
