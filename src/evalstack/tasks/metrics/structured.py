@@ -78,8 +78,9 @@ class JsonSchema(Metric):
         try:
             document = parse_json(case["output"])
         except ValueError as error:
-            fenced = " It has a code block, which `extract: json` would read." * ("```" in as_text(case["output"]))
-            return Score(0.0, f"The output is not JSON: {error}.{fenced}", counts={"parses": 0})
+            is_fenced = "```" in as_text(case["output"])
+            hint = " It has a code block, which `extract: json` would read." if is_fenced else ""
+            return Score(0.0, f"The output is not JSON: {error}.{hint}", counts={"parses": 0})
         violation = _violation(self.schema_, document)
         return Score(float(not violation), violation, counts={"parses": 1})
 
