@@ -2,7 +2,7 @@ import csv
 import gzip
 import io
 import json
-from datetime import date
+from datetime import date, time
 
 import pandas as pd
 import pytest
@@ -201,3 +201,30 @@ def test_conditions_read_cells_and_exported_cells_stay_text(ws):
     assert ws.scores("contains") == {"=A1": 1, "b": None, "c": None}
     ws.cli("export", "-o", "out.xlsx")
     assert {cell.value: cell.data_type for cell in load_workbook("out.xlsx").active["D"]}["=A1"] == "s"
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("id,answer,reference\n2,b,b", "2.csv:2: This row has `answer` where others have `output`"),
+        ("id,reference\n2,b", "2.csv: This file has no column `output`"),
+    ],
+)
+def test_files_that_name_their_columns_differently_are_refused(ws, second, message):
+    ws.write("parts/1.csv", "id,output,reference\n1,a,a")
+    ws.write("parts/2.csv", second)
+    assert message in ws.refusal("parts/*.csv", objective=["exact_match"])
+
+
+def test_a_row_without_its_output_is_a_bad_answer_whatever_else_it_has(ws):
+    data = [{"output": "a", "answer": "a"}, {"answer": "b"}]
+    assert ws.run(data, objective=[{"length": {"min": 1}}]).results[0].value == 0.5
+
+
+def test_a_time_in_a_workbook_stays_as_shown(ws):
+    book = Workbook()
+    book.active.append(["output", "reference"])
+    book.active.append(["10:30", time(10, 30)])
+    book.active["B2"].number_format = "h:mm"
+    book.save(ws.folder / "cases.xlsx")
+    assert ws.run("cases.xlsx", objective=["exact_match"]).results[0].value == 1

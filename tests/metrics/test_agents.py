@@ -179,3 +179,10 @@ def test_pass_rates_over_trials_within_a_cluster(ws):
         [1 / 2, 7 / 18, 1 / 3, 11 / 18]
     )
     assert result.details_ci["pass^2"][0] < 7 / 18 < result.details_ci["pass^2"][1]
+
+
+@pytest.mark.parametrize(("key", "outcome"), [("params", ("scored", 0)), ("with", ("error", None))])
+def test_expected_arguments_under_another_key_do_not_match_everything(key, outcome):
+    case = {"tool_calls": [{"name": "f", "arguments": {"x": 2}}], "expected_tool_calls": [{"name": "f", key: {"x": 1}}]}
+    found = score("trajectory", "", case=case)
+    assert (found.status, found.value) == outcome

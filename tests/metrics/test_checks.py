@@ -136,3 +136,43 @@ def test_extract_in_a_run(ws):
     data = [{"id": "a", "output": "2 + 2, so #### 4", "reference": "4"}, {"id": "b", "output": "4", "reference": "4"}]
     ws.run(data, objective=[{"exact_match": {"extract": "#### (.+)"}}])
     assert ws.scores("exact_match") == {"a": 1, "b": 0}
+
+
+@pytest.mark.parametrize(
+    ("output", "number"),
+    [
+        (r"\boxed{\frac{1}{2}}", "0.5"),
+        (r"-\dfrac34", "-0.75"),
+        (r"2\frac{1}{4}", "2.25"),
+        ("1 1/2 cups", "1.5"),
+        ("1½", "1.5"),
+        ("In 2020 1/2", "0.5"),
+        ("10^3", "1000"),
+        ("2^{-2}", "0.25"),
+        ("1.5 x 10^3", "1500"),
+        (r"1.5 \times 10^{-3}", "0.0015"),
+        ("2×10³", "2000"),
+        ("1{,}000", "1000"),
+        (r"50\%", "0.5"),
+        ("5 m²", "5"),
+    ],
+)
+def test_a_number_is_read_whole(output, number):
+    assert value("numeric", output, number) == 1
+
+
+def test_options_and_conditions_from_a_sheets_cells(ws):
+    ws.write("cases.csv", 'id,output,want,pattern,rating\nlist,a b 1,"[""a"", ""b""]",a,4\ncited,a b 1,[1],,\n')
+    checks = [{"contains": "{{ want }}"}, {"regex": "{{ pattern }}"}, {"length": {"min": 1, "when": "rating > 3"}}]
+    ws.run("cases.csv", objective=checks)
+    assert ws.scores("contains") == {"list": 1, "cited": 0}
+    assert ws.scores("regex", "status") == ws.scores("length", "status") == {"list": "scored", "cited": "skipped"}
+
+
+def test_limits_that_nothing_could_meet_are_refused():
+    with pytest.raises(ValidationError, match="`min` is above `max`"):
+        metric("length", min=5, max=2)
+
+
+def test_a_whole_number_that_was_saved_as_a_float():
+    assert [value("exact_match", output, 7.0) for output in ("7", "7.0", "70")] == [1, 1, 0]

@@ -1,3 +1,5 @@
+import importlib
+
 import pytest
 from support.workspace import rows
 
@@ -91,3 +93,21 @@ def test_a_package_provides_a_declared_metric(ws, monkeypatch):
     monkeypatch.syspath_prepend(ws.folder / "site")
     assert ws.run(rows(4), objective=[{"ends_with": {"suffix": "1"}}]).result("ends_with").value == 0.25
     assert len(ws.audit("ends_with", "c1")["definition"]["code"]["sources"]) == 1
+
+
+def test_a_module_that_the_program_imported_before_its_edit_is_read_anew(ws, monkeypatch):
+    ws.write("edited_app.py", "VALUE = 0")
+    monkeypatch.syspath_prepend(ws.folder)
+    assert importlib.import_module("edited_app").VALUE == 0
+    ws.write("edited_app.py", "VALUE = 0.5")
+    ws.write("tasks/own.py", "import edited_app\ndef own(output): return edited_app.VALUE")
+    assert ws.run(rows(1), objective=["own"]).results[0].value == 0.5
+
+
+def test_code_that_is_found_through_the_path_is_in_the_version(ws):
+    on_path = "import sys, pathlib; sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / 'src'))"
+    ws.write("tasks/own.py", f"{on_path}\nimport far_package\ndef own(output): return far_package.VALUE")
+    ws.spec(rows(1), objective=["own"])
+    for value in (0.1, 0.95):
+        ws.write("src/far_package/__init__.py", f"VALUE = {value}")
+        assert ws.process("run", "spec.yaml", "--json").json["results"][0]["value"] == value

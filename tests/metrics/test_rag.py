@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.claims import between, judge_claims
 from support.provider import failure, grade
-from support.scoring import value
+from support.scoring import score, value
 
 CONTEXTS = ["Lifts open at nine.", {"page_content": "Not: Dogs ride free!"}]
 ANSWER = "Lifts open at nine. Dogs ride free. It never rains. It snows."
@@ -156,3 +156,12 @@ def test_retrieval_equals_trec_eval(ranking, relevance, level):
 
 def test_a_document_counts_once_and_ids_match_as_text():
     assert value("retrieval", None, case={"retrieved_ids": [7, "7"], "relevance": ["7", 8]}, measure="recall") == 0.5
+
+
+def test_documents_may_be_objects():
+    case = {
+        "retrieved_ids": [{"id": "a"}, {"id": "b"}],
+        "relevance": [{"id": "a", "grade": 0}, {"id": "b", "grade": 2}],
+    }
+    assert score("retrieval", "", case=case, measure="mrr").value == 0.5
+    assert score("retrieval", "", case=case | {"retrieved_ids": [{"title": "a"}]}).status == "error"

@@ -1,6 +1,7 @@
 """Through LiteLLM, against a provider on loopback."""
 
 import time
+from base64 import b64encode
 from collections import Counter
 
 import psutil
@@ -212,3 +213,10 @@ def test_a_programs_next_run_keeps_the_process_but_not_its_key(ws, provider, mon
 def calling_processes():
     living = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
     return [child for child in living if "evalstack.models.provider" in child.cmdline()]
+
+
+def test_a_login_in_the_address_is_sent_as_basic_authentication(ws, provider):
+    model = provider.model(api_base=provider.url.replace("://", "://me:p%40ss-word@") + "/v1")
+    assert ws.run(rows(1), **provider.judging(model=model)).status == "passed"
+    assert provider.received[0].headers.get_all("Authorization") == [f"Basic {b64encode(b'me:p@ss-word').decode()}"]
+    assert "ss-word" not in ws.everything_stored()

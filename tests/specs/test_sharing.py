@@ -67,3 +67,17 @@ name: kept
     assert parsed["name"] == "kept"
     assert parsed["models"]["a"]["params"] == {"max_tokens": 5}
     assert parsed["models"]["a"]["headers"]["Authorization"] == "Bearer ${TOKEN}"
+
+
+def test_each_run_reads_its_own_env_file_as_it_is_then(ws, provider):
+    model = {"model": "openai/grader", "api_base": f"{provider.url}/v1"}
+    spec = json.dumps({"name": "a", "dataset": rows(1), **provider.judging(model=model)})
+    for team, key in (
+        ("a", "sk-first-0123456789"),
+        ("a", "sk-edited-0123456789"),
+        ("b", "sk-other-0123456789"),
+        ("c", ""),
+    ):
+        ws.write(f"{team}/.env", f"OPENAI_API_KEY={key}" if key else "")
+        evalstack.run(ws.write(f"{team}/specs/a.yaml", spec), fresh=True)
+        assert [request.headers["Authorization"] for request in provider.take()] == [f"Bearer {key or 'none'}"]

@@ -9,7 +9,7 @@ from evalstack.core.cases import as_list, as_text, is_blank
 from evalstack.core.paths import within_depth
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
-_ARGUMENT_KEYS = ("arguments", "args", "input", "input_parameters", "kwargs", "parameters")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "input_parameters", "kwargs", "parameters", "params", "tool_input")
 
 
 @dataclass(frozen=True, slots=True)

@@ -74,6 +74,12 @@ def _remembered(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _remembered_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name, value in headers.items():
+        secrets.remember_header(name, value.get_secret_value())
+    return headers
+
+
 def _url(url: str) -> str:
     if not url.startswith(("http://", "https://")):
         raise ValueError("An address starts with http:// or https://.")
@@ -92,6 +98,8 @@ PromptOption = Annotated[
     PlainSerializer(Prompt.content),
 ]
 Secret = Annotated[SecretStr, BeforeValidator(as_text), AfterValidator(_remembered)]
+
+Headers = Annotated[dict[str, Annotated[SecretStr, BeforeValidator(as_text)]], AfterValidator(_remembered_headers)]
 Url = Annotated[str, AfterValidator(_url)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Texts = Annotated[list[str], BeforeValidator(_texts, json_schema_input_type=str | list[str])]

@@ -3,6 +3,7 @@
 import os
 import re
 from functools import cache
+from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
@@ -17,13 +18,22 @@ _MAY_BE_A_SETTING = re.compile(
 )
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
 _KEY_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}|\S{24,}")
-_known: set[str] = set()
+_RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}")
+_known: set[str] = set()  # kept out of errors and logs
+_keys: set[str] = set()  # and out of replies and versions too
 
 
-def remember(secret: str) -> None:
+def remember(secret: str, *, may_be_a_setting: bool = False) -> None:
     # An error may quote the token of `Bearer token` alone.
-    _known.update(part for part in (secret, *secret.split()[1:]) if len(part) >= 4)
+    parts = [part for part in (secret, *secret.split()[1:]) if len(part) >= 4]
+    _known.update(parts)
+    _keys.update(filter(_RANDOM_RUN.search if may_be_a_setting else _KEY_LIKE.fullmatch, parts))
     _pattern.cache_clear()
+
+
+def remember_header(name: str, value: str) -> None:
+    """An answer may rightly hold what `X-Tenant` or `Content-Type` does."""
+    remember(value, may_be_a_setting=not SECRET_NAME.search(name))
 
 
 def is_secret(name: str, value: Any) -> bool:
@@ -32,6 +42,17 @@ def is_secret(name: str, value: Any) -> bool:
     if not SECRET_NAME.search(name) or "{{" in text:
         return False
     return not _MAY_BE_A_SETTING.search(name) or bool(_KEY_LIKE.fullmatch(text))
+
+
+def _is_in_doubt(name: str, value: Any) -> bool:
+    """Such as `prompt_key: support-prompt-v2`, which could be a key or a setting."""
+    is_surely_a_key = str(value) in _keys or _RANDOM_RUN.search(str(value)) or not _MAY_BE_A_SETTING.search(name)
+    return is_secret(name, value) and not is_surely_a_key
+
+
+def _masked(name: str, value: Any) -> str:
+    """A value in doubt is hidden too, but its change shows."""
+    return f"[secret {sha256(str(value).encode()).hexdigest()[:6]}]" if _is_in_doubt(name, value) else HIDDEN
 
 
 def remember_environment() -> None:
@@ -48,7 +69,7 @@ def remember_url(url: str) -> None:
         remember(unquote(credential))
     for name, value in parse_qsl(parts.query):
         if is_secret(name, value):
-            remember(value)
+            remember(value, may_be_a_setting=_is_in_doubt(name, value))
 
 
 def without_credentials(url: str) -> str:
@@ -61,7 +82,11 @@ def without_credentials(url: str) -> str:
 
 def public_address(url: str) -> str:
     """As a version may hold it: a service can take its key anywhere in an address."""
-    return _pattern(True).sub(HIDDEN, without_credentials(url))
+    address = _pattern(True).sub(HIDDEN, without_credentials(url))
+    for name, value in parse_qsl(url.partition("?")[2]):
+        if _is_in_doubt(name, value):
+            address += f"{'&' if '?' in address else '?'}{name}={_masked(name, value)}"
+    return address
 
 
 def scrub(message: str) -> str:
@@ -87,17 +112,16 @@ def hidden_in(settings: Any) -> Any:
         return list(map(hidden_in, settings))
     if not isinstance(settings, dict):
         return scrub_content(settings)
-    secret_names = {name for name, value in settings.items() if is_secret(name, value)}
-    for name in secret_names:
-        remember(str(settings[name]))
-    return {name: HIDDEN if name in secret_names else hidden_in(value) for name, value in settings.items()}
+    secret = {name: value for name, value in settings.items() if is_secret(name, value)}
+    for name, value in secret.items():
+        remember(str(value), may_be_a_setting=_is_in_doubt(name, value))
+    return {name: _masked(name, value) if name in secret else hidden_in(value) for name, value in settings.items()}
 
 
 @cache
 def _pattern(keys_only: bool) -> re.Pattern[str]:
     choices = [
         re.escape(secret) if _KEY_LIKE.fullmatch(secret) else rf"(?<!\w){re.escape(secret)}(?!\w)"
-        for secret in sorted(_known, key=len, reverse=True)
-        if not keys_only or _KEY_LIKE.fullmatch(secret)
+        for secret in sorted(_keys if keys_only else _known, key=len, reverse=True)
     ]
     return re.compile("|".join(choices) or r"\A(?!)")

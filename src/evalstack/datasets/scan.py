@@ -15,6 +15,7 @@ from evalstack.core.paths import is_too_deep
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset
+from evalstack.datasets.layouts import Layouts, mismatches
 from evalstack.datasets.rows import Row
 from evalstack.datasets.shapes import read_shapes
 from evalstack.datasets.source import Source
@@ -66,12 +67,12 @@ class _Scanner:
     def read(self, rows: Iterable[Row | Problem]) -> Dataset:
         dataset = Dataset(self.columns)
         problems: list[Problem] = []
-        found: dict[str, Any] = {}
+        layouts: Layouts = {}
         for row in rows:
             try:
                 if isinstance(row, Problem):
                     raise InvalidInput(row)
-                found |= row.values
+                layouts.setdefault((row.file, tuple(row.values)), row.line)
                 if not all(map(is_blank, row.values.values())):
                     dataset.append(self._record(row))
             except InvalidInput as error:
@@ -79,10 +80,11 @@ class _Scanner:
                 if len(problems) >= _PROBLEMS_SHOWN:
                     problems.append(Problem("", "The rest of the data was not read."))
                     break
-        if problems:
+        found = dict.fromkeys(name for _, names in layouts for name in names)
+        columns = Columns.match(found, self.reading.source.fields, self.reading.produced)
+        if problems := problems or list(islice(mismatches(layouts, columns, self.reading.produced), _PROBLEMS_SHOWN)):
             dataset.close()
             raise InvalidInput(*problems)
-        columns = Columns.match(found, self.reading.source.fields, self.reading.produced)
         dataset.columns = replace(columns, derived=frozenset(self.derived))
         return dataset
 

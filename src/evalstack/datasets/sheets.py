@@ -166,8 +166,10 @@ def _as_typed(cell: Any) -> str:
         return (value or "").replace("_x000D_", "\r")
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, datetime):
-        return str(value.date() if value.time() == time() else value)
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    if isinstance(value, datetime | time) and not value.second and "s" not in (cell.number_format or "s").lower():
+        return str(value).removesuffix(":00")
     if not isinstance(value, int | float):
         return str(value)
     if form := _FIXED_DIGITS.fullmatch(cell.number_format or ""):  # shown as 00420, 1.10 or 50%

@@ -27,7 +27,7 @@ from evalstack.flows.orchestrator import Orchestrator, applied
 from evalstack.flows.recurring import recurring
 from evalstack.registry.types import now
 from evalstack.specs.schedules import Recurring
-from evalstack.specs.workspace import Workspace
+from evalstack.specs.workspace import Workspace, unload_env
 
 _POLL_SECONDS = 2
 
@@ -61,6 +61,7 @@ def serve(
     flows: Sequence[tuple[Recurring, str]], store_url: str, prefect: Orchestrator, ready: Callable[[], None]
 ) -> None:
     """Each flow comes with its spec's name. Returns when interrupted."""
+    unload_env()  # each run reads the file as it is then
     os.environ["EVALSTACK_STORE"] = store_url  # for the runs' processes: a parameter would be stored by Prefect
     while True:
         with applied(prefect.connect() | {"PREFECT_LOGGING_LEVEL": "INFO" if prefect.verbose else "CRITICAL"}):

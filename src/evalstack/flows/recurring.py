@@ -33,6 +33,7 @@ from evalstack.reports.export import write_table
 from evalstack.reports.report import Report
 from evalstack.specs.loader import Stack, load
 from evalstack.specs.schedules import Recurring
+from evalstack.specs.workspace import unload_env
 
 _LATE_BY_CHANCE = timedelta(minutes=1)
 
@@ -43,6 +44,7 @@ def _on_crash(_: object, flow_run: FlowRun, state: State[Any]) -> None:
         store = Store.open(_store_url(flow_run.parameters["store"]))
         runs.bury_dead(store)
         announce(store, Recurring.read(Path(flow_run.parameters["file"])), status.after_crash)
+    unload_env()  # or later runs would inherit it
 
 
 @flow(name="evalstack", persist_result=False, on_crashed=[_on_crash])

@@ -112,8 +112,13 @@ class _Sorter:
         return Job(slot, self.key(view, slot[1]), variant, view, is_queued)
 
     def _holds(self, when: str, fields: Fields, slot: Slot) -> bool:
-        read = self.step.condition
-        return templates.holds(when, dict.fromkeys(read) | self._view(read, fields, slot))
+        read = dict.fromkeys(self.step.condition) | self._view(self.step.condition, fields, slot)
+        try:
+            return templates.holds(when, read)
+        except CaseError:
+            if blank := next((name for name, value in read.items() if is_blank(value)), None):
+                raise _Settled(Score.skipped(f"The case has no {blank}, so `{when}` cannot be decided.")) from None
+            raise
 
     def _with_output(self, fields: Fields, slot: Slot) -> Fields:
         given = {name: value for name, value in fields.items() if name not in _OF_ONE_ANSWER}

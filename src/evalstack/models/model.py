@@ -1,13 +1,15 @@
 """A model as a spec declares it, and its version."""
 
 import os
+from base64 import b64encode
 from functools import cached_property
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from evalstack.core import secrets
-from evalstack.core.options import Options, Secret, Url, names
+from evalstack.core.options import Headers, Options, Secret, Url, names
 from evalstack.core.versions import Version
 from evalstack.models import catalog
 
@@ -50,7 +52,7 @@ class Model(Limits):
     )
     api_base: Url | None = Field(None, description="The endpoint, where it is not the provider's usual one.")
     api_key: Secret | None = Field(None, description="By default, the provider's usual environment variable.")
-    headers: dict[str, Secret] = Field({}, description="Sent with every request.")
+    headers: Headers = Field({}, description="Sent with every request.")
     params: dict[str, Any] = Field({}, description="Passed to LiteLLM: `temperature`, `seed`, `max_tokens`...")
     tokens_per_minute: float | None = Field(None, gt=0, description="Tokens are spread evenly under this rate.")
     price: Price | None = Field(None, description="For a model that LiteLLM's price list lacks.")
@@ -124,8 +126,19 @@ class Model(Limits):
         if is_openai_like and not key and not os.environ.get("OPENAI_API_KEY"):
             key = "none"  # a server of one's own may want no key, but OpenAI's client refuses to call without one
         headers = {name: value.get_secret_value() for name, value in self.headers.items()}
-        given = {"api_base": self.endpoint, "api_key": key, "extra_headers": headers}
+        address, login = _split_login(self.endpoint or "")
+        given = {"api_base": address, "api_key": key, "extra_headers": login | headers}
         return {name: value for name, value in given.items() if value}
+
+
+def _split_login(url: str) -> tuple[str, dict[str, str]]:
+    """LiteLLM's transport refuses `user:password@` in an address, so it is sent as the header that it stands for."""
+    parts = urlsplit(url)
+    if parts.username is None:
+        return url, {}
+    token = b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
+    secrets.remember(token)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), {"Authorization": f"Basic {token}"}
 
 
 def _named(value: Any, info: ValidationInfo) -> Any:

@@ -1,5 +1,6 @@
 """The folder around a spec: its shared models, judges and prompts, its Python and its `.env`."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 from dotenv import load_dotenv
 
 from evalstack.core.errors import invalid, suggest
-from evalstack.core.files import create, reading
+from evalstack.core.files import ENCODING, create, reading
 
 _BUILT_IN = Path(__file__).parent.parent / "tasks"
 _SUFFIXES = {"models": (".yaml", ".yml"), "judges": (".yaml", ".yml"), "prompts": (".j2", ".jinja", ".md", ".txt")}
+
+_from_env_files: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,15 @@ class Workspace:
         return cls(folder)
 
     def load_env(self) -> None:
-        """Into the environment, where LiteLLM looks for keys. What is set there already wins."""
-        with reading(self.root / ".env"):
-            load_dotenv(self.root / ".env", encoding="utf-8-sig")
+        """Into the environment, where LiteLLM looks for keys. What is set there wins, then this workspace's file."""
+        unload_env()
+        before = set(os.environ)
+        try:
+            for root in dict.fromkeys((self.root, Workspace.around(Path.cwd()).root)):
+                with reading(root / ".env"):
+                    load_dotenv(root / ".env", encoding=ENCODING)
+        finally:
+            _from_env_files.update((name, os.environ[name]) for name in os.environ.keys() - before)
 
     def shared(self, kind: str) -> dict[str, Path]:
         """The files of one kind by name. The workspace's replace built-in ones."""
@@ -48,6 +57,14 @@ class Workspace:
         kind, file = ready[name]
         create({(copy := self.root / "registry" / kind / file.name): file.read_text(encoding="utf-8")})
         return copy
+
+
+def unload_env() -> None:
+    """A process may outlive an edit to the file, or go on to another workspace."""
+    while _from_env_files:
+        name, value = _from_env_files.popitem()
+        if os.environ.get(name) == value:
+            del os.environ[name]
 
 
 def _named(folder: Path, kind: str) -> Iterable[tuple[str, Path]]:

@@ -3,12 +3,13 @@
 import ast
 import atexit
 import importlib
+import re
 import shutil
 import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -25,6 +26,8 @@ from evalstack.core.files import shown
 from evalstack.core.options import names
 
 _PACKAGE = "_workspace_tasks"
+_OUR_PACKAGE = Path(__file__).parents[1]
+_INSTALLED = re.compile(r"(site|dist)-packages|/lib/python\d")
 _imported: dict[Path, bytes] = {}  # the workspace files that are in sys.modules, as they were then
 _importing = threading.RLock()  # a Dask worker may have several threads
 _THIS_PROCESS = uuid4()
@@ -50,7 +53,11 @@ class Code:
         if len(found) > 1:
             choices = " or ".join(f"`{_dotted(file, root / 'tasks')}.{name}`" for file, _ in found)
             raise ValueError(f"Several files in tasks/ define `{name}`. Write {choices}.")
-        return cls.at(found[0][0], found[0][1], root) if found else None
+        if not found:
+            return None
+        first = cls.at(*found[0], root)
+        first.loaded  # noqa: B018  its import may put further folders of the workspace on the path
+        return whole if (whole := cls.at(*found[0], root)) != first else first
 
     @classmethod
     def at(cls, file: Path, name: str, root: Path, package: str = "") -> "Code":
@@ -103,21 +110,36 @@ class Code:
     def _forget_other_versions(self) -> None:
         """A notebook's process outlives edits, and may go from one workspace to another."""
         current = {self.root / name: text for name, text in self.files}
-        if any(
-            current.get(path, text) != text or not path.is_relative_to(self.root) for path, text in _imported.items()
-        ):
-            stale = {str(path) for path in _imported}
-            folders = {
-                str(folder) for path in _imported for folder in path.parents[:2] if not path.is_relative_to(self.root)
-            }
-            for name, module in list(sys.modules.items()):
-                if isinstance(module, ModuleType) and vars(module).get("__file__") in stale:
-                    del sys.modules[name]
-                    vars(sys.modules.get(name.rpartition(".")[0], ModuleType(""))).pop(name.rpartition(".")[2], None)
+        elsewhere = [path for path in _imported if not path.is_relative_to(self.root)]
+        is_edited = any(_imported.get(path, text) != text for path, text in current.items())
+        programs_own = _modules_of(current.keys() - _imported.keys()).values()  # imported at an unknown time
+        if elsewhere or is_edited or any(map(_was_edited_since_start, programs_own)):
+            _unload(_modules_of({*_imported, *current}))
+            folders = {str(folder) for path in elsewhere for folder in path.parents[:2]}
             sys.path[1:] = [folder for folder in sys.path[1:] if folder not in folders]
             _imported.clear()
         _imported.update(current)
         importlib.invalidate_caches()
+
+
+def _was_edited_since_start(file: Path) -> bool:
+    import psutil
+
+    return file.stat().st_mtime > psutil.Process().create_time()
+
+
+def _modules_of(files: Iterable[Path]) -> dict[str, Path]:
+    wanted = {str(file): file for file in files}
+    modules = ((name, module) for name, module in list(sys.modules.items()) if isinstance(module, ModuleType))
+    found = ((name, vars(module).get("__file__")) for name, module in modules if name != "__main__")
+    return {name: wanted[file] for name, file in found if file in wanted}
+
+
+def _unload(modules: Iterable[str]) -> None:
+    for name in modules:
+        del sys.modules[name]
+        package, _, child = name.rpartition(".")
+        vars(sys.modules.get(package, ModuleType(""))).pop(child, None)
 
 
 def _received(origin: tuple[UUID, str], module: str, name: str, files: tuple[tuple[str, bytes], ...]) -> Code:
@@ -165,12 +187,24 @@ def _imports(file: Path, root: Path) -> Iterator[Path]:
     for node in ast.walk(_parsed(file)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             level, base = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            folders = [file.parents[level - 1]] if level else [root / "tasks", root]
+            folders = [file.parents[level - 1]] if level else _import_folders(root)
             for folder, alias in product(folders, node.names):
                 parts = f"{base}.{alias.name}".strip(".").split(".")
                 for path in (folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))):
                     candidates = path.with_name(f"{path.name}.py"), path / "__init__.py"
-                    yield from (found for found in candidates if found.is_file() and found.is_relative_to(root))
+                    yield from (found for found in candidates if found.is_file() and _is_own(found, root))
+
+
+def _import_folders(root: Path) -> list[Path]:
+    """With those on Python's path, such as the src/ of an editable install."""
+    real = root.resolve()
+    on_path = (Path(entry).resolve() for entry in sys.path if not _INSTALLED.search(entry))
+    inner = (root / folder.relative_to(real) for folder in on_path if folder.is_relative_to(real))
+    return list(dict.fromkeys([root / "tasks", root, *inner]))
+
+
+def _is_own(file: Path, root: Path) -> bool:
+    return file.is_relative_to(root) and not file.is_relative_to(_OUR_PACKAGE)
 
 
 def _function(given: Any, info: ValidationInfo) -> Code:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias
@@ -21,6 +22,7 @@ from pydantic import (
 
 from evalstack.core import templates
 from evalstack.core.cases import OUTPUT_SIDE, Fields, as_text, excerpt
+from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, Halt, Skip, describe
 from evalstack.core.options import Options
 from evalstack.core.scores import Score
@@ -211,7 +213,9 @@ class Metric(Options):
     @classmethod
     def _keep_templates(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         name = info.field_name or ""
-        is_literal = name in cls.routing or cls.model_fields[name].annotation is Prompt or info.context is _RENDERED
+        if info.context is _RENDERED:
+            return _from_cell(value, validate)
+        is_literal = name in cls.routing or cls.model_fields[name].annotation is Prompt
         if is_literal or not cls._is_template(name, value) or (isinstance(value, list) and _refuses_lists(validate)):
             return validate(value)
         templates.names_in(value)
@@ -238,6 +242,16 @@ def _refuses_lists(validate: ValidatorFunctionWrapHandler) -> bool:
     except ValidationError as error:
         return all(problem["type"] not in ("value_error", "too_short") for problem in error.errors())
     return False
+
+
+def _from_cell(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """A sheet holds a list as text. Where text is valid too, only a list of texts counts: `[1]` may be a citation."""
+    if (parsed := structure(value)) is value or _refuses_lists(validate):
+        return validate(value)
+    if not (isinstance(parsed, list) and all(isinstance(item, str) for item in parsed)):
+        with suppress(ValidationError):
+            return validate(value)
+    return validate(parsed)
 
 
 def outcome_of(error: BaseException) -> Score:

@@ -6,11 +6,14 @@ from itertools import groupby, islice
 from typing import Any
 
 from evalstack.core.cases import Fields, as_list, excerpt
+from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import ToolCall, tool_call, turns
 
 _LONGEST_LOOP = 4  # calls
 _LOOP_ROUNDS = 3
+
+_NOT_ARGUMENTS = {"function", "output", "result", "metadata"}
 
 
 def calls_made(case: Fields) -> list[ToolCall]:
@@ -20,8 +23,14 @@ def calls_made(case: Fields) -> list[ToolCall]:
 
 
 def calls_expected(case: Fields) -> list[ToolCall]:
-    """One without arguments asks only for its tool."""
-    return list(map(tool_call, as_list(case.get("expected_tool_calls"))))
+    """One without arguments asks only for its tool. Raises CaseError where they may stand under another key."""
+    given = as_list(case.get("expected_tool_calls"))
+    calls = list(map(tool_call, given))
+    for raw, call in zip(given, calls, strict=True):
+        if call.arguments is None and isinstance(raw, dict):
+            for key in (key for key in raw.keys() - _NOT_ARGUMENTS if raw[key] and isinstance(raw[key], dict)):
+                raise CaseError(f"The expected call {call.name} has `{key}`. Put its arguments under `arguments`.")
+    return calls
 
 
 def arguments_of(call: ToolCall, ignored: Sequence[str] = ()) -> Any:

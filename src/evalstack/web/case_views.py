@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from evalstack.core.cases import Fields, as_text, is_blank
-from evalstack.core.errors import invalid
+from evalstack.core.errors import CaseError, invalid
 from evalstack.core.messages import turns
 from evalstack.registry import browsing, cases, results, runs, scores
 from evalstack.registry.store import Store
@@ -101,7 +102,9 @@ def _marked(passage: str, claims: list[Any]) -> Iterator[tuple[str, str | None]]
 
 def _steps(fields: Fields) -> list[dict[str, Any]]:
     """The calls made, each beside the expected call that it is nearest to; then those that were not made."""
-    expected, made = calls_expected(fields), calls_made(fields)
+    expected, made = [], calls_made(fields)
+    with suppress(CaseError):  # the scores beside them say what is wrong
+        expected = calls_expected(fields)
     pairs = paired(
         expected, made, lambda wanted, call: wanted.arguments is None or same(arguments_of(wanted), arguments_of(call))
     )

@@ -62,6 +62,8 @@ class Regex(Metric):
     case_sensitive: bool = Field(True, description="Tell capitals from small letters.")
 
     def score(self, case: Fields) -> Score:
+        if not self.pattern:
+            raise Skip("There is no pattern to look for.")
         output = as_text(case["output"])
         found = patterns.search(self.pattern, output, not self.case_sensitive)
         if bool(found) != self.negate:
@@ -84,6 +86,8 @@ class Length(Metric):
     def _has_a_limit(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("`length` needs `min` or `max`.")
+        if isinstance(self.min, int) and isinstance(self.max, int) and self.min > self.max:
+            raise ValueError("`min` is above `max`, so no output could pass.")
         return self
 
     def score(self, case: Fields) -> Score:

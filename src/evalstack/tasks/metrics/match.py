@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalstack.core.cases import Fields, as_list, as_text, excerpt, references
+from evalstack.core.cases import Fields, as_label, as_list, as_text, excerpt, references
 from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
@@ -31,7 +31,8 @@ class ExactMatch(Metric):
         output, expected = as_text(case["output"]), references(case)
         answer, values = normalized(output, self.normalize), (case["reference"], *as_list(case["reference"]))
         is_same_value = output.strip() and any(same(case["output"], value) for value in values)  # as JSON: 1.0 is 1
-        if is_same_value or any(answer == normalized(reference, self.normalize) for reference in expected):
+        whole = [as_label(value) for value in values if isinstance(value, float)]  # a data frame saves 7 as 7.0
+        if is_same_value or any(answer == normalized(reference, self.normalize) for reference in (*expected, *whole)):
             return Score(1.0)
         return Score(0.0, mismatch(output, expected))
 
@@ -88,8 +89,8 @@ class EditSimilarity(Metric):
 class Numeric(Metric):
     """1 when the number in the output equals the reference's.
 
-    It reads signs, thousands separators, fractions, exponents and words such as `million`. `50%` equals both `0.5`
-    and `50`. An output without a number scores 0.
+    It reads signs, thousands separators, fractions and powers, also in LaTeX, and words such as `million`. `50%` equals
+    both `0.5` and `50`. An output without a number scores 0.
     """
 
     name = "numeric"

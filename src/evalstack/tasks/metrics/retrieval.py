@@ -9,12 +9,15 @@ from typing import Any, Literal
 from pydantic import Field
 
 from evalstack.core.cases import Fields, as_label, as_list, as_typed
-from evalstack.core.errors import Skip
+from evalstack.core.errors import CaseError, Skip
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.words import ratio
 
 _GRADED = re.compile(r"(.*\S) ?[:=] ?(\d)")  # as typed in a cell: `d1:2, d2:0`
+
+_ID_KEYS = ("id", "doc_id", "document_id")
+_GRADE_KEYS = ("grade", "relevance", "relevant", "score", "rating")
 
 
 class Retrieval(Metric):
@@ -35,7 +38,7 @@ class Retrieval(Metric):
     relevant_from: float = Field(1, gt=0, description="The lowest grade that counts as relevant.")
 
     def score(self, case: Fields) -> Score:
-        retrieved = list(map(as_label, as_list(case["retrieved_ids"])))
+        retrieved = list(map(_document, as_list(case["retrieved_ids"])))
         unseen = _grades(case["relevance"], retrieved)
         ideal = sorted(unseen.values(), reverse=True)
         grades = [unseen.pop(document, 0) for document in retrieved[: self.k]]
@@ -58,7 +61,7 @@ class Retrieval(Metric):
 
 def _grades(relevance: Any, retrieved: list[str]) -> dict[str, float]:
     if not isinstance(relevance, dict):
-        relevance = dict.fromkeys(map(as_label, as_list(relevance)), 1)
+        relevance = {_document(item): _grade(item) for item in as_list(relevance)}
         pairs = [found for text in relevance if (found := _GRADED.fullmatch(text))]
         if len(pairs) == len(relevance) and not any(map(_GRADED.fullmatch, retrieved)):  # else ids look like that
             relevance = {pair[1]: pair[2] for pair in pairs}
@@ -66,6 +69,18 @@ def _grades(relevance: Any, retrieved: list[str]) -> dict[str, float]:
     if not grades or not all(isinstance(grade, int | float) for grade in grades.values()):
         raise Skip("`relevance` is neither a list of ids nor a mapping from ids to grades.")
     return grades
+
+
+def _document(item: Any) -> str:
+    if not isinstance(item, dict):
+        return as_label(item)
+    if (key := next((key for key in _ID_KEYS if key in item), None)) is None:
+        raise CaseError(f"A document is an id, or an object with one of: {', '.join(_ID_KEYS)}.")
+    return as_label(item[key])
+
+
+def _grade(item: Any) -> Any:
+    return next((item[key] for key in _GRADE_KEYS if key in item), 1) if isinstance(item, dict) else 1
 
 
 def _gain(grades: Iterable[float]) -> float:

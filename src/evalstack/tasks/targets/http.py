@@ -12,7 +12,7 @@ from evalstack.core import secrets, templates
 from evalstack.core.cases import Fields, as_text, excerpt
 from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, listed
-from evalstack.core.options import Secret, Url
+from evalstack.core.options import Headers, Secret, Url
 from evalstack.core.paths import check_path, value_at
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
@@ -39,7 +39,7 @@ class Http(Limits):
     method: Annotated[Literal["POST", "GET", "PUT", "PATCH"], BeforeValidator(lambda name: str(name).upper())] = Field(
         "POST", description="The HTTP method."
     )
-    headers: dict[str, Secret] = Field({}, description="They are secret, and in no version.")
+    headers: Headers = Field({}, description="They are secret, and in no version.")
     body: Annotated[Any, BeforeValidator(_body)] = Field(
         None,
         description="Sent as JSON. A text in it may be a template. By default, the case's `input` under that name.",
