@@ -67,7 +67,7 @@ def run(
     store: str | None = None,
     fresh: bool = False,
     resume: str | None = None,
-    baseline: str | PathLike[str] | None = None,
+    baseline: Run | str | PathLike[str] | None = None,
     stop_early: bool = False,
     runner: str | None = None,
     verbose: bool = False,
@@ -76,17 +76,19 @@ def run(
     with _runner(store, verbose, runner) as running:
         from evalstack.flows.runner import RunOptions
 
-        options = RunOptions(fresh, resume, None if baseline is None else str(baseline), stop_early)
+        options = RunOptions(fresh, resume, None if baseline is None else _name_of(baseline), stop_early)
         return _with_store(running.run(Path(spec), options), store)
 
 
-def compare(first: str, second: str | None = None, *, rescore: bool = False, store: str | None = None) -> Comparison:
+def compare(
+    first: Run | str, second: Run | str | None = None, *, rescore: bool = False, store: str | None = None
+) -> Comparison:
     """Two runs, each as `RUN` or `RUN:TARGET`, or the two targets of one."""
     from evalstack.registry.store import Store
     from evalstack.reports.comparison import compare_runs, selections
 
     with closing(Store.read(store)) as opened:
-        before, after = selections(opened, first, second)
+        before, after = selections(opened, _name_of(first), None if second is None else _name_of(second))
         if not rescore:
             return compare_runs(before, after)
         from evalstack.flows.rescoring import compare_rescored
@@ -121,6 +123,10 @@ def audit(score_id: int | str, *, store: str | None = None) -> dict[str, Any]:
 
     with closing(Store.read(store)) as opened:
         return of_score(opened, str(score_id))
+
+
+def _name_of(given: Run | str | PathLike[str]) -> str:
+    return given.run if isinstance(given, Run) else str(given)
 
 
 def _with_store(report: Report, store: str | None) -> Run:

@@ -109,3 +109,17 @@ def test_quick_commands_import_nothing_heavy(ws, provider):
     for arguments in (["--help"], ["check", "spec.yaml"], ["audit", "1"], ["show"]):
         err = ws.process(*arguments, command=[sys.executable, "-X", "importtime", "-m", "evalstack"]).err
         assert not HEAVY & {line.rpartition("|")[2].strip() for line in err.splitlines()}
+
+
+def test_a_folder_is_no_place_for_a_report(ws):
+    ws.spec(rows(1), objective=["exact_match"])
+    assert "This is a folder" in ws.cli("run", "spec.yaml", "--markdown", ".", code=2).err
+
+
+@pytest.mark.parametrize(("least", "options", "code"), [(0, [], 0), (1, ["--json"], 1)])
+def test_the_exit_code_outlasts_a_closed_pipe(ws, least, options, code):
+    data = {"rows": [row | {"n": n} for n, row in enumerate(rows(200, wrong=[0]))], "slices": "n"}
+    ws.spec(data, objective=["exact_match"], gates=[{"metric": "exact_match", "min": least}])
+    running = ws.start("run", "spec.yaml", *options)
+    running.stdout.close()
+    assert (running.wait(120), running.stderr.read()) == (code, "")

@@ -1,6 +1,7 @@
 """Production traffic: queries with windows, and traces."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -9,11 +10,15 @@ import pytest
 from sqlalchemy import Column, DateTime, MetaData, Table, Text, create_engine
 from support.provider import failure, grade
 
+import evalstack
 from evalstack.core.errors import InvalidInput
 from evalstack.datasets.source import Source
 from evalstack.datasets.traces import read_traces
+from evalstack.registry import runs
 from evalstack.registry.location import store_url as resolved
+from evalstack.registry.pruning import prune
 from evalstack.registry.store import Store
+from evalstack.reports.review import queue_of
 
 QUERY = "SELECT id, answer FROM chats WHERE at >= :start AND at < :end"
 
@@ -71,6 +76,10 @@ def test_a_backlog_is_worked_off_in_parts(ws):
     [
         ({"query": "SELECT * FROM t WHERE at BETWEEN :start AND :end"}, "would fall in two windows"),
         ({"query": "SELECT * FROM t WHERE at >= :start AND at <= :end"}, "would fall in two windows"),
+        ({"query": "SELECT * FROM t WHERE at>=datetime(:start) AND at<=datetime(:end)"}, "in two windows"),
+        ({"query": "SELECT * FROM t WHERE at between datetime( :start ) AND datetime( :end )"}, "in two windows"),
+        ({"query": "SELECT * FROM t WHERE :start < at AND at < :end"}, "in no window"),
+        ({"query": "SELECT * FROM t WHERE at >= :start AND at < :end LIMIT 10;"}, "past the limit"),
         ({"query": "SELECT * FROM t WHERE at >= :start"}, "needs both"),
         ({"query": "SELECT * FROM absent"}, "no such table: absent"),
         ({"query": "DELETE FROM t RETURNING *"}, "readonly"),
@@ -236,3 +245,56 @@ def test_times_in_sqlite_are_compared_in_the_form_of_the_rows(ws, form):
             database.execute("INSERT INTO chats VALUES (?, 'Hello', ?)", (name, at))
     ws.run({"sql": {"url": "sqlite:///chats.db", "query": QUERY}}, objective=[{"length": {"min": 1}}])
     assert ws.scores("length") == {"due": 1}
+
+
+@pytest.mark.both_stores
+def test_pruning_leaves_a_newer_run_whole(ws, provider):
+    provider.answer = lambda request: (
+        grade(5, "private reason") if request.body["model"] == "grader" else "private answer"
+    )
+    sections = provider.judging() | {"targets": {"bot": "bot"}, "human": {"sample": 1}}
+    sections["models"]["bot"] = provider.model("openai/bot")
+    ws.run([{"id": "a", "input": "private question", "output": "recorded"}], **sections)
+    newer = ws.run()
+    with closing(Store.open(ws.store)) as store:
+        prune(store, newer.started_at)
+        [item] = queue_of(store, runs.find(store, "latest"))
+    audit = ws.audit("quality", "a")
+    assert (item.case["output"], audit["reason"]) == ("private answer", "private reason")
+    assert audit["produced"]["calls"][0]["reply"]["content"] == "private answer"
+
+    provider.answer = lambda request: grade(5) if request.body["model"] == "grader" else "another"
+    newest = ws.run()
+    assert newest.usage.calls == 2
+    with closing(Store.open(ws.store)) as store:
+        prune(store, newest.started_at)
+        assert queue_of(store, runs.find(store, newer.run)) == []
+    assert not re.search("private (answer|reason)", ws.everything_stored())
+
+
+def test_a_pruned_baseline_keeps_its_corpus_figure(ws):
+    data = [
+        {"id": 1, "output": [["a", "private"]], "reference": []},
+        {"id": 2, "output": list("abc"), "reference": list("abc")},
+    ]
+    old = ws.run(data, objective=["entities"])
+    ws.cli("prune", "--older-than", "0s")
+    assert "PRIVATE" not in ws.everything_stored()
+    [compared] = evalstack.compare(ws.run(), old).results
+    assert (compared.a, compared.b) == pytest.approx((6 / 7, 6 / 7))
+
+
+def test_a_row_that_cannot_be_read_is_an_error_and_the_window_moves_on(ws, provider):
+    traffic = Traffic(f"sqlite:///{ws.folder}/traffic.db")
+    traffic.add(**{"good": 300, '["cut off': 200})
+    traffic.add(good=100)
+    query = QUERY.replace("answer", "answer AS contexts, 'Why?' AS input") + " ORDER BY at"
+    ws.run(
+        traffic.dataset(query=query),
+        models={"bot": provider.model()},
+        targets={"bot": "bot"},
+        objective=[{"length": {"min": 1}}],
+    )
+    assert ws.scores("length", "status") == {"good": "scored", '["cut off (row 2)': "error", "good (row 3)": "error"}
+    assert "is used again" in ws.scores("length", "reason")["good (row 3)"]
+    assert ws.run().status == "no_data"

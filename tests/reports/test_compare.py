@@ -221,3 +221,20 @@ def test_a_pruned_case_is_not_said_to_differ_in_every_field(ws):
     ws.cli("prune", "--older-than", "0s")
     ws.run(rows(3, wrong=[1]), **EXACT)
     assert [change.diff for change in evalstack.compare("previous", "latest").changes] == ["1 case changed: c1"]
+
+
+def test_one_case_that_when_skips_excuses_only_itself(ws):
+    metric = {"objective": [{"exact_match": {"when": "id != 'c29'"}}]}
+    baseline = ws.run(rows(20), **metric)
+    data = rows(30, wrong=range(20, 30))[18:]
+    assert (
+        ws.run(data, {"baseline": baseline}, **metric, gates=[{"metric": "exact_match", "max_drop": 0.02}]).status
+        == "failed"
+    )
+
+
+@pytest.mark.parametrize(("cells", "message"), [("5,", "`value` is not a score"), ("1,[1]", "`counts` is not")])
+def test_a_damaged_baseline_is_refused(ws, cells, message):
+    ws.spec(rows(1), **EXACT)
+    ws.write("base.csv", f"metric,case_id,metric_version,value,counts\nexact_match,c0,v,{cells}")
+    assert message in ws.cli("run", "spec.yaml", "--baseline", "base.csv", code=2).err

@@ -168,7 +168,10 @@ def test_a_workbook_with_two_raters_and_a_slip(ws, provider):
         for line, cell in enumerate(cells, 1):
             page.cell(line, column).value = cell
     book.save("review.xlsx")
-    assert 'review.xlsx:4: `maybe` is not "fail" or "pass".' in ws.cli("review", "import", "review.xlsx", code=2).err
+    assert (
+        'review.xlsx:4: In the column `Label (Ada)`: `maybe` is not "fail" or "pass".'
+        in ws.cli("review", "import", "review.xlsx", code=2).err
+    )
     assert ws.sql("SELECT count(*) FROM labels") == [(0,)]
     assert "may hold someone's labels" in ws.cli("review", "export", code=2).err
 
@@ -187,3 +190,25 @@ def test_whole_clusters_are_queued(ws, provider):
     )
     chats = [int(case[1:]) // 5 for case, value in ws.scores("ok").items() if value is not None]
     assert len(chats) == 5 * len(set(chats)) == ws.cli("review", "export", "--json").json["items"]
+
+
+def test_a_calibration_at_another_threshold_passes_no_gate(ws, provider):
+    provider.answer = lambda request: grade(5 if number_of(request) % 2 else 1)
+    data = [row | {"human": 3 if i % 2 else 1} for i, row in enumerate(rows(20))]
+
+    def write(pass_at):
+        judge = provider.judging({"rubric": {"criteria": "Right.", "pass_at": pass_at}})
+        ws.spec(data, **judge, human={"labels": {"rubric": "human"}}, gates=[{"metric": "rubric", "min_kappa": 0.6}])
+
+    write(0.5)
+    [judge] = evalstack.calibrate("spec.yaml").judges
+    assert (judge.kappa, judge.kappa_ci[1], ws.run().status) == (1, 1, "passed")
+    write(0.75)
+    assert (ws.run().status, ws.last.gates[0].reason[:34]) == ("failed", "It was calibrated at `pass_at: 0.5")
+
+
+def test_a_column_about_the_label_is_no_rater(ws, provider):
+    ws.run(rows(1), **binary(provider), human={"sample": 1})
+    item = f"run-{ws.last.run}-{ws.scores('ok', 'score_id')['c0']}"
+    ws.write("sheet.csv", f"item,label,label confidence,Label notes,label Ada\n{item},no,1,looks fine,yes")
+    assert ws.cli("review", "import", "sheet.csv", "--json").json["raters"] == ["Ada", "sheet"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,7 +37,11 @@ def console(*, errors: bool = False) -> Console:
     """Nothing printed is taken for markup: much of it is users' text."""
     from rich.console import Console
 
-    terminal = Console(stderr=errors, markup=False, highlight=False, emoji=False)
+    class Terminal(Console):
+        def on_broken_pipe(self) -> None:
+            self.quiet = True  # Rich would exit with 1, which means a failed gate
+
+    terminal = Terminal(stderr=errors, markup=False, highlight=False, emoji=False)
     if not terminal.is_terminal:
         terminal.width = max(terminal.width, _PIPE_WIDTH)
     return terminal
@@ -83,8 +88,9 @@ def print_table(*headers: str, rows: Sequence[Sequence[Any]]) -> None:
 def print_json(document: Any) -> None:
     from evalstack.core.jsontext import encode
 
-    sys.stdout.flush()
-    sys.stdout.buffer.write(encode(document, indent=True) + b"\n")
+    with suppress(BrokenPipeError):  # the exit code still tells how the command went
+        sys.stdout.flush()
+        sys.stdout.buffer.write(encode(document, indent=True) + b"\n")
 
 
 def tell(document: Any, sentence: str, as_json: bool) -> None:

@@ -25,6 +25,7 @@ FIELDS = (
     "relevance",
     "trial",
 )
+FAULT = "#fault"  # the only field of a row that could not be read
 MEASURED = ("latency_ms", "cost_usd", "tokens")
 OUTPUT_SIDE = frozenset({"output", "contexts", "messages", "tool_calls", "retrieved_ids", *MEASURED})
 

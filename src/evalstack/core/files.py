@@ -34,6 +34,8 @@ def reading(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """The file appears whole or not at all, and a failure leaves an earlier one as it was."""
+    if path.is_dir():
+        raise invalid(shown(path), "This is a folder.", "Name a file.")
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

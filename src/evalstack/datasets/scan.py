@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from evalstack.core import limits
-from evalstack.core.cases import OUTPUT_SIDE, Record, as_label, as_text, as_typed, excerpt, is_blank
+from evalstack.core.cases import FAULT, OUTPUT_SIDE, Record, as_label, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import turns
@@ -33,6 +33,7 @@ class Reading:
     rows: Callable[[], Iterable[Row | Problem]]
     produced: Collection[str] = ()  # fields that targets supply
     outcomes: Collection[str] = ()  # columns about the output, which are no part of a case's identity
+    keeps_faulty_rows: bool = False  # as errors: nobody can mend production traffic, and its window must move on
 
 
 def scan(reading: Reading) -> Dataset:
@@ -61,6 +62,7 @@ class _Scanner:
         self.ignored = OUTPUT_SIDE | {columns.stored_name(name) for name in reading.outcomes}
         self.derived: set[str] = set()
         self.seen: set[int] = set()
+        self.faulty = 0
         self.occurrences: Counter[bytes] = Counter()
         self.slice_values: dict[str, set[str]] = {name: set() for name in self.slices}
 
@@ -74,7 +76,7 @@ class _Scanner:
                     raise InvalidInput(row)
                 layouts.setdefault((row.file, tuple(row.values)), row.line)
                 if not all(map(is_blank, row.values.values())):
-                    dataset.append(self._record(row))
+                    dataset.append(self._record_or_fault(row))
             except InvalidInput as error:
                 problems += error.problems
                 if len(problems) >= _PROBLEMS_SHOWN:
@@ -87,6 +89,19 @@ class _Scanner:
             raise InvalidInput(*problems)
         dataset.columns = replace(columns, derived=frozenset(self.derived))
         return dataset
+
+    def _record_or_fault(self, row: Row) -> Record:
+        try:
+            return self._record(row)
+        except InvalidInput as error:
+            self.faulty += 1
+            is_the_rule = self.faulty > max(_PROBLEMS_SHOWN, len(self.seen))
+            is_oversliced = any(len(values) > limits.SLICE_VALUES for values in self.slice_values.values())
+            if not self.reading.keeps_faulty_rows or is_the_rule or is_oversliced:
+                raise
+            given_id = excerpt(as_label(row.values.get(self.columns.mapping.get("id", "id"))))
+            fault = encode({FAULT: f"The row cannot be read. {error.problems[0].what}"})
+            return Record(f"{given_id} (row {row.line})".strip(), 0, None, None, fault)
 
     def _record(self, row: Row) -> Record:
         case = self.columns.rename(row.values)

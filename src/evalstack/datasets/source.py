@@ -16,6 +16,16 @@ class Window(NamedTuple):
     end: datetime
 
 
+_OPENING = r"\s*+(?:[\w.]*+\s*+\(\s*+){0,5}"  # a bound may stand within calls: datetime(:start)
+_OUTER_LIMIT = re.compile(r"\b(limit|fetch\s+first)\s+\d+[^()]{0,40}$", re.IGNORECASE)
+
+
+def _is_included(bound: str, query: str) -> bool | None:
+    """None where the comparison is not one that can be told from the text."""
+    found = re.search(rf"[<>](=?){_OPENING}:{bound}\b", query) or re.search(rf":{bound}\b[\s)]*+[<>](=?)", query)
+    return bool(found[1]) if found else None
+
+
 class Query(Options):
     """Rows from a database. With `:start` and `:end`, each run takes the window of time after the last one's."""
 
@@ -37,9 +47,15 @@ class Query(Options):
         secrets.remember_url(self.url)
         if len(self.bounds) == 1:
             raise ValueError("A window needs both `:start` and `:end`.")
-        closed = [bool(re.search(rf"[<>]=\s*\(?:{name}\b|:{name}\s*[<>]=", self.query)) for name in self.bounds]
-        if re.search(r"between\s+\S*:start", self.query, re.IGNORECASE) or closed == [True, True]:
+        included = {_is_included(name, self.query) for name in Window._fields}
+        if included == {True} or re.search(rf"between\s{_OPENING}:start", self.query, re.IGNORECASE):
             raise ValueError("A row on the border would fall in two windows. Write `>= :start` and `< :end`.")
+        if included == {False}:
+            raise ValueError("A row on the border would fall in no window. Write `>= :start` and `< :end`.")
+        if self.bounds and _OUTER_LIMIT.search(self.query):
+            raise ValueError(
+                "A window's rows past the limit would never be read. Use `longest`, or `sample` on a metric."
+            )
         return self
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evalstack.core import templates
-from evalstack.core.cases import MEASURED, Case, Fields, is_blank
+from evalstack.core.cases import FAULT, MEASURED, Case, Fields, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
 from evalstack.core.scores import Output, Score
@@ -44,7 +44,7 @@ class Earlier:
 @dataclass
 class Triage:
     jobs: list[Job] = field(default_factory=list)
-    settled: list[tuple[Slot, Score]] = field(default_factory=list)
+    settled: list[tuple[Slot, Score | Output]] = field(default_factory=list)
     waiting: list[Case] = field(default_factory=list)  # an earlier step has no result for them
 
 
@@ -64,7 +64,7 @@ def triage(
             try:
                 result.jobs.append(sorter.job(case, slot))
             except CaseError as error:
-                result.settled.append((slot, Score.error(str(error))))
+                result.settled.append((slot, Score.error(str(error)) if sorter.metric else Output(error=str(error))))
             except _Settled as settled:
                 if settled.score:
                     result.settled.append((slot, settled.score))
@@ -87,6 +87,8 @@ class _Sorter:
 
     def job(self, case: Case, slot: Slot) -> Job:
         metric, fields = self.metric, case.fields
+        if FAULT in fields:
+            raise CaseError(fields[FAULT])
         is_queued = self.step.queue is not None and self.step.queue.holds(case)
         if metric is None:
             view = self._view(self.step.inputs, fields | {"trial": slot[1]}, slot)  # type: ignore[operator]

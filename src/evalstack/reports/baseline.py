@@ -96,15 +96,18 @@ def _score(row: Row) -> dict[str, Any] | None:
         raise invalid(row.where, "This run stopped early, and so cannot be a baseline.")
     if score.get("status", "scored") != "scored":
         return None
-    if not isinstance(value := as_typed(score["value"]), int | float):
-        raise invalid(row.where, "`value` is not a number.")
-    return score | {"value": value}
+    value, counts = as_typed(score["value"]), structure(score.get("counts")) or {}
+    if not isinstance(value, int | float) or not -1 <= value <= 1:
+        raise invalid(row.where, "`value` is not a score, from 0 to 1.")
+    if not isinstance(counts, dict) or not all(isinstance(n, int | float) for n in counts.values()):
+        raise invalid(row.where, "`counts` is not as `export --baseline` writes it.")
+    return score | {"value": value, "counts": counts}
 
 
 def _measured(kind: str, rows: list[dict[str, Any]]) -> Measured:
     names, ranks = np.unique(np.array([as_text(row["case_id"]) for row in rows], dtype=object), return_inverse=True)
     counts, metric = CountsBuilder(), catalog.aggregating(kind)
-    counts.extend([structure(row.get("counts")) or {} for row in rows])
+    counts.extend([row["counts"] for row in rows])
     grouping = Grouping(Labels(names.tolist(), ranks), None, {})
     positions, trials = np.arange(len(rows)), np.zeros(len(rows), dtype=int)
     values = np.array([row["value"] for row in rows], dtype=float)

@@ -57,7 +57,7 @@ class _Judging:
         compared = _against_baseline(self.report, result)
         if compared is None or compared.difference is None:
             return False, compared.summary if compared else "The baseline has no such metric."
-        replaced = 0 if result.skipped_by.get("when") else compared.replaced  # `when` picks other cases in each run
+        replaced = max(0, compared.replaced - result.skipped_by.get("when", 0))  # `when` picks other cases in each run
         if replaced > gate.max_skipped * (compared.pairs + replaced) + TOLERANCE:
             return False, (
                 f"{count(replaced, 'case')} of the baseline and as many here have no pair, over `max_skipped` "
@@ -94,6 +94,11 @@ def _each_case(limit: float, result: Result) -> Verdict:
 def _calibrated(limit: float, result: Result) -> Verdict:
     if isinstance(result.calibration, str | None):
         return False, f"{result.version} was {NEVER_CALIBRATED}. Run `evalstack calibrate`."
+    if result.calibration.pass_at not in (None, result.pass_at):
+        return (
+            False,
+            f"It was calibrated at `pass_at: {result.calibration.pass_at:g}`. Run `evalstack calibrate` again.",
+        )
     if (kappa := result.calibration.kappa) is None:
         return False, "Its calibration has no kappa."
     passed = kappa >= limit - TOLERANCE

@@ -29,6 +29,7 @@ class Standing(Part):
     accuracy: float | None
     kappa: float | None
     kappa_ci: Interval | None
+    pass_at: float | None  # the threshold at which agreement was counted
 
 
 class Corrected(Part):

@@ -27,6 +27,8 @@ SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "
 _ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})")
 _LABEL_COLUMN = re.compile(r"label\b[\s:(\[-]*(.*?)[)\]]?|(.+?)(?:'s)? label", re.IGNORECASE)
 
+_NO_RATER = re.compile(r"(note|comment|remark|reason|rationale|explanation|confidence|date|time|id)s?", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Item:
@@ -87,6 +89,9 @@ def judged_cases(
     produced = {target: results.outputs_in(store, other.id, positions) for target, other in calling.items()}
     for slot in slots:
         outputs = {target: by_slot[slot].fields for target, by_slot in produced.items() if slot in by_slot}
+        if not all(outputs.values()):  # pruned: the data's own output must not take its place
+            yield {"id": found[slot[0]]["id"], "trial": slot[1]}
+            continue
         own = {} if step.settings["kind"] == "pairwise" else outputs.get(step.target, {})
         others = {field_of("output", target): fields.get("output") for target, fields in outputs.items() if not own}
         yield {**found[slot[0]], **own, **others, "trial": slot[1]}
@@ -231,15 +236,17 @@ def _rows(path: Path) -> Iterator[Row]:
 
 def _values(row: Row, item: Item | None, default: str) -> dict[str, float]:
     """By rater, who is named in the label's header (`label Ada`), in the column `rater`, or else by `default`."""
-    headers = {name: _LABEL_COLUMN.fullmatch(name.replace("_", " ")) for name in row.values}
-    own = as_text(row.values.get("rater")).strip() or default
-    cells = {
-        (found[1] or found[2] or own): row.values[name]
-        for name, found in headers.items()
-        if found and as_text(row.values[name]).strip()
-    }
-    if cells and item is None:
-        raise ValueError(
-            f"The item `{excerpt(as_text(row.values['item']))}` is not in this store, or its text was pruned."
-        )
-    return {who: value for who, cell in cells.items() if item and (value := item.labelling.value(cell)) is not None}
+    own, values = as_text(row.values.get("rater")).strip() or default, {}
+    for column, cell in row.values.items():
+        if not (header := _LABEL_COLUMN.fullmatch(column.replace("_", " "))) or not as_text(cell).strip():
+            continue
+        if _NO_RATER.fullmatch(named := header[1] or header[2] or ""):
+            continue
+        if item is None:
+            name = excerpt(as_text(row.values["item"]))
+            raise ValueError(f"The item `{name}` is not in this store, or its text was pruned.")
+        try:
+            values[named or own] = item.labelling.value(cell)
+        except ValueError as error:
+            raise ValueError(f"In the column `{column}`: {error}") from None
+    return {who: value for who, value in values.items() if value is not None}

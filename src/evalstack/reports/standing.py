@@ -13,7 +13,7 @@ from evalstack.reports.wording import NEVER_CALIBRATED, count
 def in_force(store: Store, judge_version: str, at: datetime | None = None) -> dict[str, Any] | str:
     if not (found := labels.calibrations_of(store, judge_version, at)):
         return NEVER_CALIBRATED
-    figures = {name: found[-1].report[name] for name in ("n", "accuracy", "kappa", "kappa_ci")}
+    figures = {name: found[-1].report[name] for name in ("n", "accuracy", "kappa", "kappa_ci", "pass_at")}
     return figures | {"calibrated_at": found[-1].created_at}
 
 

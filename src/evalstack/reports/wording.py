@@ -174,10 +174,9 @@ def calibration(standing: Any) -> str:
     if not standing or isinstance(standing, str):
         return standing or ""
     given = dict(standing)
-    return (
-        f"kappa {number(given['kappa'], 2)} on {count(given['n'], 'label')}, "
-        f"{given['calibrated_at'].astimezone():%Y-%m-%d}"
-    )
+    threshold = "" if given["pass_at"] is None else f" at {given['pass_at']:g}"
+    day = f"{given['calibrated_at'].astimezone():%Y-%m-%d}"
+    return f"kappa {number(given['kappa'], 2)}{threshold} on {count(given['n'], 'label')}, {day}"
 
 
 def comparison(result: Any) -> str:

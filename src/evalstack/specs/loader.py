@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -154,7 +155,8 @@ class _Loader:
             where = shown(self.names.path(file)) if (file := source.path or source.traces) else str(place)
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
             outcomes = [column for entry in entries.values() if entry.metric for column in entry.metric.outcomes()]
-            dataset = scan(Reading(source, lambda: self._rows(source, place), produced, [*labels, *outcomes]))
+            rows = partial(self._rows, source, place)
+            dataset = scan(Reading(source, rows, produced, [*labels, *outcomes], keeps_faulty_rows=bool(self.window)))
             if len(dataset):
                 self._check_columns(source, dataset, place)
             elif not self.window:

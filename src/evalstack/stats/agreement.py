@@ -32,13 +32,14 @@ def kappa(table: Floats, *, weighted: bool = False) -> float | None:
 
 
 def kappa_interval(table: Floats, *, weighted: bool = False) -> Interval | None:
-    """Dirichlet draws, with a little mass in every cell of the levels in use, so that perfect agreement keeps a
-    width.
-    """
+    """Dirichlet draws, with a little mass in each cell of the levels in use, so that perfect agreement has a width."""
     used = table.sum(0) + table.sum(1) > 0
     cells = np.outer(used, used)
     draws = np.random.default_rng(0).gamma(table + 2 * cells / max(cells.sum(), 1), size=(DRAWS, *table.shape))
-    return percentile_interval(_kappas(draws, weighted))
+    bounds, seen = percentile_interval(_kappas(draws, weighted)), kappa(table, weighted=weighted)
+    if bounds is None or seen is None:
+        return bounds
+    return min(bounds[0], seen), max(bounds[1], seen)  # that mass keeps every draw short of the extremes
 
 
 def resampled_interval(statistic: Callable[[Indices], float | None], units: Indices) -> Interval | None:

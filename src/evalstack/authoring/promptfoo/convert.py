@@ -129,6 +129,10 @@ class _Conversion:
             for given in config.listed(each.get("vars"), where)
             for name, value in given.items()
         }
+        for name in sorted(variables.keys() & {"id", "trial"}):
+            self.remarks[
+                f"The variable `{name}` becomes each case's own {name}. If it means something else, rename it."
+            ] = None
         choices = [
             self._choices(f"{where}, `{name}`", value, not options.get("disableVarExpansion"))
             for name, value in variables.items()
