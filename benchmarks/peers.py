@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import texts
-from bench import CRITERIA, LEXICAL, line, median
+from bench import CRITERIA, LEXICAL, line
 
 ENVIRONMENTS = Path(os.environ.get("PEER_ENVIRONMENTS") or Path.home() / ".cache" / "evalstack-peers")
 PACKAGES = {
@@ -39,19 +39,19 @@ ASSERTIONS = {
 def small(bench):
     bench.data(texts.summaries(20))
     bench.spec(objective=["exact_match", "rouge"])
-    _against(bench, "20 cases", bench.first_runs(), "exact_match,rougeL", TOOLS, times=3)
+    _against(bench, "20 cases", "exact_match,rougeL", times=7)
 
 
 def lexical(bench):
     bench.data(texts.summaries(10_000))
     bench.spec(objective=LEXICAL)
-    _against(bench, "10,000 cases, four metrics", bench.first_runs(), "exact_match,rouge1,rougeL,bleu", TOOLS)
+    _against(bench, "10,000 cases, four metrics", "exact_match,rouge1,rougeL,bleu")
 
 
 def judge(bench):
     bench.data(texts.summaries(2000))
     bench.spec(**bench.judging())
-    _against(bench, "2,000 judge calls", bench.first_runs(), "rubric", TOOLS)
+    _against(bench, "2,000 judge calls", "rubric")
 
 
 def rerun(bench):
@@ -86,9 +86,11 @@ def faithfulness(bench):
         line("Faithfulness of 200 answers", ours.seconds, tool, theirs.seconds, note)
 
 
-def _against(bench, what, ours, metrics, tools, times=1):
-    for tool in filter(_installed, tools):
-        theirs = _checked(median(partial(_run, bench, tool, metrics), times), ours)
+def _against(bench, what, metrics, times=1):
+    """Turn by turn, so that a machine whose speed drifts favours neither."""
+    for tool in filter(_installed, TOOLS):
+        pairs = [(ours := bench.first_runs(1), _checked(_run(bench, tool, metrics), ours)) for _ in range(times)]
+        ours, theirs = sorted(pairs, key=lambda pair: pair[0].seconds / pair[1].seconds)[times // 2]
         line(what, ours.seconds, tool, theirs.seconds)
 
 
