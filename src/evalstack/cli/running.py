@@ -45,13 +45,15 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Score a spec's cases, store the results and check its gates."""
+    from evalstack.flows.head_start import head_start_for
+
     with ExitStack() as files:  # opened first, so that a path that cannot be written is found before any call
         wanted = {
             form: files.enter_context(replacing(path))
             for form, path in (("junit", junit), ("markdown", markdown))
             if path
         }
-        with running(store, verbose, dask) as runner:
+        with head_start_for(spec, verbose), running(store, verbose, dask) as runner:
             from evalstack.flows.flow_thread import Interrupted
             from evalstack.flows.runner import RunOptions
 

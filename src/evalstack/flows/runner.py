@@ -21,7 +21,7 @@ from evalstack.flows.orchestrator import Orchestrator
 from evalstack.flows.plan import Plan, compile_plan
 from evalstack.flows.preview import refuse_surprises, will_call
 from evalstack.flows.reuse import Reuse
-from evalstack.models.courier import Courier
+from evalstack.models.courier import Courier, end_head_start
 from evalstack.registry import flows, results, runs
 from evalstack.registry.location import shared_store_url
 from evalstack.registry.store import Store
@@ -121,6 +121,8 @@ class Runner:
             courier = held.enter_context(closing(Courier(verbose=self.prefect.verbose)))
             if will_call(plan, self.store, reuse):
                 courier.start()
+            else:
+                end_head_start()
             lanes = held.enter_context(closing(Lanes(plan, with_processes=not self.dask)))
             commit = lanes.clerk.submit(_git_commit, stack.path.parent)  # slow in a large repository
             settings = self.prefect.connect()

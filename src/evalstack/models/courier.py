@@ -10,7 +10,8 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import orjson
@@ -47,6 +48,22 @@ class _Process:
 
 # By owner and verbosity. A program's next run takes it over, and so pays for the import once.
 _spare: dict[tuple[int, bool], _Process] = {}
+_ahead: list[_Process] = []
+
+
+@contextmanager
+def head_start(verbose: bool) -> Iterator[None]:
+    """Begin the import before it is known to be needed. A run that finds all its work cached ends it."""
+    _ahead.append(_Process(verbose))
+    try:
+        yield
+    finally:
+        end_head_start()
+
+
+def end_head_start() -> None:
+    while _ahead:
+        _ahead.pop().end()
 
 
 class Courier:
@@ -62,7 +79,9 @@ class Courier:
 
     def start(self) -> _Process:
         """Begin the import, ahead of the first request."""
-        if self._process is None:
+        if self._process is None and _ahead:
+            self._process = _ahead.pop()
+        elif self._process is None:
             spare = _spare.pop((os.getpid(), self._verbose), None)
             self._is_idle = spare is not None and spare.child.poll() is None
             self._process = spare if spare and self._is_idle else _Process(self._verbose)
