@@ -17,8 +17,9 @@ from evalstack.tasks.labelling import HUMAN, Labelling
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.targets.base import Target
 
-# A task costs milliseconds in Prefect's client and server alike, so a run makes a few hundred at most.
-_TASKS = 200
+# A task costs tens of milliseconds in Prefect's client and server together, so a run aims at about this many.
+_TASKS = 80
+_TASKS_TO_STOP_EARLY = 200  # a target answers a whole chunk before any of it is judged
 _CHUNK_BYTES = 16_000_000
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = {"target": 25, "model": 500, "computation": 2500}
@@ -108,7 +109,7 @@ class Plan:
         return len(self.stack.dataset) * (step.trials or 1)
 
 
-def compile_plan(stack: Stack) -> Plan:
+def compile_plan(stack: Stack, *, may_stop_early: bool = False) -> Plan:
     repeats = stack.spec.repeats if stack.spec.repeats > 1 else None
     steps = [Step(_call_name(wired.name), wired.name, wired.target, wired.inputs, repeats) for wired in stack.targets]
     names: dict[tuple[str, str], str] = {}  # by metric and target
@@ -128,7 +129,8 @@ def compile_plan(stack: Stack) -> Plan:
                 Step(name, target, wired.metric, wired.inputs, repeats, wired.layer, wired.condition, scores, outputs)
             )
     steps = [_with_people(step, stack) for step in steps]
-    return Plan(stack, steps, stack.dataset.chunks(_chunk_rows(len(stack.dataset), steps), _CHUNK_BYTES))
+    rows = _chunk_rows(len(stack.dataset), steps, _TASKS_TO_STOP_EARLY if may_stop_early else _TASKS)
+    return Plan(stack, steps, stack.dataset.chunks(rows, _CHUNK_BYTES))
 
 
 def _with_people(step: Step, stack: Stack) -> Step:
@@ -151,10 +153,10 @@ def _targets_of(wired: Wired, stack: Stack) -> list[str]:
     return [next((source.name for source in reversed([*wired.inputs.values()]) if source.kind == "output"), RECORDED)]
 
 
-def _chunk_rows(cases: int, steps: list[Step]) -> int:
+def _chunk_rows(cases: int, steps: list[Step], tasks: int) -> int:
     """Chunks are small where later steps wait for a slow one, and large where a task's own cost would show."""
     has_targets = any(isinstance(step.work, Target) for step in steps)
     kind = "target" if has_targets else "model" if any(step.width for step in steps) else "computation"
     trials = max(step.trials or 1 for step in steps)
-    rows = max(_FEWEST_ROWS[kind] // trials, math.ceil(cases * (len(steps) + 1) / _TASKS))
+    rows = max(_FEWEST_ROWS[kind] // trials, math.ceil(cases * (len(steps) + 1) / tasks))
     return max(1, min(rows, _MOST_ROWS // trials))

@@ -114,7 +114,7 @@ class Runner:
 
                 facts["shuffle_seed"] = random.SystemRandom().randrange(2**31)
                 stack.dataset.shuffle(facts["shuffle_seed"])
-                early = EarlyStop(compile_plan(stack))
+                early = EarlyStop(compile_plan(stack, may_stop_early=True))
             plan = early.plan if early else compile_plan(stack)
             refuse_surprises(plan, self.store, reuse)
             facts["pins_baseline"] = baseline is not None and baseline.is_absent
