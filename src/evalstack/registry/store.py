@@ -1,5 +1,6 @@
 """A connection to the store, whose schema is brought up to date when it is opened."""
 
+import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -54,6 +55,8 @@ class Store:
             raise invalid(self.name, f"This is not a store's address: {secrets.scrub(str(error))}") from None
         if self.is_sqlite:
             event.listen(self.engine, "connect", _tune_sqlite)
+        else:  # it warns of a failed batch beside the error that it raises
+            logging.getLogger("psycopg").setLevel(logging.ERROR)
 
     @classmethod
     def open(cls, given: str | None = None) -> Self:
