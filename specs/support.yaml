@@ -8,7 +8,7 @@ objective:
   - no_shouting  # tasks/style.py
 judge:
   - use: correctness
-  - use: polite  # registry/judges/polite.yaml
+  - use: on_topic  # registry/judges/on_topic.yaml
 rag:
   - faithfulness
 agent:
@@ -16,7 +16,7 @@ agent:
   - efficiency
 
 composite:
-  overall: {correctness: 2, faithfulness: 2, polite: 1}
+  overall: {correctness: 2, faithfulness: 2, on_topic: 1}
 
 gates:
   - {metric: faithfulness, min: 0.7}
