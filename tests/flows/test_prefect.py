@@ -5,6 +5,7 @@ import signal
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
+import httpx
 import psutil
 import pytest
 from support.postgres import free_port
@@ -107,3 +108,15 @@ def test_an_interrupted_run_keeps_its_scores_and_exits_with_3(ws, provider, how)
 
     released = True
     assert ws.run().result("quality").reused == 10
+
+
+def test_a_server_whose_database_is_busy_is_waited_for(ws, monkeypatch):
+    send, refusals = httpx.AsyncHTTPTransport.handle_async_request, iter(range(3))
+
+    async def busy_at_first(transport, request):
+        if request.url.path == "/api/flow_runs/" and next(refusals, None) is not None:
+            return httpx.Response(503, headers={"Retry-After": "0.01"})
+        return await send(transport, request)
+
+    monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", busy_at_first)
+    assert (ws.run(rows(1), objective=["exact_match"]).status, list(refusals)) == ("passed", [])

@@ -80,12 +80,12 @@ async def _serve(deployments: list[RunnerDeployment], prefect: Orchestrator, rea
     for deployment in deployments:
         await _cancel_missed(await runner.aadd_deployment(deployment))
     ready()
-    address, serving = prefect.local.address(), asyncio.create_task(runner.start())
+    serving = asyncio.create_task(runner.start())
     asyncio.get_running_loop().set_exception_handler(_unless_cancelled)
     try:
         while not serving.done():
             await asyncio.wait([serving], timeout=_POLL_SECONDS)
-            if not prefect.users_api and prefect.local.address() != address:
+            if prefect.has_lost_its_server():
                 return True
     finally:  # on Ctrl-C too, so that the runner ends its own tasks in order
         serving.cancel()

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from contextvars import copy_context
 from importlib import import_module
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from evalstack.reports.baseline import Baseline
 
 _GRACE_SECONDS = 1.2  # of the two in which an interrupted run ends
+_POLL_SECONDS = 0.5
 _QUICK_SCORES = 100_000  # as many as can be summarised in the rest
 
 
@@ -40,12 +41,14 @@ class FlowThread:
         self.concluding = threading.Lock()
         self.concluded: Report | None = None
 
-    def report(self) -> Report:
+    def report(self, prefect: orchestrator.Orchestrator) -> Report:
         try:
             threading.Thread(target=copy_context().run, args=[self._run], name="flow", daemon=True).start()
             # NumPy is imported while the flow waits for its server.
             threading.Thread(target=import_module, args=["evalstack.reports.summary"], daemon=True).start()
-            self.ended.result()
+            while not wait([self.ended], _POLL_SECONDS).done:
+                if self.concluded and prefect.has_lost_its_server():
+                    break  # its client would go on trying for minutes
             return self._conclude()
         except KeyboardInterrupt:
             self.execution.stop(INTERRUPTED)

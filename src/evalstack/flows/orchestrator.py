@@ -12,7 +12,7 @@ from uuid import UUID
 from evalstack.core import secrets
 from evalstack.core.errors import invalid
 from evalstack.core.startup import heavy_import
-from evalstack.flows.server import SILENT, LocalServer
+from evalstack.flows.server import SILENT, Address, LocalServer
 
 # Prefect's log level does not reach this logger of its own, which warns whenever a process ends with events to send.
 logging.getLogger("EventsWorker").setLevel(logging.ERROR)
@@ -22,6 +22,7 @@ class Orchestrator:
     def __init__(self, *, verbose: bool = False) -> None:
         self.verbose, self.local = verbose, LocalServer()
         self.users_api: str | None = None
+        self._address: Address | None = None
 
     def __enter__(self) -> Self:
         if not _may_be_configured():
@@ -58,7 +59,7 @@ class Orchestrator:
                 "Prefect's settings name no server.",
                 "Set it, or run the flows here with `evalstack serve`.",
             )
-        address = self.local.ready()
+        address = self._address = self.local.ready()
         for name in ("NO_PROXY", "no_proxy"):
             exempt = os.environ.get(name) or os.environ.get(name.swapcase()) or ""
             os.environ[name] = exempt if "127.0.0.1" in exempt or exempt == "*" else f"{exempt},127.0.0.1".lstrip(",")
@@ -68,8 +69,11 @@ class Orchestrator:
             "PREFECT_API_KEY": None,
             "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": False,
             "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": False,
-            "PREFECT_CLIENT_MAX_RETRIES": 1,
         }
+
+    def has_lost_its_server(self) -> bool:
+        """Whether the private server that `connect` found has died since."""
+        return self._address is not None and self.local.address() != self._address
 
     def _check_reachable(self) -> None:
         from prefect.client.orchestration import get_client

@@ -135,7 +135,7 @@ class Runner:
             execution = Execution(plan, self.store, self._record_start(plan, kind, facts), reuse, courier, lanes, early)
             if self.watch:
                 self.watch(execution, self.prefect)
-            return FlowThread(execution, settings, dead, baseline).report()
+            return FlowThread(execution, settings, dead, baseline).report(self.prefect)
 
     def resumed(self, name: str | None, spec: str) -> frozenset[int]:
         """The run, and those whose outputs it took over in its turn."""
