@@ -50,6 +50,10 @@ def _is_in_doubt(name: str, value: Any) -> bool:
     return is_secret(name, value) and not is_surely_a_key
 
 
+def _remember_setting(name: str, value: Any) -> None:
+    remember(str(value), may_be_a_setting=_is_in_doubt(name, value))
+
+
 def _masked(name: str, value: Any) -> str:
     """A value in doubt is hidden too, but its change shows."""
     return f"[secret {sha256(str(value).encode()).hexdigest()[:6]}]" if _is_in_doubt(name, value) else HIDDEN
@@ -69,7 +73,7 @@ def remember_url(url: str) -> None:
         remember(unquote(credential))
     for name, value in parse_qsl(parts.query):
         if is_secret(name, value):
-            remember(value, may_be_a_setting=_is_in_doubt(name, value))
+            _remember_setting(name, value)
 
 
 def without_credentials(url: str) -> str:
@@ -114,7 +118,7 @@ def hidden_in(settings: Any) -> Any:
         return scrub_content(settings)
     secret = {name: value for name, value in settings.items() if is_secret(name, value)}
     for name, value in secret.items():
-        remember(str(value), may_be_a_setting=_is_in_doubt(name, value))
+        _remember_setting(name, value)
     return {name: _masked(name, value) if name in secret else hidden_in(value) for name, value in settings.items()}
 
 

@@ -21,9 +21,10 @@ def mismatches(layouts: Layouts, columns: Columns, produced: Collection[str]) ->
                 what = f"This row has `{other}` where others have `{columns.mapping[field]}`."
                 yield Problem(f"{file}:{line}", what, "Give the column one name in all rows and files.")
                 return
+    if "output" not in mapped:
+        return
     answers = {mapped[field] for field in ("output", "messages", "tool_calls") if field in mapped}
     answered = {file for file, _, names in named if names & answers}
     for file in dict.fromkeys(file for file, _, _ in named if answered and file not in answered):
-        if "output" in mapped:
-            what = f"This file has no column `{columns.mapping['output']}`, which the others have."
-            yield Problem(file, what, "Add it, or leave the file out.")
+        what = f"This file has no column `{columns.mapping['output']}`, which the others have."
+        yield Problem(file, what, "Add it, or leave the file out.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evalstack.reports import wording
-from evalstack.reports.measures import Measured
+from evalstack.reports.measures import TOLERANCE, Measured
 from evalstack.reports.report import Compared, Moved
 from evalstack.stats import paired
 from evalstack.stats.intervals import Indices
@@ -119,6 +119,6 @@ def _moved(before: Measured, after: Measured) -> list[Moved]:
     """The largest falls, then the largest rises."""
     earlier, later = before.per_case()[0], after.per_case()[0]
     order, ranks = np.argsort(later - earlier, kind="stable"), np.unique(after.case_ranks)
-    falls = [at for at in order[:_MOVED_SHOWN] if later[at] < earlier[at] - 1e-9]
-    rises = [at for at in order[::-1][:_MOVED_SHOWN] if later[at] > earlier[at] + 1e-9]
+    falls = [at for at in order[:_MOVED_SHOWN] if later[at] < earlier[at] - TOLERANCE]
+    rises = [at for at in order[::-1][:_MOVED_SHOWN] if later[at] > earlier[at] + TOLERANCE]
     return [Moved(case_id=after.grouping.cases.names[ranks[at]], a=earlier[at], b=later[at]) for at in (*falls, *rises)]

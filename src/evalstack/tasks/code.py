@@ -62,11 +62,11 @@ class Code:
     @classmethod
     def at(cls, file: Path, name: str, root: Path, package: str = "") -> "Code":
         """With `package`, only the files of that package count: the others in site-packages are libraries."""
-        files, pending = {}, [file]
+        files, pending, folders = {}, [file], _import_folders(root)
         while pending:
             if (path := pending.pop()) not in files:
                 files[path] = path.read_bytes()
-                pending += [found for found in _imports(path, root) if found.is_relative_to(root / package)]
+                pending += [found for found in _imports(path, root, folders) if found.is_relative_to(root / package)]
         relative = sorted((path.relative_to(root).as_posix(), text) for path, text in files.items())
         return cls(root, file.relative_to(root).as_posix(), name, tuple(relative))
 
@@ -183,11 +183,11 @@ def _dotted(file: Path, folder: Path) -> str:
     return ".".join(file.relative_to(folder).with_suffix("").parts)
 
 
-def _imports(file: Path, root: Path) -> Iterator[Path]:
+def _imports(file: Path, root: Path, import_folders: list[Path]) -> Iterator[Path]:
     for node in ast.walk(_parsed(file)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             level, base = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            folders = [file.parents[level - 1]] if level else _import_folders(root)
+            folders = [file.parents[level - 1]] if level else import_folders
             for folder, alias in product(folders, node.names):
                 parts = f"{base}.{alias.name}".strip(".").split(".")
                 for path in (folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))):
