@@ -6,7 +6,7 @@ from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Larg
 
 from evalstack.registry.types import AnyText, JsonText, Moment, Serial
 
-REVISION = "0001"
+REVISION = "0002"
 metadata = MetaData()
 
 
@@ -221,6 +221,29 @@ announcements = Table(
     _column("state", JsonText, "Gates, drift and served models, as last told."),
     _column("announced_at", Moment, ""),
     info={"doc": "What each recurring flow has told its recipients, so that it tells only of changes."},
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    _column("run", Integer, "The run's number.", ForeignKey("runs.number"), key=True),
+    _column("database", Text, "The hash of its address, without credentials."),
+    _column("query", Text, "The hash of its text and of the columns that tell its rows apart."),
+    info={"doc": "What each run with a window of time read from."},
+)
+
+window_rows = Table(
+    "window_rows",
+    metadata,
+    _column("run", Integer, "The run's number.", key=True),
+    _column("position", Integer, "Into `run_cases`.", key=True),
+    _column("window_run", Integer, "The run in whose window the row lies: an earlier one if it is late or retried."),
+    _column("row_key", LargeBinary, "The hash of its id or, without one, of its input and output."),
+    _column("attempt", Integer, "1 in the first run that took it."),
+    _column("may_retry", Boolean, "After an error, the next run takes it again."),
+    Index("window_rows_by_window", "window_run"),
+    sqlite_with_rowid=False,
+    info={"doc": "The rows that each run took from a query, so that none is missed or taken twice."},
 )
 
 SCORE_LINEAGE = """

@@ -1,0 +1,31 @@
+"""The format of release 0.2."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    _add_windows()
+
+
+def _add_windows() -> None:
+    op.create_table(
+        "windows",
+        sa.Column("run", sa.Integer(), sa.ForeignKey("runs.number"), primary_key=True),
+        sa.Column("database", sa.Text(), nullable=False),
+        sa.Column("query", sa.Text(), nullable=False),
+    )
+    op.create_table(
+        "window_rows",
+        sa.Column("run", sa.Integer(), primary_key=True),
+        sa.Column("position", sa.Integer(), primary_key=True),
+        sa.Column("window_run", sa.Integer(), nullable=False),
+        sa.Column("row_key", sa.LargeBinary(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("may_retry", sa.Boolean(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("window_rows_by_window", "window_rows", ["window_run"])
