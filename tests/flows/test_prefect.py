@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import os
 import signal
@@ -12,7 +13,7 @@ from support.postgres import free_port
 from support.prefect_api import api, flow_run_of, task_runs_of
 from support.workspace import rows, wait_for
 
-from evalstack.flows.server import LocalServer
+from evalstack.flows.server import LocalServer, idle_seconds
 
 
 def test_tasks_are_named_linked_and_cached_on_a_rerun(ws):
@@ -65,7 +66,12 @@ def test_the_local_server_wants_its_password(ws):
 def test_runs_that_start_together_share_one_server_which_ends_when_idle(ws):
     ws.spec(rows(50), objective=["exact_match"])
     proxy = f"http://127.0.0.1:{free_port()}"
-    env = {"EVALSTACK_HOME": str(ws.folder / "home"), "EVALSTACK_SERVER_IDLE": "2", "HTTP_PROXY": proxy, "NO_PROXY": ""}
+    env = {
+        "EVALSTACK_HOME": str(ws.folder / "home"),
+        "EVALSTACK_SERVER_IDLE": "2s",
+        "HTTP_PROXY": proxy,
+        "NO_PROXY": "",
+    }
     runs = [ws.start("run", "spec.yaml", env=env) for _ in range(3)]
     state = wait_for(lambda: next(ws.folder.glob("home/*/server.json"), None))
     pid = json.loads(state.read_text())["pid"]
@@ -120,3 +126,21 @@ def test_a_server_whose_database_is_busy_is_waited_for(ws, monkeypatch):
 
     monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", busy_at_first)
     assert (ws.run(rows(1), objective=["exact_match"]).status, list(refusals)) == ("passed", [])
+
+
+@pytest.mark.parametrize(("given", "seconds"), [("", 600), ("90", 90), ("0.5", 0.5), ("10m", 600), ("1 hour", 3600)])
+def test_the_idle_time_is_seconds_or_a_length_of_time(monkeypatch, given, seconds):
+    monkeypatch.setenv("EVALSTACK_SERVER_IDLE", given)
+    assert idle_seconds() == seconds
+
+
+def test_an_unreadable_idle_time_is_refused(ws, monkeypatch):
+    monkeypatch.setenv("EVALSTACK_SERVER_IDLE", "soon")
+    assert "EVALSTACK_SERVER_IDLE: `soon` is not a length of time" in ws.refusal(rows(1), objective=["exact_match"])
+
+
+def test_a_run_leaves_its_programs_garbage_collector_alone(ws):
+    frozen, thresholds = gc.get_freeze_count(), gc.get_threshold()
+    ws.run(rows(1), objective=["exact_match"])
+    assert gc.get_freeze_count() <= frozen
+    assert (gc.isenabled(), gc.get_threshold()) == (True, thresholds)

@@ -6,8 +6,11 @@ import signal
 import sys
 from contextlib import suppress
 
+from evalstack.core.startup import own_this_process
+
 
 def main() -> None:
+    own_this_process()
     gc.set_threshold(200_000, 20, 100)  # imports and cases make many objects and few cycles
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from evalstack.cli.app import invoke

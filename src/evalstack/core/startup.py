@@ -1,8 +1,16 @@
-"""Start-up is most of a small run."""
+"""Quick imports of large libraries, since start-up is most of a small run."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_is_own_process = False
+
+
+def own_this_process() -> None:
+    """Say that the process is evalstack's own, and not a user's program, so that its heap may be frozen."""
+    global _is_own_process
+    _is_own_process = True
 
 
 @contextmanager
@@ -13,6 +21,7 @@ def heavy_import() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()
+        if _is_own_process:  # in a user's program, whatever is alive now would never be collected
+            gc.freeze()
         if was_enabled:
             gc.enable()

@@ -6,6 +6,7 @@ from typing import Any
 
 from evalstack.core.cases import Fields
 from evalstack.core.errors import Halt, invalid
+from evalstack.core.overlay import with_output
 from evalstack.flows.derived import restacked
 from evalstack.flows.reuse import Reuse
 from evalstack.flows.runner import Runner
@@ -61,4 +62,4 @@ def _outputs(store: Store, run: Any, target: str) -> Iterator[tuple[Fields, str 
             continue
         for (position, trial), output in results.outputs_in(store, calling.id, range(start, start + _ROWS)).items():
             if output.error is None:
-                yield {**found[position], **output.fields, "trial": trial}, clusters.get(position)
+                yield with_output(found[position], output.fields, trial), clusters.get(position)

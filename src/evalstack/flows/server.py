@@ -22,6 +22,7 @@ from secrets import token_urlsafe
 from typing import IO
 
 from evalstack.core import secrets
+from evalstack.core.durations import duration
 from evalstack.core.errors import EvalstackError, invalid
 from evalstack.core.files import locked
 
@@ -30,17 +31,8 @@ SILENT = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
-_INHERITED = (
-    "PATH",
-    "HOME",
-    "LANG",
-    "LC_ALL",
-    "TZ",
-    "TMPDIR",
-    "PYTHONPATH",
-    "LD_LIBRARY_PATH",
-    "EVALSTACK_SERVER_IDLE",
-)
+_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "PYTHONPATH", "LD_LIBRARY_PATH")
+_IDLE = "10m"
 _START_SECONDS = 180
 _STOP_SECONDS = 10
 
@@ -65,6 +57,15 @@ def home() -> Path:
     return Path(os.environ.get("EVALSTACK_HOME") or state / "evalstack").expanduser().absolute()
 
 
+def idle_seconds() -> float:
+    """How long the server waits for another run before it exits."""
+    given = (os.environ.get("EVALSTACK_SERVER_IDLE") or _IDLE).strip()
+    try:
+        return float(given) if given.replace(".", "", 1).isdecimal() else duration(given).total_seconds()
+    except ValueError as error:
+        raise invalid("EVALSTACK_SERVER_IDLE", str(error), "A bare number is seconds.") from None
+
+
 class LocalServer:
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or home() / _prefect_release()  # no release of Prefect meets another's database
@@ -72,6 +73,7 @@ class LocalServer:
 
     def join(self) -> Address:
         """Keep the server alive until `leave`, starting it if need be. Returns before it is ready."""
+        idle = idle_seconds()
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with locked(self.folder / "start.lock"):
@@ -79,7 +81,7 @@ class LocalServer:
                 if address and (self.folder / "ready").exists() and not (self.folder / "prefect.db").exists():
                     self._end(address)
                     address = None
-                address = address or self._spawn()
+                address = address or self._spawn(idle)
                 if not self._lease:
                     self._lease = (self.folder / "clients.lock").open("a")
                     fcntl.flock(self._lease, fcntl.LOCK_SH)
@@ -130,7 +132,7 @@ class LocalServer:
             while self.address() and time.monotonic() < deadline:
                 time.sleep(0.01)
 
-    def _spawn(self) -> Address:
+    def _spawn(self, idle: float) -> Address:
         """The socket is bound here and handed over, so that early requests queue while the server imports."""
         password = token_urlsafe(18)
         for stale in ("alive.lock", "ready", "server.json"):  # a server that lost its files may still hold the lock
@@ -147,7 +149,7 @@ class LocalServer:
         ):
             assert alive
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "evalstack.flows.server_process", str(listener.fileno())],
+                [sys.executable, "-P", "-m", "evalstack.flows.server_process", str(listener.fileno()), str(idle)],
                 pass_fds=[listener.fileno(), alive.fileno()],
                 cwd=self.folder,
                 env=environment,

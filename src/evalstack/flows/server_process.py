@@ -9,13 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from evalstack.core.files import locked
-from evalstack.core.startup import heavy_import
-
-IDLE_SECONDS = 600
+from evalstack.core.startup import heavy_import, own_this_process
 
 
-def _exit_when_idle(server: Any, folder: Path) -> None:
-    idle_seconds = float(os.environ.get("EVALSTACK_SERVER_IDLE") or IDLE_SECONDS)
+def _exit_when_idle(server: Any, folder: Path, idle_seconds: float) -> None:
     while not server.started:
         time.sleep(0.05)
     try:
@@ -43,13 +40,14 @@ def main() -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
     os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"  # it would import every installed integration
+    own_this_process()
     with heavy_import():
         import uvicorn
         from prefect.server.api.server import create_app
 
         app = create_app(final=True)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2))
-    threading.Thread(target=_exit_when_idle, args=(server, Path.cwd()), daemon=True).start()
+    threading.Thread(target=_exit_when_idle, args=(server, Path.cwd(), float(sys.argv[2])), daemon=True).start()
     server.run([listener])
     os._exit(0)
 

@@ -14,12 +14,13 @@ from typing import Any
 import orjson
 
 from evalstack.core.jsontext import encode
-from evalstack.core.startup import heavy_import
+from evalstack.core.startup import heavy_import, own_this_process
 from evalstack.models.courier import LONGEST_LINE
 from evalstack.models.limiter import FailureKind, kind_of_status, seconds_to_wait
 
 _given_environment = dict(os.environ)  # LiteLLM's import adds to it
 
+own_this_process()
 with heavy_import():
     import litellm
     import openai.resources.chat  # noqa: F401  else the first call would, while all others wait

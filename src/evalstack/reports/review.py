@@ -13,6 +13,7 @@ from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError, InvalidInput, Problem, invalid
 from evalstack.core.files import shown
 from evalstack.core.messages import transcript
+from evalstack.core.overlay import with_output
 from evalstack.core.versions import digest, in_sample
 from evalstack.datasets.columns import plain
 from evalstack.datasets.readers import read_file
@@ -93,8 +94,11 @@ def judged_cases(
             yield {"id": found[slot[0]]["id"], "trial": slot[1]}
             continue
         own = {} if step.settings["kind"] == "pairwise" else outputs.get(step.target, {})
-        others = {field_of("output", target): fields.get("output") for target, fields in outputs.items() if not own}
-        yield {**found[slot[0]], **own, **others, "trial": slot[1]}
+        if own:
+            yield with_output(found[slot[0]], own, slot[1])
+        else:
+            compared = {field_of("output", target): fields.get("output") for target, fields in outputs.items()}
+            yield {**found[slot[0]], **compared, "trial": slot[1]}
 
 
 def queued_positions(store: Store, run: Any, queue: dict[str, Any]) -> list[int]:

@@ -9,6 +9,7 @@ from typing import Any
 from evalstack.core.cases import Fields, as_text, is_blank
 from evalstack.core.errors import CaseError, invalid
 from evalstack.core.messages import turns
+from evalstack.core.overlay import with_output
 from evalstack.registry import browsing, cases, results, runs, scores
 from evalstack.registry.store import Store
 from evalstack.tasks.passages import passages_of
@@ -71,9 +72,9 @@ def _rows(store: Store, found: Any, steps: Sequence[Any], slots: list[tuple[int,
 
     def side(slot: tuple[int, int], target: str) -> dict[str, Any]:
         output = outputs.get(target, {}).get(slot)
-        own = dict(fields[slot[0]])
+        own = fields[slot[0]]
         if target in outputs:
-            own |= {"output": None, **(output.fields if output else {})}
+            own = {"output": None} | with_output(own, output.fields if output else {}, slot[1])
         return {"fields": own, "error": output and output.error, "scores": scored[*slot, target]}
 
     targets = dict.fromkeys(step.target for step in steps)
