@@ -23,7 +23,10 @@ def test_a_gate_never_passes_on_nothing(ws, rule):
 
 def test_gaps_in_the_data_fail_a_gate_but_chosen_skips_do_not(ws):
     data = [row | {"reference": None} if i < 2 else row for i, row in enumerate(rows(10))]
-    assert gate(ws, data, min=0.5) == ("failed", "2 of 10 cases were skipped, over `max_skipped` (10%).")
+    assert gate(ws, data, min=0.5) == (
+        "failed",
+        "2 of 10 cases have no score, over `max_skipped` (10%): 2 with nothing to score.",
+    )
     assert gate(ws, data, min=0.5, max_skipped=0.2)[0] == "passed"
     assert gate(ws, rows(100), {"sample": 0.2}, min=0.5)[0] == "passed"
 

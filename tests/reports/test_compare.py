@@ -197,7 +197,7 @@ def test_a_drop_gate_fails_where_the_cases_were_replaced(ws):
     gates = [{"metric": "exact_match", "max_drop": 0.02}]
     run = ws.run(rows(16, wrong=range(10, 16))[6:], {"baseline": "latest"}, **EXACT, gates=gates)
     assert run.status == "failed"
-    assert "6 cases of the baseline" in run.gates[0].reason
+    assert "6 of 10 cases of the baseline" in run.gates[0].reason
 
 
 def test_another_column_is_named_as_a_change(ws):

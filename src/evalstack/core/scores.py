@@ -7,7 +7,11 @@ from typing import Any, Literal, Self, TypeAlias
 from evalstack.core.calls import Call
 
 Status: TypeAlias = Literal["scored", "skipped", "error"]
-SkipCause: TypeAlias = Literal["when", "sample", "stop_early", "data"]
+SkipCause: TypeAlias = Literal["when", "sample", "stop_early", "passed", "output", "data"]
+
+CHOSEN: tuple[SkipCause, ...] = ("when", "sample")  # the spec never meant to score the case
+PASSED: SkipCause = "passed"  # it passed the metric that `when` reads, and so needs no score
+LOST: tuple[SkipCause, ...] = ("output", "data")  # the system's own output left it out, or it has nothing to score
 
 
 @dataclass(slots=True)

@@ -6,13 +6,13 @@ from statistics import fmean
 
 from evalstack.core.errors import invalid
 from evalstack.core.files import shown
-from evalstack.core.scores import Score
+from evalstack.core.scores import CHOSEN, LOST, Score
 from evalstack.flows.lanes import is_light
 from evalstack.flows.plan import Plan, Step
 from evalstack.registry import results
 from evalstack.registry.store import Store
 from evalstack.reports.baseline import STOPPED_EARLY
-from evalstack.reports.gates import EarlyVerdicts
+from evalstack.reports.evidence import EarlyVerdict, EarlyVerdicts
 from evalstack.reports.measures import TOLERANCE
 from evalstack.specs.sections import Gate
 from evalstack.stats.betting import ALPHA, Bet
@@ -23,6 +23,8 @@ _LOOK_AHEAD = 500
 
 @dataclass
 class _Wager:
+    """On a gate's `min` or `max`, or on its `max_skipped`: the cases that were seen must show that for all, too."""
+
     step: Step
     metric: Metric
     rule: str
@@ -32,15 +34,20 @@ class _Wager:
         self.bet = Bet(size, self._scaled(self.limit), alpha)
 
     def see(self, trials: list[Score]) -> None:
-        """A skipped case is worth the threshold itself, which favours neither verdict."""
-        pass_at = self.metric.pass_at
-        values = [
-            v if pass_at is None else v >= pass_at - TOLERANCE for score in trials if (v := score.value) is not None
-        ]
+        """A case that says nothing of the rule is worth the threshold itself, which favours neither verdict."""
+        values = self._losses(trials) if self.rule == "max_skipped" else self._values(trials)
         self.bet.see(self._scaled(fmean(values) if values else self.limit))
 
+    def _values(self, trials: list[Score]) -> list[float]:
+        pass_at = self.metric.pass_at
+        values = (score.value for score in trials if score.value is not None)
+        return [value if pass_at is None else value >= pass_at - TOLERANCE for value in values]
+
+    def _losses(self, trials: list[Score]) -> list[float]:
+        return [score.skip_cause in LOST for score in trials if score.skip_cause not in CHOSEN]
+
     def _scaled(self, value: float) -> float:
-        floor = self.metric.floor if self.metric.pass_at is None else 0
+        floor = self.metric.floor if self.metric.pass_at is None and self.rule != "max_skipped" else 0
         share = (value - floor) / (1 - floor)
         return share if self.rule == "min" else 1 - share
 
@@ -67,7 +74,9 @@ class EarlyStop:
 
     def verdicts(self) -> EarlyVerdicts:
         return {
-            (w.metric.label, w.step.target, w.rule, w.limit): (bool(w.bet.verdict), w.bet.seen) for w in self._wagers
+            (w.metric.label, w.step.target, w.rule, w.limit): EarlyVerdict(w.bet.verdict, w.bet.seen)
+            for w in self._wagers
+            if w.bet.verdict is not None
         }
 
     def update(self, store: Store, step: Step, step_id: int) -> None:
@@ -112,6 +121,5 @@ class EarlyStop:
         if gate.max_drop is not None or gate.min_trials is not None or (metric.is_corpus and metric.pass_at is None):
             what = f"--stop-early decides only `min` and `max` gates on means, which that on `{metric.label}` is not."
             raise invalid(shown(self.plan.stack.path), what, "Run without it.")
-        return [
-            _Wager(step, metric, rule, limit) for rule in ("min", "max") if (limit := getattr(gate, rule)) is not None
-        ]
+        bounds = [rule for rule in ("min", "max") if getattr(gate, rule) is not None]
+        return [_Wager(step, metric, rule, getattr(gate, rule)) for rule in (*bounds, "max_skipped") if bounds]

@@ -53,6 +53,12 @@ def values(store: Store, step: int, *, with_counts: bool) -> Iterator[Values]:
         yield Values(positions, trials, numbers, parsed)
 
 
+def unscored(store: Store, step: int, causes: Sequence[str]) -> Iterator[AnyRow]:
+    """The position and cause of each error, and of each skip with one of these causes."""
+    wanted = (scores.c.status == "error") | scores.c.skip_cause.in_(causes)
+    return store.stream(select(scores.c.position, scores.c.skip_cause).where(scores.c.step == step, wanted))
+
+
 def detailed() -> Query:
     """Scores with their case, their step, and the text of the score that they reuse."""
     texts = (func.coalesce(scores.c[name], _origin.c[name]).label(name) for name in ("reason", "details", "calls"))

@@ -53,7 +53,7 @@ def _cells(result: Result, report: Report) -> list[str]:
         result.target if len(report.targets) > 1 else "",
         wording.number(result.value),
         wording.interval(result.ci),
-        "".join(f"{wording.signed(change.difference)} {change.verdict}".strip() for change in changes),
+        "".join(f"{wording.signed(c.difference)} {c.verdict} ({wording.pairs(c)})".strip() for c in changes),
         wording.counts(result),
         f"{result.version}, {wording.calibration(result.calibration)}" if result.judge_version else "",
         ", ".join(f"{'✓' if gate.passed else '✗'} {gate.rule}" for gate in report.gates_of(result)),

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from evalstack.reports import wording
+from evalstack.reports import coverage, wording
+from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import TOLERANCE, Measured
 from evalstack.reports.report import Compared, Moved
 from evalstack.stats import paired
@@ -24,16 +25,19 @@ class Side:
     target: str
     version: str
     measured: Measured
+    unscored: Unscored
     step: Any = field(default=None, compare=False)
 
 
 def matched(before: Sequence[Side], after: Sequence[Side]) -> Iterator[tuple[Side, Side]]:
     """By target, unless the earlier has only one; then by metric id or, for a renamed metric, by version."""
     one_target = len({side.target for side in before}) == 1
+    names = {side.metric for side in after}
     for later in after:
         candidates = [side for side in before if one_target or side.target == later.target]
         by_name = (side for side in candidates if side.metric == later.metric)
-        if earlier := next(by_name, None) or next((side for side in candidates if side.version == later.version), None):
+        renamed = (side for side in candidates if side.version == later.version and side.metric not in names)
+        if earlier := next(by_name, None) or next(renamed, None):
             yield earlier, later
 
 
@@ -92,8 +96,9 @@ def _compared(before: Side, after: Side) -> Compared:
         b=later.mean() if pairs else None,
         pairs=pairs,
         unpaired=before.measured.cases + after.measured.cases - 2 * pairs,
-        replaced=min(before.measured.cases, after.measured.cases) - pairs,
     )
+    if before.version == after.version:
+        result.coverage = coverage.of_pairs(before.measured, before.unscored, after.measured, after.unscored)
     if obstacle := _obstacle(before, after, later):
         result.verdict, result.summary = "incomparable", obstacle
         return result
@@ -101,8 +106,15 @@ def _compared(before: Side, after: Side) -> Compared:
     result.difference, result.ci = found.value, found.interval
     result.p_value, result.p_worse = found.p_value, found.p_lower
     result.verdict, result.detectable, result.pairs_needed = "unclear", found.detectable, found.pairs_needed(pairs)
+    result.smallest_p = _smallest_p(later, found)
     result.moved = _moved(earlier, later)
     return result
+
+
+def _smallest_p(shared: Measured, found: paired.Difference) -> float:
+    if shared.is_corpus:
+        return 1 if found.standard_error is None else 0  # too few units to resample
+    return 0.5 ** len(np.unique(shared.units))  # every one of them falls
 
 
 def _obstacle(before: Side, after: Side, shared: Measured) -> str | None:

@@ -11,6 +11,7 @@ from evalstack.registry.store import Store
 from evalstack.reports import comparing
 from evalstack.reports.changes import data_changes, version_changes
 from evalstack.reports.comparing import Side
+from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import Grouping, Measured
 from evalstack.reports.report import Compared, Comparison, Split
 
@@ -53,6 +54,7 @@ class Selection:
                 step.target,
                 step.version,
                 Measured.load(self.store, step, grouping, with_details=False),
+                Unscored.load(self.store, step.id, grouping),
                 step,
             )
             for step in self.steps
@@ -63,6 +65,15 @@ class Selection:
         if any(result.get("partial") for result in (self.run.report or {}).get("results", [])):
             what = "This run stopped early, and the mean at which a run stops is biased."
             raise invalid(self.run.id, what, "Run it again without --stop-early: what it scored is cached.")
+
+    def refuse_as_baseline(self) -> None:
+        """A run that has not finished lacks the very cases on which a later one may fall."""
+        self.refuse_if_partial()
+        if (status := runs.status_of(self.run)) not in ("passed", "failed"):
+            what = f"This run cannot be a baseline: its status is `{status}`."
+            raise invalid(
+                self.run.id, what, "Name one that passed or failed. Running its spec again finishes the rest."
+            )
 
 
 def selections(store: Store, first: str, second: str | None) -> tuple[Selection, Selection]:

@@ -16,7 +16,7 @@ from evalstack.registry.store import batches
 
 Rows = Iterable[Sequence[Any]]
 
-_TYPES = {"score_id": "int64", "trial": "int64", "value": "float64"}
+_TYPES = {"score_id": "int64", "trial": "int64", "rows": "int64", "value": "float64"}
 _CELL_CHARACTERS = 32_700  # Excel holds 32,767
 _SHEET_ROWS = 250_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")

@@ -39,6 +39,13 @@ class Corrected(Part):
     method: Literal["PPI++", "Rogan-Gladen"]
 
 
+class Coverage(Part):
+    """The cases that were meant to be covered, and how many of them are not."""
+
+    meant: int
+    lost: float  # a case that lost some of its trials counts in part
+
+
 class Result(Part):
     """One metric on one target."""
 
@@ -58,6 +65,7 @@ class Result(Part):
     histogram: list[int] = []  # of the stored values, by tenths from 0 to 1
     trial_shares: dict[float, int] = {}  # how many cases pass each share of their trials
     skipped_by: dict[str, int] = {}
+    coverage: Coverage | None = None
     version: str  # such as tone@3
     signature: str
     metric_version: str
@@ -72,6 +80,7 @@ class Result(Part):
     parts: dict[str, float] = {}  # of a composite, with their shares
     when: str | None = None
     sample: float | None = None
+    sample_filled: bool = False  # it was too small for a gate, and so is larger than `sample`
     pass_at: float | None = None
 
     @property
@@ -133,7 +142,8 @@ class Compared(Part):
     p_worse: float | None = None  # one-sided
     pairs: int
     unpaired: int
-    replaced: int = 0  # cases of the smaller side that have no pair
+    coverage: Coverage | None = None  # of A's cases; None across versions
+    smallest_p: float = 1  # the lowest `p_worse` that so few cases or clusters could give
     verdict: Literal["better", "worse", "unclear", "incomparable"] = "unclear"
     summary: str = ""
     detectable: float | None = None

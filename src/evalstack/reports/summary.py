@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evalstack.core.scores import LOST, PASSED
 from evalstack.registry import calls, runs, scores
 from evalstack.registry.store import Store
 from evalstack.registry.types import now
-from evalstack.reports import gates, standing
+from evalstack.reports import coverage, gates, standing
+from evalstack.reports.evidence import EarlyVerdicts
 from evalstack.reports.measures import TOLERANCE, Grouping, Measured
 from evalstack.reports.report import Report, Result, RunStatus, Slice, Standing, Usage
 from evalstack.reports.targets import target_notes, target_summary
@@ -26,7 +28,7 @@ _FEW_CLUSTERS = 30
 class Ending:
     stopped: str | None = None
     baseline: "Baseline | None" = None
-    early: gates.EarlyVerdicts = field(default_factory=dict)
+    early: EarlyVerdicts = field(default_factory=dict)
     has_time: bool = True  # for more than counts
 
 
@@ -118,6 +120,7 @@ def _result(store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: G
         judge_version=step.judge_version,
         **{name: settings[name] for name in ("signature", "parts", "scale", "when", "sample", "pass_at")},
     )
+    result.sample_filled = settings.get("sample_filled", False)
     result.partial = "stop_early" in result.skipped_by
     if step.judge_version:
         found = standing.in_force(store, step.judge_version)
@@ -125,6 +128,9 @@ def _result(store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: G
         result.drift = standing.drift(store, step.judge_version)
     if grouping:
         _add_figures(result, measured := Measured.load(store, step, grouping))
+        has_unscored = result.errors or result.skipped_by.keys() & {*LOST, PASSED}
+        unscored = coverage.Unscored.load(store, step.id, grouping) if has_unscored else coverage.Unscored()
+        result.coverage = coverage.of_run(measured, unscored)
         has_labels = settings["random_labels"] or settings["queue"] or isinstance(result.calibration, Standing)
         if has_labels and run.kind == "run" and not result.partial:
             from evalstack.reports.corrected import corrected
@@ -162,6 +168,8 @@ def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str
         if gaps := result.skipped_by.get("data"):
             share = f"{gaps:,} of {result.total:,} cases"
             yield f"{result.metric} had nothing to score in {share}, which its value leaves out."
+        if left_out := result.skipped_by.get("output"):
+            yield f"The system's own output left {left_out:,} of {result.total:,} cases out of {result.metric}."
         if len(result.models_served) > 1:
             served = ", ".join(f"{name} ({count:,})" for name, count in result.models_served.items())
             yield f"The scores of {result.version} came from more than one model: {served}. --fresh judges all anew."

@@ -59,7 +59,7 @@ def qualifiers(result: Any) -> list[str]:
         result.pass_at is not None and f"pass rate at {result.pass_at:g}",
         result.partial and "partial",
         result.when and f"when {result.when}",
-        result.sample and f"{result.sample * 100:g}% sample",
+        result.sample and f"{result.sample * 100:g}% sample{', filled up for its gate' * result.sample_filled}",
     ]
     return [note for note in notes if note]
 
@@ -73,6 +73,24 @@ def count_parts(result: Any) -> list[tuple[str, str]]:
 
 def counts(result: Any) -> str:
     return ", ".join(words for _, words in count_parts(result))
+
+
+def lost(coverage: Any) -> str:
+    return f"{coverage.lost:,.1f}".removesuffix(".0") + f" of {count(coverage.meant, 'case')}"
+
+
+def losses(result: Any) -> str:
+    """Why cases that were meant to be scored were not."""
+    causes = {
+        "left out by the system's own output": result.skipped_by.get("output"),
+        "with nothing to score": result.skipped_by.get("data"),
+        "with an error": result.errors,
+    }
+    return ", ".join(f"{n:,} {cause}" for cause, n in causes.items() if n)
+
+
+def pairs(compared: Any) -> str:
+    return count(compared.pairs, "pair") + (f", {compared.unpaired:,} unpaired" if compared.unpaired else "")
 
 
 def spending(usage: Any) -> str:
@@ -184,6 +202,8 @@ def comparison(result: Any) -> str:
         return f"B is {result.verdict} by {abs(result.difference):.3f}, which noise is unlikely to explain."
     if not result.moved:
         return "No case moved."
+    if result.smallest_p > 0.05:
+        return "There are too few cases or clusters to tell this from noise."
     smallest = (
         f" These {count(result.pairs, 'pair')} can show a change of about {result.detectable:.3f}."
         if result.detectable

@@ -12,6 +12,7 @@ from evalstack.tasks.metric import Layer
 
 LAYERS: tuple[Layer, ...] = ("objective", "judge", "rag", "agent")
 RULES = ("min", "max", "max_drop", "min_trials", "min_kappa")
+FEWEST_CASES = 30  # that may speak for a larger set in a gate
 
 
 class Gate(Options):
@@ -31,7 +32,9 @@ class Gate(Options):
         None, ge=-1, le=1, description="The lowest kappa of this judge version's latest calibration."
     )
     min_trials: Share | None = Field(None, description="The share of its trials that every case must pass.")
-    max_skipped: Share = Field(0.1, description="The share of cases that may be skipped, other than by choice.")
+    max_skipped: Share = Field(
+        0.1, description="The share of cases that may lack a score, or a pair in the baseline, other than by choice."
+    )
 
     @model_validator(mode="after")
     def _has_a_threshold(self) -> Self:

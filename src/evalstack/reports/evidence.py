@@ -1,0 +1,88 @@
+"""A gate passes only on evidence. `shortfall` decides, for every rule, whether there is enough."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from evalstack.core.scores import PASSED
+from evalstack.reports import wording
+from evalstack.reports.measures import TOLERANCE
+from evalstack.reports.report import Compared, Coverage, Result
+from evalstack.specs.sections import FEWEST_CASES, Gate
+
+
+class EarlyVerdict(NamedTuple):
+    passed: bool
+    seen: int  # cases
+
+
+EarlyVerdicts: TypeAlias = Mapping[tuple[str, str, str, float], EarlyVerdict]  # by metric, target, rule and limit
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a run knows of one metric on one target."""
+
+    result: Result
+    compared: Compared | None
+    early: EarlyVerdicts
+    makes_baseline: bool  # it is the first run, and has nothing to be compared with
+
+    @property
+    def had_nothing_to_score(self) -> bool:
+        """Every case that counts passed the metric that `when` reads, which is evidence too."""
+        return not self.result.scored and PASSED in self.result.skipped_by
+
+    def decided_early(self, rule: str, limit: float) -> EarlyVerdict | None:
+        key = self.result.metric, self.result.target, rule, limit
+        return self.early.get(key) if self.result.partial else None
+
+
+def shortfall(gate: Gate, rule: str, evidence: Evidence) -> str | None:
+    """Why the evidence is too little for a rule to pass, whatever its limit. None where it is enough."""
+    if too_few := _too_few_scores(gate, evidence):
+        return too_few
+    if rule == "max_drop" and not evidence.makes_baseline:
+        return _too_few_pairs(gate, evidence)
+    return None
+
+
+def _too_few_scores(gate: Gate, evidence: Evidence) -> str | None:
+    result = evidence.result
+    if result.missing:
+        return f"The run did not reach {result.missing:,} of its cases."
+    if result.coverage is None or (result.value is None and not evidence.had_nothing_to_score):
+        return "Nothing was scored."
+    if early := evidence.decided_early("max_skipped", gate.max_skipped):
+        after = f"After {wording.count(early.seen, 'case')}"
+        return None if early.passed else f"{after}, the share of all that have no score is {_over(gate)}."
+    if _is_too_little(result.coverage, gate):
+        return f"{wording.lost(result.coverage)} have no score, {_over(gate)}: {wording.losses(result)}."
+    return None
+
+
+def _too_few_pairs(gate: Gate, evidence: Evidence) -> str | None:
+    if (compared := evidence.compared) is None:
+        return "The baseline has no such metric."
+    if (coverage := compared.coverage) is None:
+        return compared.summary
+    if _is_too_little(coverage, gate):
+        return (
+            f"{wording.lost(coverage)} of the baseline have no pair, {_over(gate)}. A pair is a case with the same id "
+            "and a score in both. If the cases were changed on purpose, make a new baseline."
+        )
+    # New cases are no loss, but a handful of old ones cannot speak for them.
+    covered, meant_here = coverage.meant - coverage.lost, evidence.result.coverage
+    if meant_here and covered < min(FEWEST_CASES, meant_here.meant / 2, meant_here.meant * (1 - gate.max_skipped)):
+        return f"The baseline covers only {covered:.0f} of these {meant_here.meant:,} cases. Make a new baseline."
+    if compared.difference is None and (compared.pairs or not covered):
+        return compared.summary
+    return None
+
+
+def _is_too_little(coverage: Coverage, gate: Gate) -> bool:
+    return coverage.lost > gate.max_skipped * coverage.meant + TOLERANCE
+
+
+def _over(gate: Gate) -> str:
+    return f"over `max_skipped` ({gate.max_skipped * 100:g}%)"
