@@ -7,60 +7,17 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from sqlalchemy import Column, DateTime, MetaData, Table, Text, create_engine
-from support.provider import failure, grade
+from support.provider import grade
+from support.traffic import QUERY, Traffic
 
 import evalstack
 from evalstack.core.errors import InvalidInput
 from evalstack.datasets.source import Source
 from evalstack.datasets.traces import read_traces
 from evalstack.registry import runs
-from evalstack.registry.location import store_url as resolved
 from evalstack.registry.pruning import prune
 from evalstack.registry.store import Store
 from evalstack.reports.review import queue_of
-
-QUERY = "SELECT id, answer FROM chats WHERE at >= :start AND at < :end"
-
-
-class Traffic:
-    def __init__(self, url):
-        self.url, self.engine = url, create_engine(resolved(url))
-        self.table = Table(
-            "chats", MetaData(), Column("id", Text), Column("answer", Text), Column("at", DateTime(timezone=True))
-        )
-        self.table.create(self.engine)
-
-    def add(self, **seconds_ago):
-        with self.engine.begin() as connection:
-            for name, age in seconds_ago.items():
-                connection.execute(
-                    self.table.insert().values(id=name, answer=name, at=datetime.now(UTC) - timedelta(seconds=age))
-                )
-
-    def dataset(self, **options):
-        return {"sql": {"url": self.url, "query": QUERY, **options}}
-
-
-@pytest.mark.both_stores
-def test_each_row_is_scored_in_exactly_one_window(ws, provider):
-    traffic = Traffic(ws.store)
-    traffic.add(ancient=10**6, old=5000, broken=4000, recent=30)
-    provider.answer = lambda request: failure(401)
-    assert ws.run(traffic.dataset(), **provider.judging()).stopped
-
-    provider.answer = lambda request: "?" if "broken" in request.prompt else grade(5)
-    assert ws.run().status == "incomplete"
-    assert ws.scores("quality") == {"old": 1, "broken": None}
-    ws.spec(traffic.dataset(), **provider.judging(), gates=[{"metric": "quality", "min": 1}])
-    assert ws.cli("run", "spec.yaml", "--json").json["status"] == "no_data"
-    assert "No data in this window" in ws.cli("show").out
-
-    traffic.add(late=45)
-    assert ws.run(traffic.dataset(late="0s"), **provider.judging()).status == "passed"
-    assert ws.scores("quality").keys() == {"recent", "late"}
-    with closing(Store.open(ws.store)) as store, store.exclusively("window test"):
-        assert "Another run" in ws.cli("run", "spec.yaml", code=3).err
 
 
 def test_a_backlog_is_worked_off_in_parts(ws):

@@ -5,8 +5,11 @@ import signal
 from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
+from prefect.client.schemas import FlowRun
 from support.prefect_api import api
 from support.provider import KEY, Http, failure, grade
 from support.workspace import ROOT, questions, rows, wait_for
@@ -14,9 +17,9 @@ from support.workspace import ROOT, questions, rows, wait_for
 import evalstack
 from evalstack.flows import notifying
 from evalstack.flows.orchestrator import Orchestrator, applied
-from evalstack.flows.recurring import recurring
+from evalstack.flows.recurring import _is_stale, recurring
 from evalstack.registry.store import Store
-from evalstack.specs.schedules import Schedule
+from evalstack.specs.schedules import Recurring, Schedule
 
 
 def flow_file(ws, **settings):
@@ -58,6 +61,17 @@ def test_a_bad_schedule_is_refused(ws, text, message):
 def test_a_daily_time_holds_across_a_change_of_clocks(rhythm):
     times = Schedule(spec="", timezone="Europe/Berlin", **rhythm).times_after(datetime(2026, 3, 28, 12, tzinfo=UTC))
     assert [moment.astimezone(UTC).isoformat()[8:13] for moment in islice(times, 2)] == ["28T23", "29T22"]
+
+
+@pytest.mark.parametrize(("interval", "is_stale"), [("1m", True), ("1h", False), ("1d", False)])
+def test_a_late_interval_run_is_made_up_unless_the_next_is_due(ws, monkeypatch, interval, is_stale):
+    ws.spec(rows(1), objective=["exact_match"])
+    flow = Recurring.read(flow_file(ws, interval=interval, timezone="Europe/Berlin"))
+    due = next(flow.schedule.times_after(datetime(2026, 5, 4, tzinfo=UTC)))
+    flow_run = FlowRun(flow_id=uuid4(), auto_scheduled=True, expected_start_time=due.isoformat())
+    monkeypatch.setattr("prefect.context.FlowRunContext.get", lambda: SimpleNamespace(flow_run=flow_run))
+    monkeypatch.setattr("evalstack.flows.recurring.now", lambda: due + timedelta(minutes=5))
+    assert _is_stale(flow) is is_stale
 
 
 def test_changes_are_told_once_and_a_failed_notification_later(ws, provider, monkeypatch):
@@ -151,7 +165,8 @@ def test_serving(ws, provider):
     def statuses():
         return [run["status"] for run in ws.cli("runs", "--json").json["runs"]]
 
-    serving = ws.start("serve", "often.yaml")
+    taken = ws.write("temporary/runner_storage", "Not writable, as another user's folder is not.")
+    serving = ws.start("serve", "often.yaml", env={"TMPDIR": str(taken.parent)})
     assert "often (spec) runs next at" in serving.stdout.readline()
     wait_for(lambda: "passed" in statuses(), 120)
     hangs, calls = True, len(provider.received)

@@ -12,3 +12,5 @@ YAML_ALIAS_VALUES = 1_000_000  # values that aliases add to a document
 REGEX_SECONDS = 1.0
 CALLS_WITHOUT_BUDGET = 10_000
 ATTEMPTS = 5
+ROW_ATTEMPTS = 3  # runs that take a query's row while it has an error
+WINDOWS_READ_AGAIN = 3  # for rows that were committed late

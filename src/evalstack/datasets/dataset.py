@@ -52,8 +52,12 @@ class Dataset:
         self._order = array("q", range(len(self)))
         random.Random(seed).shuffle(self._order)
 
+    def index_of(self, position: int) -> int:
+        """A case's place in the data, which a shuffle does not change."""
+        return self._order[position] if self._order else position
+
     def record(self, position: int) -> Record:
-        index = self._order[position] if self._order else position
+        index = self.index_of(position)
         start, end = self._ends[index], self._ends[index + 1]
         head, _, fields = os.pread(self._file.fileno(), end - start, start).partition(b"\t")
         return Record(*orjson.loads(head), fields=fields)  # type: ignore[misc]
@@ -72,7 +76,7 @@ class Dataset:
         """Consecutive ranges, each within both limits."""
         chunks, start, size = [], 0, 0
         for position in range(len(self)):
-            index = self._order[position] if self._order else position
+            index = self.index_of(position)
             size += self._ends[index + 1] - self._ends[index]
             if position + 1 - start >= rows or size >= max_bytes or position + 1 == len(self):
                 chunks.append(range(start, position + 1))

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from evalstack.core import secrets
 from evalstack.core.durations import Duration
 from evalstack.core.options import Options, Texts
+from evalstack.core.zones import ZoneName
 
 
 class Window(NamedTuple):
@@ -40,6 +41,10 @@ class Query(Options):
     )
     time_as: Literal["timestamp", "iso", "epoch", "epoch_ms"] | None = Field(
         None, description="How the bounds are sent, in UTC. By default as timestamps; to SQLite, as the rows have them."
+    )
+    timezone: ZoneName | None = Field(
+        None,
+        description="For PostgreSQL: the zone of the times in a plain `timestamp` column. UTC by default.",
     )
 
     @model_validator(mode="after")

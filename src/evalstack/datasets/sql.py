@@ -1,22 +1,56 @@
-"""Rows from the user's own query, one window of time after another."""
+"""The user's own database, and the rows of a query on it."""
 
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, DateTime, NullPool, bindparam, create_engine, make_url, text
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from evalstack.core import secrets
 from evalstack.core.errors import invalid
 from evalstack.core.files import shown
+from evalstack.core.jsontext import encode
+from evalstack.core.versions import digest
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Query, Window
 
+_USUAL_PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306, "mssql": 1433}
+_LOCATING_OPTIONS = (
+    *("host", "hostaddr", "port", "unix_socket", "service", "service_name"),
+    *("dbname", "database", "catalog", "schema", "options"),
+)
 
-def read_query(query: Query, window: Window | None, folder: Path, where: str) -> Iterator[Row]:
-    """It runs in a transaction that is rolled back."""
+
+class Database:
+    """A query on an open connection."""
+
+    def __init__(self, connection: Connection, query: Query) -> None:
+        self.connection, self.query = connection, query
+        self.has_session_zone = connection.dialect.name == "postgresql"
+        self.zone_behind_utc: str | None = None  # the server's own, where the spec names none
+        if self.has_session_zone and query.bounds and not query.timezone:
+            behind = "SELECT current_setting('TimeZone') WHERE extract(timezone FROM now()) < 0"
+            self.zone_behind_utc = connection.exec_driver_sql(behind).scalar()
+
+    def rows(self, window: Window | None, zone: str | None = None) -> Iterator[dict[str, Any]]:
+        """`zone` is that of the times in a column which has none."""
+        connection, query = self.connection, self.query
+        if window and self.has_session_zone:  # PostgreSQL compares such a column in the session's zone
+            connection.execute(
+                text("SELECT set_config('TimeZone', :zone, true)"), {"zone": zone or query.timezone or "UTC"}
+            )
+        bounds = _bounds(window, query.time_as or _stored_form(connection, query, window)) if window else []
+        with connection.execute(text(query.query).bindparams(*bounds), execution_options={"yield_per": 1000}) as rows:
+            yield from map(dict, rows.mappings())
+
+
+@contextmanager
+def connected(query: Query, folder: Path, where: str) -> Iterator[Database]:
+    """In a transaction that is rolled back."""
     try:
         url = make_url(query.url)
         if url.drivername in ("postgres", "postgresql"):
@@ -25,17 +59,46 @@ def read_query(query: Query, window: Window | None, folder: Path, where: str) ->
             if not (file := folder / url.database).exists():  # connecting would create it
                 raise invalid(where, f"There is no database {shown(file)}.")
             url = url.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
-        engine = create_engine(url, poolclass=NullPool)
-        with engine.connect() as connection:
-            bounds = _bounds(window, query.time_as or _stored_form(connection, query, window)) if window else []
-            rows = connection.execution_options(yield_per=1000).execute(text(query.query).bindparams(*bounds))
-            for number, row in enumerate(rows.mappings(), 1):
-                yield Row("the query's row", number, dict(row))
+        if query.timezone and url.get_backend_name() != "postgresql":
+            raise invalid(where, "`timezone` is for PostgreSQL.", "Convert `:start` and `:end` from UTC in the query.")
+        with create_engine(url, poolclass=NullPool).connect() as connection:
+            yield Database(connection, query)
     except ImportError as error:
         raise invalid(where, f"This database needs a driver that is not installed: {error}.") from None
     except SQLAlchemyError as error:
         cause = secrets.scrub(str(getattr(error, "orig", error)).strip().partition("\n")[0])
         raise invalid(where, f"The query failed: {cause}") from None
+
+
+def read_query(query: Query, folder: Path, where: str) -> Iterator[Row]:
+    """The rows of a query without a window."""
+    with connected(query, folder, where) as database:
+        for number, values in enumerate(database.rows(None), 1):
+            yield Row("the query's row", number, values)
+
+
+def database_hash(address: str, folder: Path, store_folder: Path | None) -> str:
+    """The same for one database, whatever the driver and the credentials. A file may move along with the store."""
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):  # connecting reports it
+        return ""
+    backend = "postgresql" if url.drivername == "postgres" else url.get_backend_name()
+    if backend in ("sqlite", "duckdb"):
+        file = folder / (url.database or "")
+        return digest(os.fsencode(os.path.relpath(file, store_folder or "/"))).hex()
+    tenant = (url.username or "").replace("@", ".").partition(".")[2]  # poolers pick the database by `user.project`
+    options = {name: url.query[name] for name in _LOCATING_OPTIONS if name in url.query}
+    if not url.host:  # as with ODBC, where one option holds the whole address
+        options |= {name: value for name, value in url.query.items() if name == "odbc_connect"}
+    place = backend, (url.host or "").lower(), url.port or _USUAL_PORTS.get(backend), url.database, tenant, options
+    return digest(encode(place, canonical=True)).hex()
+
+
+def is_literal_address(address: str) -> bool:
+    """Whether an address in a stored spec still tells which database it was."""
+    located = address.rpartition("@")[2]
+    return "://" in address and "${" not in located and "[secret" not in located
 
 
 def _stored_form(connection: Connection, query: Query, window: Window) -> str:

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ from evalstack.authoring.advice import advise
 from evalstack.flows.plan import Step, compile_plan
 from evalstack.flows.preview import Forecast, Preview, refuse_surprises
 from evalstack.flows.reuse import Reuse
-from evalstack.registry import flows, labels, versions
+from evalstack.flows.windows import position_by_hand
+from evalstack.registry import labels, versions
 from evalstack.registry.store import Store
 from evalstack.specs.loader import load
 
@@ -17,7 +19,7 @@ _SUMMED = ("calls", "input_tokens", "output_tokens", "cost_usd")
 
 
 def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> dict[str, Any]:
-    stack = load(path, lambda spec: flows.window_start(Store.existing(store_url), spec))
+    stack = load(path, partial(position_by_hand, store_url))
     with closing(stack.dataset):
         plan, store, reuse = compile_plan(stack), Store.existing(store_url), Reuse(fresh)
         refuse_surprises(plan, store, reuse)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -70,13 +71,24 @@ def serve(
                 "" if prefect.users_api else f"-{digest(secrets.without_credentials(store_url).encode()).hex()[:6]}"
             )
             deployments = [_deployment(flow, spec, str(flow.path), store_url, suffix) for flow, spec in flows]
-            if not asyncio.run(_serve(deployments, prefect, ready)):
-                return
+            with tempfile.TemporaryDirectory(prefix="evalstack-serve-") as folder:
+                if not asyncio.run(_serve(_runner_in(folder), deployments, prefect, ready)):
+                    return
 
 
-async def _serve(deployments: list[RunnerDeployment], prefect: Orchestrator, ready: Callable[[], None]) -> bool:
+def _runner_in(folder: str) -> PrefectRunner:
+    """Prefect would use `runner_storage` in the shared temporary folder, which only its first user may write to."""
+    shared, tempfile.tempdir = tempfile.tempdir, folder
+    try:
+        return PrefectRunner(name="evalstack", query_seconds=_POLL_SECONDS, limit=None)
+    finally:
+        tempfile.tempdir = shared
+
+
+async def _serve(
+    runner: PrefectRunner, deployments: list[RunnerDeployment], prefect: Orchestrator, ready: Callable[[], None]
+) -> bool:
     """Whether it ended because the private server died, and so should begin again."""
-    runner = PrefectRunner(name="evalstack", query_seconds=_POLL_SECONDS, limit=None)
     for deployment in deployments:
         await _cancel_missed(await runner.aadd_deployment(deployment))
     ready()

@@ -92,7 +92,7 @@ def _run(runner: Runner, recurring_flow: Recurring) -> State[Any]:
     HOSTED.set(True)
     if (last := flows.last_run(store, name)) and runs.status_of(last) == "crashed":
         announce(store, recurring_flow, status.after_crash)
-    with runner.loaded(recurring_flow.spec_path) as stack:
+    with runner.loaded(recurring_flow.spec_path, name) as stack:
         baseline = _baseline(runner, recurring_flow, stack)
         report = runner.execute(stack, Reuse(fresh_targets=True), baseline=baseline, flow=name)
     print(f"{wording.moment(now())} {name}, run {report.run}: {wording.verdict(report)}", flush=True)

@@ -5,15 +5,15 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from evalstack.core.errors import Halt, invalid, missing_extra
+from evalstack.core.errors import invalid, missing_extra
 from evalstack.core.files import shown
 from evalstack.core.release import VERSION
+from evalstack.flows import windows
 from evalstack.flows.execution import Execution
 from evalstack.flows.flow_thread import FlowThread
 from evalstack.flows.lanes import Lanes
@@ -22,7 +22,7 @@ from evalstack.flows.plan import Plan, compile_plan
 from evalstack.flows.preview import refuse_surprises, will_call
 from evalstack.flows.reuse import Reuse
 from evalstack.models.courier import Courier, end_head_start
-from evalstack.registry import flows, results, runs
+from evalstack.registry import results, runs
 from evalstack.registry.location import shared_store_url
 from evalstack.registry.store import Store
 from evalstack.reports.report import Report
@@ -84,16 +84,10 @@ class Runner:
             return self.execute(stack, reuse, baseline=baseline, stop_early=options.stop_early)
 
     @contextmanager
-    def loaded(self, path: Path) -> Iterator[Stack]:
-        """A query's next window belongs to one run at a time, or its rows would be counted twice."""
-        with ExitStack() as held:
-
-            def claim_window(spec: str) -> datetime | None:
-                if not held.enter_context(self.store.exclusively(f"window {spec}")):
-                    raise Halt(f"Another run of `{spec}` is at work on its window. Try again when it has ended.")
-                return flows.window_start(self.store, spec)
-
-            yield load(path, claim_window)
+    def loaded(self, path: Path, flow: str | None = None) -> Iterator[Stack]:
+        """A query's next window is held until the block ends."""
+        with windows.claiming(lambda: self.store, flow) as find_position:
+            yield load(path, find_position)
 
     def execute(
         self,
@@ -150,7 +144,7 @@ class Runner:
 
     def _record_start(self, plan: Plan, kind: str, facts: dict[str, Any]) -> runs.StartedRun:
         stack = plan.stack
-        return runs.start(
+        run = runs.start(
             self.store,
             [step.stored() for step in plan.steps],
             kind=kind,
@@ -164,6 +158,8 @@ class Runner:
             window_end=stack.window and stack.window.end,
             **facts,
         )
+        windows.record_rows(self.store, run.number, stack)
+        return run
 
 
 def _git_commit(folder: Path) -> str | None:

@@ -1,6 +1,5 @@
 """What recurring flows remember between runs."""
 
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import select
@@ -8,13 +7,6 @@ from sqlalchemy import select
 from evalstack.registry.store import Store
 from evalstack.registry.tables import announcements, runs
 from evalstack.registry.types import AnyRow, now
-
-
-def window_start(store: Store | None, spec: str) -> datetime | None:
-    """Where the last window ended in which every row has an outcome."""
-    query = select(runs.c.window_end).where(runs.c.spec == spec, runs.c.window_closed).order_by(runs.c.number.desc())
-    row = store and store.first(query.limit(1))
-    return row.window_end if row else None
 
 
 def pinned_baseline(store: Store, flow: str) -> str | None:

@@ -1,8 +1,7 @@
 """A spec and its data, checked together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from evalstack.datasets.readers import read_files
 from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading, scan
 from evalstack.datasets.source import Source, Window
+from evalstack.datasets.windows import FindPosition, Position, WindowReader
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry, composite_entry, read_entry
 from evalstack.specs.labels import label_columns
@@ -43,18 +43,16 @@ class Stack:
     target_names: list[str]  # with `recorded`, where the data's own outputs are scored
     label_columns: dict[str, list[str]]  # by judge, as cases hold them
     window: Window | None
+    window_reader: WindowReader | None = None
 
     @property
     def cluster_field(self) -> str | None:
         return self.dataset.columns.stored_name(self.spec.dataset.cluster or "")
 
 
-LastWindowEnd = Callable[[str], datetime | None]  # by the spec's name
-
-
-def load(path: Path, last_window_end: LastWindowEnd = lambda name: None) -> Stack:
+def load(path: Path, find_position: FindPosition = lambda *_: Position()) -> Stack:
     """Raises InvalidInput with every mistake in the spec, the files that it names and its data."""
-    return _Loader(path.absolute(), last_window_end).load()
+    return _Loader(path.absolute(), find_position).load()
 
 
 def read_settings(path: Path) -> Spec:
@@ -63,9 +61,10 @@ def read_settings(path: Path) -> Spec:
 
 
 class _Loader:
-    def __init__(self, path: Path, last_window_end: LastWindowEnd | None) -> None:
-        self.path, self.last_window_end, self.checker = path, last_window_end, Checker()
+    def __init__(self, path: Path, find_position: FindPosition | None) -> None:
+        self.path, self.find_position, self.checker = path, find_position, Checker()
         self.window: Window | None = None
+        self.window_reader: WindowReader | None = None
         self.workspace = Workspace.around(path.parent)
         self.workspace.load_env()
         self.names = SpecNames(path.parent, self.workspace, self.checker)
@@ -103,7 +102,19 @@ class _Loader:
         self.checker.finish()
         assert spec and dataset is not None
         text = redacted(self.top.document)
-        return Stack(spec, self.path, text, self.workspace, dataset, metrics, wired_targets, names, labels, self.window)
+        return Stack(
+            spec,
+            self.path,
+            text,
+            self.workspace,
+            dataset,
+            metrics,
+            wired_targets,
+            names,
+            labels,
+            self.window,
+            self.window_reader,
+        )
 
     def _mapping(self, key: str) -> dict[str, Any]:
         if isinstance(given := self.given.get(key, {}), dict):
@@ -145,12 +156,12 @@ class _Loader:
     def _read_dataset(self, spec: Spec | None, produced: tuple[str, ...], entries: dict[str, Entry]) -> Dataset | None:
         place = self.top / "dataset"
         source = spec.dataset if spec else Checker().validate(Source, self.given.get("dataset"), place)
-        if source is None or self.last_window_end is None:
+        if source is None or self.find_position is None:
             return Dataset(Columns((), {}))
-        if source.sql:
-            self.window = (
-                source.sql.window(self.last_window_end(spec.name) if spec else None) if source.sql.bounds else None
-            )
+        if source.sql and source.sql.bounds:
+            position = self.find_position(spec.name, source, self.path.parent) if spec else Position()
+            self.window_reader = WindowReader(source, source.sql, position, self.path.parent, str(place / "sql"))
+            self.window = self.window_reader.window
         with self.checker.collecting(place):
             where = shown(self.names.path(file)) if (file := source.path or source.traces) else str(place)
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
@@ -165,10 +176,12 @@ class _Loader:
         return None
 
     def _rows(self, source: Source, place: Place) -> Iterator[Row | Problem]:
+        if self.window_reader:
+            return self.window_reader.rows()
         if source.sql:
             from evalstack.datasets.sql import read_query
 
-            return read_query(source.sql, self.window, self.path.parent, str(place / "sql"))
+            return read_query(source.sql, self.path.parent, str(place / "sql"))
         if source.traces:
             from evalstack.datasets.traces import read_traces
 

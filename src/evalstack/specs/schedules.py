@@ -7,15 +7,16 @@ from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from evalstack.core import secrets
 from evalstack.core.durations import Duration
-from evalstack.core.errors import InvalidInput, Problem, suggest
+from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.options import Options, Url
+from evalstack.core.zones import ZoneName
 from evalstack.specs.checker import Checker
 from evalstack.specs.names import path_from
 from evalstack.specs.workspace import Workspace
@@ -62,7 +63,7 @@ class Schedule(Options):
     spec: str = Field(description="Relative to this file. It is read anew for each run.")
     cron: str | None = Field(None, description="Five fields, such as `0 2 * * *`.")
     interval: Duration | None = Field(None, description="Such as `15m`, counted from midnight.")
-    timezone: str = Field("UTC", description="Such as `Europe/Berlin`.")
+    timezone: ZoneName = Field("UTC", description="Such as `Europe/Berlin`.")
     notify: Recipients = Field(
         [], description="Told when a gate fails or recovers, a run crashes, a judge drifts or another model is served."
     )
@@ -87,13 +88,6 @@ class Schedule(Options):
             raise ValueError(f"`{cron}` is not a cron expression. {error}. {fields}") from None
         return cron
 
-    @field_validator("timezone")
-    @classmethod
-    def _is_zone(cls, name: str) -> str:
-        if name not in available_timezones():
-            raise ValueError(f"There is no time zone `{name}`. {suggest(name, available_timezones())}")
-        return name
-
     @model_validator(mode="after")
     def _one_rhythm(self) -> Self:
         if (self.cron is None) == (self.interval is None):
@@ -109,6 +103,7 @@ class Schedule(Options):
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
         zone = ZoneInfo(self.timezone)
+        moment = datetime.fromtimestamp(moment.timestamp(), UTC)  # Prefect's are Pendulum's, whose arithmetic differs
         if self.interval is None:
             return iter(CronSim(self.cron or "", moment.astimezone(zone)))
         clock = zone if self.interval >= timedelta(days=1) else ZoneInfo("UTC")  # whole days keep their time of day

@@ -1,0 +1,129 @@
+"""A run's rows from a query: those of its own window of time, then late and failed ones of earlier windows."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalstack.core.cases import as_label, is_blank
+from evalstack.core.errors import invalid
+from evalstack.core.jsontext import encode
+from evalstack.core.versions import digest
+from evalstack.datasets.columns import Columns
+from evalstack.datasets.rows import Row
+from evalstack.datasets.source import Query, Source, Window
+
+_TELLING_APART = ("input", "output", "messages")  # other columns, such as a rating, may be filled in afterwards
+_PROBED_ROWS = 500
+
+
+@dataclass(frozen=True)
+class EarlierWindow:
+    run: int
+    window: Window
+    seen: Counter[bytes] | None  # by row key. None where late rows are no longer looked for
+    failed: Mapping[bytes, Sequence[int]]  # by row key, the attempts so far of each row that is to be retried
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far one spec has read one database, for one flow or by hand."""
+
+    database: str = ""
+    last_end: datetime | None = None
+    earlier: Sequence[EarlierWindow] = ()
+    were_taken: Callable[[Collection[bytes]], bool] | None = None  # of row keys. None before the first run
+
+
+FindPosition = Callable[[str, Source, Path], Position]  # by the spec's name, dataset and folder
+
+
+class TakenRow(NamedTuple):
+    key: bytes
+    window_run: int | None  # None for the run's own window
+    attempt: int
+
+
+def query_hash(source: Source) -> str:
+    """While it stays the same, so do a window's rows and their keys."""
+    assert source.sql
+    return digest(encode([source.sql.query.split(), source.fields, source.sql.timezone], canonical=True)).hex()
+
+
+@dataclass
+class WindowReader:
+    source: Source
+    query: Query
+    position: Position
+    folder: Path
+    where: str
+    window: Window = field(init=False)
+    taken: list[TakenRow] = field(default_factory=list)  # one for each row that was given out
+
+    def __post_init__(self) -> None:
+        self.window = self.query.window(self.position.last_end)
+
+    def rows(self) -> Iterator[Row]:
+        from evalstack.datasets.sql import connected
+
+        self.taken = []
+        ids: set[tuple[str, str]] = set()
+        with connected(self.query, self.folder, self.where) as database:
+            for row in self._keyed(database.rows(self.window)):
+                ids.add(row.identity)
+                yield self._take(row, None, 1)
+            has_own_rows = bool(self.taken)
+            for earlier in self.position.earlier:
+                before = set(ids)
+                for row, attempt in _late_or_failed(self._keyed(database.rows(earlier.window)), earlier):
+                    if row.identity in before and row.id_column in row.values:  # the ids are unique only in a window
+                        row.values[row.id_column] = f"{row.identity[0]} ({earlier.window.start:%Y-%m-%d %H:%M:%S})"
+                    ids.add(row.identity)
+                    yield self._take(row, earlier.run, attempt)
+            if not has_own_rows and (zone := database.zone_behind_utc):
+                self._refuse_local_times(database.rows(self.window, zone), zone)
+
+    def _take(self, row: "_KeyedRow", window_run: int | None, attempt: int) -> Row:
+        self.taken.append(TakenRow(row.key, window_run, attempt))
+        return Row("the query's row", len(self.taken), row.values)
+
+    def _keyed(self, rows: Iterator[dict[str, Any]]) -> Iterator["_KeyedRow"]:
+        columns = None
+        for values in rows:
+            if all(map(is_blank, values.values())):
+                continue
+            columns = columns or Columns.match(values, self.source.fields)
+            case = columns.rename(values)
+            identity = as_label(case.get("id")), as_label(case.get("trial"))
+            content = identity if identity[0] else {name: case[name] for name in _TELLING_APART if name in case}
+            key = digest(encode(content or values, canonical=True))
+            yield _KeyedRow(values, key, identity, columns.mapping.get("id", "") if identity[0] else "")
+
+    def _refuse_local_times(self, rows: Iterator[dict[str, Any]], zone: str) -> None:
+        """Local times west of Greenwich, read as UTC, lie hours before each window and would all be missed."""
+        keys = {row.key for row in islice(self._keyed(rows), _PROBED_ROWS)} - {row.key for row in self.taken}
+        if keys and not (self.position.were_taken and self.position.were_taken(keys)):
+            what = f"This window is empty if the column's times are UTC, and has new rows if they are {zone} time."
+            raise invalid(self.where, what, f"Say which they are: `timezone: UTC` or `timezone: {zone}`.")
+
+
+class _KeyedRow(NamedTuple):
+    values: dict[str, Any]
+    key: bytes
+    identity: tuple[str, str]  # id and trial
+    id_column: str
+
+
+def _late_or_failed(rows: Iterator[_KeyedRow], earlier: EarlierWindow) -> Iterator[tuple[_KeyedRow, int]]:
+    """Each with the number of its attempt. Rows that share a key are told apart by counting them."""
+    met: Counter[bytes] = Counter()
+    for row in rows:
+        met[row.key] += 1
+        attempts = earlier.failed.get(row.key, ())
+        if met[row.key] <= len(attempts):
+            yield row, attempts[met[row.key] - 1] + 1
+        elif earlier.seen is not None and met[row.key] > earlier.seen[row.key]:
+            yield row, 1
