@@ -48,9 +48,9 @@ def test_a_row_with_an_error_is_tried_three_times_and_the_others_once(ws, provid
     assert ws.run().status == "incomplete"
     assert ws.scores("quality") == {"old": 1, "mended": None, "broken": None}
     provider.answer = lambda request: "?" if "broken" in request.prompt else grade(5)
-    ws.run()
+    assert "The next run takes 1 row with an error again." in ws.run().notes
     assert ws.scores("quality") == {"mended": 1, "broken": None}
-    ws.run()
+    assert any(note.startswith("No later run takes 1 row") for note in ws.run().notes)
     assert ws.scores("quality") == {"broken": None}
     assert ws.cli("run", "spec.yaml", "--json").json["status"] == "no_data"
     assert "No data in this window" in ws.cli("show").out

@@ -16,6 +16,7 @@ from evalstack.reports.evidence import EarlyVerdicts
 from evalstack.reports.measures import TOLERANCE, Grouping, Measured
 from evalstack.reports.report import Report, Result, RunStatus, Slice, Standing, Usage
 from evalstack.reports.targets import target_notes, target_summary
+from evalstack.reports.windows import window_notes
 from evalstack.specs.sections import Spec
 
 if TYPE_CHECKING:
@@ -76,7 +77,11 @@ def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
             cost_usd=spent.cost_usd,
             unpriced_calls=spent.unpriced,
         ),
-        notes=list(dict.fromkeys([*_notes(results, grouping), *target_notes(store, steps, produced)])),
+        notes=list(
+            dict.fromkeys(
+                [*_notes(results, grouping), *target_notes(store, steps, produced), *window_notes(store, run)]
+            )
+        ),
     )
 
 

@@ -168,10 +168,11 @@ def shown_slices(result: Any, column: str) -> list[Any]:
 def verdict(report: Any) -> str:
     gates, failed = len(report.gates), sum(not gate.passed for gate in report.gates)
     errors = count(sum(result.errors for result in report.results), "error")
+    retry = "." if report.window else "; the next run tries those cases again."  # a window's notes say which
     return {
         "passed": f"Passed {count(gates, 'gate')}." if gates else "Done. The spec has no gates.",
         "failed": f"Failed {failed} of {count(gates, 'gate')}.",
-        "incomplete": f"Incomplete. {report.stopped or f'{errors} left; the next run tries those cases again.'}",
+        "incomplete": f"Incomplete. {report.stopped or f'{errors} left{retry}'}",
         "no_data": "No data in this window.",
         "crashed": "Crashed: its process was killed. What it computed is kept.",
         "running": "Still running.",
