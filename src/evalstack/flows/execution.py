@@ -15,6 +15,7 @@ from evalstack.datasets.dataset import Dataset
 from evalstack.flows.lanes import Lanes
 from evalstack.flows.ledger import Ledger, Tally, checked, compute_elsewhere
 from evalstack.flows.plan import Plan, Step
+from evalstack.flows.read_log import ReadLog
 from evalstack.flows.reuse import Reuse
 from evalstack.flows.triage import Job
 from evalstack.models.courier import Courier
@@ -73,7 +74,7 @@ class Execution:
         self._scope = {step.name: run.id for step in plan.steps if not reuse.fresh and reuse.runs_for(step) is not None}
         self._queues = {step.name: _Queue(asyncio.Semaphore(2 * step.width)) for step in plan.steps if step.width}
         self.step_ids = dict(zip((step.name for step in plan.steps), run.step_ids, strict=True))
-        self.ledgers = {step.name: self._ledger(step, reuse.runs_for(step)) for step in plan.steps}
+        self.ledgers = {step.name: self._ledger(step, reuse) for step in plan.steps}
 
     def stop(self, cause: str) -> None:
         """Start nothing more. Calls in flight are paid for, so they finish."""
@@ -117,9 +118,10 @@ class Execution:
             return 0  # a live target's output is in no call log
         return _SAVE_SECONDS / 10 if self.early else _SAVE_SECONDS  # an early stop decides on what is saved
 
-    def _ledger(self, step: Step, only_runs: frozenset[int] | None) -> Ledger:
+    def _ledger(self, step: Step, reuse: Reuse) -> Ledger:
+        only_runs, read_log = reuse.runs_for(step), ReadLog(step, reuse, self.run.number)
         reuses = only_runs != frozenset() and results.any_cached(self.store, step.version)
-        return Ledger(self.run.number, step, self.step_ids, reuses, only_runs)
+        return Ledger(self.run.number, step, self.step_ids, read_log, reuses, only_runs)
 
     async def unless_interrupted(self, work: Awaitable[T]) -> T | None:
         working, waiting = asyncio.ensure_future(work), asyncio.create_task(self.interruption.wait())

@@ -10,6 +10,7 @@ from evalstack.core.cases import Case
 from evalstack.core.errors import Halt
 from evalstack.core.scores import Output, Score
 from evalstack.flows.plan import Step
+from evalstack.flows.read_log import ReadLog
 from evalstack.flows.triage import Earlier, Job, triage
 from evalstack.registry import calls, cases, results
 from evalstack.registry.results import Slot
@@ -35,6 +36,7 @@ class Ledger:
     run: int
     step: Step
     step_ids: Mapping[str, int]
+    read_log: ReadLog
     reuses: bool
     only_runs: Collection[int] | None = None
 
@@ -51,6 +53,7 @@ class Ledger:
         )
         sorted_ = triage(step, chunk_cases, earlier, results.filled(store, table, self.id, chunk))
         found = results.cached(store, table, (job.key for job in sorted_.jobs), self.only_runs) if self.reuses else {}
+        found = self.read_log.still_valid(store, found)
         reused = [(job.slot, found[job.key]) for job in sorted_.jobs if job.key in found]
         results.reuse(store, table, self.id, reused)
         tally = self.save(store, [(slot, None, score) for slot, score in sorted_.settled])
@@ -58,6 +61,8 @@ class Ledger:
         return [job for job in sorted_.jobs if job.key not in found], tally
 
     def save(self, store: Store, finished: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> Tally:
+        if any(key for _, key, _ in finished):
+            self.read_log.save(store)
         results.add(store, self.run, self.id, finished)
         errors = sum(result.status == "error" for _, _, result in finished)
         paid = {call.id: call.cost_usd for _, _, result in finished for call in result.calls if not call.is_reused}

@@ -11,6 +11,7 @@ from evalstack.core.files import shown
 from evalstack.core.scores import Output, Score
 from evalstack.flows.ledger import score_jobs
 from evalstack.flows.plan import Plan, Step
+from evalstack.flows.read_log import ReadLog
 from evalstack.flows.reuse import Reuse
 from evalstack.flows.triage import Earlier, Job, triage
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN
@@ -55,6 +56,7 @@ class Preview:
         self.plan, self.store, self.reuse = plan, store, reuse
         self.steps = plan.steps if steps is None else with_earlier(plan, steps)
         self.read_later = {name for step in self.steps for name in step.after}
+        self.read_logs = {step.name: ReadLog(step, reuse) for step in self.steps}
         self.forecasts = {step.name: Forecast() for step in self.steps}
 
     def whole(self) -> dict[str, Forecast]:
@@ -94,6 +96,7 @@ class Preview:
         if self.store is None or only_runs == frozenset():
             return {}
         rows = results.cached(self.store, results.table_for(step.version), (job.key for job in jobs), only_runs)
+        rows = self.read_logs[step.name].still_valid(self.store, rows)
         if isinstance(step.work, Metric):
             return {key: Score(row.value, status=row.status, skip_cause=row.skip_cause) for key, row in rows.items()}
         fields = results.output_fields(self.store, (row.id for row in rows.values()))

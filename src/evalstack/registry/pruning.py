@@ -4,11 +4,11 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, null, or_, select, update
+from sqlalchemy import Connection, Table, bindparam, delete, null, or_, select, update
 
 from evalstack.registry import runs as run_records
 from evalstack.registry.store import Store, among
-from evalstack.registry.tables import calls, cases, outputs, run_cases, runs, scores, steps
+from evalstack.registry.tables import calls, cases, metric_reads, outputs, run_cases, runs, scores, steps
 from evalstack.registry.types import Query, now
 
 _COUNTS_QUOTE_OUTPUTS = ("classification", "entities", "json_fields")
@@ -49,6 +49,7 @@ def _retire(store: Store, number: int) -> None:
         for table in (outputs, scores):
             connection.execute(update(table).where(table.c.step.in_([step.id for step in own])).values(key=null()))
         connection.execute(update(calls).where(calls.c.run == number).values(key=null()))
+        connection.execute(delete(metric_reads).where(metric_reads.c.run == number))  # a path may come from a case
         for step in quoting:
             _drop_quoting_counts(connection, step)
         connection.execute(update(runs).where(runs.c.number == number).values(pruned_at=now(), report=report or null()))

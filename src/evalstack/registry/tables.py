@@ -180,6 +180,18 @@ scores = Table(
     info={"doc": "One row for each score of each run. Rows are only ever added."},
 )
 
+metric_reads = Table(
+    "metric_reads",
+    metadata,
+    _column("id", Serial, "", key=True),
+    _column("run", Integer, "The run's number."),
+    _column("version", Text, "The metric's."),
+    _column("place", AnyText, "The folder of its code, and the working folder."),
+    _column("reads", JsonText, "Kind, path and hash of each file or folder; and whether it connected to anything."),
+    Index("metric_reads_by_run", "run", "version"),
+    info={"doc": "What your own metrics read in each run. Their scores are reused only while all of it is unchanged."},
+)
+
 labels = Table(
     "labels",
     metadata,

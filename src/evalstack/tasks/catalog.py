@@ -1,6 +1,5 @@
 """Every metric, by name: built in, from a package's entry point, or in the workspace's tasks/."""
 
-import inspect
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -8,11 +7,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import iter_modules
 
-from evalstack.core.errors import describe
 from evalstack.tasks import metrics
 from evalstack.tasks.code import Code, declared
 from evalstack.tasks.custom import declare
 from evalstack.tasks.metric import Metric
+from evalstack.tasks.plugins import Plugin
 
 ENTRY_POINTS = "evalstack.metrics"
 
@@ -33,13 +32,8 @@ def installed(name: str) -> type[Metric] | None:
     if name in built_in():
         return built_in()[name]
     for point in entry_points(group=ENTRY_POINTS, name=name):
-        try:
-            given = point.load()
-        except Exception as error:
-            raise ValueError(f"The package that provides `{name}` cannot be imported. {describe(error)}") from None
-        file = Path(inspect.getfile(inspect.unwrap(given)))
-        root = file.parents[given.__module__.count(".") + (file.stem == "__init__")]
-        return declare(name, given, Code.at(file, given.__name__, root, given.__module__.partition(".")[0]).content())
+        plugin = Plugin(name, point.value)
+        return declare(name, plugin.loaded, plugin.content(), plugin)
     return None
 
 

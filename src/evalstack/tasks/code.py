@@ -3,15 +3,15 @@
 import ast
 import atexit
 import importlib
-import re
 import shutil
 import sys
 import tempfile
 import threading
 import traceback
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
@@ -24,12 +24,12 @@ from pydantic import PlainValidator, ValidationInfo
 from evalstack.core.errors import describe, suggest
 from evalstack.core.files import shown
 from evalstack.core.options import names
+from evalstack.tasks.watched_code import WatchedCode, may_hold_old_data, note_source, start_anew, was_seen_loading
+from evalstack.tasks.watching import INSTALLED, OUR_PACKAGE, on_behalf_of, watch
 
 _PACKAGE = "_workspace_tasks"
-_OUR_PACKAGE = Path(__file__).parents[1]
-_INSTALLED = re.compile(r"(site|dist)-packages|/lib/python\d")
 _imported: dict[Path, bytes] = {}  # the workspace files that are in sys.modules, as they were then
-_importing = threading.RLock()  # a Dask worker may have several threads
+IMPORTING = threading.RLock()  # a Dask worker may have several threads
 _THIS_PROCESS = uuid4()
 _copies: dict[tuple[UUID, str], Path] = {}  # on a worker, by the process and the workspace that sent them
 
@@ -42,6 +42,7 @@ class Code:
     module: str  # its file, relative to the root
     name: str
     files: tuple[tuple[str, bytes], ...]
+    load_id: UUID = field(default_factory=uuid4, compare=False)
 
     @classmethod
     def find(cls, reference: str, root: Path) -> "Code | None":
@@ -72,21 +73,42 @@ class Code:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It travels as its source, so that a worker needs none of the workspace's files."""
-        return _received, ((_THIS_PROCESS, str(self.root)), self.module, self.name, self.files)
+        return _received, ((_THIS_PROCESS, str(self.root)), self.module, self.name, self.files, self.load_id)
 
     def content(self) -> dict[str, Any]:
         """Comments and layout are in no hash. The text itself is not stored, as it may hold a key."""
         sources = sorted(sha256(ast.unparse(ast.parse(text)).encode()).hexdigest()[:32] for _, text in self.files)
         return {"function": self.name, "sources": sources}
 
-    @cached_property
+    @property
     def loaded(self) -> Any:
         """Raises ValueError where the import fails."""
-        with _importing:
-            return self._import()
+        return self._result_of_import[0]
+
+    @property
+    def watched(self) -> WatchedCode:
+        return self._result_of_import[1]
+
+    @cached_property
+    def _result_of_import(self) -> tuple[Any, WatchedCode]:
+        with IMPORTING:
+            self._forget_other_versions()
+            self._watch_new_files()
+            files = dict.fromkeys([self.module, *(name for name, _ in self.files)])
+            watched = WatchedCode.of(self.root, [str(self.root / name) for name in files])
+            with on_behalf_of(watched.at_import[0]):
+                return self._import(), watched
+
+    def _watch_new_files(self) -> None:
+        new = {self.root / name: text for name, text in self.files if self.root / name not in _imported}
+        for file in modules_of(new).values():
+            if not was_seen_loading(file):
+                watch(str(file)).add("unseen", str(file))
+        for file, text in new.items():
+            note_source(watch(str(file)), text, [file.parent, self.root, Path.cwd()])
+        _imported.update(new)
 
     def _import(self) -> Any:
-        self._forget_other_versions()
         package = sys.modules.setdefault(_PACKAGE, ModuleType(_PACKAGE))
         package.__path__ = [str(self.root / "tasks")]
         folders = [str(self.root / "tasks"), str(self.root)]
@@ -112,13 +134,13 @@ class Code:
         current = {self.root / name: text for name, text in self.files}
         elsewhere = [path for path in _imported if not path.is_relative_to(self.root)]
         is_edited = any(_imported.get(path, text) != text for path, text in current.items())
-        programs_own = _modules_of(current.keys() - _imported.keys()).values()  # imported at an unknown time
-        if elsewhere or is_edited or any(map(_was_edited_since_start, programs_own)):
-            _unload(_modules_of({*_imported, *current}))
+        programs_own = modules_of(current.keys() - _imported.keys()).values()  # imported at an unknown time
+        is_outdated = is_edited or may_hold_old_data(map(str, _imported))
+        if elsewhere or is_outdated or any(map(_was_edited_since_start, programs_own)):
+            unload(modules_of({*_imported, *current, *start_anew(map(str, _imported))}))
             folders = {str(folder) for path in elsewhere for folder in path.parents[:2]}
             sys.path[1:] = [folder for folder in sys.path[1:] if folder not in folders]
             _imported.clear()
-        _imported.update(current)
         importlib.invalidate_caches()
 
 
@@ -128,23 +150,33 @@ def _was_edited_since_start(file: Path) -> bool:
     return file.stat().st_mtime > psutil.Process().create_time()
 
 
-def _modules_of(files: Iterable[Path]) -> dict[str, Path]:
+def modules_of(files: Iterable[Path]) -> dict[str, Path]:
     wanted = {str(file): file for file in files}
     modules = ((name, module) for name, module in list(sys.modules.items()) if isinstance(module, ModuleType))
     found = ((name, vars(module).get("__file__")) for name, module in modules if name != "__main__")
     return {name: wanted[file] for name, file in found if file in wanted}
 
 
-def _unload(modules: Iterable[str]) -> None:
+def unload(modules: Iterable[str]) -> None:
     for name in modules:
         del sys.modules[name]
         package, _, child = name.rpartition(".")
         vars(sys.modules.get(package, ModuleType(""))).pop(child, None)
 
 
-def _received(origin: tuple[UUID, str], module: str, name: str, files: tuple[tuple[str, bytes], ...]) -> Code:
-    """One workspace's code shares a folder, as at its origin: importing from another would unload the first."""
-    with _importing:
+@cache  # a worker imports it once for a run, and not for each chunk
+def _received(
+    origin: tuple[UUID, str], module: str, name: str, files: tuple[tuple[str, bytes], ...], load_id: UUID
+) -> Code:
+    """One workspace's code shares a folder, as at its origin: importing from another would unload the first.
+
+    A worker that has the workspace itself uses that, so that the code finds the data files beside it.
+    """
+    workspace = Path(origin[1])
+    with suppress(OSError):
+        if all((workspace / path).read_bytes() == text for path, text in files):
+            return Code(workspace, module, name, files)
+    with IMPORTING:
         root = _copies.get(origin)
         if not root or any((root / path).exists() and (root / path).read_bytes() != text for path, text in files):
             root = _copies[origin] = Path(tempfile.mkdtemp(prefix="evalstack-"))
@@ -198,13 +230,13 @@ def _imports(file: Path, root: Path, import_folders: list[Path]) -> Iterator[Pat
 def _import_folders(root: Path) -> list[Path]:
     """With those on Python's path, such as the src/ of an editable install."""
     real = root.resolve()
-    on_path = (Path(entry).resolve() for entry in sys.path if not _INSTALLED.search(entry))
+    on_path = (Path(entry).resolve() for entry in sys.path if not INSTALLED.search(entry))
     inner = (root / folder.relative_to(real) for folder in on_path if folder.is_relative_to(real))
     return list(dict.fromkeys([root / "tasks", root, *inner]))
 
 
 def _is_own(file: Path, root: Path) -> bool:
-    return file.is_relative_to(root) and not file.is_relative_to(_OUR_PACKAGE)
+    return file.is_relative_to(root) and not file.is_relative_to(OUR_PACKAGE)
 
 
 def _function(given: Any, info: ValidationInfo) -> Code:

@@ -3,18 +3,32 @@
 import asyncio
 import inspect
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any, ClassVar, cast, get_type_hints
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, cast, get_type_hints
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text
 from evalstack.core.errors import CaseError, Skip, describe
 from evalstack.core.scores import Score
+from evalstack.models.gateway import Session
 from evalstack.tasks.code import Code
 from evalstack.tasks.metric import Metric
+from evalstack.tasks.plugins import Plugin
+from evalstack.tasks.watched_code import WatchedCode
+
+VersionOption = Annotated[
+    str | None,
+    Field(
+        description=(
+            "Your name for the present state of the services and programs that your code calls. "
+            "With it, such code's scores are reused until it changes."
+        )
+    ),
+]
 
 
 class Custom(Metric):
@@ -22,16 +36,33 @@ class Custom(Metric):
 
     given: ClassVar[Any]
     source: ClassVar[dict[str, Any]]
-    code: ClassVar[Code | None] = None
+    user_code: ClassVar[Code | Plugin | None] = None
+    watched_modules: ClassVar[WatchedCode]
+    has_own_version: ClassVar[bool]  # an option of that name, with another meaning
 
     @property
     def is_light(self) -> bool:
         return False
 
+    def watched_code(self) -> WatchedCode:
+        return self.watched_modules
+
+    @property
+    def has_named_version(self) -> bool:
+        return not self.has_own_version and getattr(self, "version", None) is not None
+
+    def score_all(self, cases: Sequence[Fields]) -> list[Score]:
+        with self.watched_modules.scoring():
+            return super().score_all(cases)
+
+    async def assess(self, case: Fields, session: Session) -> Score:
+        with self.watched_modules.scoring():
+            return await super().assess(case, session)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Its class is made when a spec is read, so a worker makes it again."""
         options = {name: getattr(self, name) for name in self.model_fields_set}
-        return _remade, (self.name, self.code or type(self).given, self.source, options)
+        return _remade, (self.name, self.user_code or type(self).given, self.source, options)
 
     def _identity(self) -> dict[str, Any]:
         return super()._identity() | {"metric": "python", "code": self.source}
@@ -50,7 +81,8 @@ class _FromFunction(Custom):
         if "output" in arguments and arguments["output"] is None:
             arguments["output"] = ""
         options = {name: getattr(self, name) for name in self.option_names}
-        return as_score(call(type(self).given, self.code, arguments | options))
+        code = self.user_code if isinstance(self.user_code, Code) else None
+        return as_score(call(type(self).given, code, arguments | options))
 
 
 @contextmanager
@@ -101,19 +133,23 @@ def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list
     return needed, optional, options
 
 
-def declare(name: str, given: Any, source: dict[str, Any], code: Code | None = None) -> type[Metric]:
+def declare(name: str, given: Any, source: dict[str, Any], origin: Code | Plugin | None = None) -> type[Metric]:
     """Raises ValueError where `given` cannot be a metric."""
     shared: dict[str, Any] = {
         "name": name,
         "given": given,
         "source": source,
-        "code": code,
+        "user_code": origin,
+        "watched_modules": origin.watched if origin else _never_watched(name),
         "__doc__": inspect.getdoc(given),
         "__module__": __name__,
     }
     if isinstance(given, type):
         if not issubclass(given, Metric):
             raise ValueError(f"The class {given.__name__} does not derive from evalstack.Metric.")
+        shared["has_own_version"] = "version" in given.model_fields or hasattr(given, "version")
+        if not shared["has_own_version"]:
+            shared |= {"version": None, "__annotations__": {"version": VersionOption}}
         return type(given.__name__, (Custom, given), shared | {"name": vars(given).get("name", name)})
     needed, optional, options = parameters(given)
     if taken := [
@@ -122,13 +158,22 @@ def declare(name: str, given: Any, source: dict[str, Any], code: Code | None = N
         raise ValueError(f"The parameter `{taken[0]}` of `{name}` has a name that every metric uses. Rename it.")
     shared |= {"needs": tuple(needed), "reads_if_present": tuple(optional)}
     shared["main_option"] = options[0].name if options else None
+    shared["has_own_version"] = any(option.name == "version" for option in options)
     base = type(name, (_FromFunction,), shared | {"option_names": tuple(option.name for option in options)})
     hints = get_type_hints(given) if options else {}
     fields: Any = {o.name: (hints.get(o.name, Any), ... if o.default is o.empty else o.default) for o in options}
+    fields.setdefault("version", (VersionOption, None))
     made: Any = create_model(name, __base__=base, __doc__=inspect.getdoc(given), **fields)
     return cast("type[Metric]", made)
 
 
+def _never_watched(name: str) -> WatchedCode:
+    """For a function that the program itself made, which may hold anything."""
+    watched = WatchedCode.of(Path.cwd(), [f"<{name}>"])
+    watched.at_import[0].add("unseen", name)
+    return watched
+
+
 def _remade(name: str, origin: Any, source: dict[str, Any], options: dict[str, Any]) -> Metric:
-    code = origin if isinstance(origin, Code) else None
-    return declare(name, code.loaded if code else origin, source, code).model_construct(**options)
+    loadable = origin if isinstance(origin, Code | Plugin) else None
+    return declare(name, loadable.loaded if loadable else origin, source, loadable).model_construct(**options)

@@ -33,6 +33,7 @@ from evalstack.tasks.extraction import check_extract
 
 if TYPE_CHECKING:
     from evalstack.models.gateway import Session
+    from evalstack.tasks.watched_code import WatchedCode
 
 Layer: TypeAlias = Literal["objective", "judge", "rag", "agent", "composite"]
 Need: TypeAlias = str | tuple[str, ...]  # a field, or several of which one will do
@@ -120,6 +121,15 @@ class Metric(Options):
 
     def model_version(self) -> Version | None:
         return None
+
+    def watched_code(self) -> WatchedCode | None:
+        """The user's code that it runs. A score is then reused only while all that the code read is unchanged."""
+        return None
+
+    @property
+    def has_named_version(self) -> bool:
+        """Whether the user vouches, with `version`, for the services and programs that their code calls."""
+        return False
 
     def required(self) -> tuple[Need, ...]:
         return self.needs

@@ -10,12 +10,13 @@ from evalstack.core.cells import structure
 from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.tasks.code import FunctionOption
-from evalstack.tasks.custom import as_score, call, parameters
+from evalstack.tasks.custom import VersionOption, as_score, call, parameters
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.metrics.rubric import Rubric
 from evalstack.tasks.outcomes import outcome
 from evalstack.tasks.scales import PASS_FAIL, ScaleOption
 from evalstack.tasks.values import within
+from evalstack.tasks.watched_code import WatchedCode
 
 _DONE = (
     "Everything that the user asked for was done, or was declined for a reason that the conversation gives. "
@@ -33,13 +34,14 @@ class TaskCompletion(Metric):
     name = "task_completion"
     layer = "agent"
     needs = ()
-    never_templated = ("field", "state", "expected_state", "verifier")
+    never_templated = ("field", "state", "expected_state", "verifier", "version")
     field: str | None = Field(None, description="The column that holds the outcome: true or false, or from 0 to 1.")
     state: str | None = Field(None, description="The field that holds the final state. It may have further keys.")
     expected_state: str = Field("expected_state", description="The column that holds the state wanted.")
     verifier: FunctionOption | None = Field(
         None, description="A function in tasks/, written as a metric of your own is."
     )
+    version: VersionOption = None
 
     @classmethod
     def for_options(cls, options: Mapping[str, Any]) -> type[Metric]:
@@ -55,6 +57,13 @@ class TaskCompletion(Metric):
     def is_light(self) -> bool:
         return self.verifier is None
 
+    def watched_code(self) -> WatchedCode | None:
+        return self.verifier.watched if self.verifier else None
+
+    @property
+    def has_named_version(self) -> bool:
+        return self.version is not None
+
     def required(self) -> tuple[Need, ...]:
         if self.verifier:
             return tuple(parameters(self.verifier.loaded)[0])
@@ -68,7 +77,8 @@ class TaskCompletion(Metric):
 
     def score(self, case: Fields) -> Score:
         if self.verifier:
-            return as_score(call(self.verifier.loaded, self.verifier, dict(case)))
+            with self.verifier.watched.scoring():
+                return as_score(call(self.verifier.loaded, self.verifier, dict(case)))
         if self.field:
             return Score(outcome(case.get(self.field), self.field))
         wanted, reached = (structure(case.get(name)) for name in (self.expected_state, self.state or "state"))

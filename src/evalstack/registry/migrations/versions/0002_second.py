@@ -9,6 +9,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_windows()
+    _add_metric_reads()
 
 
 def _add_windows() -> None:
@@ -29,3 +30,15 @@ def _add_windows() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("window_rows_by_window", "window_rows", ["window_run"])
+
+
+def _add_metric_reads() -> None:
+    op.create_table(
+        "metric_reads",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("place", sa.Text(), nullable=False),
+        sa.Column("reads", sa.Text(), nullable=False),
+    )
+    op.create_index("metric_reads_by_run", "metric_reads", ["run", "version"])

@@ -1,0 +1,43 @@
+"""What a user's code took from outside its case, and whether that is still as it was."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+from evalstack.core.file_digests import file_digest
+
+Kind: TypeAlias = Literal[
+    "file",  # opened for reading
+    "folder",  # listed
+    "named",  # a file that the source names: it may be tested for, or read by compiled code, with no `open` to see
+    "live",  # a connection, a process or a pipe, which can change unseen
+    "unseen",  # a module that ran before it could be watched
+]
+
+
+class Read(NamedTuple):
+    kind: Kind
+    source: str  # an absolute path; for `live`, what the code did
+    state: str = ""
+
+    @property
+    def is_checkable(self) -> bool:
+        return self.kind not in ("live", "unseen")
+
+    def has_changed(self) -> bool:
+        return self.is_checkable and self.state != state_of(self.kind, self.source)
+
+
+def state_of(kind: Kind, path: str) -> str:
+    """A text that changes when the file or folder does. Its absence is a state too."""
+    try:
+        if kind == "named":  # it is not opened: closing a database's file would release this process's locks on it
+            status = Path(path).stat()
+            return f"{status.st_size} bytes at {status.st_mtime_ns}"
+        if kind == "folder":
+            names = sorted(os.fsencode(entry.name) for entry in Path(path).iterdir() if entry.name != "__pycache__")
+            return sha256(b"/".join(names)).hexdigest()[:32]
+        return file_digest(Path(path)).hex()[:32] if Path(path).is_file() else "absent"
+    except (OSError, ValueError):
+        return "absent"

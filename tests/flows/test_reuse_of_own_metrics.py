@@ -1,0 +1,218 @@
+"""A user's metric is reused only while all that it read is unchanged."""
+
+import importlib
+import os
+import pickle
+import shutil
+
+import pytest
+from support.workspace import rows
+
+from evalstack.tasks.code import Code
+
+# The name is put together, so that only watching the code can find the file.
+HEADER = """
+import asyncio, functools, os, subprocess, tempfile, sqlite3, urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from evalstack import Metric
+FILE = Path(__file__).with_name("banned" + ".txt")
+"""
+READERS = {
+    "in a call": "def clean(output): return FILE.read_text() not in output",
+    "at import": "WORD = FILE.read_text()\ndef clean(output): return WORD not in output",
+    "behind a cache": "word = functools.cache(FILE.read_text)\ndef clean(output): return word() not in output",
+    "async": """
+async def clean(output):
+    return await asyncio.get_running_loop().run_in_executor(None, FILE.read_text) not in output""",
+    "in a thread": """
+pool = ThreadPoolExecutor()
+def clean(output): return pool.submit(FILE.read_text).result() not in output""",
+    "in a class": """
+class Clean(Metric):
+    needs = ("output",)
+    name = "clean"
+    def score_all(self, cases):
+        from evalstack import Score
+        return [Score(float(FILE.read_text() not in case["output"])) for case in cases]""",
+}
+
+
+def outcome(ws, **options):
+    result = ws.run(options=options).results[-1]
+    return result.value, result.reused
+
+
+def prepare(ws, source, **sections):
+    ws.write("tasks/checks.py", HEADER + source)
+    ws.write("tasks/banned.txt", "zzzzz")
+    ws.spec(rows(2), **sections or {"objective": ["clean"]})
+
+
+def follows_the_file(ws, file="tasks/banned.txt"):
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    ws.write(file, "00001")
+    assert [outcome(ws), outcome(ws)] == [(0.5, 0), (0.5, 2)]
+
+
+@pytest.mark.parametrize("how", READERS)
+def test_a_changed_file_is_read_again(ws, how):
+    prepare(ws, READERS[how])
+    follows_the_file(ws)
+
+
+@pytest.mark.both_stores
+def test_fresh_drops_what_the_module_kept_and_check_agrees(ws):
+    prepare(ws, READERS["behind a cache"])
+    ws.run()
+    ws.write("tasks/banned.txt", "zzzzz")
+    assert ws.cli("check", "spec.yaml", "--json").json["steps"][0]["cached"] == 2
+    ws.write("tasks/banned.txt", "reply")
+    assert ws.cli("check", "spec.yaml", "--json").json["steps"][0]["cached"] == 0
+    assert outcome(ws, fresh=True) == (0, 0)
+
+
+def test_a_file_that_another_function_loaded_counts_too(ws):
+    ws.write("tasks/lists.py", HEADER + "@functools.cache\ndef word(): return FILE.read_text()")
+    ws.write("tasks/bot.py", "from lists import word\ndef bot(reference): return word() and reference")
+    source = "from lists import word\ndef clean(output): return word() not in output"
+    prepare(ws, source, targets={"bot": {"python": "bot"}}, objective=["clean"])
+    follows_the_file(ws)
+
+
+def test_a_verifier_is_watched(ws):
+    prepare(ws, READERS["at import"], agent=[{"task_completion": {"verifier": "clean"}}])
+    follows_the_file(ws)
+
+
+def test_a_plugin_is_watched(ws, monkeypatch):
+    ws.write("site-packages/wordy-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: wordy\nVersion: 1\n")
+    ws.write("site-packages/wordy-1.dist-info/entry_points.txt", "[evalstack.metrics]\nclean = wordy.checks:clean\n")
+    ws.write("site-packages/wordy/__init__.py", "")
+    ws.write("site-packages/wordy/checks.py", HEADER + READERS["at import"])
+    ws.write("site-packages/wordy/banned.txt", "zzzzz")
+    monkeypatch.syspath_prepend(ws.folder / "site-packages")
+    ws.spec(rows(2), objective=["clean"])
+    follows_the_file(ws, "site-packages/wordy/banned.txt")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return not any(Path('lists').glob('*'))",
+        "return not Path('lists/new.txt').exists()",
+        "try: return not open(os.path.join('lists', 'new' + '.txt'))\n    except OSError: return True",
+    ],
+)
+def test_a_file_that_appears_is_a_change(ws, body):
+    (ws.folder / "lists").mkdir()
+    prepare(ws, f"def clean(output):\n    {body}")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    ws.write("lists/new.txt", "")
+    assert outcome(ws) == (0, 0)
+
+
+def test_logs_temporary_files_and_libraries_are_no_inputs(ws):
+    source = """
+def clean(output):
+    import colorsys, mailbox
+    with open("calls.log", "a") as log, tempfile.TemporaryDirectory() as folder, sqlite3.connect(":memory:"):
+        log.write(output)
+        Path(folder, "copy").write_text(output)
+        return Path(folder, "copy").read_text() == output"""
+    prepare(ws, source)
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+
+
+def test_a_copy_of_the_workspace_has_files_of_its_own(ws, tmp_path_factory, monkeypatch):
+    prepare(ws, READERS["in a call"])
+    ws.run()
+    copy = shutil.copytree(ws.folder, tmp_path_factory.mktemp("other") / "copy", ignore=shutil.ignore_patterns("*.db*"))
+    (copy / "tasks/banned.txt").write_text("reply")
+    monkeypatch.chdir(copy)
+    assert outcome(ws) == (0, 0)
+
+
+def test_scores_with_no_record_are_computed_once_more(ws):
+    """As those of release 0.1.0."""
+    prepare(ws, "def clean(output): return True")
+    ws.run()
+    ws.sql("DELETE FROM metric_reads")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    assert ws.last.results[0].version == "clean@1"
+
+
+def test_a_module_that_ran_unwatched_is_not_reused_and_keeps_its_state(ws, monkeypatch):
+    os.utime(ws.write("early_app.py", "VALUE = 0"), (0, 0))
+    monkeypatch.syspath_prepend(ws.folder)
+    prepare(ws, "def first(output): return 1", objective=["first"])
+    ws.run()
+    app = importlib.import_module("early_app")
+    ws.write("tasks/own.py", "import early_app\ndef own(output): return early_app.VALUE")
+    ws.spec(rows(2), objective=["own"])
+    for app.VALUE in (0.25, 0.5):
+        assert outcome(ws) == (app.VALUE, 0)
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "subprocess.getoutput('cat tasks/banned.*')",
+        "sqlite3.connect('words').execute('SELECT word FROM words').fetchone()[0]",
+    ],
+    ids=["process", "database"],
+)
+def test_a_metric_that_calls_out_follows_the_rule_of_function_targets(ws, word):
+    import sqlite3
+
+    def ban(text):
+        ws.write("tasks/banned.txt", text)
+        database = sqlite3.connect("words")
+        database.executescript(f"DROP TABLE IF EXISTS words; CREATE TABLE words AS SELECT '{text}' AS word")
+        database.close()
+
+    prepare(ws, f"word = functools.cache(lambda: {word})\ndef clean(output): return word() not in output")
+    ban("zzzzz")
+    assert outcome(ws) == (1, 0)
+    ban("00001")
+    assert outcome(ws) == (0.5, 0)
+    assert outcome(ws, resume=ws.last.run) == (0.5, 2)
+    for version, reused in ((1, 0), (1, 2), (2, 0)):
+        ws.spec(rows(2), objective=[{"clean": {"version": version}}])
+        assert outcome(ws) == (0.5, reused)
+
+
+def test_a_metric_that_connects_is_not_reused_unless_its_class_is_given_a_version(ws, provider):
+    source = f"""
+import socket
+class Clean(Metric):
+    name = "clean"
+    needs = ("output",)
+    def score(self, case):
+        with socket.create_connection(("127.0.0.1", {provider.url.rpartition(":")[2]})):
+            return 1"""
+    prepare(ws, source)
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 0)]
+    ws.spec(rows(2), objective=[{"clean": {"version": "a"}}])
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+
+
+def test_a_functions_own_version_option_vouches_for_nothing(ws):
+    prepare(ws, "def clean(output, *, version: int = 1): return os.system('exit 0') + version / 4")
+    ws.spec(rows(2), objective=[{"clean": {"version": 2}}])
+    assert [outcome(ws), outcome(ws)] == [(0.5, 0), (0.5, 0)]
+
+
+def test_a_worker_uses_the_workspace_where_it_has_it_and_else_a_copy(ws):
+    ws.write("tasks/checks.py", "def clean(output): return 0.5")
+    sent = [pickle.dumps(Code.find("clean", ws.folder)) for _ in range(2)]
+    assert pickle.loads(sent[0]).root == ws.folder
+    shutil.rmtree(ws.folder / "tasks")
+    assert pickle.loads(sent[1]).loaded("") == 0.5
+
+
+def test_dask_workers_see_a_changed_file(ws):
+    prepare(ws, READERS["behind a cache"])
+    assert [outcome(ws, runner="dask"), outcome(ws)] == [(1, 0), (1, 2)]
+    ws.write("tasks/banned.txt", "00001")
+    assert outcome(ws, runner="dask") == (0.5, 0)
