@@ -8,6 +8,7 @@ import orjson
 
 from evalstack.core.errors import Skip
 from evalstack.core.jsontext import dumps, without_surrogates
+from evalstack.core.thoughts import answers_without_thoughts
 
 Fields: TypeAlias = Mapping[str, Any]
 
@@ -54,7 +55,9 @@ class Record(NamedTuple):
 
 
 def decode_case(position: int, case_id: str, trial: int, fields: bytes | str | None) -> Case:
-    return Case(position, case_id, trial, orjson.loads(fields or "{}") | {"id": case_id, "trial": trial})
+    """A stored case as it is scored and shown: its answers are without their thoughts."""
+    stored = orjson.loads(fields or "{}") | {"id": case_id, "trial": trial}
+    return Case(position, case_id, trial, answers_without_thoughts(stored))
 
 
 class Spelled:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
 from evalstack.core.calls import Call
+from evalstack.core.thoughts import answers_without_thoughts
 
 Status: TypeAlias = Literal["scored", "skipped", "error"]
 SkipCause: TypeAlias = Literal["when", "sample", "stop_early", "passed", "output", "data"]
@@ -42,6 +43,9 @@ class Output:
     fields: Mapping[str, Any] = field(default_factory=dict)
     error: str | None = None
     calls: Sequence[Call] = ()
+
+    def __post_init__(self) -> None:
+        self.fields = answers_without_thoughts(self.fields)
 
     @property
     def status(self) -> str:

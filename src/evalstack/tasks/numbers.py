@@ -1,39 +1,42 @@
 """Numbers as people write them."""
 
 import re
-import unicodedata
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-_SIGNS = str.maketrans("−–－＋．％٫٬\u00a0\u202f\u2009’", "---+.%.,   '")
+from evalstack.tasks.number_spellings import plainly_spelled
+from evalstack.tasks.words import SIGN_POSITION
+
 _MAGNITUDES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _NUMBER = re.compile(
-    r"""(?:(?<![\w)%])(?P<minus>-)[$€£¥]?)?
-    (?<![A-Za-z\d])(?P<digits>
+    rf"(?=[-.\d])(?:{SIGN_POSITION}(?P<minus>-)[$€£¥]?)?"
+    r"""(?<![A-Za-z\d])(?P<digits>
         [1-9]\d{0,2}(?:(?P<space>[ '])\d{3})(?:(?P=space)\d{3}){0,9}(?!\d)(?:[.,]\d+)?
         | \d+(?:[.,]\d+)*
         | (?<![\w.)])\.\d+)
     (?:(?:[eE]|\ ?[x×*·]\ ?10\^)(?P<exponent>[-+]?\d{1,3})(?!\d)
         | \^(?P<power>-?\d{1,2})(?![\d.]\d|\d)
-        | /(?P<divisor>[1-9]\d{0,8})(?![\d/])
+        | (?:/|\ /\ )(?P<divisor>-?(?=[0.]{0,9}[1-9])(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,18})(?:\.\d{1,18})?)(?![\d/]|\.\d)
         | (?<![\d.,]\d\d)(?<![.,]\d)\ (?P<part>[1-7]/[2-8]|\d{1,2}/(?:16|32|64))(?![\d/]))?  # as in 1 1/2
     (?:\ ?(?P<percent>%|per\ ?cent\b) | \ (?P<magnitude>thousand|million|billion|trillion)\b)?""",
     re.VERBOSE | re.IGNORECASE,
 )
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-_SPELLINGS: list[tuple[str, Any]] = [  # LaTeX's and Unicode's, each with its plain form
-    (r"(?<=\d)(?=\\[dt]?frac)", " "),
-    (r"\\[dt]?frac\{(-?[\d.]+)\}\{(\d+)\}", r"\1/\2"),
-    (r"\\[dt]?frac(\d)(\d)", r"\1/\2"),
-    (r"\^\{([-+]?\d+)\}", r"^\1"),
-    (r"\{,\}|,\\!", ","),
-    (r"\\times|\\cdot", "×"),
-    (r"\\([%$])", r"\1"),
-    (r"\\,", " "),
-    (r"(?<=10)⁻?[⁰¹²³⁴-⁹]+", lambda m: "^" + m[0].translate(_SUPERSCRIPTS)),
-    (r" ?([¼-¾⅐-⅞])", lambda m: " " + unicodedata.normalize("NFKC", m[1]).replace("⁄", "/")),
-]
+# What stands around a number that is one part of an expression, a pair, a time or a date.
+_OPERAND = r"(?:[\d)}π]|\\pi|(?<![^\W\d])[a-z])"
+_PART_BEFORE = re.compile(
+    rf"""(?: {_OPERAND}(?:\ ?[+×÷/]\ ?|\*|\ [-*]\ ) | \d: | (?<![^\W\d])[a-z]- | \^[({{]?
+        | (?<![\w</])[a-z]\ ?[<>]=?\ ? | (?:[≤≥≠±√∛]|\\(?:[lgn]eq?|pm))\ ?[({{]?
+        | (?:sqrt(?:\[\d\])?|\b(?:sin|cos|tan|log|ln|exp))\ ?[({{]? | \\(?:[dt]?frac|binom|overline)\{{ | \}}\{{
+        | [(\[]-?[\d.]+,\ ? )\Z""",
+    re.VERBOSE,
+)
+_PART_AFTER = re.compile(
+    r"""\ ?(?:[√π^]|\\?(?:sqrt|pi)(?![a-z])|\\(?:sin|cos|tan|log|ln|[dt]?frac|overline))
+    | (?:\ ?[+×÷]\ ?|\*|\ [-*]\ )[\d(\\] | [:/]\d | (?:[yzin]|x(?!\ [a-z]{2}))\b | ,\ ?-?(?:[\d.]+|\\infty)[)\]]""",
+    re.VERBOSE,
+)
+_LOOKED_BACK = 16
 _MOST_DIGITS = 400
 
 
@@ -41,40 +44,65 @@ class Number(NamedTuple):
     value: Fraction
     is_percent: bool
     text: str
+    source: str  # the plainly spelled text that it stands in
+    span: tuple[int, int]
 
     def equals(self, other: "Number", tolerance: float = 0, relative: float = 0) -> bool:
         """Tolerances are in the units of `other`."""
         readings = [self.value]
         if self.is_percent != other.is_percent:
             readings.append(self.value / 100 if self.is_percent else self.value * 100)
-        allowed = (
-            max(Fraction(str(tolerance)), Fraction(str(relative)) * abs(other.value)) if tolerance or relative else 0
-        )
+        if not (tolerance or relative):
+            return other.value in readings
+        allowed = max(Fraction(str(tolerance)), Fraction(str(relative)) * abs(other.value))
         return any(abs(reading - other.value) <= allowed for reading in readings)
+
+    @property
+    def stands_alone(self) -> bool:
+        r"""Whether it is a value of its own, as the 5 and the 2 of `5\sqrt{2}` are not. A unit changes nothing."""
+        start, end = self.span
+        before = _PART_BEFORE.search(self.source, max(start - _LOOKED_BACK, 0), start)
+        return not before and not _PART_AFTER.match(self.source, end)
 
 
 def numbers_in(text: str, decimal: str = "point") -> list[Number]:
-    if "\\" in text or "{" in text or not text.isascii():
-        for pattern, plain in _SPELLINGS:
-            text = re.sub(pattern, plain, text)
+    text = plainly_spelled(text)
     return [
-        Number(_value(Fraction(Decimal(digits)), found), bool(found["percent"]), found[0])
-        for found in _NUMBER.finditer(text.translate(_SIGNS))
+        Number(_value(Fraction(Decimal(digits)), found), bool(found["percent"]), found[0], text, found.span())
+        for found in _NUMBER.finditer(text)
         if len(found["digits"]) < _MOST_DIGITS
-        for digits in _plain(re.sub("[ ']", "", found["digits"]), decimal)
+        for digits in _plain(found["digits"].replace(" ", "").replace("'", ""), decimal)
     ]
+
+
+def sole_number(text: str, decimal: str = "point") -> Number | None:
+    """The one number that a text comes to, as `90 m^2` and `3 * 4 = 12` do, and `(1, 6)` and `2x` do not."""
+    found = numbers_in(text, decimal)
+    if not found or not found[-1].stands_alone:
+        return None
+    *earlier, last = found
+    is_result = not earlier or "=" in last.source[earlier[-1].span[1] : last.span[0]]
+    return last if is_result and not any(number.stands_alone for number in earlier) else None
 
 
 def _value(number: Fraction, found: re.Match[str]) -> Fraction:
     if found["power"] and number:
         number **= int(found["power"])
-    number = (number + Fraction(found["part"] or 0)) * Fraction(10) ** int(found["exponent"] or 0)
-    number *= Fraction(_MAGNITUDES.get((found["magnitude"] or "").lower(), 1), int(found["divisor"] or 1))
+    if found["part"]:
+        number += Fraction(found["part"])
+    if found["exponent"]:
+        number *= Fraction(10) ** int(found["exponent"])
+    if found["magnitude"]:
+        number *= _MAGNITUDES.get(found["magnitude"].casefold(), 1)
+    if found["divisor"]:
+        number /= Fraction(found["divisor"].replace(",", ""))
     return -number if found["minus"] else number
 
 
 def _plain(digits: str, decimal: str) -> list[str]:
     """With a decimal point and no other mark. What is no one number, such as 1,2,3 or a date, is several."""
+    if digits.isdigit():
+        return [digits]
     for grouping, point in (",.", ".,") if decimal == "point" else (".,", ",."):
         grouped = rf"(?!0)\d{{1,3}}(?:\{grouping}\d{{2,3}})*\{grouping}\d{{3}}"  # India groups in twos
         if re.fullmatch(rf"(?:{grouped}|\d*)(?:\{point}\d+)?", digits):

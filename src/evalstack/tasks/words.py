@@ -17,6 +17,25 @@ _NO_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _FULL_STOPS = ".。।۔"
+# A dash is a minus sign unless it follows a digit, a bracket or a letter of a script that has spaces, as in COVID-19.
+SIGN_POSITION = r"(?<![\dA-Za-z_)%À-ÖØ-öø-\u0dff])"
+_TYPOGRAPHY = {
+    **dict.fromkeys("‘’‚‛ʼ′´", "'"),
+    **dict.fromkeys("“”„‟«»″", '"'),
+    **dict.fromkeys("‐‑‒–—―−", "-"),
+    **dict.fromkeys("\u00a0\u2002\u2003\u2007\u2009\u200a\u202f\u3000", " "),
+    **dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", ""),  # these do not show
+    **{chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)},  # full-width forms
+    "…": "...",
+}
+_TYPESET = re.compile(f"[{''.join(_TYPOGRAPHY)}]")
+# Terms that `words` would cut apart: 3.5, 1,200, 3/4, 10:30, -40, 2024-03-05 and C++.
+_HAS_COMPOUND = re.compile(r"[-.,:/+#](?:[$€£¥]?\d|(?<=[+#]))")
+_COMPOUND = re.compile(
+    rf"(?=[-.\dcCfF])((?<!\d)\d{{4}}-\d\d-\d\d(?!\d)|(?<!-){SIGN_POSITION}-[$€£¥]?\.?\d+(?:[.,:/]\d+)*"
+    r"|(?<!\d)\d+(?:[.,:/]\d+)+|(?<![\w.)])\.\d+|\b[cC]\+\+|\b[cCfF]#)"
+)
+_NOT_OF_THE_VALUE = re.compile(r"[$€£¥]|(?<!^0),(?=\d{3}(?!\d))")
 
 
 @cache
@@ -27,6 +46,21 @@ def _unicode_word() -> Any:
     return regex.compile(
         rf"[[{unspaced}]&&[\p{{L}}\p{{N}}]]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{unspaced}]]+", regex.V1
     )
+
+
+@lru_cache(maxsize=4096)
+def has_word_edges(character: str) -> bool:
+    """Whether its script sets words apart. Korean has spaces, but joins particles to its nouns."""
+    import regex
+
+    return not regex.match(rf"[{UNSPACED}\p{{Hangul}}ー\ufe0f]", character)
+
+
+def plain_typography(text: str) -> str:
+    """With the quotes, dashes, spaces and letters of a keyboard in place of their typeset forms."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _TYPESET.sub(lambda found: _TYPOGRAPHY[found[0]], text))
 
 
 def ascii_words(text: str) -> list[str]:
@@ -43,12 +77,22 @@ def words(text: str) -> list[str]:
     return found
 
 
+def terms(text: str) -> list[str]:
+    """Like `words`, in no order, but a number is one term with its sign and its decimals."""
+    text = plain_typography(text)
+    if not _HAS_COMPOUND.search(text):
+        return words(text)
+    parts = _COMPOUND.split(text)
+    compounds = [_NOT_OF_THE_VALUE.sub("", part).lower() for part in parts[1::2]]
+    return words(" ".join(parts[::2])) + [f"0{term}" if term[0] == "." else term for term in compounds]
+
+
 def normalized(text: str, how: Normalization) -> str:
     if how == "none":
         return text
     if how == "squad":
         return " ".join(_ARTICLES.sub(" ", text.lower().translate(_NO_ASCII_PUNCTUATION)).split())
-    text = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    text = " ".join(plain_typography(text).casefold().split())
     return text[:-1].rstrip() if len(text) > 1 and text[-1] in _FULL_STOPS else text
 
 

@@ -1,6 +1,6 @@
 """Rules that an output keeps or breaks. None needs a reference."""
 
-import unicodedata
+import re
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -11,13 +11,21 @@ from evalstack.core.options import Texts
 from evalstack.core.scores import Score
 from evalstack.tasks import patterns
 from evalstack.tasks.metric import Metric, Need
+from evalstack.tasks.phrases import Haystack
 from evalstack.tasks.words import words
+
+_APOSTROPHE = re.compile(r"(?<=\w)['’ʼ](?=\w)")
 
 
 class Contains(Metric):
-    """1 when the output contains a text, or all or any of several."""
+    """1 when the output contains a text, or all or any of several.
+
+    Typography is ignored, so `can't` is found whichever apostrophe it has. A `value` may stand anywhere. A reference
+    must stand as words of its own, in scripts that set words apart: `23` is not in `1523`, nor `no` in `know`.
+    """
 
     name = "contains"
+    revision = 2
     needs = ("output",)
     main_option = "value"
     value: Texts | None = Field(None, description="A text or a list. By default, any of the case's references.")
@@ -34,8 +42,8 @@ class Contains(Metric):
         wanted = references(case) if self.value is None else [text for text in self.value if text]
         if not wanted:
             raise Skip("There is no text to look for.")
-        output = self._folded(as_text(case["output"]))
-        found = [text for text in wanted if self._folded(text) in output]
+        output = Haystack(as_text(case["output"]), self.case_sensitive)
+        found = [text for text in wanted if output.holds(text, as_words=self.value is None)]
         needs_all = self.match == "all" or (self.match is None and self.value is not None and not self.negate)
         if (len(found) == len(wanted) if needs_all else bool(found)) != self.negate:
             return Score(1.0)
@@ -44,17 +52,16 @@ class Contains(Metric):
             0.0, f"{'Found' if self.negate else 'Missing'}: " + ", ".join(f'"{excerpt(text)}"' for text in named)
         )
 
-    def _folded(self, text: str) -> str:
-        return unicodedata.normalize("NFC", text if self.case_sensitive else text.casefold())
-
 
 class Regex(Metric):
     """1 when a regular expression matches somewhere in the output.
 
-    Anchor it with `^` and `$` to match the whole. A match that takes over a second is that case's error.
+    Anchor it with `^` and `$` to match the whole. An apostrophe within a word matches its curly form too. A match that
+    takes over a second is that case's error.
     """
 
     name = "regex"
+    revision = 2
     needs = ("output",)
     main_option = "pattern"
     pattern: Annotated[str, AfterValidator(patterns.check_pattern)] = Field(description="In Python's syntax.")
@@ -66,6 +73,8 @@ class Regex(Metric):
             raise Skip("There is no pattern to look for.")
         output = as_text(case["output"])
         found = patterns.search(self.pattern, output, not self.case_sensitive)
+        if not found and (apostrophe := _APOSTROPHE.search(self.pattern)):
+            found = patterns.search(self.pattern, _APOSTROPHE.sub(apostrophe[0], output), not self.case_sensitive)
         if bool(found) != self.negate:
             return Score(1.0)
         return Score(0.0, f'Found "{excerpt(found[0])}".' if found else f'No match in "{excerpt(output)}".')

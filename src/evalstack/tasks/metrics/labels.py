@@ -13,14 +13,20 @@ from evalstack.core.cells import items, structure
 from evalstack.core.errors import Skip
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
+from evalstack.tasks.answers import marked_answer
 from evalstack.tasks.extraction import json_within
 from evalstack.tasks.metric import Metric, Totals
 from evalstack.tasks.words import f1, normalized, ratio
 
 UNKNOWN = "(unknown)"
 _WRAPPERS = {"**": "**", "__": "__", "*": "*", "`": "`", '"': '"', "'": "'", "[": "]", "(": ")", "<": ">"}
-_WRAPPERS |= {"“": "”", "‘": "’", "«": "»", "「": "」"}
-_INTRODUCTION = re.compile(r"^\**(label|category|class|answer|intent|sentiment)\**:\**\s+")
+_WRAPPERS |= {"_": "_", "$": "$", "「": "」", "\\text{": "}", "\\textbf{": "}"}
+_INTRODUCTION = re.compile(
+    r"""(?:\#+\ )?(?P<opened>[*_]*)(?:the\ )?(?:final\ |correct\ |predicted\ )?
+    (?:(?:labels?|category|categories|class|classification|intent|sentiment)(?P<closed>[*_]*)(?::(?=[*_]*\s)|\ is\b:?)
+      | (?:answer|答案)(?P<closed_too>[*_]*)(?::|\ is\b:?))""",
+    re.VERBOSE,
+)
 _LONGEST_LABEL = 100
 _TEXT_KEYS = ("text", "value", "word", "name", "span", "entity")
 _TYPE_KEYS = ("type", "label", "entity_type", "entity_group", "category", "tag", "entity")
@@ -29,11 +35,13 @@ _TYPE_KEYS = ("type", "label", "entity_type", "entity_group", "category", "tag",
 class Classification(Metric):
     """Accuracy, with precision, recall and F1 by class, their averages, MCC and the confusion matrix.
 
-    Letter case is ignored, and a label in quotes, brackets or bold is read. An output that is no known label is wrong,
-    and is counted as `unknown`. Where the reference is a list, a case has several labels and is right only with all.
+    Letter case is ignored, and a label is read from quotes, brackets, bold or a line such as `Answer: D`. An output
+    that is no known label is wrong, and is counted as `unknown`. Where the reference is a list, a case has several
+    labels and is right only with all.
     """
 
     name = "classification"
+    revision = 2
     labels: Texts = Field([], description="The known labels. By default, those that occur as references.")
     multi_label: bool = Field(False, description="Also read text such as `billing, refund` as several labels.")
 
@@ -65,7 +73,7 @@ class Classification(Metric):
         if not is_multiple:
             return {_label(value)}
         listed = structure(value)
-        parts = items(listed if isinstance(listed, list) else _label(as_text(value).replace("\n", ",")))
+        parts = items(listed if isinstance(listed, list) else _bare(_answer_in(as_text(value)).replace("\n", ",")))
         return set(map(_label, parts)) - {""}
 
     @classmethod
@@ -111,14 +119,44 @@ class Classification(Metric):
 
 
 def _label(value: Any) -> str:
-    text = _INTRODUCTION.sub("", normalized(as_text(value), "default"))
-    for _ in range(4):
-        opening = next((sign for sign, end in _WRAPPERS.items() if text.startswith(sign) and text.endswith(end)), None)
-        inner = text[len(opening) : -len(opening)] if opening else ""
-        if not opening or not inner or opening in inner:
+    text = _bare(_answer_in(as_text(value)))
+    return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else text
+
+
+def _answer_in(text: str) -> str:
+    """The marked answer, or the one line of several that gives a label; else the whole text."""
+    if marked := marked_answer(text):
+        return marked
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("```")]
+    if len(lines) < 2:
+        return lines[0] if lines else text
+    given = {_bare(line) for line in lines if _after_introduction(normalized(line, "default"))}
+    return given.pop() if len(given) == 1 else text
+
+
+def _bare(text: str) -> str:
+    """A label without what introduces or encloses it, in whichever order they come."""
+    text = normalized(text, "default")
+    for _ in range(5):
+        if not (inner := _after_introduction(text) or _unwrapped(text)):
             break
         text = normalized(inner, "default")
-    return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else text
+    return text
+
+
+def _after_introduction(text: str) -> str:
+    if not (found := _INTRODUCTION.match(text)):
+        return ""
+    rest, emphasis = text[found.end() :], "" if found["closed"] or found["closed_too"] else found["opened"]
+    return (rest.removeprefix(emphasis) if rest.startswith(emphasis) else rest.removesuffix(emphasis)).strip()
+
+
+def _unwrapped(text: str) -> str:
+    for opening, closing in _WRAPPERS.items():
+        if text.startswith(opening) and text.endswith(closing):
+            inner = text[len(opening) : -len(closing)]
+            return "" if opening in inner else inner
+    return ""
 
 
 def _classes(names: Sequence[str] | Totals) -> list[str]:
@@ -148,6 +186,7 @@ class Entities(Metric):
     """
 
     name = "entities"
+    revision = 2
     is_corpus = True
 
     def score(self, case: Fields) -> Score:

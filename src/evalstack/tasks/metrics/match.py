@@ -5,16 +5,17 @@ from typing import Any, Literal
 from pydantic import Field
 
 from evalstack.core.cases import Fields, as_label, as_list, as_text, excerpt, references
-from evalstack.core.errors import Skip
+from evalstack.core.errors import CaseError, Skip
 from evalstack.core.scores import Score
+from evalstack.tasks.answers import marked_answer, stated_answer
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.numbers import Number, numbers_in
+from evalstack.tasks.numbers import Number, numbers_in, sole_number
 from evalstack.tasks.values import same
-from evalstack.tasks.words import Normalization, f1, mismatch, normalized, overlap, ratio, words
+from evalstack.tasks.words import Normalization, f1, mismatch, normalized, overlap, ratio, terms
 
 NORMALIZE = (
-    "`default` ignores letter case, white space and a final full stop; `squad` follows SQuAD 1.1, which also drops "
-    "ASCII punctuation and English articles; `none` compares the text as it is."
+    "`default` ignores letter case, white space, typography such as curly quotes, and a final full stop; `squad` "
+    "follows SQuAD 1.1, which drops ASCII punctuation and English articles; `none` compares the text as it is."
 )
 
 
@@ -25,6 +26,7 @@ class ExactMatch(Metric):
     """
 
     name = "exact_match"
+    revision = 2
     normalize: Normalization = Field("default", description=NORMALIZE)
 
     def score(self, case: Fields) -> Score:
@@ -40,10 +42,12 @@ class ExactMatch(Metric):
 class TokenF1(Metric):
     """The F1 of the words that the output shares with its best reference.
 
-    Partial credit for short answers. It ignores word order, and cannot tell a synonym from a mistake.
+    Partial credit for short answers. It ignores word order, and cannot tell a synonym from a mistake. A number is
+    one word, with its sign and its decimals.
     """
 
     name = "token_f1"
+    revision = 2
     normalize: Normalization = Field("default", description=f"{NORMALIZE} `default` also drops punctuation here.")
 
     def score(self, case: Fields) -> Score:
@@ -58,7 +62,7 @@ class TokenF1(Metric):
 
     def _tokens(self, text: str) -> list[str]:
         if self.normalize == "default":
-            return words(text) or text.split()  # an answer may be only a sign or an emoji
+            return terms(text) or text.split()  # an answer may be only a sign or an emoji
         return normalized(text, self.normalize).split()
 
 
@@ -69,6 +73,7 @@ class EditSimilarity(Metric):
     """
 
     name = "edit_similarity"
+    revision = 2
     normalize: Normalization = Field("default", description=NORMALIZE)
     max_edits: int | None = Field(None, ge=0, description="Instead, score 1 within this many edits and 0 beyond.")
 
@@ -87,35 +92,59 @@ class EditSimilarity(Metric):
 
 
 class Numeric(Metric):
-    """1 when the number in the output equals the reference's.
+    r"""1 when the number in the output equals the reference's.
 
     It reads signs, thousands separators, fractions and powers, also in LaTeX, and words such as `million`. `50%` equals
-    both `0.5` and `50`. An output without a number scores 0.
+    both `0.5` and `50`. A unit is ignored. An answer that is marked, by `\boxed{}`, `####` or `<answer>`, counts
+    before any other number. An output without a number scores 0, as does an expression such as `5\sqrt{2}`. A
+    reference that is an expression, or several numbers, is an error: `math` compares those.
     """
 
     name = "numeric"
+    revision = 2
     tolerance: float = Field(0, ge=0, description="The largest difference that counts as equal.")
     relative_tolerance: float = Field(0, ge=0, description="The same, as a share of the reference.")
     pick: Literal["last", "first", "any"] = Field(
-        "last", description="Which of several numbers counts. `any` takes a reference's last."
+        "last", description="Which of several numbers in an output counts, where none is marked."
     )
     decimal: Literal["point", "comma"] = Field(
         "point", description="How to read `1,200` and `1.200`, which could be either."
     )
 
     def score(self, case: Fields) -> Score:
-        at = 0 if self.pick == "first" else -1
-        expected = [found[at] for text in as_list(case["reference"]) if (found := self._numbers(text))]
+        expected = [number for value in as_list(case["reference"]) if (number := self._expected(value))]
         if not expected:
             raise Skip("The reference has no number.")
-        if not (given := self._numbers(case["output"])):
-            return Score(0.0, f'There is no number in "{excerpt(as_text(case["output"]))}".')
-        chosen = given if self.pick == "any" else [given[at]]
-        if any(
-            number.equals(wanted, self.tolerance, self.relative_tolerance) for number in chosen for wanted in expected
-        ):
+        output, decimal = as_text(case["output"]), self._decimal_of(case["output"])
+        if (marked := marked_answer(output)) is not None:
+            if not (number := sole_number(marked, decimal)):
+                return Score(0.0, f'The marked answer "{excerpt(marked)}" is not one plain number.')
+            chosen = [number]
+        elif found := numbers_in(output, decimal):
+            chosen = {"last": found[-1:], "first": found[:1], "any": found}[self.pick]
+        else:
+            return Score(0.0, f'There is no number in "{excerpt(output)}".')
+        equal = [number for number in chosen if self._is_among(number, expected)]
+        if not equal:
+            return Score(0.0, mismatch(chosen[-1].text, [number.text for number in expected]))
+        if any(number.stands_alone for number in equal):
             return Score(1.0)
-        return Score(0.0, mismatch(chosen[-1].text, [number.text for number in expected]))
+        return Score(0.0, f'{equal[-1].text} is only a part of an expression in "{excerpt(output)}".')
 
-    def _numbers(self, value: Any) -> list[Number]:
-        return numbers_in(as_text(value), self.decimal if isinstance(value, str) else "point")
+    def _is_among(self, number: Number, expected: list[Number]) -> bool:
+        return any(number.equals(wanted, self.tolerance, self.relative_tolerance) for wanted in expected)
+
+    def _expected(self, reference: Any) -> Number | None:
+        """A reference's number. None where it holds none at all."""
+        text, decimal = as_text(reference), self._decimal_of(reference)
+        answer = marked_answer(text) or text
+        number = sole_number(answer, decimal) or sole_number(stated_answer(answer) or "", decimal)
+        if not number and numbers_in(answer, decimal):
+            raise CaseError(
+                f'The reference "{excerpt(answer, 60)}" is not one plain number. '
+                "Mark its answer with `####`, or compare expressions with `math`."
+            )
+        return number
+
+    def _decimal_of(self, value: Any) -> str:
+        return self.decimal if isinstance(value, str) else "point"

@@ -88,11 +88,13 @@ class JsonSchema(Metric):
 class JsonFields(Metric):
     """The share of the reference's fields, at any depth, that the output has right.
 
-    The JSON may stand in a code block or in prose. An output without any scores 0. Lists are compared item by item,
-    and an item too many is a wrong field. The report lists the fields that are most often wrong.
+    The JSON may stand in a code block or in prose, and of several blocks the last counts. An output without any
+    scores 0. Lists are compared item by item, and an item too many is a wrong field.
+    The report lists the fields that are most often wrong.
     """
 
     name = "json_fields"
+    revision = 2
     schema_: Schema | None = Field(
         None, alias="schema", description="Also report the share that is valid by this schema."
     )

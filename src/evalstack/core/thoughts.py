@@ -1,0 +1,52 @@
+"""A model's thoughts, which are never part of its answer."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_NAME = r"(?:\w{1,10}:)?think(?:ing)?"  # also <seed:think> and <budget:thinking>
+_OPENING, _CLOSING = rf"(?:<{_NAME}>|\[THINK\]|◁think▷)", rf"(?:</{_NAME}>|\[/THINK\]|◁/think▷)"
+_TAG = re.compile(rf"{_OPENING}|(?P<closing>{_CLOSING})", re.IGNORECASE)
+# Thoughts start a line, and run to the end of a reply that was cut off. A code block is matched so as to be kept.
+_BLOCKS = re.compile(
+    rf"(?P<code>^```.*?^```)|^[ \t]*(?:{_OPENING}.*?(?:{_CLOSING}\s*|\Z))+", re.IGNORECASE | re.DOTALL | re.MULTILINE
+)
+# A tag that a sentence speaks of: in quotes, or as one of its words.
+_MENTION = re.compile(rf"(?<=[`'\"]){_CLOSING}[`'\"]|(?<=\w ){_CLOSING}(?: [a-z]+ |[.,;:)])")
+_ANSWERS = ("output", "reference")
+_ASSISTANT = ("assistant", "ai", "model")
+
+
+def without_thoughts(value: Any) -> Any:
+    """A text without its `<think>` blocks. Any other value, and a text without thoughts, is returned as it is."""
+    if not isinstance(value, str) or not ("hink" in value or "HINK" in value) or not (first := _TAG.search(value)):
+        return value
+    text = value
+    is_data = text.lstrip().startswith(('{"', "{\n", "```"))
+    if first["closing"] and not is_data and not _MENTION.match(text, first.start()):
+        text = text[first.end() :]  # some chat templates put the opening tag in the prompt
+    text = _BLOCKS.sub(lambda block: block["code"] or "", text)
+    return value if text == value else text.strip()
+
+
+def answers_without_thoughts(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The fields of a case or of a target's output, with thoughts taken off each answer, also in `messages`."""
+    for name in _ANSWERS:
+        if (answer := without_thoughts(given := fields.get(name))) is not given:
+            fields = {**fields, name: answer}
+    if isinstance(messages := fields.get("messages"), list):
+        fields = {**fields, "messages": [_said(item) if _is_assistants(item) else item for item in messages]}
+    return fields
+
+
+def _is_assistants(message: Any) -> bool:
+    return isinstance(message, dict) and str(message.get("role") or message.get("type")).lower() in _ASSISTANT
+
+
+def _said(content: Any) -> Any:
+    """A message, its list of parts or one part, without thoughts in its text."""
+    if isinstance(content, list):
+        return [_said(part) for part in content]
+    if isinstance(content, dict) and content.get("type") != "tool_result":
+        return content | {key: _said(content[key]) for key in ("content", "parts", "text") if key in content}
+    return without_thoughts(content)

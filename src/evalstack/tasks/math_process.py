@@ -1,0 +1,112 @@
+"""math-verify in a process of its own, so that a comparison that does not end can be stopped.
+
+Its own time-outs are signals, which work in the main thread alone, and metrics run in other threads.
+"""
+
+import atexit
+import faulthandler
+import json
+import logging
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias, cast
+
+from evalstack.core.errors import CaseError
+
+Comparison: TypeAlias = Literal["equal", "different", "unreadable answer", "unreadable reference"]
+
+SECONDS = 10.0  # for one comparison
+_LARGEST_RELATIVE_DIFFERENCE = 1e-4
+
+
+class _Comparer:
+    """Starts the process when it is first needed, and again after it has ended."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        atexit.register(self.stop)
+
+    def compare(self, answer: str, reference: str) -> Comparison:
+        """Compare two LaTeX expressions. Raises CaseError where that takes too long."""
+        with self._lock:
+            if self._process is None:
+                command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+                self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+            assert self._process.stdin and self._process.stdout
+            with suppress(BrokenPipeError):
+                self._process.stdin.write(json.dumps([answer, reference, SECONDS]).encode() + b"\n")
+                self._process.stdin.flush()
+            if not (reply := self._process.stdout.readline()):
+                self.stop()
+                raise CaseError(f"math-verify did not finish comparing the expressions within {SECONDS:g} s.")
+        result, failure = json.loads(reply)
+        if failure:
+            raise CaseError(f"math-verify failed. {failure}")
+        return cast("Comparison", result)
+
+    def stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.communicate()
+
+
+compare = _Comparer().compare
+
+
+def _serve() -> None:
+    """Answer each line of the input, until that ends with the parent."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.disable()
+    replies, sys.stdout = sys.stdout, sys.stderr
+    for line in sys.stdin:
+        answer, reference, seconds = json.loads(line)
+        try:
+            _parsed("1")  # the import does not count against the limit
+            # Its timer needs no lock of the interpreter's, so it also ends one long multiplication.
+            faulthandler.dump_traceback_later(seconds, exit=True)
+            reply = [_compared(answer, reference), ""]
+        except Exception as error:
+            reply = ["", f"{type(error).__name__}: {error}"]
+        faulthandler.cancel_dump_traceback_later()
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+def _compared(answer: str, reference: str) -> Comparison:
+    from math_verify import verify
+
+    if (wanted := _parsed(reference)) is None:
+        return "unreadable reference"
+    if (given := _parsed(answer)) is None:
+        return "unreadable answer"
+    if not verify(wanted, given, timeout_seconds=None):
+        return "different"
+    return "different" if "%" not in answer + reference and _are_small_and_apart(wanted, given) else "equal"
+
+
+@lru_cache(maxsize=256)
+def _parsed(latex: str) -> Any:
+    """The whole expression or nothing: by default math-verify falls back on any number within it."""
+    from math_verify import LatexExtractionConfig, parse
+
+    config = [LatexExtractionConfig(boxed_match_priority=0)]
+    found = parse(f"\\boxed{{{latex}}}", config, "no_fallback", "first_match", parsing_timeout=None)
+    return found[0] if found else None
+
+
+def _are_small_and_apart(first: Any, second: Any) -> bool:
+    """math-verify rounds to six decimals, which would make 0.0000001 equal 0.0000002."""
+    try:
+        one, other = (complex(getattr(side, "rhs", side).doit()) for side in (first, second))
+    except (TypeError, AttributeError, OverflowError):
+        return False  # not numbers
+    return abs(one - other) > _LARGEST_RELATIVE_DIFFERENCE * max(abs(one), abs(other))
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,59 @@
+import pytest
+
+from evalstack.core.cases import decode_case
+from evalstack.core.jsontext import encode
+from evalstack.core.thoughts import without_thoughts
+
+
+@pytest.mark.parametrize(
+    ("said", "answer"),
+    [
+        ("<think>Maybe Lyon.</think>\n\nParis", "Paris"),
+        ("\n<thinking>\n```\nLyon\n```\n</thinking><think>Nice?</think>Paris", "Paris"),
+        ("[THINK]Lyon[/THINK]Paris", "Paris"),
+        ("Maybe Lyon.\n</think>\n\nParis", "Paris"),
+        ("<think>It could be Paris, or", ""),
+        ("One moment.\n<think>Lyon?</think>\nParis", "One moment.\nParis"),
+        ("<think>Lyon</think>End thoughts with `</think>`.", "End thoughts with `</think>`."),
+    ],
+)
+def test_thoughts_come_off_once(said, answer):
+    assert without_thoughts(said) == without_thoughts(answer) == answer
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        " I think so. ",
+        "It writes <think> first and </think> last.",
+        "Close it with </think> and go on.",
+        '{"tag": "a</think>b"}',
+        "Like this:\n```\n<think>a</think>\n```",
+    ],
+)
+def test_an_answer_that_speaks_of_the_tags_is_whole(text):
+    assert without_thoughts(text) == text
+
+
+def test_only_answers_lose_thoughts():
+    said = "<think>a</think>b"
+
+    def case(answer):
+        messages = [{"role": role, "content": said} for role in ("user", "tool")]
+        messages += [{"role": "assistant", "content": text} for text in (answer, [{"type": "text", "text": answer}])]
+        return {"id": "1", "trial": 0, "input": said, "output": answer, "reference": answer, "messages": messages}
+
+    assert decode_case(0, "1", 0, encode(case(said))).fields == case("b")
+
+
+SAID = {"closed": "<think>Lyon?</think>\nParis", "cut": "<think>Paris, or", "wrong": "<think>Paris?</think>Lyon"}
+
+
+@pytest.mark.parametrize("source", ["recorded", "python", "model"])
+def test_thoughts_earn_nothing_whoever_answers(ws, provider, source):
+    ws.write("tasks/bot.py", "def echo(input):\n    return input\n")
+    provider.answer = lambda request: request.prompt
+    targets = {"python": {"targets": {"a": {"python": "echo"}}}, "model": {"targets": {"a": {"model": "bot"}}}}
+    data = [{"id": name, "input": text, "output": text, "reference": "Paris"} for name, text in SAID.items()]
+    ws.run(data, objective=["exact_match", "contains"], models={"bot": provider.model()}, **targets.get(source, {}))
+    assert ws.scores("exact_match") == ws.scores("contains") == {"closed": 1, "cut": 0, "wrong": 0}

@@ -1,0 +1,108 @@
+import pytest
+from support.scoring import corpus, score, value
+
+from evalstack.tasks import math_process
+from evalstack.tasks.metrics import exams
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *("B", "b", "(B)", "**B.**", "B) Mars", "B. Mars, the red one", "Option B", "[B]", "Ｂ", "B\n\nA is too hot."),
+        *("The answer is B.", r"$\boxed{\text{B}}$", "答案：B", "答案是B。", "正解はBです", "Die Antwort ist B."),
+        *(
+            "**Answer: B**",
+            "**Answer:**\n\nB) Mars",
+            "the correct answer is (b)",
+            "Answer: B, I think",
+            '{"answer": "B"}',
+        ),
+        *("A) Venus is hot.\nB) Mars is red.\nSo the answer is B because of that.", "I would choose option B."),
+        *("The answer is A. No, wait: the answer is B. The answer is a planet.", "A is wrong, and B is correct."),
+        *("Let me see.\n\nB", "It must be red, so:\n**B) Mars**", "Answer: B. A common wrong answer is C."),
+    ],
+)
+def test_a_choice_is_read(output):
+    assert (value("choice", output, "B"), value("choice", output, ["A", "C"])) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *("", "A planet, I guess.", "Answer: I do not know", "The answer is A or B.", "Answer: A, B", "Answer: Berlin"),
+        *("A) Venus\nB) Mars", "A) Venus B) Mars", "The answer is not B.", r"\boxed{A, B}", "A\nB", "Answer: B12"),
+        *(
+            "Either A or B is correct.",
+            "B) is wrong",
+            "答案：A或B",
+            "Answer: A) Venus or B) Mars",
+            "The answer is a star",
+        ),
+    ],
+)
+def test_an_unreadable_choice_scores_0_and_is_counted(output):
+    assert value("choice", output, ["A", "B", "I"]) == 0
+    assert corpus("choice", [(output, "B"), ("A", "B"), ("B", "B")])["unreadable"] == 1
+
+
+def test_a_reference_as_a_text_or_a_number():
+    case = {"choices": ["Venus", "Mars"]}
+    assert value("choice", "The answer is Mars.", "B) Mars", case=case) == value("choice", "B", "mars", case=case) == 1
+    assert [value("choice", "B", 1, first_index=first) for first in (0, 1)] == [1, 0]
+    assert "`first_index`" in score("choice", "B", 1).reason
+    assert score("choice", "B", "Mars").status == score("choice", "B", 2, case=case, first_index=0).status == "error"
+
+
+@pytest.mark.parametrize(
+    ("output", "right", "wrong"),
+    [
+        (r"\boxed{5\sqrt{2}}, after 3 tries", r"\sqrt{50}", r"3\sqrt{2}"),
+        (r"So we get 5\sqrt{2}.", r"$\sqrt{50}$", "5"),
+        ("1/sqrt(2)", r"\frac{\sqrt{2}}{2}", "1"),
+        ("2√3 π", r"2\pi\sqrt{3}", "2"),
+        ("The answer is $(x+1)^2$, as step 2 shows.", "x^2 + 2x + 1", "2"),
+        ("It is **x**2 - 1**", "(x-1)(x+1)", "1"),
+        ("The point is (1, 6).", r"\left(1, \frac{12}{2}\right)", "(9, 6)"),
+        ("So x = 1 or x = 2.", r"\{2, 1\}", "2"),
+        ("Thus\n\\[\nx = \\frac{1}{2}\n\\]", 0.5, "2"),
+        ("She pays $5 and then $1,200 in all!", "5 + 1195\n#### 1200", "5"),
+        (r"\boxed{0.333333}", "1/3", "0.33"),
+        ("0.0000001", 1e-7, "0.0000002"),
+        (r"\boxed{2^{-100}}", "4^{-50}", "2^{-101}"),
+        ("It is 50%", "1/2", "5"),
+        (r"\boxed{[0, \infty)}", r"x \ge 0", r"(0, \infty)"),
+        (r"\boxed{\begin{pmatrix}1\\2/4\end{pmatrix}}", r"\begin{pmatrix} 1 \\ 0.5 \end{pmatrix}", "1"),
+    ],
+)
+def test_math_compares_whole_expressions(output, right, wrong):
+    assert (value("math", output, right), value("math", output, wrong)) == (1, 0)
+
+
+def test_math_counts_unreadable_answers_and_refuses_an_unreadable_reference():
+    pairs = [("I give up.", "2"), ("", "2"), (r"\boxed{2 + \frac}", "2"), ("3", "2")]
+    assert [value("math", *pair) for pair in pairs] == [0, 0, 0, 0]
+    assert corpus("math", pairs)["unreadable"] == 3
+    assert score("math", "2", r"2 + \frac").status == "error"
+
+
+def test_a_comparison_without_end_is_an_error_and_the_next_case_is_scored(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(math_process, "SECONDS", 0.3)
+        assert "did not finish" in score("math", "9^{9^{9^9}}", "2").reason
+    assert value("math", "1 + 1", "2") == 1
+
+
+def test_math_names_its_extra(ws, monkeypatch):
+    monkeypatch.setattr(exams, "find_spec", lambda name: None)
+    assert "evalstack[math]" in ws.refusal([{"output": "1", "reference": "1"}], objective=["math"])
+
+
+def test_both_in_a_run(ws):
+    data = [
+        {"id": "a", "output": "1/2", "reference": "B", "choices": ["1", "1/2"], "value": "0.5"},
+        {"id": "b", "output": "No idea.", "reference": "A", "choices": ["1", "1/2"], "value": "1"},
+    ]
+    run = ws.run(data, objective=["choice", {"math": {"fields": {"reference": "value"}}}])
+    assert ws.scores("choice") == ws.scores("math") == {"a": 1, "b": 0}
+    assert [result.details["unreadable"] for result in run.results] == [1, 1]
+    assert "unreadable" in ws.cli("show").out
