@@ -16,8 +16,16 @@ from evalstack.tasks.targets.python import PythonTarget
 
 _CLOSENESS = {"similarity", "bertscore", "answer_similarity"}
 _OVERLAP = {"bleu", "rouge", "chrf"}
-_SEE_NUMBERS = {"numeric", "exact_match", "contains"}
-_EXACT = {"label": "classification", "number": "numeric", "json": "json_fields", "short": "exact_match"}
+_SEE_NUMBERS = {"numeric", "math", "exact_match", "contains"}
+_EXACT = {
+    "letter": "choice",
+    "expression": "math",
+    "label": "classification",
+    "number": "numeric",
+    "json": "json_fields",
+    "short": "exact_match",
+}
+_READ_FROM_PROSE = {"json_fields", "choice", "math"}
 _VAGUE = re.compile(
     r"\b(good|great|nice|quality|appropriate|helpful|useful|excellent|acceptable|fine|best|better)\b", re.IGNORECASE
 )
@@ -46,6 +54,7 @@ class _Adviser:
         return [
             *self._missing_layers(),
             *self._needless_judge(),
+            *self._unfit_checks(),
             *self._weak_signals(),
             *self._judges(),
             *self._gates(),
@@ -70,7 +79,7 @@ class _Adviser:
 
     def _needless_judge(self) -> Iterator[Advice]:
         exact = _EXACT.get(self.profile.references or "")
-        would_do = exact and (self.profile.outputs_are_short or exact == "json_fields")
+        would_do = exact and (self.profile.outputs_are_short or exact in _READ_FROM_PROSE)
         rubrics = [judge for judge in self.judges if isinstance(judge, Rubric) and judge.reference and not judge.when]
         if rubrics and would_do and self.kinds.isdisjoint(_EXACT.values()):
             yield Advice(
@@ -78,6 +87,20 @@ class _Adviser:
                 "Each answer has one correct value, which an exact check scores for free and without a judge's errors. "
                 f"`{rubrics[0].label}` could take only the rest, with `when: {exact} < 1`.",
                 f"objective:\n  - {exact}",
+            )
+
+    def _unfit_checks(self) -> Iterator[Advice]:
+        if self.profile.references == "expression" and "numeric" in self.kinds and "math" not in self.kinds:
+            yield Advice(
+                "expressions",
+                "Some references are expressions, on which `numeric` has errors. `math` compares them.",
+                "objective:\n  - math",
+            )
+        if self.profile.references == "letter" and "contains" in self.kinds and "choice" not in self.kinds:
+            yield Advice(
+                "letters",
+                "The references are letters, and `contains` passes any answer that mentions the right one.",
+                "objective:\n  - choice",
             )
 
     def _weak_signals(self) -> Iterator[Advice]:

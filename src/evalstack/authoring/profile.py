@@ -1,5 +1,6 @@
 """What kind of data this is, from its first cases."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
@@ -10,15 +11,18 @@ from evalstack.core.cases import as_label, as_list, as_text, is_blank
 from evalstack.core.cells import structure
 from evalstack.datasets.columns import OURS
 from evalstack.datasets.dataset import Dataset
-from evalstack.tasks.numbers import numbers_in
+from evalstack.tasks.answers import marked_answer
+from evalstack.tasks.numbers import numbers_in, sole_number
 from evalstack.tasks.trajectories import calls_made
 from evalstack.tasks.words import words
 
-AnswerKind = Literal["json", "number", "label", "short", "open"]
+AnswerKind = Literal["json", "number", "expression", "letter", "label", "short", "open"]
 
 _LOOKED_AT = 500
 _SHORT_WORDS = 5
 _MOST = 0.9
+_LETTER = re.compile(r"\(?[A-J]\)?")
+_LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|infty|left|begin)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -50,11 +54,19 @@ class Profile:
 def _kind(references: list[Any]) -> AnswerKind:
     if fmean(isinstance(structure(value), dict) for value in references) >= _MOST:
         return "json"
+    marked = [marked_answer(as_text(value)) for value in references]
+    answers = [answer or as_text(value).strip() for answer, value in zip(marked, references, strict=True)]
+    if all(map(_LETTER.fullmatch, answers)):
+        return "letter"
+    if fmean(map(bool, marked)) >= _MOST:  # worked solutions
+        return "number" if all(map(sole_number, answers)) else "expression"
+    if _length(answers) <= _SHORT_WORDS and any(_LATEX.search(text) and not sole_number(text) for text in answers):
+        return "expression"
     if _length(references) > _SHORT_WORDS:
         return "open"
     if _are_few(references, 100):
         return "label"
-    is_number = [len(numbers_in(text)) == 1 and sum(map(str.isalpha, text)) <= 3 for text in map(as_text, references)]
+    is_number = [bool(sole_number(text)) and sum(map(str.isalpha, text)) <= 3 for text in answers]
     return "number" if fmean(is_number) >= _MOST else "short"
 
 

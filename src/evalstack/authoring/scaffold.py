@@ -51,6 +51,8 @@ _BY_REFERENCE = {
         Proposed("json_fields", "the share of fields that are right"),
     ],
     "number": [Proposed("numeric", "the number in the answer equals the reference")],
+    "expression": [Proposed("math", "the answer equals the reference mathematically; needs the extra `math`")],
+    "letter": [Proposed("choice", "the answer picks the reference's letter")],
     "label": [Proposed("classification", "accuracy, F1 by class and the confusion matrix")],
     "short": [Proposed("exact_match", "ignoring case and a final full stop"), Proposed("token_f1", "partial credit")],
     "in_a_sentence": [Proposed("contains", "the answer has the reference in it, word for word")],
