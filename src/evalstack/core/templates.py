@@ -3,14 +3,15 @@
 import json
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
 import jinja2
 from jinja2 import meta, nodes
+from jinja2.environment import TemplateExpression
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from evalstack.core.cases import Fields, as_text, as_typed
@@ -237,9 +238,24 @@ def _printing(condition: str) -> str:
     return f"{{{{ {_bare(condition)} }}}}"
 
 
-def holds(condition: str, variables: Mapping[str, Any]) -> bool:
+def holds(condition: str, variables: Fields) -> bool:
+    return _is_true(_expression(_bare(condition)), variables)
+
+
+def condition_tree(condition: str) -> nodes.Expr:
+    return next(_parse(_printing(condition)).find_all(nodes.Output)).nodes[0]
+
+
+def as_condition(part: nodes.Expr) -> Callable[[Fields], bool]:
+    """A part of `condition_tree`, compiled as Jinja2 compiles an expression's text."""
+    assignment = nodes.Assign(nodes.Name("result", "store"), part, lineno=1)
+    template = _environment().from_string(nodes.Template([assignment], lineno=1))
+    return partial(_is_true, TemplateExpression(template, undefined_to_none=False))
+
+
+def _is_true(compiled: Callable[..., Any], variables: Fields) -> bool:
     cells = {name: value if as_typed(value) is value else _Cell(value) for name, value in variables.items()}
-    return bool(_evaluate(_expression(_bare(condition)), cells))
+    return bool(_evaluate(compiled, cells))
 
 
 def _bare(condition: str) -> str:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from evalstack.core import limits
-from evalstack.core.cases import FAULT, OUTPUT_SIDE, Record, as_label, as_text, as_typed, excerpt, is_blank
+from evalstack.core.cases import FAULT, OUTPUT_SIDE, Fields, Record, as_label, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import turns
@@ -18,6 +18,7 @@ from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.layouts import Layouts, mismatches
 from evalstack.datasets.rows import Row
 from evalstack.datasets.shapes import read_shapes
+from evalstack.datasets.shared_inputs import told_apart
 from evalstack.datasets.source import Source
 
 _FIRST_ROWS = 50
@@ -64,6 +65,7 @@ class _Scanner:
         self.seen: set[int] = set()
         self.faulty = 0
         self.occurrences: Counter[bytes] = Counter()
+        self.shared_stems: set[str] = set()
         self.slice_values: dict[str, set[str]] = {name: set() for name in self.slices}
 
     def read(self, rows: Iterable[Row | Problem]) -> Dataset:
@@ -88,7 +90,7 @@ class _Scanner:
             dataset.close()
             raise InvalidInput(*problems)
         dataset.columns = replace(columns, derived=frozenset(self.derived))
-        return dataset
+        return told_apart(dataset, self.shared_stems, self._other_columns) if self.shared_stems else dataset
 
     def _record_or_fault(self, row: Row) -> Record:
         try:
@@ -129,7 +131,20 @@ class _Scanner:
         side = {name: as_text(given[name]) for name in names if name in given}
         stem = digest(encode([side, cluster], canonical=True))[:6]
         self.occurrences[key := stem + b"%d" % trial] += 1
+        if self.occurrences[key] == 2:
+            self.shared_stems.add(stem.hex())
         return f"{stem.hex()}-{self.occurrences[key]}"
+
+    def _other_columns(self, case: Fields) -> dict[str, str]:
+        """What may tell apart rows with one input: no outcome, but what the user said and what a target is given."""
+        given = {name: value for name, value in case.items() if not is_blank(value)}
+        ignored = self.ignored - {"contexts", "messages"} if self.reading.produced else self.ignored
+        others = {name: as_text(given[name]) for name in given.keys() - ignored - set(_INPUT_SIDE)}
+        if "messages" in given:
+            others.setdefault(
+                "messages", as_text([turn.text for turn in turns(given["messages"]) if turn.role == "user"])
+            )
+        return others
 
     def _slice(self, row: Row, name: str, value: Any) -> str:
         self.slice_values[name].add(label := as_label(value))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from evalstack.core.cases import RECORDED, Fields, Record
 from evalstack.core.jsontext import encode
 from evalstack.datasets.dataset import Dataset
+from evalstack.flows.samples import filled
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Human
 from evalstack.specs.wiring import Input, Wired
@@ -23,7 +24,7 @@ def restacked(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple[Fiel
         if any(wired.id in later.sources("score") for later in wanted.values()):
             wanted.setdefault(wired.id, wired)
     spec = stack.spec.model_copy(update={"gates": [], "repeats": 1, "human": Human()})
-    recorded = [_on_recorded(wanted[wired.id]) for wired in stack.metrics if wired.id in wanted]
+    recorded = [_on_recorded(wired) for wired in filled([wanted[w.id] for w in stack.metrics if w.id in wanted], stack)]
     return replace(
         stack,
         spec=spec,

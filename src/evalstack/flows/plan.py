@@ -8,6 +8,8 @@ from typing import Any
 
 from evalstack.core.cases import RECORDED, Case, as_label
 from evalstack.core.versions import Version, in_sample
+from evalstack.flows.samples import filled
+from evalstack.flows.skip_rules import SkipRules
 from evalstack.models.model import Model
 from evalstack.registry.runs import NewStep
 from evalstack.specs.loader import Stack
@@ -52,6 +54,8 @@ class Step:
     outputs: Mapping[str, str] = field(default_factory=dict)  # by target, the steps whose outputs it reads
     queue: Queue | None = None
     random_labels: Sequence[str] = ()
+    skip_rules: SkipRules = field(default_factory=SkipRules)
+    sample_filled: bool = False
 
     @property
     def after(self) -> list[str]:
@@ -94,6 +98,7 @@ class Step:
             "scale": metric.scale_range(),
             "when": metric.when,
             "sample": metric.sample,
+            "sample_filled": self.sample_filled,
             "pass_at": metric.pass_at,
         }
         return NewStep(self.target, metric.label, self.layer, metric.lineage, settings)
@@ -113,7 +118,7 @@ def compile_plan(stack: Stack, *, may_stop_early: bool = False) -> Plan:
     repeats = stack.spec.repeats if stack.spec.repeats > 1 else None
     steps = [Step(_call_name(wired.name), wired.name, wired.target, wired.inputs, repeats) for wired in stack.targets]
     names: dict[tuple[str, str], str] = {}  # by metric and target
-    for wired in stack.metrics:
+    for declared, wired in zip(stack.metrics, filled(stack.metrics, stack), strict=True):
         for target in _targets_of(wired, stack):
             is_one_of_many = len(stack.target_names) > 1 and not wired.metric.compared()
             name = f"{wired.id} [{target}]" if is_one_of_many else wired.id
@@ -125,9 +130,11 @@ def compile_plan(stack: Stack, *, may_stop_early: bool = False) -> Plan:
                 for metric in wired.sources("score")
             }
             outputs = {read: _call_name(read) for read in (*wired.sources("output"), target) if read != RECORDED}
-            steps.append(
-                Step(name, target, wired.metric, wired.inputs, repeats, wired.layer, wired.condition, scores, outputs)
+            step = Step(
+                name, target, wired.metric, wired.inputs, repeats, wired.layer, wired.condition, scores, outputs
             )
+            is_filled = wired.metric.sample != declared.metric.sample
+            steps.append(replace(step, skip_rules=SkipRules.of(wired, target, stack), sample_filled=is_filled))
     steps = [_with_people(step, stack) for step in steps]
     rows = _chunk_rows(len(stack.dataset), steps, _TASKS_TO_STOP_EARLY if may_stop_early else _TASKS)
     return Plan(stack, steps, stack.dataset.chunks(rows, _CHUNK_BYTES))

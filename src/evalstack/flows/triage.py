@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evalstack.core import templates
-from evalstack.core.cases import FAULT, MEASURED, Case, Fields, is_blank
+from evalstack.core.cases import FAULT, Case, Fields, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
+from evalstack.core.overlay import with_output
 from evalstack.core.scores import Output, Score
 from evalstack.core.versions import in_sample
 from evalstack.flows.plan import Step
+from evalstack.flows.skip_rules import Condition
 from evalstack.registry.results import Slot
 from evalstack.specs.wiring import Input
 from evalstack.tasks.extraction import extracted
@@ -18,7 +20,6 @@ from evalstack.tasks.metric import Metric
 
 # Where one of these is blank the system has answered badly, which is scored. Other blanks are gaps in the data.
 ANSWER_FIELDS = frozenset({"output", "contexts", "tool_calls", "retrieved_ids", "a", "b"})
-_OF_ONE_ANSWER = ("output", "tool_calls", *MEASURED)
 
 
 class Job(NamedTuple):
@@ -79,10 +80,10 @@ class _Sorter:
         self.metric = step.work if isinstance(step.work, Metric) else None
         needs = [(need,) if isinstance(need, str) else need for need in (self.metric.needs if self.metric else ())]
         self.needed = [choices for choices in needs if ANSWER_FIELDS.isdisjoint(choices)]
-        self.reads_calls = any("tool_calls" in choices for choices in needs)
         self.always_given = [
             name for name in step.inputs if name == "output" or any(name in choices for choices in needs)
         ]
+        self._is_produced = bool(self.metric and step.target in step.outputs and not self.metric.compared())
         self.variants: dict[bytes, Metric] = {}
 
     def job(self, case: Case, slot: Slot) -> Job:
@@ -95,16 +96,13 @@ class _Sorter:
             return Job(slot, self.key(view, slot[1]), self.step.work, view, is_queued)
         if metric.sample is not None and not is_queued and not in_sample(case.id, metric.sample):
             raise _Settled(Score.skipped("Not in the sample.", "sample"))
-        is_produced = self.step.target in self.step.outputs and not metric.compared()
-        if is_produced:
+        if self._is_produced:
             fields = self._with_output(fields, slot)
-        if metric.when and not self._holds(metric.when, fields, slot):
-            raise _Settled(Score.skipped(f"`{metric.when}` does not hold.", "when"))
+        if condition := self.step.skip_rules.own:
+            self._require(condition, fields, slot)
         view = self._view(self.step.inputs, fields, slot)
         for name in self.always_given:
             view.setdefault(name, None)
-        if is_produced and self.reads_calls and "messages" not in self._output(self.step.target, slot):
-            view["tool_calls"] = view.get("tool_calls") or []  # those in the data's messages are not this target's
         for choices in self.needed:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
@@ -113,32 +111,42 @@ class _Sorter:
         variant = self._variant(metric, view) if metric.templated else metric
         return Job(slot, self.key(view, slot[1]), variant, view, is_queued)
 
-    def _holds(self, when: str, fields: Fields, slot: Slot) -> bool:
-        read = dict.fromkeys(self.step.condition) | self._view(self.step.condition, fields, slot)
+    def _require(self, condition: Condition, fields: Fields, slot: Slot) -> None:
+        read = dict.fromkeys(condition.inputs) | self._view(condition.inputs, fields, slot)
         try:
-            return templates.holds(when, read)
+            holds = templates.holds(condition.text, read)
         except CaseError:
             if blank := next((name for name, value in read.items() if is_blank(value)), None):
-                raise _Settled(Score.skipped(f"The case has no {blank}, so `{when}` cannot be decided.")) from None
+                reason = f"The case has no {blank}, so `{condition.text}` cannot be decided."
+                is_excluded = condition.excludes(fields, self._produced(slot))
+                raise _Settled(Score.skipped(reason, "when" if is_excluded else "data")) from None
             raise
+        if not holds:
+            raise _Settled(condition.skip(read, self._produced(slot)))
+
+    def _produced(self, slot: Slot) -> Fields:
+        return self._output(self.step.target, slot) if self._is_produced else {}
 
     def _with_output(self, fields: Fields, slot: Slot) -> Fields:
-        given = {name: value for name, value in fields.items() if name not in _OF_ONE_ANSWER}
-        fields = {**given, **self._output(self.step.target, slot), "trial": slot[1]}
+        fields = with_output(fields, self._produced(slot), slot[1])
         for name in {"contexts", "retrieved_ids"}.intersection(self.always_given):
             if self.step.inputs[name].name not in fields:
                 raise CaseError(f"The target `{self.step.target}` gave no `{name}`.")
         return fields
 
     def _view(self, inputs: Mapping[str, Input], fields: Fields, slot: Slot) -> dict[str, Any]:
-        view = {}
+        view: dict[str, Any] = {}
+        scores: dict[str, Score] = {}
         for name, (kind, source) in inputs.items():
             if kind == "score":
-                view[name] = self._score(source, slot)
+                scores[source] = self._score(source, slot)
+                view[name] = scores[source].value
             elif kind == "output":
                 view[name] = self._output(source, slot).get("output")
             elif source in fields:
                 view[name] = fields[source]
+        if scores and any(score.status == "skipped" for score in scores.values()):
+            raise _Settled(self.step.skip_rules.after_skips(scores, fields, self._produced(slot)))
         return view
 
     def _output(self, target: str, slot: Slot) -> Fields:
@@ -148,14 +156,12 @@ class _Sorter:
             raise CaseError(f"The target `{target}` failed. {output.error}")
         return output.fields
 
-    def _score(self, metric: str, slot: Slot) -> float | None:
+    def _score(self, metric: str, slot: Slot) -> Score:
         if (score := self.earlier.scores[metric].get(slot)) is None:
             raise _Settled(None)
         if score.status == "error":
             raise CaseError(f"`{metric}` has an error on this case.")
-        if score.status == "skipped":
-            raise _Settled(Score.skipped(f"`{metric}` skipped this case.", score.skip_cause or "data"))
-        return score.value
+        return score
 
     def _variant(self, metric: Metric, view: Fields) -> Metric:
         rendered = templates.render(metric.templated, view)

@@ -99,7 +99,7 @@ def _from_file(store: Store, path: Path) -> list[Side]:
         raise invalid(shown(path), "This baseline holds no scores.")
     for run in baselines.known(store, {as_text(rows[0].get("run_id")) for rows in steps.values()}):
         Selection.named(store, run).refuse_as_baseline()  # a plain export does not say whether its run finished
-    is_counted = any(not is_blank(row.get("rows")) for rows in steps.values() for row in rows)
+    is_counted = any("rows" in rows[0] for rows in steps.values())
     for (metric, *_), rows in steps.items() if is_counted else ():
         if len(rows) != next((as_typed(row["rows"]) for row in rows if not is_blank(row.get("rows"))), None):
             what = f"Rows of `{metric}` were removed or added since this baseline was written."

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from evalstack.core import templates
+from evalstack.core.cases import RECORDED
 from evalstack.core.errors import suggest
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry
@@ -20,10 +21,18 @@ def check_gate(
             place / "metric", f"There is no metric `{gate.metric}` in this spec.", suggest(gate.metric, entries)
         )
     elif metric := entries[gate.metric].metric:
+        if metric.compared() and gate.target not in (None, challenger := _challenger(metric, targets)):
+            what = f"`{gate.metric}` compares two answers, and has one result, under `{challenger}`."
+            checker.add(place / "target", what, "Remove `target`.")
         if gate.min_kappa is not None and not metric.lineage.judge:
             checker.add(place / "min_kappa", f"`{gate.metric}` is no judge, and so has no calibration.")
         for key in ("min", "max"):
             check_threshold(getattr(gate, key), key, place, metric, checker)
+
+
+def _challenger(metric: Metric, targets: Collection[str]) -> str:
+    live = (name for name in reversed(metric.compared().values()) if name in targets and name != RECORDED)
+    return next(live, RECORDED)
 
 
 def check_condition(entry: Entry, entries: Mapping[str, Entry], checker: Checker) -> None:

@@ -1,0 +1,152 @@
+"""Why a `when` left a case out. A gate forgives a choice among the data, and never the system's own failure."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise, product
+
+from evalstack.core import templates
+from evalstack.core.cases import FIELDS, OUTPUT_SIDE, RECORDED, Fields
+from evalstack.core.conditions import can_hold
+from evalstack.core.overlay import OF_ONE_ANSWER
+from evalstack.core.scores import CHOSEN, LOST, PASSED, Score, SkipCause
+from evalstack.specs.loader import Stack
+from evalstack.specs.wiring import Input, Wired
+
+_OF_THE_DATA = frozenset(FIELDS) - OUTPUT_SIDE
+_FAILS_BELOW = 0.5  # for a metric that stands beside one that was not needed
+
+
+@dataclass(frozen=True)
+class Decider:
+    """A metric of the system's output that a `when` reads."""
+
+    best: float
+    pass_at: float | None
+
+    def has_failed(self, value: float) -> bool:
+        return self.pass_at is not None and (value >= self.pass_at) != (self.best == 1)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A metric's `when` on one target."""
+
+    text: str
+    inputs: Mapping[str, Input]
+    answered: frozenset[str] = frozenset()  # the stored fields that are the system's doing
+    deciders: Mapping[str, Decider] = field(default_factory=dict)
+
+    def excludes(self, fields: Fields, produced: Collection[str] = ()) -> bool:
+        """Whether the data alone leaves the case out, whatever the system did and the metrics say."""
+        answered = self._answered(produced)
+        known = {
+            name: fields.get(source.name)
+            for name, source in self.inputs.items()
+            if source.kind == "field" and name not in answered
+        }
+        return not can_hold(self.text, known, self.inputs.keys() - known.keys())
+
+    def skip(self, read: Fields, produced: Collection[str]) -> Score:
+        """For a case on which the condition does not hold. `produced` are the fields that a live target gave."""
+        said, answered = f"`{self.text}` does not hold", self._answered(produced)
+        if not (answered or self.deciders) or not can_hold(self.text, read, [*answered, *self.deciders]):
+            return Score.skipped(f"{said}.", "when")
+        has_failed = any(decider.has_failed(read[name]) for name, decider in self.deciders.items())
+        if has_failed or any(can_hold(self.text, {**read, **better}, answered) for better in self._no_worse(read)):
+            return Score.skipped(f"{said}, because of the system's own output.", "output")
+        return Score.skipped(f"{said}, because the case passed.", "passed")
+
+    def _answered(self, produced: Collection[str]) -> list[str]:
+        fields = ((name, source.name) for name, source in self.inputs.items() if source.kind == "field")
+        return [name for name, stored in fields if stored in self.answered or stored in produced]
+
+    def _no_worse(self, read: Fields) -> Iterator[dict[str, float]]:
+        """The deciders' values, and all better ones that the condition could tell apart from them."""
+        choices = []
+        for name, decider in self.deciders.items():
+            low, high = sorted((read[name], decider.best))
+            marks = sorted(
+                {low, high, *(number for of, number in self._thresholds if of == name and low < number < high)}
+            )
+            choices.append([*marks, *((first + second) / 2 for first, second in pairwise(marks))])
+        return (dict(zip(self.deciders, values, strict=True)) for values in product(*choices))
+
+    @cached_property
+    def _thresholds(self) -> list[tuple[str, float]]:
+        return list(templates.thresholds_in(self.text))
+
+
+@dataclass(frozen=True)
+class SkipRules:
+    """What tells why a metric leaves out a case."""
+
+    own: Condition | None = None
+    chain: Sequence[Condition] = ()  # its own, and those of all the metrics before it
+    skip_failures: Collection[str] = ()  # those that it reads which skip a failed task, as if by choice
+
+    @classmethod
+    def of(cls, wired: Wired, target: str, stack: Stack) -> "SkipRules":
+        before = with_sources(wired.id, stack)
+        chain = [condition for each in before if (condition := _condition(each, target, stack))]
+        skip_failures = {each.id for each in before if each.metric.name == "efficiency"}
+        return cls(_condition(wired, target, stack), chain, skip_failures)
+
+    def excludes(self, fields: Fields, produced: Collection[str] = ()) -> bool:
+        return any(condition.excludes(fields, produced) for condition in self.chain)
+
+    def after_skips(self, read: Mapping[str, Score], fields: Fields, produced: Collection[str]) -> Score:
+        """For a case that some of the metrics in `read` skipped."""
+        causes: dict[SkipCause, str] = {}
+        for metric, score in read.items():
+            if score.status == "skipped":
+                is_failure = score.skip_cause == "when" and metric in self.skip_failures
+                causes.setdefault("output" if is_failure else score.skip_cause or "data", metric)
+        cause = next(cause for cause in ("stop_early", *CHOSEN, *LOST, PASSED) if cause in causes)
+        reason = f"`{causes[cause]}` skipped this case."
+        if cause not in CHOSEN and self.excludes(fields, produced):
+            cause = "when"
+        elif cause == PASSED and any(score.value is not None and score.value < _FAILS_BELOW for score in read.values()):
+            cause = "output"  # passing one part must not hide failing another
+        return Score.skipped(reason, cause)
+
+
+def with_sources(metric: str, stack: Stack) -> list[Wired]:
+    """A metric and all that it waits for. It skips a case that any of them skipped."""
+    names = {metric}
+    for wired in reversed(stack.metrics):
+        if wired.id in names:
+            names.update(wired.sources("score"))
+    return [wired for wired in stack.metrics if wired.id in names]
+
+
+def _condition(wired: Wired, target: str, stack: Stack) -> Condition | None:
+    if not wired.metric.when:
+        return None
+    read = (other for other in stack.metrics if Input("score", other.id) in wired.condition.values())
+    deciders = {other.id: _decider(other, stack) for other in read if not _reads_only_data(other)}
+    answered = _recorded_fields(stack) if target == RECORDED or wired.metric.compared() else _live_fields(stack, target)
+    return Condition(wired.metric.when, wired.condition, answered, deciders)
+
+
+def _decider(wired: Wired, stack: Stack) -> Decider:
+    """Higher is better, unless the gates only cap the metric, as they would a rate of refusals."""
+    gates = [gate for gate in stack.spec.gates if gate.metric == wired.id]
+    is_capped = any(gate.max is not None for gate in gates) and all(gate.min is None for gate in gates)
+    return Decider(wired.metric.floor if is_capped else 1, wired.metric.pass_at)
+
+
+def _reads_only_data(wired: Wired) -> bool:
+    return bool(wired.inputs) and all(kind == "field" and name in _OF_THE_DATA for kind, name in wired.inputs.values())
+
+
+def _recorded_fields(stack: Stack) -> frozenset[str]:
+    outcomes = (column for wired in stack.metrics for column in wired.metric.outcomes())
+    stored = (stack.dataset.columns.stored_name(column) or column for column in outcomes)
+    return OUTPUT_SIDE.union(stored) - _OF_THE_DATA
+
+
+def _live_fields(stack: Stack, target: str) -> frozenset[str]:
+    """A column that the target may be given, such as `contexts`, is the system's only where it gives it back."""
+    provided = (name for wired in stack.targets if wired.name == target for name in wired.target.provides())
+    return OF_ONE_ANSWER.union(name for name in provided if not stack.dataset.columns.stored_name(name))
