@@ -9,14 +9,16 @@ from evalstack.core.errors import CaseError
 from evalstack.models.families import family_of
 from evalstack.specs.workspace import Workspace
 from evalstack.tasks.grades import read_grade
-from evalstack.tasks.replies import answer_text
+from evalstack.tasks.judged_text import JudgedText
+from evalstack.tasks.replies import answer_in
 from evalstack.tasks.scales import Scale
 
 
 def read(content, scale=(1, 5)):
     try:
         return read_grade(
-            answer_text({"content": content}), Scale.parse(scale if isinstance(scale, str) else list(scale))
+            answer_in({"content": content}, JudgedText({})),
+            Scale.parse(scale if isinstance(scale, str) else list(scale)),
         ).value
     except CaseError:
         return None

@@ -19,8 +19,9 @@ from evalstack.tasks import local_claims
 from evalstack.tasks.judge import Judge, Question, estimate_of, filled, prompt_field, together
 from evalstack.tasks.metric import Estimate, Layer, Need, outcome_of
 from evalstack.tasks.passages import in_windows, passages_of
-from evalstack.tasks.replies import object_with, schema_of
+from evalstack.tasks.replies import Answer, schema_of
 from evalstack.tasks.scales import PASS_FAIL
+from evalstack.tasks.verdicts import own_list
 from evalstack.tasks.words import ratio
 
 Claim = dict[str, Any]  # claim, evidence, verdict
@@ -104,14 +105,14 @@ class ClaimJudge(Judge):
         if self.one_call and passages:
             with suppress(TooLong):  # windows need one list of claims for all
                 messages = _about(self.one_call_prompt, case, text, list(passages.values()))
-                return await self.ask(session, messages, _VERDICTS, _read_verdicts)
-        claims = await self.ask(session, _about(self.claims_prompt, case, text), _CLAIMS, _read_claims)
+                return await self.ask(session, case, messages, _VERDICTS, _read_verdicts)
+        claims = await self.ask(session, case, _about(self.claims_prompt, case, text), _CLAIMS, _read_claims)
         if not claims or not passages:
             return [{"claim": claim, "evidence": "", "verdict": "unsupported"} for claim in claims]
 
         async def check(window: dict[int, str]) -> list[Claim]:
             messages = filled(self.verdicts_prompt, case, claims=claims, passages=list(window.values()))
-            return await self.ask(session, messages, _VERDICTS, partial(_read_verdicts, asked=claims))
+            return await self.ask(session, case, messages, _VERDICTS, partial(_read_verdicts, asked=claims))
 
         windows = await in_windows(self.model, passages, check)
         return [min(found, key=lambda claim: VERDICTS.index(claim["verdict"])) for found in zip(*windows, strict=True)]
@@ -149,23 +150,20 @@ def _supported(claims: list[Claim]) -> float:
     return sum(claim["verdict"] == "supported" for claim in claims) / len(claims)
 
 
-def _entries(text: str) -> list[dict[str, Any]]:
-    listed = (object_with("claims", text) or {}).get("claims")
-    if not isinstance(listed, list):
-        raise Unreadable("The reply has no list `claims`.")
-    entries = [entry if isinstance(entry, dict) else {"claim": entry} for entry in listed]
+def _entries(answer: Answer) -> list[dict[str, Any]]:
+    entries = [entry if isinstance(entry, dict) else {"claim": entry} for entry in own_list("claims", answer)]
     if not all(isinstance(entry.get("claim"), str) and any(map(str.isalnum, entry["claim"])) for entry in entries):
         raise Unreadable("An entry of `claims` has no `claim`.")
     return entries
 
 
-def _read_claims(text: str) -> list[str]:
-    return list(dict.fromkeys(" ".join(entry["claim"].split()) for entry in _entries(text)))
+def _read_claims(answer: Answer) -> list[str]:
+    return list(dict.fromkeys(" ".join(entry["claim"].split()) for entry in _entries(answer)))
 
 
-def _read_verdicts(text: str, asked: list[str] | None = None) -> list[Claim]:
+def _read_verdicts(answer: Answer, asked: list[str] | None = None) -> list[Claim]:
     claims: dict[tuple[str, str], Claim] = {}
-    for entry in _entries(text):
+    for entry in _entries(answer):
         claim, verdict = " ".join(entry["claim"].split()), as_text(entry.get("verdict")).strip().lower()
         if verdict not in VERDICTS:
             raise Unreadable(f"A `verdict` is `{excerpt(verdict, 30)}`, not one of {', '.join(VERDICTS)}.")

@@ -14,11 +14,16 @@ from evalstack.core.versions import Lineage, Version
 from evalstack.models import local
 from evalstack.models.gateway import Request, Session
 from evalstack.models.model import Model, ModelOption
+from evalstack.tasks.judged_text import JudgedText
 from evalstack.tasks.metric import Estimate, Layer, Metric, Need
-from evalstack.tasks.replies import answer_text
+from evalstack.tasks.replies import Answer, answer_in
 from evalstack.tasks.scales import Scale
 
 T = TypeVar("T")
+
+# The revision of how replies are read. It is in a judge's metric version, so that raising it has stored replies read
+# again, and not in its judge version, which keeps its name and has its calibrations recomputed.
+READING = 2
 
 
 def prompt_field(name: str, purpose: str) -> Any:
@@ -85,13 +90,21 @@ class Judge(Metric):
         model, options = self.model_version(), self.options()
         extract = {"extract": options.pop("extract")} if self.extract else {}
         judge = Version("judge", self._identity() | {"options": options, "prompt": prompt.hash, "model": model.hash})
-        return Lineage(Version("metric", {"metric": self.name, "judge": judge.hash} | extract), judge, prompt, model)
+        reading = {} if self.is_local else {"reading": READING}
+        own = Version("metric", {"metric": self.name, "judge": judge.hash} | extract | reading)
+        return Lineage(own, judge, prompt, model)
 
     async def ask(
-        self, session: Session, messages: list[dict[str, Any]], schema: dict[str, Any], read: Callable[[str], T]
+        self,
+        session: Session,
+        case: Fields,
+        messages: list[dict[str, Any]],
+        schema: dict[str, Any],
+        read: Callable[[Answer], T],
     ) -> T:
-        request = Request(messages, preferred=preferred(schema))
-        return await session.ask(self.model, request, lambda reply: read(answer_text(reply)))
+        """Ask the model about a case, whose text is never taken for the model's own verdict."""
+        request, judged = Request(messages, preferred=preferred(schema)), JudgedText(case)
+        return await session.ask(self.model, request, lambda reply: read(answer_in(reply, judged)))
 
 
 def filled(prompt: Prompt, case: Fields, **prepared: Any) -> list[dict[str, Any]]:

@@ -7,11 +7,12 @@ from pydantic import Field
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.options import PromptOption
 from evalstack.core.scores import Score
-from evalstack.models.gateway import Session, Unreadable
+from evalstack.models.gateway import Session
 from evalstack.tasks.judge import Judge, Question, estimate_of, prompt_field, together
 from evalstack.tasks.metric import ROUTING, Estimate
-from evalstack.tasks.replies import object_with, schema_of
+from evalstack.tasks.replies import Answer, schema_of
 from evalstack.tasks.scales import Scale
+from evalstack.tasks.verdicts import own_choice
 
 _SCHEMA = schema_of(reason={"type": "string"}, winner={"type": "string", "enum": ["A", "B", "tie"]})
 WORTH_TO_B = {"a": 0.0, "tie": 0.5, "b": 1.0}
@@ -49,7 +50,7 @@ class Pairwise(Judge):
         if a == b:
             return self._scored("tie", "tie", "The two answers are the same.")
         orders = (self._messages(case, *order) for order in ((a, b), (b, a)))
-        (ab, why), (swapped, _) = await together(self.ask(session, messages, _SCHEMA, _read) for messages in orders)
+        (ab, why), (swapped, _) = await together(self.ask(session, case, order, _SCHEMA, _read) for order in orders)
         ba = _SWAPPED[swapped]
         return self._scored(ab, ba, why if ab == ba else f"The verdict changed with the order. With A first: {why}")
 
@@ -70,9 +71,12 @@ class Pairwise(Judge):
         return self.prompt.render({**case, "a": first, "b": second, "criteria": self.criteria, "judge": prepared_all})
 
 
-def _read(text: str) -> tuple[str, str]:
-    verdict = object_with("winner", text) or {"winner": text.lower().removeprefix("winner:")}
-    winner = as_text(verdict["winner"]).strip(" *\"'.").lower()
-    if winner not in _SWAPPED:
-        raise Unreadable(f'The reply has no usable `winner`: `{excerpt(winner, 30)}` is not "A", "B" or "tie".')
-    return winner, as_text(verdict.get("reason"))
+def _read(answer: Answer) -> tuple[str, str]:
+    verdict = own_choice("winner", answer, _winner)
+    return verdict.value, verdict.reason
+
+
+def _winner(written: Any) -> str:
+    if (winner := as_text(written).strip(" *\"'.").lower()) not in _SWAPPED:
+        raise ValueError(f'`{excerpt(winner, 30)}` is not "A", "B" or "tie".')
+    return winner

@@ -16,8 +16,9 @@ from evalstack.tasks.grades import read_grade
 from evalstack.tasks.judge import Judge, Question, estimate_of, filled, prompt_field
 from evalstack.tasks.metric import Estimate
 from evalstack.tasks.passages import in_windows, passages_of
-from evalstack.tasks.replies import object_with, schema_of
+from evalstack.tasks.replies import Answer, schema_of
 from evalstack.tasks.scales import PASS_FAIL, Scale
+from evalstack.tasks.verdicts import own_list
 
 _MARKS = schema_of(
     passages={"type": "array", "items": schema_of(number={"type": "integer"}, relevant={"type": "boolean"})}
@@ -73,7 +74,9 @@ class ContextPrecision(Judge):
             return Score(0.0, "There are no contexts.")
 
         async def mark(window: dict[int, str]) -> set[int]:
-            return await self.ask(session, self._messages(case, window), _MARKS, partial(_relevant, asked=list(window)))
+            return await self.ask(
+                session, case, self._messages(case, window), _MARKS, partial(_relevant, asked=list(window))
+            )
 
         found = set().union(*await in_windows(self.model, passages, mark))
         marks = [number in found for number in passages]
@@ -91,11 +94,9 @@ class ContextPrecision(Judge):
         return filled(self.prompt, case, passages=list(passages.values()), **given)
 
 
-def _relevant(text: str, asked: list[int]) -> set[int]:
+def _relevant(answer: Answer, asked: list[int]) -> set[int]:
     """The prompt numbers its passages from 1, whichever they are."""
-    entries = [
-        entry for entry in as_list((object_with("passages", text) or {}).get("passages")) if isinstance(entry, dict)
-    ]
+    entries = [entry for entry in own_list("passages", answer) if isinstance(entry, dict)]
     marks = {as_text(entry.get("number")): as_typed(entry.get("relevant")) for entry in entries}
     expected = [str(number) for number in range(1, len(asked) + 1)]
     if len(entries) != len(asked) or any(marks.get(number) not in (True, False) for number in expected):
@@ -124,7 +125,7 @@ class AnswerRelevancy(Judge):
         if not as_text(case["output"]).strip():
             return Score(0.0, "The answer is empty.")
         schema = schema_of(reason={"type": "string"}, score=_RELEVANCY.json_schema())
-        return await self.ask(session, filled(self.prompt, case), schema, partial(read_grade, scale=_RELEVANCY))
+        return await self.ask(session, case, filled(self.prompt, case), schema, partial(read_grade, scale=_RELEVANCY))
 
     def estimate(self, case: Fields) -> list[Estimate]:
         return [estimate_of(self.model, filled(self.prompt, case), 60)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any, Literal, Self
 
@@ -18,8 +19,9 @@ from evalstack.models.gateway import Reply, Request, Session
 from evalstack.models.model import Model, ModelOption
 from evalstack.tasks.grades import read_grade, weigh
 from evalstack.tasks.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
+from evalstack.tasks.judged_text import JudgedText
 from evalstack.tasks.metric import Estimate, Need, outcome_of
-from evalstack.tasks.replies import answer_text, schema_of
+from evalstack.tasks.replies import answer_in, schema_of
 from evalstack.tasks.scales import Scale, ScaleOption
 
 _REASON_TOKENS = 60
@@ -147,9 +149,10 @@ class Rubric(Judge):
         logprobs = {"logprobs": True, "top_logprobs": 20} if self.weighted else {}
         request = Request(self._messages(case), logprobs, preferred(schema, temperature=int(self.samples > 1)))
         asked = [(model, sample) for model in self.remote_models() for sample in range(self.samples)]
+        read = partial(self._read, judged=JudgedText(case))
         if len(asked) == 1:
-            return await session.ask(self.model, request, self._read)
-        grades = await together(session.ask(model, request, self._read, sample=sample) for model, sample in asked)
+            return await session.ask(self.model, request, read)
+        grades = await together(session.ask(model, request, read, sample=sample) for model, sample in asked)
         mean = fmean(grade.value or 0 for grade in grades)
         votes = [{"model": model.model, "value": grade.value} for (model, _), grade in zip(asked, grades, strict=True)]
         typical = min(grades, key=lambda grade: abs((grade.value or 0) - mean))
@@ -179,8 +182,8 @@ class Rubric(Judge):
         reason = f"The local judge gives {share:.0%} that the criteria are met."
         return Score(share if self.weighted else float(share >= 0.5), reason, {"probability": share}, calls=[call])
 
-    def _read(self, reply: Reply) -> Score:
-        grade = read_grade(answer_text(reply), self.scale)
+    def _read(self, reply: Reply, judged: JudgedText) -> Score:
+        grade = read_grade(answer_in(reply, judged), self.scale)
         return weigh(grade, reply, self.scale) if self.weighted else grade
 
     def _messages(self, case: Fields) -> list[dict[str, Any]]:
