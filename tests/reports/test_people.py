@@ -196,9 +196,11 @@ def test_a_calibration_at_another_threshold_passes_no_gate(ws, provider):
     provider.answer = lambda request: grade(5 if number_of(request) % 2 else 1)
     data = [row | {"human": 3 if i % 2 else 1} for i, row in enumerate(rows(20))]
 
+    gates = [{"metric": "rubric", "min_kappa": 0.6, "min_labels": 20}]
+
     def write(pass_at):
         judge = provider.judging({"rubric": {"criteria": "Right.", "pass_at": pass_at}})
-        ws.spec(data, **judge, human={"labels": {"rubric": "human"}}, gates=[{"metric": "rubric", "min_kappa": 0.6}])
+        ws.spec(data, **judge, human={"labels": {"rubric": "human"}}, gates=gates)
 
     write(0.5)
     [judge] = evalstack.calibrate("spec.yaml").judges

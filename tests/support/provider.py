@@ -58,8 +58,8 @@ class Provider(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answer = lambda request: grade(4)
         self.received, self.delay, self.served = [], 0, "served-2026-01-01"

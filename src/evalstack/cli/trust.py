@@ -61,7 +61,7 @@ def calibrate(
 
         found = calibrating.calibrate(runner, load(spec), probe=probe)
     print_json(found.model_dump(mode="json")) if as_json else show_calibrations(found)
-    if any(judge.errors and not judge.in_force for judge in found.judges):
+    if any(judge.errors and judge.labels_in_force is None for judge in found.judges):
         raise typer.Exit(INCOMPLETE)
 
 

@@ -21,8 +21,9 @@ from evalstack.reports.calibration import Judged, calibration
 from evalstack.reports.probes import Probed, padded, probes
 from evalstack.reports.report import Calibration, Calibrations
 from evalstack.specs.loader import Stack
+from evalstack.specs.sections import Spec
 from evalstack.specs.wiring import Input, Wired
-from evalstack.tasks.labelling import HUMAN, Labelling, field_of
+from evalstack.tasks.labelling import HUMAN, Label, Labelling, field_of
 
 _PROBED = 100
 _OUTPUTS_TO_CHOOSE_FROM = 5000
@@ -34,7 +35,7 @@ _FOR = "calibrating"  # the field that tells whose case a row is
 class _Output:
     case: dict[str, Any]
     labels: dict[str, float] = field(default_factory=dict)
-    from_columns: dict[str, float] = field(default_factory=dict)
+    from_columns: dict[str, Label] = field(default_factory=dict)
     positions: list[int] = field(default_factory=list)  # in the run: of each trial, then of the padded one
 
 
@@ -69,7 +70,7 @@ def calibrate(runner: Runner, stack: Stack, *, probe: bool = False) -> Calibrati
         raise Halt(report.stopped)
     run = runs.find(store, report.run)
     steps = {step.metric: step for step in runs.steps_of(store, run.number)}
-    found = [_conclude(store, run, steps[judge.wired.id], judge, rows, stack.spec.max_error_rate) for judge in judges]
+    found = [_conclude(store, run, steps[judge.wired.id], judge, rows, stack.spec) for judge in judges]
     return Calibrations(run=run.id, spec=stack.spec.name, judges=found, usage=report.usage)
 
 
@@ -86,7 +87,7 @@ def _judges(stack: Stack, store: Store, probe: bool) -> Iterator[_Judge]:
 
 def _read_reviews(judge: _Judge, store: Store, spec: str) -> None:
     given = [
-        label for label in labels.reviewed(store, spec, judge.wired.id) if label.scale == judge.labelling.scale_name
+        label for label in labels.reviewed(store, spec, judge.wired.id) if judge.labelling.is_own_scale(label.scale)
     ]
     items = review.items_by_id(store, [label.score for label in given if label.made_by == HUMAN])
     for label in given:
@@ -108,7 +109,7 @@ def _read_columns(judge: _Judge, stack: Stack) -> None:
             judge.by_models += len(given)
         elif given and (judge.answer_field in case or not stack.targets):  # a label is of a recorded output
             output = judge.output(case)
-            output.labels |= given
+            output.labels |= {rater: label.value for rater, label in given.items()}
             output.from_columns |= given
 
 
@@ -155,7 +156,7 @@ def _only_its_rows(judge: _Judge) -> Wired:
     return replace(judge.wired, metric=metric, condition={_FOR: Input("field", _FOR)})
 
 
-def _conclude(store: Store, run: Any, step: Any, judge: _Judge, rows: list[Any], max_error_rate: float) -> Calibration:
+def _conclude(store: Store, run: Any, step: Any, judge: _Judge, rows: list[Any], spec: Spec) -> Calibration:
     scored = {score.position: score for score in scores.of_step(store, step.id)}
     labelled = [output for output in judge.outputs.values() if output.labels]
     judged = [Judged(scored[output.positions[0]], output.labels, rows[output.positions[0]][1]) for output in labelled]
@@ -170,12 +171,13 @@ def _conclude(store: Store, run: Any, step: Any, judge: _Judge, rows: list[Any],
         for rater, value in output.from_columns.items()
     ]
     labels.add(store, run.spec, new)
-    report.in_force = bool(report.n) and report.errors <= max_error_rate * len(labelled)
-    if report.in_force:
-        without_text = {"disagreements": {"__all__": {"reason"}}}
-        labels.add_calibration(
-            store, step.judge_version, run.number, report.model_dump(mode="json", exclude=without_text)
-        )
+    if report.n and report.errors <= spec.max_error_rate * len(labelled):
+        earlier = [stored.n for stored in labels.calibrations_of(store, step.judge_version)]
+        sizes = [*earlier, report.n]
+        chosen = standing.index_in_force(sizes, spec.min_labels(step.metric))
+        report.in_force = chosen == len(earlier)
+        report.labels_in_force = sizes[chosen]
+        labels.add_calibration(store, step.judge_version, run.number, report.for_store())
     report.drift = standing.drift(store, step.judge_version)
     return report
 

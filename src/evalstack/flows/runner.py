@@ -20,6 +20,7 @@ from evalstack.flows.lanes import Lanes
 from evalstack.flows.orchestrator import Orchestrator
 from evalstack.flows.plan import Plan, compile_plan
 from evalstack.flows.preview import refuse_surprises, will_call
+from evalstack.flows.recalibrating import update_calibrations
 from evalstack.flows.reuse import Reuse
 from evalstack.models.courier import Courier, end_head_start
 from evalstack.registry import results, runs
@@ -111,6 +112,7 @@ class Runner:
                 early = EarlyStop(compile_plan(stack, may_stop_early=True))
             plan = early.plan if early else compile_plan(stack)
             refuse_surprises(plan, self.store, reuse)
+            update_calibrations(self.store, (wired.metric for wired in stack.metrics))
             facts["pins_baseline"] = baseline is not None and baseline.is_absent
             courier = held.enter_context(closing(Courier(verbose=self.prefect.verbose)))
             if will_call(plan, self.store, reuse):

@@ -1,14 +1,25 @@
 """People's labels and judges' calibrations. Both are dated, and only ever added."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from evalstack.registry.store import Store
 from evalstack.registry.tables import calibrations, labels, runs, scores, steps
 from evalstack.registry.types import AnyRow, Query, now
+
+
+@dataclass(frozen=True)
+class StoredCalibration:
+    run: int  # the number of the run that judged the labelled outputs
+    created_at: datetime
+    n: int
+    accuracy: float | None
+    kappa: float | None
+    report: dict[str, Any]
 
 
 def add(store: Store, spec: str, new: Sequence[Mapping[str, Any]]) -> int:
@@ -56,6 +67,12 @@ def reviewed_against(store: Store, judge_version: str) -> list[AnyRow]:
     return _latest(store.rows(_reviewed().where(steps.c.judge_version == judge_version)))
 
 
+def given_until(store: Store, spec: str, metric: str, until: datetime) -> list[AnyRow]:
+    """Each rater's latest label of each output up to a moment, from reviews and from columns."""
+    wanted = (labels.c.spec == spec) & (labels.c.metric == metric) & (labels.c.created_at <= until)
+    return _latest(store.rows(select(labels).where(wanted).order_by(labels.c.id)))
+
+
 def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[str, Any]) -> None:
     figures = {name: report[name] for name in ("metric", "n", "accuracy", "kappa")}
     store.execute(
@@ -63,7 +80,19 @@ def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[
     )
 
 
-def calibrations_of(store: Store, judge_version: str, until: datetime | None = None) -> Sequence[AnyRow]:
-    """Oldest first. The last is the one in force."""
+def calibrations_of(store: Store, judge_version: str, until: datetime | None = None) -> list[StoredCalibration]:
+    """Oldest first. One that was recomputed has its new figures, and keeps its date and its place."""
     query = select(calibrations).where(calibrations.c.judge_version == judge_version).order_by(calibrations.c.id)
-    return store.rows(query.where(calibrations.c.created_at <= until) if until else query)
+    found: dict[tuple[int, str], StoredCalibration] = {}
+    for row in store.rows(query.where(calibrations.c.created_at <= until) if until else query):
+        date = found.get((row.run, row.metric), row).created_at
+        found[row.run, row.metric] = StoredCalibration(row.run, date, row.n, row.accuracy, row.kappa, row.report)
+    return list(found.values())
+
+
+def models_served(store: Store, judge_version: str, run: int) -> dict[str, int]:
+    """How many of a judge version's scores in a run came from each served model."""
+    own = select(steps.c.id).where(steps.c.run == run, steps.c.judge_version == judge_version)
+    query = select(scores.c.model_served, func.count().label("n")).group_by(scores.c.model_served)
+    query = query.where(scores.c.step.in_(own), scores.c.status == "scored", scores.c.model_served != "")
+    return {row.model_served: row.n for row in store.rows(query)}

@@ -12,13 +12,14 @@ import numpy as np
 from evalstack.reports.measures import TOLERANCE
 from evalstack.reports.report import Calibration, Disagreement, RaterAgreement
 from evalstack.reports.wording import count
+from evalstack.specs.sections import FEWEST_LABELS
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Floats, Indices, bounded_interval
+from evalstack.tasks.judge import READING
 from evalstack.tasks.labelling import Labelling
 from evalstack.tasks.metrics.pairwise import WORTH_TO_B
 
 WANTED_WIDTH = 0.2  # of kappa's interval
-_FEWEST_LABELS = 50
 _FEWEST_IN_A_CLASS = 10
 _DISAGREEMENTS = 5
 _MOST_LEVELS = 21
@@ -75,6 +76,7 @@ def calibration(step: Any, labelling: Labelling, labelled: Sequence[Judged]) -> 
         n=len(judged),
         errors=sum(each.score.status == "error" for each in labelled),
         skipped=sum(each.score.status == "skipped" for each in labelled),
+        reading=READING,
         levels=levels.names,
         pass_at=levels.pass_at,
     )
@@ -131,7 +133,7 @@ def _add_figures(report: Calibration, judged: Sequence[Judged], levels: _Levels)
             float(row[at] / row.sum()) if row.sum() else None for at, row in enumerate(table)
         )
     width = report.kappa_ci[1] - report.kappa_ci[0] if report.kappa_ci else 0
-    report.labels_needed = max(0, _FEWEST_LABELS - report.n, math.ceil(report.n * ((width / WANTED_WIDTH) ** 2 - 1)))
+    report.labels_needed = max(0, FEWEST_LABELS - report.n, math.ceil(report.n * ((width / WANTED_WIDTH) ** 2 - 1)))
 
 
 def _raters(judged: Sequence[Judged], levels: _Levels) -> RaterAgreement | None:
@@ -159,8 +161,8 @@ def _notes(report: Calibration) -> Iterator[str]:
         yield "Its values lie between levels, so accuracy and kappa need a `pass_at` on the metric."
     elif report.n and report.kappa is None:
         yield "The judge and the people use one level only, so kappa says nothing. Label some of the other kind."
-    if report.n < _FEWEST_LABELS:
-        yield f"{count(report.n, 'label')} say little: aim for {_FEWEST_LABELS} or more."
+    if report.n < FEWEST_LABELS:
+        yield f"{count(report.n, 'label')} say little: aim for {FEWEST_LABELS} or more."
     elif len(report.confusion) == 2 and min(map(sum, report.confusion)) < _FEWEST_IN_A_CLASS:
         yield f"People gave one label under {_FEWEST_IN_A_CLASS} times, so little is known of the judge there."
     if report.errors:

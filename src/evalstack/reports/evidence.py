@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from evalstack.core.scores import PASSED
 from evalstack.reports import wording
 from evalstack.reports.measures import TOLERANCE
-from evalstack.reports.report import Compared, Coverage, Result
+from evalstack.reports.report import Compared, Coverage, Result, Standing
 from evalstack.specs.sections import FEWEST_CASES, Gate
 
 
@@ -44,6 +44,8 @@ def shortfall(gate: Gate, rule: str, evidence: Evidence) -> str | None:
         return too_few
     if rule == "max_drop" and not evidence.makes_baseline:
         return _too_few_pairs(gate, evidence)
+    if rule == "min_kappa":
+        return _too_few_labels(gate, evidence.result)
     return None
 
 
@@ -77,6 +79,27 @@ def _too_few_pairs(gate: Gate, evidence: Evidence) -> str | None:
         return f"The baseline covers only {covered:.0f} of these {meant_here.meant:,} cases. Make a new baseline."
     if compared.difference is None and (compared.pairs or not covered):
         return compared.summary
+    return None
+
+
+def _too_few_labels(gate: Gate, result: Result) -> str | None:
+    if not isinstance(found := result.calibration, Standing):
+        return f"{result.version} was {wording.NEVER_CALIBRATED}. Run `evalstack calibrate`."
+    again = "Run `evalstack calibrate` again."
+    if found.pass_at not in (None, result.pass_at):
+        return f"It was calibrated at `pass_at: {found.pass_at:g}`. {again}"
+    if _is_too_little(labelled := Coverage(meant=found.n + found.errors, lost=found.errors), gate):
+        return f"In its calibration, {wording.lost(labelled)} have no verdict, {_over(gate)}. {again}"
+    if found.n < gate.min_labels:
+        has = wording.count(found.n, "label")
+        return f"Its calibration has {has}, under `min_labels` ({gate.min_labels:,}). Label more outputs. {again}"
+    for model, scores in result.models_served.items():
+        # Behind a router, each model needs its share of the labels.
+        labels = found.n * found.models_served.get(model, 0) / max(1, sum(found.models_served.values()))
+        if labels < gate.min_labels * scores / sum(result.models_served.values()) - TOLERANCE:
+            calibrated = ", ".join(f"{name} ({n:,})" for name, n in found.models_served.items()) or "an unnamed model"
+            fix = "Run with --fresh, or calibrate again." if result.reused else again
+            return f"{model} gave {wording.count(scores, 'score')} here, but the calibration is of {calibrated}. {fix}"
     return None
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 from evalstack.reports.evidence import EarlyVerdicts, Evidence, shortfall
 from evalstack.reports.measures import TOLERANCE
-from evalstack.reports.report import Compared, GateOutcome, Report, Result
-from evalstack.reports.wording import NEVER_CALIBRATED, count
+from evalstack.reports.report import Compared, GateOutcome, Report, Result, Standing
+from evalstack.reports.wording import count
 from evalstack.specs.sections import RULES, Gate
 
 Verdict: TypeAlias = tuple[bool, str]
@@ -103,15 +103,8 @@ def _each_case(limit: float, result: Result) -> Verdict:
 
 
 def _calibrated(limit: float, result: Result) -> Verdict:
-    if isinstance(result.calibration, str | None):
-        return False, f"{result.version} was {NEVER_CALIBRATED}. Run `evalstack calibrate`."
-    if result.calibration.pass_at not in (None, result.pass_at):
-        return (
-            False,
-            f"It was calibrated at `pass_at: {result.calibration.pass_at:g}`. Run `evalstack calibrate` again.",
-        )
-    if (kappa := result.calibration.kappa) is None:
+    if not isinstance(found := result.calibration, Standing) or found.kappa is None:
         return False, "Its calibration has no kappa."
-    passed = kappa >= limit - TOLERANCE
-    subject = f"Kappa {kappa:.3f} on {count(result.calibration.n, 'label')}"
+    passed = found.kappa >= limit - TOLERANCE
+    subject = f"Kappa {found.kappa:.3f} on {count(found.n, 'label')}"
     return passed, f"{subject} {'meets' if passed else 'is below'} {limit:g}."

@@ -30,6 +30,8 @@ class Standing(Part):
     kappa: float | None
     kappa_ci: Interval | None
     pass_at: float | None  # the threshold at which agreement was counted
+    errors: int = 0  # labelled outputs that the judge gave no readable verdict on
+    models_served: dict[str, int] = {}
 
 
 class Corrected(Part):
@@ -73,6 +75,7 @@ class Result(Part):
     calibration: Standing | str | None = None  # a judge without one has "never calibrated"
     drift: str | None = None
     corrected: Corrected | None = None
+    not_corrected: str | None = None  # why its labels cannot correct the value
     partial: bool = False  # the run stopped early, so the value is biased and has no interval
     models_served: dict[str, int] = {}
     oldest_reused: datetime | None = None
@@ -223,6 +226,8 @@ class Calibration(Part):
     skipped: int
     model_labels: int = 0  # left out
     in_force: bool = False
+    labels_in_force: int | None = None  # of this or of a larger, earlier one; None where errors kept it out
+    reading: int = 1  # the revision of how the judge's replies were read
     pass_at: float | None
     levels: list[str]
     confusion: list[list[float]] = []  # rows are people's levels
@@ -242,6 +247,10 @@ class Calibration(Part):
     probes: dict[str, Any] = {}
     drift: str | None = None
     notes: list[str] = []
+
+    def for_store(self) -> dict[str, Any]:
+        """Without the judge's reasons, which may quote cases and could never be pruned from it."""
+        return self.model_dump(mode="json", exclude={"disagreements": {"__all__": {"reason"}}})
 
 
 class Calibrations(Part):

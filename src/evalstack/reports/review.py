@@ -21,7 +21,7 @@ from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
 from evalstack.registry import cases, labels, results, runs, scores
 from evalstack.registry.store import Store
-from evalstack.tasks.labelling import HUMAN, Labelling, field_of
+from evalstack.tasks.labelling import HUMAN, Label, Labelling, field_of
 from evalstack.tasks.passages import passages_of
 
 SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "a", "b")
@@ -65,13 +65,13 @@ class Item:
         }
         return {name: text for name in SHOWN if name in read and (text := texts.get(name, as_text(view.get(name))))}
 
-    def label(self, value: float, rater: str, made_by: str = HUMAN, origin: str = "review") -> dict[str, Any]:
+    def label(self, given: Label, rater: str, made_by: str = HUMAN, origin: str = "review") -> dict[str, Any]:
         return {
             "metric": self.step.metric,
             "score": self.score_id,
             "subject": self.subject,
-            "scale": self.labelling.scale_name,
-            "value": value,
+            "scale": given.scale,
+            "value": given.value,
             "rater": rater,
             "made_by": made_by,
             "origin": origin,
@@ -177,7 +177,7 @@ def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
 def add_label(store: Store, name: str, label: str, rater: str) -> None:
     item = _named_items(store, [name]).get(name)
     try:
-        if item is None or not rater.strip() or (value := item.labelling.value(label)) is None:
+        if item is None or not rater.strip() or (value := item.labelling.label(label)) is None:
             raise ValueError("A label needs an item of the queue, a value and a rater.")
     except ValueError as error:
         raise invalid(name, str(error)) from None
@@ -196,7 +196,7 @@ def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_b
     named = [as_text(row.values["item"]).strip().lower() for row, _ in rows]
     items = _named_items(store, named)
     problems, blank = [], 0
-    given: dict[tuple[int, str], tuple[Item, float]] = {}
+    given: dict[tuple[int, str], tuple[Item, Label]] = {}
     for (row, default), name in zip(rows, named, strict=True):
         item = items.get(name)
         try:
@@ -204,7 +204,7 @@ def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_b
             blank += not values
             for who, value in values.items():
                 assert item
-                if given.setdefault((item.score_id, who), (item, value))[1] != value:
+                if given.setdefault((item.score_id, who), (item, value))[1].value != value.value:
                     raise ValueError(f"{who} has given this item another label above.")
         except ValueError as error:
             problems.append(Problem(row.where, str(error)))
@@ -238,7 +238,7 @@ def _rows(path: Path) -> Iterator[Row]:
         yield row._replace(values=values)
 
 
-def _values(row: Row, item: Item | None, default: str) -> dict[str, float]:
+def _values(row: Row, item: Item | None, default: str) -> dict[str, Label]:
     """By rater, who is named in the label's header (`label Ada`), in the column `rater`, or else by `default`."""
     own, values = as_text(row.values.get("rater")).strip() or default, {}
     for column, cell in row.values.items():
@@ -250,7 +250,7 @@ def _values(row: Row, item: Item | None, default: str) -> dict[str, float]:
             name = excerpt(as_text(row.values["item"]))
             raise ValueError(f"The item `{name}` is not in this store, or its text was pruned.")
         try:
-            values[named or own] = item.labelling.value(cell)
+            values[named or own] = item.labelling.label(cell)
         except ValueError as error:
             raise ValueError(f"In the column `{column}`: {error}") from None
     return {who: value for who, value in values.items() if value is not None}

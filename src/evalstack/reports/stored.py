@@ -39,11 +39,11 @@ def _with_later_labels(store: Store, run: Any, report: Report) -> Report:
             and step.settings.get("queue")
             and any(row.step == step.id for row in labels.reviewed(store, run.spec, step.metric))
         ):
-            from evalstack.reports.corrected import corrected
+            from evalstack.reports.corrected import add_corrected
             from evalstack.reports.measures import Grouping, Measured
 
             measured = Measured.load(store, step, Grouping.load(store, run.number, run.cases), with_details=False)
-            result.corrected = corrected(store, run, step, steps, measured) or result.corrected
+            add_corrected(result, store, run, step, steps, measured)
     return report
 
 

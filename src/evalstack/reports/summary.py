@@ -17,7 +17,7 @@ from evalstack.reports.measures import TOLERANCE, Grouping, Measured
 from evalstack.reports.report import Report, Result, RunStatus, Slice, Standing, Usage
 from evalstack.reports.targets import target_notes, target_summary
 from evalstack.reports.windows import window_notes
-from evalstack.specs.sections import Spec
+from evalstack.specs.sections import FEWEST_LABELS, Spec
 
 if TYPE_CHECKING:
     from evalstack.reports.baseline import Baseline
@@ -36,7 +36,7 @@ class Ending:
 def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     """Decide the run's status and freeze its report."""
     run = runs.by_number(store, number)
-    report = so_far(store, run, figures=ending.has_time)
+    report = so_far(store, run, figures=ending.has_time, spec=spec)
     if ending.baseline and ending.baseline.sides and ending.has_time:
         from evalstack.reports import comparing
         from evalstack.reports.comparison import Selection
@@ -54,11 +54,11 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     return report
 
 
-def so_far(store: Store, run: Any, *, figures: bool = True) -> Report:
+def so_far(store: Store, run: Any, *, figures: bool = True, spec: Spec | None = None) -> Report:
     """Without `figures` there are only counts, which are quick on any size of run."""
     grouping = Grouping.load(store, run.number, run.cases) if figures else None
     steps = runs.steps_of(store, run.number)
-    results = [_result(store, run, step, steps, grouping) for step in steps if step.metric]
+    results = [_result(store, run, step, steps, grouping, spec) for step in steps if step.metric]
     produced = [target_summary(store, step) for step in steps if not step.metric and figures]
     spent = calls.usage(store, run.number)
     return Report(
@@ -97,7 +97,9 @@ def _status(report: Report, spec: Spec) -> RunStatus:
     return "passed" if all(gate.passed for gate in report.gates) else "failed"
 
 
-def _result(store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: Grouping | None) -> Result:
+def _result(
+    store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: Grouping | None, spec: Spec | None
+) -> Result:
     tallies = scores.tallies(store, run.number, step.id)
 
     def count_by(key: str, **only: Any) -> Counter[str]:
@@ -128,7 +130,8 @@ def _result(store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: G
     result.sample_filled = settings.get("sample_filled", False)
     result.partial = "stop_early" in result.skipped_by
     if step.judge_version:
-        found = standing.in_force(store, step.judge_version)
+        min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS
+        found = standing.in_force(store, step.judge_version, min_labels=min_labels)
         result.calibration = found if isinstance(found, str) else Standing(**found)
         result.drift = standing.drift(store, step.judge_version)
     if grouping:
@@ -138,9 +141,9 @@ def _result(store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: G
         result.coverage = coverage.of_run(measured, unscored)
         has_labels = settings["random_labels"] or settings["queue"] or isinstance(result.calibration, Standing)
         if has_labels and run.kind == "run" and not result.partial:
-            from evalstack.reports.corrected import corrected
+            from evalstack.reports.corrected import add_corrected
 
-            result.corrected = corrected(store, run, step, steps, measured)
+            add_corrected(result, store, run, step, steps, measured)
     return result
 
 

@@ -116,6 +116,7 @@ def details(result: Any, report: Any) -> list[str]:
         " + ".join(f"{share:.0%} {part} ({number(beside.get(part))})" for part, share in result.parts.items()),
         ", ".join(scalars),
         result.corrected and _corrected(result.corrected),
+        result.not_corrected and f"not corrected for the judge's errors: {result.not_corrected}",
         given.get("signature"),
         flagged and f"{count(flagged, 'case')} scored high although a number or a negation differs from the reference",
         _weakest("weakest classes", {name: row["f1"] for name, row in given.get("classes", {}).items()}),
@@ -254,10 +255,16 @@ def calibration_lines(judge: Any) -> list[str]:
     if judge.drift:
         lines.append(f"Drift: {judge.drift}.")
     if judge.n:
-        lines.append(
-            "This calibration is now in force." if judge.in_force else "With these errors it is not put in force."
-        )
+        lines.append(_whether_in_force(judge))
     return lines
+
+
+def _whether_in_force(judge: Any) -> str:
+    if judge.in_force:
+        return "This calibration is now in force."
+    if judge.labels_in_force is None:
+        return "With these errors it is not put in force."
+    return f"It is too small to displace the one on {count(judge.labels_in_force, 'label')}, which stays in force."
 
 
 def _probes(probes: dict[str, Any]) -> Iterator[str]:

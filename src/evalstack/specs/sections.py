@@ -12,6 +12,7 @@ from evalstack.tasks.metric import Layer
 
 LAYERS: tuple[Layer, ...] = ("objective", "judge", "rag", "agent")
 RULES = ("min", "max", "max_drop", "min_trials", "min_kappa")
+FEWEST_LABELS = 50  # of a calibration that can be relied on
 FEWEST_CASES = 30  # that may speak for a larger set in a gate
 
 
@@ -29,7 +30,10 @@ class Gate(Options):
         False, description="A fall past `max_drop` fails only if noise is unlikely to explain it."
     )
     min_kappa: float | None = Field(
-        None, ge=-1, le=1, description="The lowest kappa of this judge version's latest calibration."
+        None, ge=-1, le=1, description="The lowest kappa of the calibration in force for this judge version."
+    )
+    min_labels: int = Field(
+        FEWEST_LABELS, ge=1, description="For `min_kappa`: the fewest labelled outputs that the calibration may have."
     )
     min_trials: Share | None = Field(None, description="The share of its trials that every case must pass.")
     max_skipped: Share = Field(
@@ -40,6 +44,8 @@ class Gate(Options):
     def _has_a_threshold(self) -> Self:
         if all(getattr(self, rule) is None for rule in RULES):
             raise ValueError(f"A gate needs one of: {', '.join(RULES)}.")
+        if self.min_kappa is None and self.min_labels != FEWEST_LABELS:
+            raise ValueError("`min_labels` is the size that `min_kappa` asks of a calibration. Give `min_kappa` too.")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("`min` is above `max`, so this gate could never pass.")
         return self
@@ -88,3 +94,8 @@ class Spec(Options):
     gates: list[Gate] = Field([], description="What a run must meet to exit with 0.")
     budget: Budget = Field(Budget(), description="A hard stop for each run.")
     max_error_rate: Share = Field(0, description="The share of a metric's cases that may end in an error.")
+
+    def min_labels(self, metric: str) -> int:
+        """The size from which a judge's calibration counts."""
+        asked = (gate.min_labels for gate in self.gates if gate.metric == metric and gate.min_kappa is not None)
+        return min(asked, default=FEWEST_LABELS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from evalstack.core.cases import Fields, as_list, as_text, as_typed, is_blank
 from evalstack.core.cells import structure
@@ -13,9 +13,15 @@ from evalstack.tasks.metric import Metric
 from evalstack.tasks.scales import Scale
 
 HUMAN = "human"
+SHARE = "share"  # the scale of a label that gives a share as a number, where another says only yes or no
 _NO_LABEL = {"n/a", "na", "-", "?", "skip", "nan", "null"}
 _TIES = dict.fromkeys(("=", "equal", "same", "both"), "tie")
 _JUDGED = ("output", "messages", "contexts", "tool_calls", "a", "b")
+
+
+class Label(NamedTuple):
+    value: float  # from 0 to 1
+    scale: str  # on which it was given
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,16 @@ class Labelling:
         """A label counts only on the scale on which it was given."""
         return ",".join(self.scale.labels) or f"{self.scale.low}..{self.scale.high}"
 
+    def is_own_scale(self, name: str) -> bool:
+        return name == self.scale_name or (self.is_share and name == SHARE)
+
+    def label(self, cell: Any) -> Label | None:
+        """As `value`, and with the scale: a share of 0 says more than a "no" does."""
+        if (value := self.value(cell)) is None:
+            return None
+        is_share = self.is_share and type(_number_in(cell)) in (int, float)
+        return Label(value, SHARE if is_share else self.scale_name)
+
     def value(self, cell: Any) -> float | None:
         """From 0 to 1; None where the cell is left open. Raises ValueError where it is not on the scale."""
         text = as_text(cell).strip().lower()
@@ -57,12 +73,12 @@ class Labelling:
         if self.is_pairwise:
             names = {self.inputs[side][1].lower(): side for side in "ab"} | _TIES
             return self.scale.value(text if text in ("a", "b") else names.get(text, text))
-        number = as_typed(text.replace(",", "."))
+        number = _number_in(cell)
         if self.is_share and type(number) is float and 0 <= number <= 1:
             return number
         return self.scale.value(number if type(number) is float else cell)
 
-    def from_columns(self, case: Fields, columns: Sequence[str]) -> dict[str, float]:
+    def from_columns(self, case: Fields, columns: Sequence[str]) -> dict[str, Label]:
         """By rater: each column is one, and so is each place of a list in a cell."""
         cells = {
             f"{column}[{at}]" if isinstance(given, list) else column: cell
@@ -70,7 +86,7 @@ class Labelling:
             for given in [structure(case.get(column))]
             for at, cell in enumerate(as_list(given))
         }
-        return {rater: value for rater, cell in cells.items() if (value := self.value(cell)) is not None}
+        return {rater: label for rater, cell in cells.items() if (label := self.label(cell))}
 
     def view(self, case: Fields) -> dict[str, Any]:
         """The case under the judge's own names for its fields."""
@@ -83,6 +99,10 @@ class Labelling:
         if "output" in judged:
             judged.pop("messages", None)  # whether a judge's prompt shows the history does not change the answer
         return digest(encode([case["id"], as_text(case.get("input")), judged], canonical=True))
+
+
+def _number_in(cell: Any) -> Any:
+    return as_typed(as_text(cell).strip().replace(",", "."))
 
 
 def field_of(kind: str, source: str) -> str:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from evalstack.core.errors import invalid
-from evalstack.registry import browsing, labels, runs, versions
+from evalstack.registry import browsing, runs, versions
 from evalstack.registry.store import Store
 from evalstack.reports import history, review, standing, stored, wording
 from evalstack.reports.comparison import Selection, compare_runs, selections
@@ -56,8 +56,8 @@ def judge(store: Store, name: str) -> dict[str, Any]:
         own = version["judge_version"]
         version["definition"] = versions.expanded(store, own)
         version["changes"] = history.differences(store, earlier["judge_version"], own)
-        calibrations = labels.calibrations_of(store, own)
-        version["report"] = Calibration.model_validate(calibrations[-1].report) if calibrations else None
+        in_force = standing.stored_in_force(store, own)
+        version["report"] = Calibration.model_validate(in_force.report) if in_force else None
     return {"name": name, "versions": found[::-1]}
 
 
