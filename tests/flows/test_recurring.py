@@ -151,6 +151,38 @@ def test_the_first_run_is_the_baseline_also_for_an_edited_judge(ws, provider):
         assert once(ws).name == "Skipped"
 
 
+def test_a_flow_pins_no_run_that_lacks_scores_and_rescoring_hides_no_loss(ws):
+    ws.write(
+        "tasks/flaky.py",
+        """
+        import os
+
+        def answer(input):
+            assert not (os.path.exists("down") and input < "Question 3")
+            return "reply-0000" + input[-2]
+        """,
+    )
+    flow_file(ws)
+
+    def run(normalize="none", **gate):
+        ws.spec(
+            questions(10),
+            targets={"bot": {"python": "flaky.answer"}},
+            objective=[{"exact_match": {"normalize": normalize}}],
+            gates=[{"metric": "exact_match", "max_drop": 0} | gate],
+            max_error_rate=1,
+        )
+        return once(ws).name
+
+    down = ws.write("down", "")
+    assert run() == "GateFailed"
+    damaged = evalstack.load_run().run
+    down.unlink()
+    assert [run(), run()] == ["Completed", "Completed"]
+    flow_file(ws, baseline=damaged)
+    assert [run("squad"), run("squad", max_skipped=0.3)] == ["GateFailed", "Completed"]
+
+
 def test_serving(ws, provider):
     hangs = False
     provider.answer = lambda request: (

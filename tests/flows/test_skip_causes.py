@@ -92,11 +92,24 @@ def test_a_field_is_the_systems_only_on_the_target_that_gave_it(ws):
 def test_a_system_that_passes_the_cheap_check_everywhere_passes(ws):
     objective = [VALID, second("valid == 0"), {"contains": {"id": "polite", "value": "please"}}]
     composite = {"fine": {"valid": 1, "second": 1}, "rude": {"polite": 1, "second": 1}}
-    gates = [*gated("second", max_drop=0), *gated("fine"), *gated("rude")]
+    gates = [*gated("second", max_drop=0), *gated("fine"), *gated("rude"), *gated("valid")]
     for baseline in ("none", "previous.csv"):
         run = ws.run(rows(20), {"baseline": baseline}, objective=objective, composite=composite, gates=gates)
-        assert [gate.passed for gate in run.gates] == [True, True, True, False]
+        assert [gate.passed for gate in run.gates] == [True, True, True, False, True]
         ws.cli("export", "--baseline", "-o", "previous.csv")
+
+
+def test_matching_a_pattern_everywhere_is_not_sure_to_be_good(ws):
+    objective = [{"contains": {"id": "crashed", "value": "no"}}, second("crashed == 0")]
+    objective += ["exact_match", second("exact_match == 0", id="third")]
+    run = ws.run(rows(5, wrong=range(5)), objective=objective, gates=gated("second"))
+    assert (run.status, run.gates[0].reason[:19]) == ("failed", "Nothing was scored.")
+    assert ws.run(rows(5), objective=objective, gates=gated("third")).status == "passed"
+
+
+def test_stopping_early_is_refused_on_uneven_trials(ws, provider):
+    ws.spec([*rows(3), rows(1)[0] | {"trial": 1}], **provider.judging(), gates=gated("quality"))
+    assert "more trials than others" in ws.cli("run", "spec.yaml", "--stop-early", code=2).err
 
 
 def test_efficiency_is_exempt_but_hides_no_failure_from_a_composite(ws):
@@ -141,8 +154,8 @@ def test_a_gate_on_a_comparison_cannot_name_the_other_target(ws, provider):
 
 def test_stopping_early_waits_until_the_share_of_skips_is_known(ws, provider):
     sections = provider.judging({"rubric": {"id": "quality", "criteria": "Kind.", "when": "valid == 1"}})
-    for broken, status in ((20, "passed"), (300, "failed")):
-        data = rows(2000, wrong=range(broken))
+    for broken, status in ((5, "passed"), (150, "failed")):
+        data = rows(600, wrong=range(broken))
         run = ws.run(data, {"stop_early": True}, **sections, objective=[VALID], gates=gated("quality", min=0.3))
         assert run.status == status
     assert "`max_skipped`" in run.gates[0].reason

@@ -1,12 +1,14 @@
 """`--stop-early`: cases are judged in a random order, until every gate on what is costly is decided."""
 
 import threading
+from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
 from evalstack.core.errors import invalid
 from evalstack.core.files import shown
 from evalstack.core.scores import CHOSEN, LOST, Score
+from evalstack.datasets.dataset import Dataset
 from evalstack.flows.lanes import is_light
 from evalstack.flows.plan import Plan, Step
 from evalstack.registry import results
@@ -65,6 +67,9 @@ class EarlyStop:
         if not self._wagers:
             fix = "It needs a `min` or `max` gate on a judge, or on the outputs of a target."
             raise invalid(shown(plan.stack.path), "--stop-early has nothing to decide.", fix)
+        if _has_uneven_trials(plan.stack.dataset):
+            what = "--stop-early draws rows, and would overweigh the cases that have more trials than others."
+            raise invalid(shown(plan.stack.path), what, "Run without it.")
         for wager in self._wagers:
             wager.begin(len(plan.stack.dataset), ALPHA / len(self._wagers))
 
@@ -123,3 +128,10 @@ class EarlyStop:
             raise invalid(shown(self.plan.stack.path), what, "Run without it.")
         bounds = [rule for rule in ("min", "max") if getattr(gate, rule) is not None]
         return [_Wager(step, metric, rule, getattr(gate, rule)) for rule in (*bounds, "max_skipped") if bounds]
+
+
+def _has_uneven_trials(dataset: Dataset) -> bool:
+    if not dataset.columns.stored_name("trial"):
+        return False
+    trials = Counter(record.id for record in dataset.records(range(len(dataset))))
+    return len(set(trials.values())) > 1

@@ -98,6 +98,7 @@ class Step:
             "scale": metric.scale_range(),
             "when": metric.when,
             "sample": metric.sample,
+            "is_passing_good": self.skip_rules.is_passing_good,
             "sample_filled": self.sample_filled,
             "pass_at": metric.pass_at,
         }

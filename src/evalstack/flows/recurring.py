@@ -3,7 +3,6 @@
 import os
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -124,8 +123,7 @@ def _baseline(runner: Runner, recurring_flow: Recurring, stack: Stack) -> Baseli
     wanted = {wired.metric.lineage.own.hash for wired in stack.metrics if wired.id in gated}
     lacking = wanted - {side.version for side in baseline.sides}
     again = rescore(runner, selection, stack, lacking) if lacking and not selection.run.pruned_at else {}
-    rescored = [replace(side, target=target) for target, run in again.items() for side in run.sides]
-    return Baseline(name, [*rescored, *baseline.sides])
+    return baseline.with_rescored(again)
 
 
 def _with_people(runner: Runner, recurring_flow: Recurring, report: Report) -> None:

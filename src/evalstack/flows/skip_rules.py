@@ -14,6 +14,7 @@ from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, Wired
 
 _OF_THE_DATA = frozenset(FIELDS) - OUTPUT_SIDE
+_REFERENCES = frozenset({"reference", "expected_tool_calls", "relevance"})
 _FAILS_BELOW = 0.5  # for a metric that stands beside one that was not needed
 
 
@@ -23,6 +24,7 @@ class Decider:
 
     best: float
     pass_at: float | None
+    is_best_known: bool  # a match with a pattern may be an error message as well as a right answer
 
     def has_failed(self, value: float) -> bool:
         return self.pass_at is not None and (value >= self.pass_at) != (self.best == 1)
@@ -92,6 +94,11 @@ class SkipRules:
         skip_failures = {each.id for each in before if each.metric.name == "efficiency"}
         return cls(_condition(wired, target, stack), chain, skip_failures)
 
+    @property
+    def is_passing_good(self) -> bool:
+        """Whether a case that passed the metrics that `when` reads is sure to have done well."""
+        return all(decider.is_best_known for condition in self.chain for decider in condition.deciders.values())
+
     def excludes(self, fields: Fields, produced: Collection[str] = ()) -> bool:
         return any(condition.excludes(fields, produced) for condition in self.chain)
 
@@ -133,7 +140,9 @@ def _decider(wired: Wired, stack: Stack) -> Decider:
     """Higher is better, unless the gates only cap the metric, as they would a rate of refusals."""
     gates = [gate for gate in stack.spec.gates if gate.metric == wired.id]
     is_capped = any(gate.max is not None for gate in gates) and all(gate.min is None for gate in gates)
-    return Decider(wired.metric.floor if is_capped else 1, wired.metric.pass_at)
+    has_reference = not _REFERENCES.isdisjoint(wired.metric.required())
+    is_best_known = has_reference or any(gate.min is not None or gate.max is not None for gate in gates)
+    return Decider(wired.metric.floor if is_capped else 1, wired.metric.pass_at, is_best_known)
 
 
 def _reads_only_data(wired: Wired) -> bool:

@@ -10,9 +10,12 @@ from evalstack.registry.types import AnyRow, now
 
 
 def pinned_baseline(store: Store, flow: str) -> str | None:
-    query = select(runs.c.id).where(runs.c.flow == flow, runs.c.pins_baseline, runs.c.status.in_(("passed", "failed")))
-    row = store.first(query.order_by(runs.c.number).limit(1))
-    return row.id if row else None
+    """The flow's first complete run that scored enough for its `max_drop` gates."""
+    complete = runs.c.flow == flow, runs.c.pins_baseline, runs.c.status.in_(("passed", "failed"))
+    for row in store.rows(select(runs.c.id, runs.c.report).where(*complete).order_by(runs.c.number)):
+        if all(gate["passed"] for gate in row.report["gates"] if gate["rule"].startswith("max_drop")):
+            return str(row.id)
+    return None
 
 
 def last_run(store: Store, flow: str) -> AnyRow | None:

@@ -170,7 +170,7 @@ scores = Table(
     metadata,
     *_result_columns(),
     _column("status", Text, "`scored`, `skipped` or `error`."),
-    _column("skip_cause", Text, "`when`, `sample`, `stop_early` or `data`.", null=True),
+    _column("skip_cause", Text, "`when`, `sample`, `stop_early`, `passed`, `output` or `data`.", null=True),
     _column("value", Double, "Only where scored.", null=True),
     _column("counts", JsonText, "Sufficient statistics, from which corpus figures are computed.", null=True),
     _column("reason", AnyText, "Why.", null=True),

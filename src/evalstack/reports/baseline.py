@@ -1,8 +1,8 @@
 """A baseline: a stored run, or an exported file of its figures that can live in Git."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,16 @@ class Baseline:
     @property
     def is_absent(self) -> bool:
         return self is FIRST_RUN
+
+    def with_rescored(self, by_target: Mapping[str, Selection]) -> "Baseline":
+        """With new scores of its outputs. A case on which its target had failed has none, and stays lost."""
+        case_ids = {name for side in self.sides[:1] for name in side.measured.grouping.cases.names}
+        rescored = []
+        for target, run in by_target.items():
+            for side in run.sides:
+                lost = side.unscored.lost + Counter(case_ids.difference(side.measured.grouping.cases.names))
+                rescored.append(replace(side, target=target, unscored=replace(side.unscored, lost=lost)))
+        return Baseline(self.name, [*rescored, *self.sides])
 
 
 FIRST_RUN = Baseline("", [])  # for the run that makes the baseline, and so has nothing to be compared with

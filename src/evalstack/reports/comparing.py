@@ -10,7 +10,7 @@ import numpy as np
 from evalstack.reports import coverage, wording
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import TOLERANCE, Measured
-from evalstack.reports.report import Compared, Moved
+from evalstack.reports.report import Compared, Coverage, Moved
 from evalstack.stats import paired
 from evalstack.stats.intervals import Indices
 
@@ -98,7 +98,12 @@ def _compared(before: Side, after: Side) -> Compared:
         unpaired=before.measured.cases + after.measured.cases - 2 * pairs,
     )
     if before.version == after.version:
-        result.coverage = coverage.of_pairs(before.measured, before.unscored, after.measured, after.unscored)
+        is_whole = pairs == before.measured.cases and before.unscored == after.unscored == Unscored()
+        result.coverage = (
+            Coverage(meant=pairs, lost=0)
+            if is_whole
+            else coverage.of_pairs(before.measured, before.unscored, after.measured, after.unscored)
+        )
     if obstacle := _obstacle(before, after, later):
         result.verdict, result.summary = "incomparable", obstacle
         return result

@@ -28,11 +28,6 @@ class Evidence:
     early: EarlyVerdicts
     makes_baseline: bool  # it is the first run, and has nothing to be compared with
 
-    @property
-    def had_nothing_to_score(self) -> bool:
-        """Every case that counts passed the metric that `when` reads, which is evidence too."""
-        return not self.result.scored and PASSED in self.result.skipped_by
-
     def decided_early(self, rule: str, limit: float) -> EarlyVerdict | None:
         key = self.result.metric, self.result.target, rule, limit
         return self.early.get(key) if self.result.partial else None
@@ -53,8 +48,9 @@ def _too_few_scores(gate: Gate, evidence: Evidence) -> str | None:
     result = evidence.result
     if result.missing:
         return f"The run did not reach {result.missing:,} of its cases."
-    if result.coverage is None or (result.value is None and not evidence.had_nothing_to_score):
-        return "Nothing was scored."
+    if result.coverage is None or (result.value is None and not result.all_passed):
+        hint = " Cases passed the metric that `when` reads: if that is good, give it a `min` gate."
+        return "Nothing was scored." + (hint if PASSED in result.skipped_by else "")
     if early := evidence.decided_early("max_skipped", gate.max_skipped):
         after = f"After {wording.count(early.seen, 'case')}"
         return None if early.passed else f"{after}, the share of all that have no score is {_over(gate)}."

@@ -53,7 +53,7 @@ def _verdict(gate: Gate, rule: str, limit: float, evidence: Evidence, test: _Tes
         return False, too_little
     if rule == "min_kappa":
         return _calibrated(limit, evidence.result)
-    if evidence.had_nothing_to_score:
+    if evidence.result.all_passed:
         return True, "The cases passed the metric that `when` reads, so none was left to score."
     if rule == "max_drop":
         return _drop(limit, evidence.compared, test)

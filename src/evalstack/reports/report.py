@@ -82,6 +82,7 @@ class Result(Part):
     scale: tuple[float, float] | None = None
     parts: dict[str, float] = {}  # of a composite, with their shares
     when: str | None = None
+    all_passed: bool = False  # no case was left to score, since they did well on the metric that `when` reads
     sample: float | None = None
     sample_filled: bool = False  # it was too small for a gate, and so is larger than `sample`
     pass_at: float | None = None

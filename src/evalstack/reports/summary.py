@@ -128,6 +128,7 @@ def _result(
         **{name: settings[name] for name in ("signature", "parts", "scale", "when", "sample", "pass_at")},
     )
     result.sample_filled = settings.get("sample_filled", False)
+    result.all_passed = not result.scored and PASSED in result.skipped_by and settings["is_passing_good"]
     result.partial = "stop_early" in result.skipped_by
     if step.judge_version:
         min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS

@@ -59,7 +59,7 @@ def qualifiers(result: Any) -> list[str]:
         result.pass_at is not None and f"pass rate at {result.pass_at:g}",
         result.partial and "partial",
         result.when and f"when {result.when}",
-        result.sample and f"{result.sample * 100:g}% sample{', filled up for its gate' * result.sample_filled}",
+        result.sample and f"{result.sample * 100:.3g}% sample{', filled up for its gate' * result.sample_filled}",
     ]
     return [note for note in notes if note]
 
