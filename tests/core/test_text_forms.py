@@ -8,6 +8,7 @@ from evalstack.core import secrets
 from evalstack.core.cases import spelled_out
 from evalstack.core.errors import InvalidInput
 from evalstack.core.jsontext import encode
+from evalstack.core.redaction import masked
 from evalstack.core.versions import in_sample
 from evalstack.core.yamltext import parse_yaml
 
@@ -76,5 +77,5 @@ def test_credentials_leave_an_address():
 def test_a_placeholder_key_does_not_change_an_answer():
     secrets.remember("unneeded")
     secrets.remember("Bearer tok-1234567890abc")
-    assert secrets.scrub_content({"a": ["unneeded tok-1234567890abc"]}) == {"a": ["unneeded [secret]"]}
+    assert masked({"a": ["unneeded tok-1234567890abc"]})["a"][0].startswith("unneeded [secret:key:")
     assert secrets.scrub("bad key unneeded") == "bad key [secret]"

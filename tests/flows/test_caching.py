@@ -78,5 +78,5 @@ def test_no_secret_is_kept(ws, provider):
     ws.run(rows(2), **provider.judging(model=provider.model(api_key=KEY, headers={"X-Org": "org-header-value"})))
     ws.run(rows(2), **provider.judging(model=provider.model(api_base=base)))
     stored = ws.everything_stored()
-    assert "You sent [secret]" in stored
+    assert "You sent [secret:" in stored
     assert [secret for secret in (KEY, "url-password-1", "org-header-value") if secret in stored] == []

@@ -169,5 +169,5 @@ def test_a_pinned_version_hides_no_change_of_the_request(ws, provider):
     for key in ("price", "date"):
         ws.run(questions(1), **service(provider, "1", body={"sort_key": key}))
     assert len(provider.received) == 2
-    twins = {name: service(provider, "1", headers={"X-Variant": name})["targets"]["live"] for name in "ab"}
-    assert "only in its headers" in ws.refusal(questions(1), targets=twins, objective=["exact_match"])
+    twins = {name: service(provider, "1", headers={"X-Session-Id": name})["targets"]["live"] for name in "ab"}
+    assert "only in keys or session ids" in ws.refusal(questions(1), targets=twins, objective=["exact_match"])

@@ -1,5 +1,7 @@
 """Hiding a secret changes no score, and hides no change."""
 
+import re
+
 from support.provider import Http
 from support.workspace import questions
 
@@ -12,7 +14,8 @@ def test_an_answer_keeps_a_headers_setting_and_loses_its_key(ws, provider):
     headers = {"X-Tenant": "acme-corp-2024", "X-Key": "wordy-key-2024", "X-Other": "a1b2c3d4e5f6g7h8i9"}
     provider.answer = lambda _: Http(200, {"output": " ".join(headers.values())})
     ws.run(questions(1), targets=service(provider, headers=headers), objective=[{"contains": "acme-corp-2024"}])
-    assert ws.audit("contains", "c0")["produced"]["fields"]["output"] == "acme-corp-2024 [secret] [secret]"
+    stored = ws.audit("contains", "c0")["produced"]["fields"]["output"]
+    assert re.fullmatch(r"acme-corp-2024 \[secret:X-Key:\w{8}] \[secret:X-Other:\w{8}]", stored)
     assert ws.scores("contains") == {"c0": 1}
 
 

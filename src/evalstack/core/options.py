@@ -17,6 +17,7 @@ from pydantic import (
 
 from evalstack.core import secrets
 from evalstack.core.cases import as_text
+from evalstack.core.settings_secrets import header_secrecy, remember_variables_in
 from evalstack.core.templates import Prompt
 
 
@@ -70,13 +71,15 @@ def _prompt(value: Any, info: ValidationInfo) -> Prompt:
 
 
 def _remembered(secret: SecretStr) -> SecretStr:
-    secrets.remember(secret.get_secret_value())
+    secrets.remember(secret.get_secret_value(), "api_key")
     return secret
 
 
 def _remembered_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
-    for name, value in headers.items():
-        secrets.remember_header(name, value.get_secret_value())
+    for name, given in headers.items():
+        value = given.get_secret_value()
+        remember_variables_in(value)
+        secrets.remember(value, name, header_secrecy(name, value))
     return headers
 
 
@@ -84,6 +87,7 @@ def _url(url: str) -> str:
     if not url.startswith(("http://", "https://")):
         raise ValueError("An address starts with http:// or https://.")
     secrets.remember_url(url)
+    remember_variables_in(url)
     return url
 
 

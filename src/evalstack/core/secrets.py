@@ -1,131 +1,144 @@
-"""Keys, headers and URL credentials are remembered here, so that no text that we keep or show holds them."""
+"""The secrets that this process knows of, and errors and addresses without them.
+
+`redaction` keeps them out of stored text, and `settings_secrets` out of versions.
+"""
 
 import os
 import re
-from functools import cache
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from hashlib import sha256
-from typing import Any
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+from evalstack.core.jsontext import dumps
+from evalstack.core.secret_names import (
+    Secrecy,
+    looks_like_a_key,
+    looks_random,
+    names_a_secret,
+    secrecy,
+    secrecy_of_sent,
+)
 
 HIDDEN = "[secret]"
-SECRET_NAME = re.compile(
-    r"(^|[-_.])((api|access|secret|private)?key|(access|auth)?token|secret|passw(or)?d|pwd|credentials?"
-    r"|auth(orization|_string)?|sig(nature)?|cookie)(_id)?$",
-    re.IGNORECASE,
-)
-_MAY_BE_A_SETTING = re.compile(
-    r"(?<!api)(?<!access)(?<!secret)(?<!private)(?<!auth)[-_.](key|token)(_id)?$", re.IGNORECASE
-)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
-_KEY_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}|\S{24,}")
-_RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}")
-_known: set[str] = set()  # kept out of errors and logs
-_keys: set[str] = set()  # and out of replies and versions too
+_PASSWORD_IN_A_DSN = re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)", re.IGNORECASE)
+_PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}")
 
 
-def remember(secret: str, *, may_be_a_setting: bool = False) -> None:
-    # An error may quote the token of `Bearer token` alone.
-    parts = [part for part in (secret, *secret.split()[1:]) if len(part) >= 4]
-    _known.update(parts)
-    _keys.update(filter(_RANDOM_RUN.search if may_be_a_setting else _KEY_LIKE.fullmatch, parts))
-    _pattern.cache_clear()
+@dataclass(frozen=True)
+class Known:
+    """Every one is kept out of errors and logs."""
+
+    value: str
+    name: str  # of its variable, or else of its setting
+    is_distinctive: bool  # and so kept out of answers too. A placeholder key such as `none` is also a word
+    is_credential: bool = False  # a spec uses it as one
+    is_in_spec: bool = True  # as opposed to the environment alone
 
 
-def remember_header(name: str, value: str) -> None:
-    """An answer may rightly hold what `X-Tenant` or `Content-Type` does."""
-    remember(value, may_be_a_setting=not SECRET_NAME.search(name))
+_known: dict[str, Known] = {}
+_snapshot: frozenset[Known] = frozenset()
 
 
-def is_secret(name: str, value: Any) -> bool:
-    """`sort_key: price` is a setting, whose change a version must show."""
-    text = str(value)
-    if not SECRET_NAME.search(name) or "{{" in text:
-        return False
-    return not _MAY_BE_A_SETTING.search(name) or bool(_KEY_LIKE.fullmatch(text))
+def known() -> frozenset[Known]:
+    """The same object until one is added, so that what is derived from it can be cached."""
+    return _snapshot
 
 
-def _is_in_doubt(name: str, value: Any) -> bool:
-    """Such as `prompt_key: support-prompt-v2`, which could be a key or a setting."""
-    is_surely_a_key = str(value) in _keys or _RANDOM_RUN.search(str(value)) or not _MAY_BE_A_SETTING.search(name)
-    return is_secret(name, value) and not is_surely_a_key
+def adopt(secrets: Iterable[Known]) -> None:
+    global _snapshot
+    for new in secrets:
+        old = _known.get(new.value, new)
+        _known[new.value] = merged = replace(
+            old,
+            is_distinctive=old.is_distinctive or new.is_distinctive,
+            is_credential=old.is_credential or new.is_credential,
+            is_in_spec=old.is_in_spec or new.is_in_spec,
+        )
+        if merged not in _snapshot:
+            _snapshot = frozenset(_known.values())
 
 
-def _remember_setting(name: str, value: Any) -> None:
-    remember(str(value), may_be_a_setting=_is_in_doubt(name, value))
+def fingerprint(value: str) -> str:
+    return sha256(value.encode(errors="replace")).hexdigest()[:8]
 
 
-def _masked(name: str, value: Any) -> str:
-    """A value in doubt is hidden too, but its change shows."""
-    return f"[secret {sha256(str(value).encode()).hexdigest()[:6]}]" if _is_in_doubt(name, value) else HIDDEN
+def remember(secret: str, name: str = "key", level: Secrecy = Secrecy.CREDENTIAL, *, is_in_spec: bool = True) -> None:
+    """At the level `SETTING`, such as that of `X-Tenant`, an answer may rightly hold any value but a random one."""
+    name, is_credential = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII), level == Secrecy.CREDENTIAL
+    for part in (secret.strip(), *secret.split()[1:]):  # an error may quote the token of `Bearer token` alone
+        is_distinctive = looks_like_a_key(part) and (level > Secrecy.SETTING or looks_random(part))
+        is_distinctive |= is_credential and bool(_PASSWORD_LIKE.fullmatch(part))
+        spellings = {part, quote(part, safe="", errors="replace"), dumps(part)[1:-1]} if is_distinctive else {part}
+        if len(part) >= 4:
+            adopt(Known(text, name, is_distinctive, is_credential and is_in_spec, is_in_spec) for text in spellings)
+
+
+def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None:
+    if value.startswith(("/", "~/")) and os.path.lexists(os.path.expanduser(value)):  # noqa: PTH111
+        return  # GOOGLE_APPLICATION_CREDENTIALS holds a path
+    level = secrecy_of_sent(name, value)
+    if level or names_a_secret(name):
+        remember(value, name, level, is_in_spec=is_in_spec)
+    for password in passwords_in(value):
+        remember(password, name, is_in_spec=is_in_spec)
 
 
 def remember_environment() -> None:
-    """Providers' keys reach LiteLLM from the environment, without passing through a spec."""
+    """Providers' keys reach LiteLLM, and users' code, without passing through a spec."""
     for name, value in os.environ.items():
-        if SECRET_NAME.search(name) and name != "PWD" and len(value) >= 8:
-            remember(value)
+        if name != "PWD" and len(value) >= 8:
+            remember_variable(name, value, is_in_spec=False)
 
 
 def remember_url(url: str) -> None:
     parts = urlsplit(url)
     if credential := parts.password or parts.username:
-        remember(credential)
-        remember(unquote(credential))
-    for name, value in parse_qsl(parts.query):
-        if is_secret(name, value):
-            _remember_setting(name, value)
+        remember(credential, "password")
+        remember(unquote(credential), "password")
+    for name, value in parse_qsl(parts.query.replace("+", "%2B")):
+        if level := secrecy(name, value):
+            remember(value, name, level)
+        elif name == "code" and looks_random(value):  # the key of an Azure function
+            remember(value, name, Secrecy.IN_DOUBT)
+
+
+def passwords_in(text: str) -> list[str]:
+    """Of the addresses and connection strings in a text."""
+    logins = (login.removesuffix("@").partition(":") for login in _URL_CREDENTIALS.findall(text))
+    found = [password or user for user, _, password in logins if password or looks_random(user)]
+    return list(dict.fromkeys([*found, *map(unquote, found), *_PASSWORD_IN_A_DSN.findall(text)]))
 
 
 def without_credentials(url: str) -> str:
     address, _, query = _URL_CREDENTIALS.sub("", url).partition("?")
     pairs = parse_qsl(query, keep_blank_values=True)
-    public = [(name, value) for name, value in pairs if not is_secret(name, value)]
+    public = [(name, value) for name, value in pairs if not secrecy(name, value)]
     query = query if len(public) == len(pairs) else urlencode(public, safe="{} ")
     return f"{address}?{query}" if query else address
 
 
-def public_address(url: str) -> str:
-    """As a version may hold it: a service can take its key anywhere in an address."""
-    address = _pattern(True).sub(HIDDEN, without_credentials(url))
-    for name, value in parse_qsl(url.partition("?")[2]):
-        if _is_in_doubt(name, value):
-            address += f"{'&' if '?' in address else '?'}{name}={_masked(name, value)}"
-    return address
+def without_passwords(text: str) -> str:
+    """A text that may hold addresses and connection strings."""
+    text = _URL_CREDENTIALS.sub(f"{HIDDEN}@", text)
+    return _PASSWORD_IN_A_DSN.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
 
 
 def scrub(message: str) -> str:
     """An error or a log line without any secret."""
-    return _pattern(False).sub(HIDDEN, _URL_CREDENTIALS.sub(f"{HIDDEN}@", message))
+    return _any_secret(known()).sub(HIDDEN, _URL_CREDENTIALS.sub(f"{HIDDEN}@", message))
 
 
-def scrub_content(value: Any) -> Any:
-    """A reply without keys. A placeholder key such as `none` is also a word, and an answer must keep its words."""
-    match value:
-        case str():
-            return _pattern(True).sub(HIDDEN, value)
-        case dict():
-            return {key: scrub_content(item) for key, item in value.items()}
-        case list():
-            return [scrub_content(item) for item in value]
-    return value
-
-
-def hidden_in(settings: Any) -> Any:
-    """Settings as a version may hold them. A value under a name such as `api_key` becomes a known secret."""
-    if isinstance(settings, list):
-        return list(map(hidden_in, settings))
-    if not isinstance(settings, dict):
-        return scrub_content(settings)
-    secret = {name: value for name, value in settings.items() if is_secret(name, value)}
-    for name, value in secret.items():
-        _remember_setting(name, value)
-    return {name: _masked(name, value) if name in secret else hidden_in(value) for name, value in settings.items()}
-
-
-@cache
-def _pattern(keys_only: bool) -> re.Pattern[str]:
+def pattern_of(secrets: Iterable[Known]) -> re.Pattern[str]:
     choices = [
-        re.escape(secret) if _KEY_LIKE.fullmatch(secret) else rf"(?<!\w){re.escape(secret)}(?!\w)"
-        for secret in sorted(_keys if keys_only else _known, key=len, reverse=True)
+        re.escape(secret.value)
+        if secret.is_distinctive or looks_like_a_key(secret.value)
+        else rf"(?<![\w[]){re.escape(secret.value)}(?!\w)"
+        for secret in sorted(secrets, key=lambda secret: len(secret.value), reverse=True)
     ]
     return re.compile("|".join(choices) or r"\A(?!)")
+
+
+_any_secret = lru_cache(maxsize=1)(pattern_of)

@@ -7,8 +7,11 @@ from hashlib import blake2b, sha256
 from typing import Any, Literal, TypeAlias
 
 from evalstack.core.jsontext import encode
+from evalstack.core.redaction import masked
+from evalstack.core.settings_secrets import stored_settings
 
 Kind: TypeAlias = Literal["prompt", "model", "judge", "metric", "target"]
+_FREE_FORM = ("http", "endpoint", "params")  # and the options of a user's `code`
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,11 @@ class Version:
     @cached_property
     def hash(self) -> str:
         return sha256(encode([self.kind, self.content], canonical=True)).hexdigest()[:32]
+
+    def stored(self) -> dict[str, Any]:
+        """Its content without secrets. The hash covers their values, so that it is the same wherever it is made."""
+        free_form = (*_FREE_FORM, "options") if "code" in self.content else _FREE_FORM
+        return {name: (stored_settings if name in free_form else masked)(part) for name, part in self.content.items()}
 
     @cached_property
     def _salt(self) -> bytes:

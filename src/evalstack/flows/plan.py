@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from evalstack.core.cases import RECORDED, Case, as_label
+from evalstack.core.redaction import SecretsForWorkers
 from evalstack.core.versions import Version, in_sample
 from evalstack.flows.samples import filled
 from evalstack.flows.skip_rules import SkipRules
@@ -54,6 +55,7 @@ class Step:
     outputs: Mapping[str, str] = field(default_factory=dict)  # by target, the steps whose outputs it reads
     queue: Queue | None = None
     random_labels: Sequence[str] = ()
+    secrets: SecretsForWorkers = field(default_factory=SecretsForWorkers, compare=False, repr=False)
     skip_rules: SkipRules = field(default_factory=SkipRules)
     sample_filled: bool = False
 

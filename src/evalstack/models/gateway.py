@@ -10,11 +10,12 @@ from evalstack.core import secrets
 from evalstack.core.calls import Call, CallLog
 from evalstack.core.errors import CaseError, Halt
 from evalstack.core.jsontext import encode
+from evalstack.core.redaction import masked, revealed
 from evalstack.models.budget import Budget, Purse
 from evalstack.models.courier import Courier
 from evalstack.models.embedder import Embedder
 from evalstack.models.limiter import Failure, Limiter
-from evalstack.models.model import Model
+from evalstack.models.model import Model, strictest_limits
 from evalstack.models.web import Web
 
 T = TypeVar("T")
@@ -43,6 +44,7 @@ class Request:
     messages: list[dict[str, Any]]
     required: dict[str, Any] = field(default_factory=dict)  # parameters without which the reply is of no use
     preferred: dict[str, Any] = field(default_factory=dict)  # parameters to leave out where the model refuses them
+    is_for_target: bool = False  # the system under test gets text as it is; any other model is a third party
 
 
 @dataclass
@@ -83,14 +85,15 @@ class Gateway:
 
     def line(self, model: Model) -> _Line:
         """Two declarations of one model, with other parameters say, draw on one limit."""
-        service = model.model, model.endpoint
-        if service not in self._lines:
-            rates = model.requests_per_minute, model.tokens_per_minute
-            self._lines[service] = _Line(Limiter(f"The model {model.model}", model.concurrency, *rates))
-        return self._lines[service]
+        if (line := self._lines.get(model.service)) is None:
+            line = self._lines[model.service] = _Line(Limiter(f"The model {model.model}", model.concurrency))
+        line.limiter.tighten(**strictest_limits([model]))
+        return line
 
-    async def send(self, model: Model, operation: str, call: Call) -> None:
+    async def send(self, model: Model, operation: str, call: Call, *, is_for_target: bool = False) -> None:
         """One attempt, within the budget. Fills in `call`, or raises Failure."""
+        if not is_for_target:
+            call.request = masked(call.request)
         size = len(encode(call.request))
         hold = await self.purse.hold(model, size, has_reply=operation == "chat")
         if hold.max_tokens:
@@ -109,8 +112,10 @@ class Gateway:
         call.latency_ms = outcome["latency_ms"]
         if "failure" in outcome:
             message = secrets.scrub(outcome["message"])
+            if outcome["failure"] == "fatal" and model.is_sent_no_key:
+                message += " If this `api_base` needs a key, set `api_key`: a provider's variable is not sent to it."
             raise Failure(outcome["failure"] if outcome["sent"] else "refused", message, outcome["retry_after"])
-        call.reply = secrets.scrub_content(outcome["reply"]) if operation == "chat" else outcome["reply"]
+        call.reply = revealed(outcome["reply"], if_known=True) if operation == "chat" else outcome["reply"]
         call.model_served, call.cost_usd = outcome["model_served"], outcome["cost_usd"]
         call.input_tokens, call.output_tokens = outcome["input_tokens"], outcome["output_tokens"]
         if call.input_tokens:
@@ -160,7 +165,7 @@ class _Exchange:
         optional = {name: value for name, value in self.request.preferred.items() if name not in left_out}
         self.call.request = {"messages": self.messages, **self.request.required, **optional}
         try:
-            await self.gateway.send(self.model, "chat", self.call)
+            await self.gateway.send(self.model, "chat", self.call, is_for_target=self.request.is_for_target)
         except Failure as failure:
             raise self._adapted(failure, set(optional) - self.line.accepted) from None
         self.line.accepted |= optional.keys()

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal, TypeAlias, TypeVar
 
-from evalstack.core import limits
+from evalstack.core import limits, secrets
 from evalstack.core.errors import CaseError, Halt
 
 T = TypeVar("T")
@@ -47,12 +47,9 @@ def seconds_to_wait(retry_after: str | None) -> float | None:
 
 
 class Limiter:
-    def __init__(
-        self, name: str, concurrency: int, requests_per_minute: float | None, tokens_per_minute: float | None = None
-    ) -> None:
-        self.name, self.concurrency = name, concurrency
-        self._request_seconds = 60 / requests_per_minute if requests_per_minute else 0.0
-        self._token_seconds = 60 / tokens_per_minute if tokens_per_minute else 0.0
+    def __init__(self, name: str, concurrency: int) -> None:
+        self.name, self.concurrency = secrets.scrub(name), concurrency
+        self._request_seconds = self._token_seconds = 0.0
         self._allowed = float(concurrency)
         self._in_flight = self._unreachable = 0
         self._gap = _STAGGER
@@ -60,6 +57,18 @@ class Limiter:
         self._queue = asyncio.Lock()
         self._freed = asyncio.Event()
         self._halted: str | None = None
+
+    def tighten(
+        self,
+        concurrency: int | None = None,
+        requests_per_minute: float | None = None,
+        tokens_per_minute: float | None = None,
+    ) -> None:
+        """Each declaration of a service brings its limits, and the strictest hold."""
+        self.concurrency = min(self.concurrency, concurrency or self.concurrency)
+        self._allowed = min(self._allowed, self.concurrency)
+        self._request_seconds = max(self._request_seconds, 60 / requests_per_minute if requests_per_minute else 0)
+        self._token_seconds = max(self._token_seconds, 60 / tokens_per_minute if tokens_per_minute else 0)
 
     async def persist(self, attempt: Callable[[], Awaitable[T]], tokens: float = 0) -> T:
         """The result of the first attempt that succeeds. Each attempt holds a slot until it returns."""

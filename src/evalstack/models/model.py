@@ -2,6 +2,7 @@
 
 import os
 from base64 import b64encode
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
@@ -10,19 +11,15 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from evalstack.core import secrets
 from evalstack.core.options import Headers, Options, Secret, Url, names
+from evalstack.core.settings_secrets import hashed_address, hashed_headers, hashed_settings
 from evalstack.core.versions import Version
-from evalstack.models import catalog
+from evalstack.models import catalog, provider_keys
 
 LOCAL_JUDGE = "google/flan-t5-base"
 _SET_BY_US = {"model", "messages", "stream", "n", "drop_params", "max_retries", "num_retries", "fallbacks", "tools"}
 _OWN_OPTION = {"api_key": "api_key", "api_base": "api_base", "base_url": "api_base", "extra_headers": "headers"}
 _OWN_OPTION |= {"headers": "headers", "timeout": "timeout"}
-# In the order in which LiteLLM reads them. Other providers have only PROVIDER_API_BASE.
-_ENDPOINT_VARIABLES = {
-    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-    "anthropic": ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
-    "ollama_chat": ("OLLAMA_API_BASE",),
-}
+_RATES = ("concurrency", "requests_per_minute", "tokens_per_minute")
 
 
 class Price(Options):
@@ -41,6 +38,12 @@ class Limits(Options):
     timeout: float = Field(120, gt=0, description="Seconds that one attempt may take.")
 
 
+def strictest_limits(declarations: Sequence[Limits]) -> dict[str, Any]:
+    """Of each limit that any of them sets, the lowest."""
+    given = {name: [getattr(d, name) for d in declarations if name in d.model_fields_set] for name in _RATES}
+    return {name: min(filter(None, values)) for name, values in given.items() if any(values)}
+
+
 class Model(Limits):
     """A provider's model, or one that runs on this machine."""
 
@@ -51,8 +54,12 @@ class Model(Limits):
         ),
     )
     api_base: Url | None = Field(None, description="The endpoint, where it is not the provider's usual one.")
-    api_key: Secret | None = Field(None, description="By default, the provider's usual environment variable.")
-    headers: Headers = Field({}, description="Sent with every request.")
+    api_key: Secret | None = Field(
+        None, description="By default, the provider's usual environment variable, which goes to that provider only."
+    )
+    headers: Headers = Field(
+        {}, description="Sent with every request. All but credentials, trace ids and session ids count in the version."
+    )
     params: dict[str, Any] = Field({}, description="Passed to LiteLLM: `temperature`, `seed`, `max_tokens`...")
     tokens_per_minute: float | None = Field(None, gt=0, description="Tokens are spread evenly under this rate.")
     price: Price | None = Field(None, description="For a model that LiteLLM's price list lacks.")
@@ -64,7 +71,7 @@ class Model(Limits):
     @field_validator("params")
     @classmethod
     def _only_parameters(cls, params: dict[str, Any]) -> dict[str, Any]:
-        for name in secrets.hidden_in(params):
+        for name in hashed_settings(params):
             if name in _OWN_OPTION:
                 raise ValueError(f"`{name}` is not a sampling parameter. Set `{_OWN_OPTION[name]}` beside `params`.")
             if name in _SET_BY_US:
@@ -74,18 +81,28 @@ class Model(Limits):
     @cached_property
     def endpoint(self) -> str | None:
         """The address really used, also where the environment sets it."""
-        provider = catalog.provider_of(self.model)
-        variables = _ENDPOINT_VARIABLES.get(provider, (f"{provider.upper()}_API_BASE",))
-        address = self.api_base or next(filter(None, map(os.environ.get, variables)), None)
+        address = self.api_base or provider_keys.address_in_environment(catalog.provider_of(self.model))
         if address:
             secrets.remember_url(address)
         return address
 
     @cached_property
     def version(self) -> Version:
-        params = {name: value for name, value in secrets.hidden_in(self.params).items() if value != secrets.HIDDEN}
-        endpoint = self.endpoint and secrets.public_address(self.endpoint).rstrip("/")
-        return Version("model", {"model": self.model, "params": params, "endpoint": endpoint})
+        params = {name: value for name, value in hashed_settings(self.params).items() if value != secrets.HIDDEN}
+        endpoint = self.endpoint and hashed_address(self.endpoint).rstrip("/")
+        content = {"model": self.model, "params": params, "endpoint": endpoint}
+        return Version("model", content | hashed_headers(self.headers))
+
+    @property
+    def service(self) -> tuple[str, str | None]:
+        """What a rate limit belongs to."""
+        return self.model, self.endpoint and self.endpoint.rstrip("/")
+
+    @cached_property
+    def is_sent_no_key(self) -> bool:
+        """Whether it has no `api_key`, and an `api_base` to which the key in the provider's variable may not go."""
+        provider = catalog.provider_of(self.model)
+        return not (self.api_key or self.api_base is None or provider_keys.is_providers_own(provider, self.api_base))
 
     @cached_property
     def known_price(self) -> Price | None:
@@ -123,8 +140,8 @@ class Model(Limits):
     def credentials(self) -> dict[str, Any]:
         key = self.api_key.get_secret_value() if self.api_key else None
         is_openai_like = self.endpoint and catalog.provider_of(self.model) == "openai"
-        if is_openai_like and not key and not os.environ.get("OPENAI_API_KEY"):
-            key = "none"  # a server of one's own may want no key, but OpenAI's client refuses to call without one
+        if self.is_sent_no_key or (is_openai_like and not key and not os.environ.get("OPENAI_API_KEY")):
+            key = provider_keys.NO_KEY
         headers = {name: value.get_secret_value() for name, value in self.headers.items()}
         address, login = _split_login(self.endpoint or "")
         given = {"api_base": address, "api_key": key, "extra_headers": login | headers}
@@ -137,7 +154,7 @@ def _split_login(url: str) -> tuple[str, dict[str, str]]:
     if parts.username is None:
         return url, {}
     token = b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
-    secrets.remember(token)
+    secrets.remember(token, "password")
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), {"Authorization": f"Basic {token}"}
 
 

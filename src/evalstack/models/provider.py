@@ -17,6 +17,7 @@ from evalstack.core.jsontext import encode
 from evalstack.core.startup import heavy_import, own_this_process
 from evalstack.models.courier import LONGEST_LINE
 from evalstack.models.limiter import FailureKind, kind_of_status, seconds_to_wait
+from evalstack.models.provider_keys import NO_KEY
 
 _given_environment = dict(os.environ)  # LiteLLM's import adds to it
 
@@ -34,13 +35,22 @@ _FATAL = re.compile(
 # LiteLLM prepares each call in a thread. For these it only computes there, and one thread beats many that contend.
 _NEVER_BLOCKING = ("openai/", "anthropic/", "hosted_vllm/", "gpt-", "claude-")
 _END_TOKENS = 10
+_OPENAI_KEY = "OPENAI_API_KEY"
 _TOO_LONG = re.compile(r"context (length|window|size)|prompt is too long|too many (input )?tokens", re.IGNORECASE)
 _UNREACHABLE = re.compile(r"cannot connect|connect call failed|connection refused|name or service", re.IGNORECASE)
 _WRAPPING = re.compile(r"^((litellm\.)?\w*(Error|Exception|Timeout)( -|:) *)+")
 
 
+def _with_openai_key(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The key is kept out of LiteLLM's sight, since it sends it to any compatible provider that has none."""
+    if "api_key" in arguments or not (key := _given_environment.get(_OPENAI_KEY)):
+        return arguments
+    provider = litellm.get_llm_provider(arguments["model"], arguments.get("custom_llm_provider"))[1]
+    return arguments | {"api_key": key} if provider in ("openai", "text-completion-openai") else arguments
+
+
 async def chat(arguments: dict[str, Any]) -> dict[str, Any]:
-    response = await litellm.acompletion(**arguments, max_retries=0)
+    response = await litellm.acompletion(**_with_openai_key(arguments), max_retries=0)
     choice = response.choices[0]
     message, logprobs = choice.message, getattr(choice, "logprobs", None)
     calls = [{"name": call.function.name, "arguments": call.function.arguments} for call in message.tool_calls or ()]
@@ -66,7 +76,7 @@ def _tokens(logprobs: dict[str, Any]) -> list[Any]:
 
 
 async def embed(arguments: dict[str, Any]) -> dict[str, Any]:
-    response = await litellm.aembedding(**arguments, max_retries=0)
+    response = await litellm.aembedding(**_with_openai_key(arguments), max_retries=0)
     vectors = [item["embedding"] for item in sorted(response.data, key=lambda item: item["index"])]
     return _outcome(response, {"vectors": vectors})
 
@@ -140,6 +150,8 @@ def _begin_run(environment: dict[str, str], folder: str) -> None:
     os.environ.update(environment.items() - _given_environment.items())
     _given_environment.clear()
     _given_environment.update(environment)
+    if environment.get(_OPENAI_KEY):
+        os.environ[_OPENAI_KEY] = NO_KEY
     os.chdir(folder)
     litellm.in_memory_llm_clients_cache.flush_cache()
 

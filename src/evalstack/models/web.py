@@ -10,7 +10,7 @@ from evalstack.core.cases import excerpt
 from evalstack.core.errors import describe
 from evalstack.core.jsontext import encode
 from evalstack.models.limiter import Failure, FailureKind, Limiter, kind_of_status, seconds_to_wait
-from evalstack.models.model import Limits
+from evalstack.models.model import Limits, strictest_limits
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,9 @@ class Web:
 
             address = urlsplit(service)
             proxy = None if proxy_bypass(address.hostname or "") else getproxies().get(address.scheme)
-            self._services[service] = (
-                Limiter(f"The service {service}", allowed.concurrency, allowed.requests_per_minute),
-                proxy,
-            )
+            self._services[service] = Limiter(f"The service {service}", allowed.concurrency), proxy
         limiter, proxy = self._services[service]
+        limiter.tighten(**strictest_limits([allowed]))
         return await limiter.persist(lambda: self._attempt(exchange, allowed.timeout, proxy))
 
     async def close(self) -> None:

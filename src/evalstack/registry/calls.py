@@ -7,6 +7,8 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from evalstack.core.calls import Call
+from evalstack.core.jsontext import encode
+from evalstack.core.redaction import can_be_revealed, holds_secret, masked, masked_error, revealed
 from evalstack.registry.store import Store
 from evalstack.registry.tables import calls
 from evalstack.registry.types import AnyRow, now
@@ -26,11 +28,15 @@ class SqlCallLog:
     def find(self, key: bytes) -> Call | None:
         rows = [row for row in self.store.rows(_FIND, {"key": key}) if not self.only_runs or row.run in self.only_runs]
         newest = max(rows, key=lambda row: row.id, default=None)
-        return Call(**{name: getattr(newest, name) for name in _FIELDS}, is_reused=True) if newest else None
+        if newest is None or not can_be_revealed(newest.reply):
+            return None
+        stored = {name: getattr(newest, name) for name in _FIELDS}
+        return Call(**stored | {"reply": revealed(newest.reply)}, is_reused=True)
 
     def record(self, call: Call, key: bytes | None) -> None:
         row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
-        row |= {"key": key, "run": self.run, "created_at": now()}
+        row |= {"key": key, "run": self.run, "created_at": now(), "error": call.error and masked_error(call.error)}
+        row |= {"request": masked(call.request), "reply": call.reply and masked(_without_spelled_secrets(call.reply))}
 
         def insert() -> None:
             with self.store.writing() as connection:
@@ -39,6 +45,12 @@ class SqlCallLog:
                     call.id = connection.execute(_INSERT, row).scalar_one()
 
         self.store.patiently(insert)
+
+
+def _without_spelled_secrets(reply: dict[str, Any]) -> dict[str, Any]:
+    """The tokens under `logprobs` would give a secret away piece by piece."""
+    is_spelled = holds_secret(encode("".join(token for token, _ in reply.get("logprobs") or ())))
+    return {name: value for name, value in reply.items() if name != "logprobs"} if is_spelled else reply
 
 
 def by_ids(store: Store, ids: Sequence[int]) -> list[dict[str, Any]]:

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import orjson
 from sqlalchemy import select
 
 from evalstack.core.cases import Case, Record, decode_case
+from evalstack.core.jsontext import encode
+from evalstack.core.redaction import holds_secret, masked
 from evalstack.core.versions import digest
 from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import cases, run_cases
@@ -14,7 +17,8 @@ from evalstack.registry.types import AnyRow
 def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> None:
     contents, rows = {}, []
     for position, (case_id, trial, cluster, slices, fields) in zip(positions, records, strict=True):
-        contents[key := digest(fields)] = fields
+        safe = encode(masked(orjson.loads(fields))) if holds_secret(fields) else fields
+        contents[key := digest(safe)] = safe
         rows.append((run, position, case_id, trial, cluster, slices, key))
     insert = store.insert(cases)
     restore = insert.on_conflict_do_update(

@@ -1,12 +1,14 @@
 """Which database a command uses. Imports nothing heavy."""
 
 import os
+import re
 from pathlib import Path
 
 from evalstack.core import secrets
 from evalstack.core.errors import invalid
 
 FOLDER = ".evalstack"
+_OPTIONS = re.compile(r"\?\w+=[^/?]*$")
 
 
 def store_url(given: str | None = None) -> str:
@@ -20,6 +22,21 @@ def store_url(given: str | None = None) -> str:
     if ":" in rest.rpartition("@")[0] or "?" in rest:
         secrets.remember_url(url)
     return f"postgresql+psycopg://{rest}" if scheme in ("postgres", "postgresql") else url
+
+
+def sqlite_file(url: str) -> tuple[Path, str]:
+    """The file and the driver's options. A path is literal: a folder may have `%20` or `?` in its name."""
+    location = url.partition(":///")[2]
+    options = _OPTIONS.search(location)
+    return (Path(location[: options.start()]), options[0]) if options else (Path(location), "")
+
+
+def create_private(file: Path) -> None:
+    """For its owner alone. SQLite gives its `-wal` and `-shm` files the same permissions."""
+    file.parent.mkdir(0o700, parents=True, exist_ok=True)
+    file.touch(0o600)
+    if file.parent.name == FOLDER:
+        (file.parent / ".gitignore").write_text("*\n")
 
 
 def shared_store_url(given: str | None, who: str) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
-from sqlalchemy import Table, bindparam, func, select
+from sqlalchemy import Table, Text, bindparam, func, select, type_coerce
 
-from evalstack.core import secrets
 from evalstack.core.calls import Call
+from evalstack.core.redaction import MARKER_START, can_be_revealed, masked, masked_error, masked_reasons
 from evalstack.core.scores import Output, Score
 from evalstack.core.versions import Version
 from evalstack.registry.store import Store, among, batches
@@ -45,7 +45,15 @@ def cached(
     """The newest result for each key that has one."""
     rows = [row for batch in batches(set(keys)) for row in store.rows(_lookup(table), {"keys": batch})]
     rows.sort(key=lambda row: row[1])  # with ORDER BY, SQLite would scan the table
-    return {row[0]: row for row in rows if only_runs is None or row[2] in only_runs}
+    lost = _with_lost_secrets(store, (row[1] for row in rows)) if table is outputs else ()
+    return {row[0]: row for row in rows if (only_runs is None or row[2] in only_runs) and row[1] not in lost}
+
+
+def _with_lost_secrets(store: Store, ids: Iterable[int]) -> set[int]:
+    """Outputs that held a secret which has since been replaced. They can no longer be scored as they were said."""
+    query = select(outputs.c.id, outputs.c.fields).where(_has_marker(outputs.c.fields))
+    rows = (row for batch in batches(ids) for row in store.rows(query.where(outputs.c.id.in_(batch))))
+    return {row.id for row in rows if not can_be_revealed(row.fields)}
 
 
 def reuse(store: Store, table: Table, step: int, found: Iterable[tuple[Slot, AnyRow]]) -> None:
@@ -58,6 +66,7 @@ def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes 
     if computed:
         shared = {"step": step, "computed_in": run, "computed_at": now()}
         rows = [shared | _row(slot, key, result) for slot, key, result in computed]
+        _mask(rows)
         _insert(store, scores if isinstance(computed[0][2], Score) else outputs, rows)
 
 
@@ -69,8 +78,17 @@ def _row(slot: Slot, key: bytes | None, result: Score | Output) -> dict[str, Any
     else:
         row |= {"reason": result.error, "fields": result.fields}
     if result.status == "error":
-        row |= {"key": None, "reason": secrets.scrub(row["reason"] or "")}
+        row |= {"key": None, "reason": masked_error(row["reason"] or "")}
     return row | _provenance(result.calls)
+
+
+def _mask(rows: list[dict[str, Any]]) -> None:
+    """A column at a time, which takes one search where there is no secret."""
+    for name in rows[0].keys() & {"fields", "reason", "details", "counts"}:
+        texts = [row[name] for row in rows]
+        if (safe := (masked if name == "fields" else masked_reasons)(texts)) is not texts:
+            for row, text in zip(rows, safe, strict=True):
+                row[name] = text
 
 
 def _provenance(calls: Sequence[Call]) -> dict[str, Any]:
@@ -140,6 +158,15 @@ def output_fields(store: Store, ids: Iterable[int]) -> dict[int, dict[str, Any]]
 def runs_behind_outputs(store: Store, run: int) -> list[int]:
     query = select(outputs.c.computed_in).join(steps, steps.c.id == outputs.c.step).where(steps.c.run == run)
     return [row[0] for row in store.rows(query.distinct())]
+
+
+def outputs_with_secrets(store: Store, step: int) -> Iterator[dict[str, Any]]:
+    query = _outputs().where(outputs.c.step == step)
+    return (row.fields for row in store.stream(query.where(_has_marker(query.selected_columns.fields))))
+
+
+def _has_marker(fields: Any) -> Any:
+    return type_coerce(fields, Text).contains(MARKER_START)
 
 
 def every_output(store: Store, step: int) -> Iterator[AnyRow]:

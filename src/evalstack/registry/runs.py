@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import bindparam, select, update
 
 from evalstack.core.errors import invalid, listed
+from evalstack.core.redaction import masked
 from evalstack.core.versions import Lineage
 from evalstack.registry import versions
 from evalstack.registry.store import Store
@@ -52,7 +53,7 @@ def start(store: Store, planned: Sequence[NewStep], **facts: Any) -> StartedRun:
             parts = {"judge_version": lineage.judge, "prompt_version": lineage.prompt, "model_version": lineage.model}
             row = {name: version and version.hash for name, version in parts.items()}
             row |= {"target": step.target, "metric": step.metric, "layer": step.layer, "label": labels[-1]}
-            values = row | {"run": number, "version": lineage.own.hash, "settings": step.settings}
+            values = row | {"run": number, "version": lineage.own.hash, "settings": masked(step.settings)}
             step_ids.append(connection.execute(steps.insert().returning(steps.c.id), values).scalar_one())
     return StartedRun(number, run_id, moment, step_ids, labels)
 

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, Executable, Table, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Executable, Table, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from evalstack.core import secrets
@@ -18,7 +18,7 @@ from evalstack.core.errors import EvalstackError, invalid, missing_extra
 from evalstack.core.files import locked
 from evalstack.core.versions import digest
 from evalstack.registry import tables
-from evalstack.registry.location import FOLDER, store_url
+from evalstack.registry.location import create_private, sqlite_file, store_url
 from evalstack.registry.types import AnyRow
 
 T = TypeVar("T")
@@ -39,8 +39,8 @@ class _Outage(StoreError):
 
 class Store:
     def __init__(self, url: str) -> None:
-        self.url, self.name = url, secrets.without_credentials(url)
         self.is_sqlite = url.startswith("sqlite")
+        self.url, self.name = url, url if self.is_sqlite else secrets.without_credentials(url)
         self._was_reached = False
         self._away_since: float | None = None
         if not (url.startswith("postgresql") or (self.is_sqlite and self.path.is_absolute())):
@@ -50,7 +50,7 @@ class Store:
             raise invalid(self.name, "PostgreSQL needs its driver.", missing_extra("postgres"))
         arguments = {"timeout": _BUSY_SECONDS, "isolation_level": None} if self.is_sqlite else {"connect_timeout": 10}
         try:
-            self.engine = create_engine(url, connect_args=arguments, hide_parameters=True, max_overflow=-1)
+            self.engine = create_engine(self._address(), connect_args=arguments, hide_parameters=True, max_overflow=-1)
         except (ArgumentError, ValueError, ImportError) as error:
             raise invalid(self.name, f"This is not a store's address: {secrets.scrub(str(error))}") from None
         if self.is_sqlite:
@@ -64,9 +64,7 @@ class Store:
         store = cls(store_url(given))
         try:
             if store.is_sqlite and not store.path.exists():
-                store.path.parent.mkdir(parents=True, exist_ok=True)
-                if store.path.parent.name == FOLDER:
-                    (store.path.parent / ".gitignore").write_text("*\n")
+                create_private(store.path)
             store._upgrade()
         except OSError as error:
             raise invalid(
@@ -93,7 +91,7 @@ class Store:
 
     @property
     def path(self) -> Path:
-        return Path(self.url.partition(":///")[2].partition("?")[0])
+        return sqlite_file(self.url)[0]
 
     def close(self) -> None:
         self.engine.dispose()
@@ -185,6 +183,12 @@ class Store:
         from sqlalchemy.dialects.postgresql import insert as postgresql_insert
 
         return postgresql_insert(table)
+
+    def _address(self) -> URL:
+        if not self.is_sqlite:
+            return make_url(self.url)
+        file, options = sqlite_file(self.url)
+        return make_url(f"{self.url.partition(':')[0]}:///{options}").set(database=str(file))
 
     def _read(self, fetch: Callable[[Connection], T]) -> T:
         def attempt() -> T:

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from evalstack.core.errors import invalid, listed, suggest
+from evalstack.core.jsontext import encode
 from evalstack.core.versions import Lineage
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, scores, steps, version_names, versions
@@ -14,8 +15,11 @@ from evalstack.registry.types import AnyRow, now
 
 def register(store: Store, connection: Connection, name: str, lineage: Lineage) -> str:
     """Store the versions that are new, and return a label such as `tone@3`."""
-    rows = [{"hash": v.hash, "kind": v.kind, "content": v.content, "created_at": now()} for v in lineage.versions()]
+    rows = [{"hash": v.hash, "kind": v.kind, "content": v.stored(), "created_at": now()} for v in lineage.versions()]
     connection.execute(store.insert(versions).on_conflict_do_nothing(), rows)
+    for version, row in zip(lineage.versions(), rows, strict=True):
+        if encode(row["content"]) != encode(version.content):  # a run that knew of no secret there may have stored it
+            connection.execute(versions.update().where(versions.c.hash == version.hash).values(content=row["content"]))
     number, is_new = _number(connection, name, lineage)
     if is_new:
         connection.execute(version_names.insert(), {"name": name, "number": number, "hash": _named(lineage)})

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from evalstack.core.cases import as_typed
+from evalstack.core.errors import listed
+from evalstack.core.redaction import names_of_secrets
 from evalstack.models.families import family_of
 from evalstack.registry import results, scores
 from evalstack.registry.store import Store
@@ -42,7 +44,18 @@ def target_notes(store: Store, steps: Sequence[Any], produced: Sequence[TargetSu
         if summary.truncated:
             answers = count(summary.truncated, "answer")
             yield f"The token limit cut off {answers} of {summary.target}. They are scored as they are."
+    yield from _leaks(store, steps)
     yield from _kinship(store, steps)
+
+
+def _leaks(store: Store, steps: Sequence[Any]) -> Iterator[str]:
+    for step in (step for step in steps if not step.metric):
+        if held := list(filter(None, map(names_of_secrets, results.outputs_with_secrets(store, step.id)))):
+            names, answers = listed(sorted(set().union(*held))), count(len(held), "answer")
+            yield (
+                f"A secret ({names}) was in {answers} of {step.target}. "
+                "It is scored as it was said, and hidden in the store and from remote judges."
+            )
 
 
 def _kinship(store: Store, steps: Sequence[Any]) -> Iterator[str]:

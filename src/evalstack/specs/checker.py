@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from evalstack.core import secrets
 from evalstack.core.errors import InvalidInput, Problem, suggest
+from evalstack.core.settings_secrets import note_variable
 from evalstack.core.yamltext import Document, read_yaml
 
 M = TypeVar("M", bound=BaseModel)
@@ -111,8 +112,7 @@ class Checker:
             self._unset.append(place)
             self.add(place, f"The variable {name} is not set.", "Export it, or put it in the workspace's .env file.")
             return found[0]
-        if secrets.SECRET_NAME.search(name):
-            secrets.remember(value)
+        note_variable(name, value)
         return value
 
 

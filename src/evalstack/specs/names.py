@@ -10,7 +10,7 @@ from evalstack.core.cases import excerpt
 from evalstack.core.errors import InvalidInput, suggest
 from evalstack.core.files import read_text
 from evalstack.models import catalog
-from evalstack.models.model import Model
+from evalstack.models.model import Model, strictest_limits
 from evalstack.specs.checker import AlreadyReported, Checker, Place
 from evalstack.specs.workspace import Workspace
 
@@ -40,6 +40,15 @@ class SpecNames:
         with self.checker.collecting(place):
             model = self.checker.validate(Model, given, place)
             self._models[name] = model and self._located(model)
+        self._share_limits()
+
+    def _share_limits(self) -> None:
+        """Declarations of one model draw on one limiter, so the strictest limit that any sets holds from the start."""
+        declared = {name: model for name, model in self._models.items() if model}
+        for name, model in declared.items():
+            twins = [other for other in declared.values() if other.service == model.service]
+            if len(twins) > 1:
+                self._models[name] = model.model_copy(update=strictest_limits(twins))
 
     def model(self, name: str | None) -> Model:
         if name is None:

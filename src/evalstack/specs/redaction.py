@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from evalstack.core import secrets
+from evalstack.core.secret_names import names_a_secret
 from evalstack.core.yamltext import Document
 from evalstack.specs.checker import INLINE_CASES, VARIABLE
 
@@ -25,7 +26,7 @@ def redacted(document: Document) -> str:
 
 
 def _hide_setting(setting: re.Match[str]) -> str:
-    return f"{setting[1]}{setting[2]}{secrets.HIDDEN}" if secrets.SECRET_NAME.search(setting[1]) else setting[0]
+    return f"{setting[1]}{setting[2]}{secrets.HIDDEN}" if names_a_secret(setting[1]) else setting[0]
 
 
 def _hidden(node: Node, location: tuple[str, ...], is_secret: bool) -> Iterator[tuple[int, int, str]]:
@@ -38,7 +39,7 @@ def _hidden(node: Node, location: tuple[str, ...], is_secret: bool) -> Iterator[
     elif isinstance(node, MappingNode):
         for key, item in node.value:
             is_name = location in (("models",), ("targets",), ("dataset", "fields"))
-            hides = not is_name and (key.value == "headers" or bool(secrets.SECRET_NAME.search(key.value)))
+            hides = not is_name and (key.value == "headers" or names_a_secret(key.value))
             yield from _hidden(item, (*location, key.value), is_secret or hides)
     elif isinstance(node, ScalarNode) and is_secret:
         variable = VARIABLE.fullmatch(node.value.removeprefix("Bearer "))

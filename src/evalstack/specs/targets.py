@@ -44,13 +44,13 @@ def read_targets(section: Mapping[str, Any], place: Place, names: SpecNames, che
 
 
 def _check_apart(entries: Iterable[TargetEntry], checker: Checker) -> None:
-    """Headers are secret, and so in no version."""
+    """Credentials and session ids are in no version, yet a service may answer each in its own way."""
     first: dict[str, tuple[str, Target]] = {}
     for entry in entries:
         if (target := entry.target) and not target.is_live:
             name, twin = first.setdefault(target.lineage.own.hash, (entry.name, target))
             if twin.headers() != target.headers():
-                what = f"`{entry.name}` differs from `{name}` only in its headers, so they would share their outputs."
+                what = f"`{entry.name}` differs from `{name}` only in keys or session ids, so they would share outputs."
                 checker.add(entry.place, what, "Give each its own `version` or, for a model, its own `params.user`.")
 
 

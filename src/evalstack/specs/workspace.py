@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dotenv import load_dotenv
 
+from evalstack.core import secrets
 from evalstack.core.errors import invalid, suggest
 from evalstack.core.files import ENCODING, create, reading
 
@@ -42,6 +43,7 @@ class Workspace:
                     load_dotenv(root / ".env", encoding=ENCODING)
         finally:
             _from_env_files.update((name, os.environ[name]) for name in os.environ.keys() - before)
+            secrets.remember_environment()
 
     def shared(self, kind: str) -> dict[str, Path]:
         """The files of one kind by name. The workspace's replace built-in ones."""

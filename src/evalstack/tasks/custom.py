@@ -14,6 +14,7 @@ from pydantic import Field, create_model
 from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text
 from evalstack.core.errors import CaseError, Skip, describe
 from evalstack.core.scores import Score
+from evalstack.core.settings_secrets import hashed_settings
 from evalstack.models.gateway import Session
 from evalstack.tasks.code import Code
 from evalstack.tasks.metric import Metric
@@ -43,6 +44,10 @@ class Custom(Metric):
     @property
     def is_light(self) -> bool:
         return False
+
+    def options(self) -> dict[str, Any]:
+        options: dict[str, Any] = hashed_settings(super().options(), are_options=True)
+        return options
 
     def watched_code(self) -> WatchedCode:
         return self.watched_modules

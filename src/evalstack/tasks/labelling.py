@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from evalstack.core.cases import Fields, as_list, as_text, as_typed, is_blank
 from evalstack.core.cells import structure
 from evalstack.core.jsontext import encode
+from evalstack.core.redaction import masked
 from evalstack.core.versions import digest
 from evalstack.tasks.judge import Judge
 from evalstack.tasks.metric import Metric
@@ -98,7 +99,7 @@ class Labelling:
         judged = {name: as_text(view[name]) for name in _JUDGED if name in self.inputs and not is_blank(view[name])}
         if "output" in judged:
             judged.pop("messages", None)  # whether a judge's prompt shows the history does not change the answer
-        return digest(encode([case["id"], as_text(case.get("input")), judged], canonical=True))
+        return digest(encode([case["id"], *masked([as_text(case.get("input")), judged])], canonical=True))
 
 
 def _number_in(cell: Any) -> Any:

@@ -26,6 +26,7 @@ from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, Halt, Skip, describe
 from evalstack.core.options import Options
 from evalstack.core.scores import Score
+from evalstack.core.settings_secrets import stored_settings
 from evalstack.core.templates import Prompt
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.model import Model
@@ -191,7 +192,8 @@ class Metric(Options):
 
     def signature(self) -> str:
         changed = {name for name, value, default in self._deciding() if value != default}
-        options = [f"{name}={excerpt(as_text(value), 40)}" for name, value in self.options().items() if name in changed]
+        shown = stored_settings(self.options())  # before the excerpt, which would cut a secret in two
+        options = [f"{name}={excerpt(as_text(value), 40)}" for name, value in shown.items() if name in changed]
         return f"{self.name}({', '.join(options)})" if options else self.name
 
     def prompts(self) -> dict[str, Prompt]:

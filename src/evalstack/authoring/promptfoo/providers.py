@@ -8,6 +8,7 @@ from evalstack.authoring.promptfoo.files import Config
 from evalstack.core import secrets, templates
 from evalstack.core.cases import as_text
 from evalstack.core.cells import structure
+from evalstack.core.secret_names import names_a_secret
 
 Messages = list[dict[str, str]]
 
@@ -139,7 +140,7 @@ def _service(config: Config, entry: dict[str, Any], messages: Messages) -> dict[
 
     headers = {name: filled(value) for name, value in (settings.get("headers") or {}).items()}
     for name, value in headers.items():
-        if secrets.SECRET_NAME.search(name) and "${" not in as_text(value):
+        if names_a_secret(name) and "${" not in as_text(value):
             variable = re.sub(r"[^A-Z0-9]", "_", name.upper())
             headers[name] = f"${{{variable}}}"
             config.leave_out("the HTTP provider", f"The header {name} is not copied. Set {variable} in .env.")

@@ -14,6 +14,7 @@ from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, listed
 from evalstack.core.options import Headers, Secret, Url
 from evalstack.core.paths import check_path, value_at
+from evalstack.core.settings_secrets import hashed_address, hashed_headers, hashed_settings
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.models.model import Limits
@@ -39,7 +40,10 @@ class Http(Limits):
     method: Annotated[Literal["POST", "GET", "PUT", "PATCH"], BeforeValidator(lambda name: str(name).upper())] = Field(
         "POST", description="The HTTP method."
     )
-    headers: Headers = Field({}, description="They are secret, and in no version.")
+    headers: Headers = Field(
+        {},
+        description="Their values are not stored. All but credentials, trace ids and session ids count in the version.",
+    )
     body: Annotated[Any, BeforeValidator(_body)] = Field(
         None,
         description="Sent as JSON. A text in it may be a template. By default, the case's `input` under that name.",
@@ -75,9 +79,10 @@ class HttpTarget(LiveTarget):
     def lineage(self) -> Lineage:
         http = self.http
         request = {
-            "url": secrets.public_address(http.url),
+            "url": hashed_address(http.url),
             "method": http.method,
-            "body": secrets.hidden_in(http.sent_body),
+            "body": hashed_settings(http.sent_body),
+            **hashed_headers(http.headers),
         }
         return Lineage(Version("target", {"http": request | {"fields": http.fields}, "version": self.version}))
 
@@ -100,14 +105,14 @@ class HttpTarget(LiveTarget):
         headers = {name: as_text(value) for name, value in templates.render(http.plain_headers(), case).items()}
         exchange = Exchange(http.method, url, headers, templates.render(http.sent_body, case))
         text, latency_ms = await session.gateway.web.send(secrets.without_credentials(http.url), http, exchange)
-        return {"latency_ms": latency_ms, **secrets.scrub_content(self._fields(text))}
+        return {"latency_ms": latency_ms, **self._fields(text)}
 
     def _fields(self, text: str) -> dict[str, Any]:
         try:
             reply = json.loads(text)
         except (ValueError, RecursionError):
             if self.http.fields or text.lstrip().lower().startswith(("<!doctype", "<html")) or not text:
-                raise CaseError(f'The reply is not JSON: "{excerpt(text)}".') from None
+                raise CaseError(f'The reply is not JSON: "{excerpt(secrets.scrub(text))}".') from None
             return {"output": text}
         paths = {"output": "output" if isinstance(reply, dict) else "$"} | self.http.fields
         fields = {name: value_at(reply, path, _ABSENT) for name, path in paths.items()}

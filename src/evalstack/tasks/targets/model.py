@@ -76,7 +76,7 @@ class ModelTarget(Target):
         if self.model.is_local_judge:
             await session.write_locally(self.model, as_one_text(self._messages(case)))
         else:
-            await session.ask(self.model, Request(self._messages(case), self._tools), self._read)
+            await session.ask(self.model, Request(self._messages(case), self._tools, is_for_target=True), self._read)
         call = session.calls[-1]
         tokens = call.input_tokens and call.input_tokens + (call.output_tokens or 0)
         measured = {"latency_ms": call.latency_ms, "tokens": tokens, "cost_usd": call.cost_usd}

@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import Field
 
-from evalstack.core import secrets
 from evalstack.core.cases import OUTPUT_SIDE, Fields
 from evalstack.core.errors import CaseError, listed
 from evalstack.core.messages import turns
@@ -63,7 +62,7 @@ class PythonTarget(LiveTarget):
             except TimeoutError:
                 raise CaseError(f"The function did not return within {self.timeout:g} s.") from None
         latency_ms = round((time.perf_counter() - started) * 1000, 1)
-        return {"latency_ms": latency_ms, **secrets.scrub_content(self._fields(result))}
+        return {"latency_ms": latency_ms, **self._fields(result)}
 
     def _fields(self, result: Any) -> Fields:
         if result is None:

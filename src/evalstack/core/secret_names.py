@@ -1,0 +1,68 @@
+"""What a name and the look of a value say about whether the value is a secret."""
+
+import re
+from enum import IntEnum
+from typing import Any
+
+_NAMES = re.compile(
+    r"(^|[-_.])((api|access|secret|private)?key|(api|access|auth)?token|secret|passw(or)?d|passphrase|pwd|credentials?"
+    r"|auth(orization|_string)?|sig(nature)?|cookie|jwt)(_id)?$"
+)
+_NAMES_OF_SETTINGS_TOO = re.compile(
+    r"(?<!api)(?<!access)(?<!secret)(?<!private)(?<!auth)(?<!bearer)[-_.](key|token)(_id)?$"
+)
+_QUALIFIED = re.compile(r"(^|[-_.])(?:(api_?key|secret|password)|key|token)([-_.]|\d)|[-_.](pat|pass)$")
+_ABOUT_A_SECRET = re.compile(r"[-_.](file|path|dir|ur[il]|endpoint|name|header|field|type|env|arn|alg\w*|expir\w*)$")
+_WORD_START = re.compile(r"(?<=[a-z\d])(?=[A-Z])")
+_KEY_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}|\S{24,}")
+_RANDOM = re.compile(
+    r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}|^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$"
+    r"|^(?=.*[a-z][A-Z])(?=.*[A-Za-z]\d+[A-Za-z])[\w+/=.~-]{20,}$"
+)
+
+
+class Secrecy(IntEnum):
+    SETTING = 0  # such as `sort_key: price`: shown, and counted in a version
+    IN_DOUBT = 1  # such as `prompt_key: support-prompt-v2`: hidden, but counted
+    CREDENTIAL = 2  # hidden, and a new one is no change
+
+
+def looks_like_a_key(text: str) -> bool:
+    return bool(_KEY_LIKE.fullmatch(text))
+
+
+def looks_random(text: str) -> bool:
+    return bool(_RANDOM.search(text[:500]))
+
+
+def names_a_secret(name: str) -> bool:
+    """Such as `api_key`, `clientSecret` or `X-Auth-Token`."""
+    return bool(_NAMES.search(_in_words(name)))
+
+
+def secrecy(name: str, value: Any) -> Secrecy:
+    """Of a value in a free-form place, such as a request's body."""
+    text, words = str(value), _in_words(name)
+    if value is None or isinstance(value, bool) or "{{" in text:
+        return Secrecy.SETTING
+    if _NAMES.search(words):
+        if not _NAMES_OF_SETTINGS_TOO.search(words):
+            return Secrecy.CREDENTIAL
+        is_plain = False
+    elif (qualified := _QUALIFIED.search(words)) and not _ABOUT_A_SECRET.search(words):  # OPENAI_API_KEY_PROD
+        is_plain = bool(qualified[2])
+    else:
+        return Secrecy.SETTING
+    if not looks_like_a_key(text):
+        return Secrecy.SETTING
+    return Secrecy.CREDENTIAL if is_plain or looks_random(text) else Secrecy.IN_DOUBT
+
+
+def secrecy_of_sent(name: str, value: str) -> Secrecy:
+    """Of a header or a variable, where a token is hardly ever a setting."""
+    is_token = _in_words(name).endswith("token") and looks_like_a_key(value)
+    return Secrecy.CREDENTIAL if is_token else secrecy(name, value)
+
+
+def _in_words(name: str) -> str:
+    return _WORD_START.sub("_", name).lower()
