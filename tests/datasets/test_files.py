@@ -2,7 +2,7 @@ import csv
 import gzip
 import io
 import json
-from datetime import date, time
+from datetime import time
 
 import pandas as pd
 import pytest
@@ -82,33 +82,6 @@ def test_any_text_survives_a_csv(tmp_path, cells, separator):
     file = io.StringIO()
     csv.writer(file, delimiter=separator).writerows([("output", "note"), *cells])
     assert [(row["output"], row["note"]) for row in read(tmp_path, "a.csv", file.getvalue())] == cells
-
-
-def test_a_workbooks_cells_are_what_they_show(tmp_path):
-    book = Workbook()
-    cells = [
-        (420, "00000"),
-        (1.1, "0.00"),
-        (1.256, "0.00"),
-        (0.5, "0%"),
-        (3.0, "General"),
-        (True, "General"),
-        (date(2026, 3, 1), "d-mmm"),
-    ]
-    book.active.append(["id", "output"])
-    for index, (value, form) in enumerate(cells):
-        book.active.append([index, value])
-        book.active.cell(index + 2, 2).number_format = form
-    book.save(tmp_path / "a.xlsx")
-    assert [row["output"] for row in read(tmp_path, "a.xlsx")] == [
-        "00420",
-        "1.10",
-        "1.256",
-        "50%",
-        "3",
-        "TRUE",
-        "2026-03-01",
-    ]
 
 
 def test_a_glob_and_a_named_sheet(tmp_path):

@@ -44,7 +44,9 @@ def test_a_calibration_is_of_the_model_that_was_served(ws, provider):
     assert ws.run().status == "passed"
     provider.served = "served-2026-12-01"
     assert ws.run(options={"fresh": True}).status == "failed"
-    assert "served-2026-12-01 gave 6 scores here, but the calibration is of served-2026-01-01" in ws.last.gates[0].reason
+    assert (
+        "served-2026-12-01 gave 6 scores here, but the calibration is of served-2026-01-01" in ws.last.gates[0].reason
+    )
     evalstack.calibrate("spec.yaml")
     assert ws.run().status == "passed"
 

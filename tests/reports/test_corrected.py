@@ -69,7 +69,9 @@ def test_a_calibration_on_yes_or_no_corrects_only_a_rate_of_wholly_right_cases(w
     provider.answer = answer
     metrics = [{"faithfulness": {"id": f"at{at}", "pass_at": at}} for at in (0.5, 1)]
     ws.spec(
-        cases(["yes", "no"] * 2), **provider.judging(*metrics, layer="rag"), human={"labels": {"at0.5": "h", "at1": "h"}}
+        cases(["yes", "no"] * 2),
+        **provider.judging(*metrics, layer="rag"),
+        human={"labels": {"at0.5": "h", "at1": "h"}},
     )
     evalstack.calibrate("spec.yaml")
     half, whole = ws.run().results

@@ -234,6 +234,26 @@ def thresholds_in(condition: str) -> Iterator[tuple[str, float]]:
                     yield name.name, number.value
 
 
+def numeric_names(condition: str) -> frozenset[str]:
+    """The names that are calculated with, converted to a number, or compared with anything but text."""
+    tree = _parse(_printing(condition))
+    groups = [
+        [each.expr, *(operand.expr for operand in each.ops)]
+        for each in tree.find_all(nodes.Compare)
+        if each.ops[0].op not in ("in", "notin") or isinstance(each.ops[0].expr, nodes.Literal)
+    ]
+    groups += [[each.left, each.right] for each in tree.find_all(nodes.BinExpr) if each.operator not in ("and", "or")]
+    groups += [[each.node] for each in tree.find_all(nodes.Filter) if each.node and each.name in ("int", "float")]
+
+    def is_text(node: nodes.Node) -> bool:
+        return any(
+            isinstance(each, nodes.Const) and isinstance(each.value, str) for each in (node, *node.iter_child_nodes())
+        )
+
+    numeric = (node for group in groups if not any(map(is_text, group)) for node in group)
+    return frozenset(node.name for node in numeric if isinstance(node, nodes.Name))
+
+
 def _printing(condition: str) -> str:
     return f"{{{{ {_bare(condition)} }}}}"
 

@@ -4,6 +4,7 @@ import glob
 import gzip
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,6 +13,7 @@ from evalstack.core.files import ENCODING, reading, shown
 from evalstack.datasets import documents, sheets
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
+from evalstack.datasets.summary_rows import refusing_summaries
 
 _TEXT_READERS: dict[str, Callable[[IO[str], str, Source], Iterator[Row | Problem]]] = {
     ".jsonl": documents.read_json_lines,
@@ -37,7 +39,10 @@ def files_matching(folder: Path, pattern: str) -> list[Path]:
 
 def read_files(folder: Path, source: Source) -> Iterator[Row | Problem]:
     for path in files_matching(folder, source.path or ""):
-        yield from read_file(path, source)
+        rows = read_file(path, source)
+        first = list(islice(rows, 1))
+        is_sheet = any(isinstance(row, Row) and row.is_text for row in first)
+        yield from refusing_summaries(chain(first, rows)) if is_sheet else chain(first, rows)
 
 
 def read_file(path: Path, source: Source) -> Iterator[Row | Problem]:

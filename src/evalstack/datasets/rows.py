@@ -1,10 +1,21 @@
 """What every reader yields."""
 
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 from evalstack.core import limits
 from evalstack.core.errors import invalid
+
+
+class Shown(str):
+    """A workbook's number or date as its cell shows it. `plain` is the value itself, in digits or as an ISO date."""
+
+    plain: str
+
+    def __new__(cls, text: str, plain: str) -> Self:
+        shown = super().__new__(cls, text)
+        shown.plain = plain
+        return shown
 
 
 class Row(NamedTuple):
@@ -12,6 +23,7 @@ class Row(NamedTuple):
     line: int
     values: dict[str, Any]
     is_text: bool = False  # every value is a cell's text, whatever it spells
+    has_semicolons: bool = False  # as separators, which spreadsheets choose where the decimal mark is a comma
 
     @property
     def where(self) -> str:

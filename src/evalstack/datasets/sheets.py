@@ -1,4 +1,4 @@
-"""Rows from CSV, TSV and workbooks as people save them. Every cell is the text that was typed."""
+"""Rows from CSV, TSV and workbooks as people save them. Every cell is the text that it shows."""
 
 import csv
 import re
@@ -7,7 +7,6 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from datetime import datetime, time
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -23,7 +22,6 @@ Record: TypeAlias = tuple[int, list[str]]  # a line and its cells
 _SEPARATORS = ",;\t|"
 _LOOKED_AT = 50  # rows, to find the header and the separator
 _RULE = re.compile(r"[-=_]{3,}|```")
-_FIXED_DIGITS = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
 def read_delimited(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
@@ -37,7 +35,7 @@ def read_delimited(file: IO[str], name: str, source: Source) -> Iterator[Row | P
     separator = declared[1] if declared else max((usual, *_SEPARATORS), key=lambda sign: _fit(first, sign, known))
     header = _header(_sample(first, separator), known)
     padded = header is not None and all(cell.startswith(" ") for cell in header[1][1:]) and len(header[1]) > 1
-    return _table(_records(chain(first, lines), name, separator, padded), name, known, is_ragged=False)
+    return _table(_records(chain(first, lines), name, separator, padded), name, known, separator)
 
 
 def _records(lines: Iterable[str], name: str, separator: str, padded: bool) -> Iterator[Record]:
@@ -98,7 +96,10 @@ def _header(records: Sequence[Record], known: frozenset[str]) -> Record | None:
     return None
 
 
-def _table(records: Iterable[Record], name: str, known: frozenset[str], *, is_ragged: bool) -> Iterator[Row | Problem]:
+def _table(
+    records: Iterable[Record], name: str, known: frozenset[str], separator: str | None
+) -> Iterator[Row | Problem]:
+    """A workbook has no separator, and its rows may be of any length."""
     filled = _filled(records)
     first = list(islice(filled, _LOOKED_AT))
     if (header := _header(first, known)) is None:
@@ -110,13 +111,13 @@ def _table(records: Iterable[Record], name: str, known: frozenset[str], *, is_ra
     for line, cells in chain(first[first.index(header) + 1 :], filled):
         if cells == header[1] or all(_RULE.fullmatch(cell.strip()) for cell in cells if cell):
             continue
-        if not is_ragged and (len(cells) < width or any(map(str.strip, cells[len(names) :]))):
+        if separator and (len(cells) < width or any(map(str.strip, cells[len(names) :]))):
             what = f"The header on line {header[0]} has {width} cells, but this row has {len(cells)}."
             yield Problem(f"{name}:{line}", what, "Put quotes around a cell that holds the separator or a line break.")
         else:
             values = dict(zip(names, chain(cells, repeat("")), strict=False))
             values.pop("", None)
-            yield Row(name, line, values, is_text=True)
+            yield Row(name, line, values, is_text=True, has_semicolons=separator == ";")
 
 
 def read_workbook(path: Path, name: str, source: Source) -> Iterator[Row | Problem]:
@@ -132,7 +133,7 @@ def read_workbook(path: Path, name: str, source: Source) -> Iterator[Row | Probl
             closing(load_workbook(path, read_only=True, data_only=True)) as book,
         ):
             sheet = _chosen_sheet(book, name, source.sheet, known)
-            yield from _table(_cells(sheet), name, known, is_ragged=True)
+            yield from _table(_cells(sheet), name, known, None)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError, IndexError) as error:
         raise invalid(name, f"This is not a readable workbook ({error}).", "Save it again as .xlsx.") from None
 
@@ -156,24 +157,7 @@ def _chosen_sheet(book: Any, name: str, wanted: str | None, known: frozenset[str
 
 
 def _cells(sheet: Any) -> Iterator[Record]:
+    from evalstack.datasets.shown_cells import cell_text
+
     sheet.reset_dimensions()  # some programs write wrong ones, which would hide rows
-    return ((line, [_as_typed(cell) for cell in row]) for line, row in enumerate(sheet.iter_rows(), 1))
-
-
-def _as_typed(cell: Any) -> str:
-    value = cell.value
-    if value is None or isinstance(value, str):
-        return (value or "").replace("_x000D_", "\r")
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime) and value.time() == time():
-        return str(value.date())
-    if isinstance(value, datetime | time) and not value.second and "s" not in (cell.number_format or "s").lower():
-        return str(value).removesuffix(":00")
-    if not isinstance(value, int | float):
-        return str(value)
-    if form := _FIXED_DIGITS.fullmatch(cell.number_format or ""):  # shown as 00420, 1.10 or 50%
-        value, decimals = value * (100 if form[3] else 1), len(form[2] or "")
-        shown = f"{value:0{len(form[1]) + decimals + bool(decimals)}.{decimals}f}"
-        return (shown if abs(float(shown) - value) < 1e-9 else f"{value:.15g}") + form[3]
-    return str(value) if isinstance(value, int) else f"{value:.15g}"
+    return ((line, [cell_text(cell) for cell in row]) for line, row in enumerate(sheet.iter_rows(), 1))

@@ -82,6 +82,9 @@ class Source(Options):
     sql: Query | None = Field(None, description="A query on any database.")
     traces: str | None = Field(None, min_length=1, description="OpenTelemetry exports in JSON: a file or a glob.")
     fields: dict[str, str] = Field({}, description="Our field names, each with your column: `{reference: gold}`.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, for a column of numbers such as `12.400` that leaves it open."
+    )
     cluster: str | None = Field(None, description="The column that groups cases which are not independent.")
     slices: Texts = Field([], description="Columns by whose values every figure is also given.")
 

@@ -12,15 +12,17 @@ from evalstack.core.files import shown
 from evalstack.datasets.columns import OURS, Columns
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.documents import yaml_rows
+from evalstack.datasets.number_scan import scan_with_numbers
 from evalstack.datasets.readers import read_files
 from evalstack.datasets.rows import Row
-from evalstack.datasets.scan import Reading, scan
+from evalstack.datasets.scan import Reading
 from evalstack.datasets.source import Source, Window
 from evalstack.datasets.windows import FindPosition, Position, WindowReader
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry, composite_entry, read_entry
 from evalstack.specs.labels import label_columns
 from evalstack.specs.names import SpecNames
+from evalstack.specs.number_uses import number_uses
 from evalstack.specs.redaction import redacted
 from evalstack.specs.sections import LAYERS, Gate, Spec
 from evalstack.specs.targets import TargetEntry, WiredTarget, read_targets, wire_target
@@ -167,7 +169,8 @@ class _Loader:
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
             outcomes = [column for entry in entries.values() if entry.metric for column in entry.metric.outcomes()]
             rows = partial(self._rows, source, place)
-            dataset = scan(Reading(source, rows, produced, [*labels, *outcomes], keeps_faulty_rows=bool(self.window)))
+            reading = Reading(source, rows, produced, [*labels, *outcomes], keeps_faulty_rows=bool(self.window))
+            dataset = scan_with_numbers(reading, number_uses(entries, labels))
             if len(dataset):
                 self._check_columns(source, dataset, place)
             elif not self.window:

@@ -9,8 +9,10 @@ from evalstack.core import templates
 from evalstack.core.cases import RECORDED
 from evalstack.core.errors import listed, suggest
 from evalstack.datasets.columns import OURS, Columns
+from evalstack.datasets.number_columns import operand_column
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry
+from evalstack.specs.number_uses import operands
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.metric import Layer, Metric, Need
 
@@ -122,10 +124,16 @@ class Wiring:
             if name in self.metric_ids and not (name == entry.id and column):
                 inputs[name] = Input("score", name)
             elif column:
-                inputs[name] = column
+                inputs[name] = self._operand(column, name, metric.when or "")
             else:
                 self.lacks(entry.place / "when", "`when`", name, self.metric_ids)
         return inputs
+
+    def _operand(self, column: Input, name: str, condition: str) -> Input:
+        """A column that is not written in plain numbers has its values beside it."""
+        beside = (operand_column(column.name, use.use) for use in operands(condition) if use.name == name)
+        found = self.columns.names if self.columns and name not in self.produced else ()
+        return next((Input("field", each) for each in beside if each in found), column)
 
 
 def _choices(need: Need) -> tuple[str, ...]:

@@ -86,6 +86,7 @@ class Config:
 
 
 def _test_of_row(row: dict[str, str]) -> dict[str, Any]:
+    row = {name: str(cell) for name, cell in row.items()}  # YAML has no form for a workbook's own kind of text
     test: dict[str, Any] = {"vars": {name: cell for name, cell in row.items() if not name.startswith("__")}}
     test["assert"] = [
         _assertion_of_cell(cell) for name, cell in row.items() if re.fullmatch(r"__expected\d*", name) and cell.strip()

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from evalstack.core.cases import Fields, as_text, as_typed, excerpt, references
-from evalstack.core.errors import Skip
+from evalstack.core.errors import CaseError, Skip
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
 from evalstack.tasks import patterns
@@ -117,8 +117,8 @@ class _Limit(Metric):
 
     def within(self, case: Fields, limit: float) -> Score:
         field = str(self.needs[0])
-        if type(amount := as_typed(case[field])) not in (int, float):
-            raise Skip(f"`{field}` is not a number.")
+        if type(amount := as_typed(case[field])) not in (int, float) or amount < 0:
+            raise CaseError(f"`{field}` is `{excerpt(as_text(amount), 30)}`, which is not a number from 0 up.")
         reason = None if amount <= limit else f"{amount:,.6g} {self.unit} is over {limit:,g}."
         return Score(float(amount <= limit), reason, counts={f"mean_{self.unit}": amount})
 
