@@ -13,8 +13,9 @@ STATEMENT = re.compile(
 _BOX_OR_BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox) ?\{)|\\.|[{}]")
 # GSM8K's mark. A Markdown heading, such as `#### 2. Check` or `#### Step 2`, is none.
 _HASHES = re.compile(
-    r"(?<!#)#### *(?!\d+[.):] +\w)(?P<answer>[-−+*$€£¥\\(.]{0,4}(?:\d|d?frac|sqrt)[^\s#]*(?: [^\s#]+){0,2})[ \r]*$",
-    re.MULTILINE,
+    r"""(?!^\#{4}\ *\d[\d.]{0,9}(?:[.):]\ +\S|\ [A-Z*]))(?<!\#)\#{4}\ *
+    (?P<answer>[-−+*$€£¥\\(.]{0,4}(?:\d|d?frac|sqrt)[^\s\#]*?(?:\ [^\s\#]+?){0,2}?)(?:[ \r]*$|\.\ |\ \([A-Za-z]{2})""",
+    re.VERBOSE | re.MULTILINE,
 )
 _TAGGED = re.compile(r"<answer>(?P<answer>(?:(?!<answer>).)+?)</answer>", re.DOTALL)
 

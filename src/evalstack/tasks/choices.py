@@ -11,26 +11,28 @@ _DRESSING = re.compile(r"\\(?:text|math)[a-z]{0,4}|\\[()\[\]]|[*_`${}\"]|^#+ ", 
 _NOUN = r"(?i:option|choice|letter|选项) ?"
 _END = r"(?![A-Za-z\d+#À-ɏ]|['.-][A-Za-z\d])"  # not the start of Berlin, B12, C++, I'm, D.C. or X-ray
 _ALONE = re.compile(rf"(?:{_NOUN})?[(\[]?([A-Za-z])[)\]]?[.。:!]?")
-_LISTED = re.compile(rf"^[ -]*(?:{_NOUN})?(?:\(?([A-Za-z])\)|\[([A-Z])\]|([A-Z])(?:[.:] |、| - |, (?![A-Z]\b)))", re.M)
+_LISTED = re.compile(rf"^[ -]*(?:{_NOUN})?(?:\(?([A-Za-z])\)|\[([A-Z])\]|([A-Z])(?:[.:] |、| - | ?\(| because |, (?![A-Z]\b)))", re.M)
 _LETTER = re.compile(
     rf"""\s*(?:(?:clearly|therefore|definitely|probably|likely),?\ )?(?:{_NOUN.replace(" ", "[ ]")})?[(\[]?
-    (?: (?![AI]\ (?!because|since|as\b|is\b|and\b|or\b)[A-Za-z])([A-Z]){_END}   # `A` and `I` are words too
+    (?: (?!(?:A|I)\ (?!because|since|as\b|is\b|and\b|or\b)[a-z])([A-Z]){_END}   # `A` and `I` are words too
       | ([a-z])(?=[)\]]|\.?[ \r]*$) )[)\]]?""",
     re.VERBOSE | re.MULTILINE,
 )
 _SECOND_LETTER = re.compile(
     rf"(?:[ ,]*(?:or|and|[/&或和、])(?: maybe| possibly)? *(?:{_NOUN})?\(?(?!I )[A-Z]{_END}"
-    rf"|, *\(?[A-Z]\)?(?:[.,]| and| or|$)|[^\n.]{{0,60}} or \(?[A-Z]\))",
+    rf"|[, ] *\(?[A-Z]\)?(?:[.,]| and| or|$)|[^\n.]{{0,60}} or \(?[A-Z]\))",
     re.MULTILINE,
 )
 _CHOOSING = re.compile(
     r"(?<!wrong )(?<!incorrect )\b(?:option|choice) is\b:?|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b"
-    r"|故选|我选择?",
+    r"|^(?:so,? |then )?it(?: is|'s)\b|\b(?:think|believe|actually|so|wait),? it(?: is|'s)\b|\banswer -|^选|故选|我选择?",
     re.IGNORECASE,
 )
 _AFFIRMED = re.compile(
-    r"(?<![\w'(])(?<!or )(?<![A-Z)] and )\(?([A-Z])\)? is (?:the )?(?:correct|right|best|answer)\b(?!\?)"
+    r"(?<![\w'(])(?<!or )(?<![A-Z)] and )\(?([A-Z])\)? is (?:the |my )?(?:correct|right|best|answer)\b(?!\?)"
 )
+_SUPPOSING = re.compile(r"\b(?:if|whether|suppose|assume) [\w ']*\Z", re.IGNORECASE)
+_BRACKETED = re.compile(r"(?<!\S)\(([A-Z])\)")
 
 
 def chosen_letter(text: str, choices: Sequence[str] = ()) -> str | None:
@@ -46,7 +48,7 @@ def chosen_letter(text: str, choices: Sequence[str] = ()) -> str | None:
     for end in ends:
         if letter := _whole(text[end : end + 1000].strip().partition("\n")[0], choices):
             return letter
-        if found := _LETTER.match(text, end):
+        if (found := _LETTER.match(text, end)) and not _SUPPOSING.search(text, max(end - 40, 0), end):
             return None if _SECOND_LETTER.match(text, found.end()) else (found[1] or found[2]).upper()
     if affirmed := set(_AFFIRMED.findall(text)):
         return affirmed.pop() if len(affirmed) == 1 else None
@@ -73,6 +75,9 @@ def _leading_or_last(text: str) -> str | None:
         is_outer = any(_ALONE.fullmatch(line.strip()) for line in (lines[0], lines[-1]))
         return alone.pop() if len(alone) == 1 and is_outer else None
     listed = list(_LISTED.finditer(text))
+    if not listed and len(bracketed := list(_BRACKETED.finditer(text))) == 1:  # as in `Mars (B).`
+        is_last = text[bracketed[0].end() :] in ("", ".") and not re.search(r"\bnot\b|n't|\bor\b", lines[-1])
+        return bracketed[0][1] if is_last else None
     if len(listed) != 1 or _SECOND_LETTER.match(text, listed[0].end()):
         return None
     line = text[listed[0].end() :].partition("\n")[0]

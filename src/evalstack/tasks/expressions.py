@@ -5,12 +5,14 @@ import re
 from evalstack.tasks.answers import marked_answer, stated_answer
 
 _FUNCTIONS = "sqrt|pi|sin|cos|tan|log|ln|exp"
+_UNITS = "[cmk]m|[km]g|ml|ft|lb|st|nd|rd|th"
 _DELIMITED = r"\$\$[^$]{1,1000}\$\$|\$(?:\\.|[^$\n\\]){1,1000}\$(?!\d)|\\\(.{1,1000}?\\\)|\\\[.{1,1000}?\\\]"
 # A stretch of mathematics within prose. A word, a colon or the end of a sentence ends it; `or` joins two answers.
 _STRETCH = re.compile(
     rf"""(?: {_DELIMITED}
         | \\(?:text|begin|end|math)[a-z]*\{{[^{{}}]*\}} | \\[A-Za-z]+ | \\.
         | (?<![^\W\d_])(?:{_FUNCTIONS}|[A-Za-z](?!')|[a-z]{{2,3}}(?=\^|\ ?[+=]))(?![^\W\d_])
+        | (?<=\d)(?!{_UNITS})[a-z]{{2,3}}\b
         | (?<=[^\s,]),?\ (?:or|and)\ (?=[-$\\\d]|[a-z]\ ?=)
         | [.:](?=\d) | [\d\ +*/^_=<>()\[\]{{}}|,%!°√π∞≤≥±×÷·−²³-] )+""",
     re.VERBOSE | re.DOTALL,
@@ -25,6 +27,12 @@ _PLAIN_FORMS = [
     (r"√ ?([\d.]+|\w)", r"\\sqrt{\1}"),
     (rf"(?<![\\A-Za-z])({_FUNCTIONS})(?![A-Za-z])", r"\\\1"),
     (r",? (?:or|and) (?![^{}]*\})", ", "),
+    # A unit is a word or a text after the value. A single letter, as in `2m`, is a variable.
+    (r"(?<=[\w}) ])\\(?:text|mbox|mathrm)\{(?![^{}]*(?:illion|thousand))[^{}\d]*\}(?:\^\{?\d\}?)?\.?$", ""),
+    (rf"(?<=\d)(?: (?!\w*illion|thousand)(?:[a-z]{{3,}}|m)| ?(?:{_UNITS}))(?:\^\{{?\d\}}?)?\.?$", ""),
+    (r"\\[,; ]\s*$", ""),
+    (r"(?<=\d) (?=\d{3}\b)", ""),
+    (r"(?<=\d) (?=\d+(?![\d/]))", ", "),
     (r"(?<=\d)[eE]([-+]?\d+)", r"\\times 10^{\1}"),
 ]
 _SYMBOLS = str.maketrans(

@@ -7,11 +7,13 @@ import atexit
 import faulthandler
 import json
 import logging
+import re
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias, cast
 
@@ -20,6 +22,8 @@ from evalstack.core.errors import CaseError
 Comparison: TypeAlias = Literal["equal", "different", "unreadable answer", "unreadable reference"]
 
 SECONDS = 10.0  # for one comparison
+_WORD = re.compile(r"(?:\\text\{ ?)?([A-Za-z]{4,}) ?\}?")
+_BASE = re.compile(r"(?<=\d)_\{?(\d+)")
 _LARGEST_RELATIVE_DIFFERENCE = 1e-4
 
 
@@ -80,6 +84,11 @@ def _serve() -> None:
 def _compared(answer: str, reference: str) -> Comparison:
     from math_verify import verify
 
+    if word := _WORD.fullmatch(reference):  # as a product of its letters, `listen` would equal `silent`
+        said = _WORD.fullmatch(answer)
+        return "equal" if said and said[1].casefold() == word[1].casefold() else "different"
+    if len(set(_BASE.findall(f"{answer} {reference}"))) > 1:  # math-verify drops the base of 52_8
+        return "different"
     if (wanted := _parsed(reference)) is None:
         return "unreadable reference"
     if (given := _parsed(answer)) is None:
@@ -94,7 +103,8 @@ def _parsed(latex: str) -> Any:
     """The whole expression or nothing: by default math-verify falls back on any number within it."""
     from math_verify import LatexExtractionConfig, parse
 
-    config = [LatexExtractionConfig(boxed_match_priority=0)]
+    keeping_letters = replace(LatexExtractionConfig().normalization_config, units=False)  # else `2m` would be 2
+    config = [LatexExtractionConfig(boxed_match_priority=0, normalization_config=keeping_letters)]
     found = parse(f"\\boxed{{{latex}}}", config, "no_fallback", "first_match", parsing_timeout=None)
     return found[0] if found else None
 

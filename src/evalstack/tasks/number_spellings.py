@@ -26,8 +26,8 @@ def _myriads(found: re.Match[str]) -> str:
 
 
 _UNICODE: _Spellings = [
+    (r"(?<=\d)，(?=\d{3}(?![\d%]))", ","),
     (r"(?![0-9])\d", lambda found: str(unicodedata.digit(found[0]))),
-    (r"(?<=\d)，(?=\d{3}(?!\d))", ","),
     (r"(?<=\d)⁻?[⁰¹²³⁴-⁹]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS)),
     (r" ?([¼-¾⅐-⅞])", lambda found: " " + unicodedata.normalize("NFKC", found[1]).replace("⁄", "/")),
     (rf"(?<![\d.,])(?:{_DIGITS}[百千]?[万萬億亿]{{1,2}}){{1,3}}(?:\d千|\d,\d{{3}}|\d{{3,4}})?", _myriads),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from evalstack.tasks.number_spellings import plainly_spelled
 from evalstack.tasks.words import SIGN_POSITION
 
-_MAGNITUDES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_MAGNITUDES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _NUMBER = re.compile(
     rf"(?=[-.\d])(?:{SIGN_POSITION}(?P<minus>-)[$€£¥]?)?"
     r"""(?<![A-Za-z\d])(?P<digits>
@@ -19,11 +19,11 @@ _NUMBER = re.compile(
         | \^(?P<power>-?\d{1,2})(?![\d.]\d|\d)
         | (?:/|\ /\ )(?P<divisor>-?(?=[0.]{0,9}[1-9])(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,18})(?:\.\d{1,18})?)(?![\d/]|\.\d)
         | (?<![\d.,]\d\d)(?<![.,]\d)\ (?P<part>[1-7]/[2-8]|\d{1,2}/(?:16|32|64))(?![\d/]))?  # as in 1 1/2
-    (?:\ ?(?P<percent>%|per\ ?cent\b) | \ (?P<magnitude>thousand|million|billion|trillion)\b)?""",
+    (?:\ ?(?P<percent>%|per\ ?cent\b) | (?P<magnitude>\ (?:thousand|million|billion|trillion)|(?-i:k))\b)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 # What stands around a number that is one part of an expression, a pair, a time or a date.
-_OPERAND = r"(?:[\d)}π]|\\pi|(?<![^\W\d])[a-z])"
+_OPERAND = r"(?:(?<![A-Z])\d|[)}π]|\\pi|(?<![^\W\d])(?<!')[a-z])"
 _PART_BEFORE = re.compile(
     rf"""(?: {_OPERAND}(?:\ ?[+×÷/]\ ?|\*|\ [-*]\ ) | \d: | (?<![^\W\d])[a-z]- | \^[({{]?
         | (?<![\w</])[a-z]\ ?[<>]=?\ ? | (?:[≤≥≠±√∛]|\\(?:[lgn]eq?|pm))\ ?[({{]?
@@ -32,8 +32,9 @@ _PART_BEFORE = re.compile(
     re.VERBOSE,
 )
 _PART_AFTER = re.compile(
-    r"""\ ?(?:[√π^]|\\?(?:sqrt|pi)(?![a-z])|\\(?:sin|cos|tan|log|ln|[dt]?frac|overline))
-    | (?:\ ?[+×÷]\ ?|\*|\ [-*]\ )[\d(\\] | [:/]\d | (?:[yzin]|x(?!\ [a-z]{2}))\b | ,\ ?-?(?:[\d.]+|\\infty)[)\]]""",
+    r"""\ ?(?:[√π^]|\\?(?:sqrt|pi)(?![a-z])|\\(?:sin|cos|tan|log|ln|[dt]?frac|overline|alpha|beta|theta|lambda))
+    | (?:\ ?[+×÷]\ ?|\*|\ [-*]\ )(?:[\d(\\]|[a-z]\b) | \([a-z\d]\ ?[-+] | [:/]\d | (?:[abinyz]|x(?!\ [a-z]{2}))\b
+    | ,\ ?-?(?:[\d.]+|\\infty)[)\]]""",
     re.VERBOSE,
 )
 _LOOKED_BACK = 16
@@ -93,7 +94,7 @@ def _value(number: Fraction, found: re.Match[str]) -> Fraction:
     if found["exponent"]:
         number *= Fraction(10) ** int(found["exponent"])
     if found["magnitude"]:
-        number *= _MAGNITUDES.get(found["magnitude"].casefold(), 1)
+        number *= _MAGNITUDES.get(found["magnitude"].strip().casefold(), 1)
     if found["divisor"]:
         number /= Fraction(found["divisor"].replace(",", ""))
     return -number if found["minus"] else number

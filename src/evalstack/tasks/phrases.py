@@ -11,7 +11,8 @@ _NUMBER_AFTER = re.compile(r"[.,]0*[1-9]|,000|[:/]\d")
 _UNIT = re.compile(r"(?:st|nd|rd|th|[kcm]?m|[km]?g|m?[ls]|h|min|[ap]m|lbs?|ft|mph|[kmgt]b)\b", re.IGNORECASE)
 _WORD_AFTER = re.compile(r"'t\b|\+\+|#(?!\w)")  # can't, C++ and C#
 _WORD_CATEGORIES = frozenset({"Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Nd"})
-_ONE_LINE = re.compile(r"\S+(?: \S+)+")
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_ONE_LINE = re.compile(r"\S+(?: \S+)*")
 
 
 class Haystack:
@@ -19,17 +20,17 @@ class Haystack:
 
     def __init__(self, text: str, case_sensitive: bool) -> None:
         self._text, self._case_sensitive = text, case_sensitive
-        self._folded = self._fold(text)
+        self._on_one_line = " ".join(self._fold(text).split())  # a line may break within a phrase
 
     def holds(self, phrase: str, *, as_words: bool) -> bool:
         """With `as_words`, the phrase must not be a part of a longer word or number."""
-        if not any(map(str.isalnum, phrase)):
+        if not _LETTER_OR_DIGIT.search(phrase):
             return phrase in self._text  # a check for a dash or a curly quote is about typography itself
-        wanted, text = self._fold(phrase), self._folded
+        wanted, text = self._fold(phrase), self._on_one_line
         if as_words:
             wanted = " ".join(wanted.split())
-        if _ONE_LINE.fullmatch(wanted):
-            text = " ".join(text.split())  # a line may break within the phrase
+        elif not _ONE_LINE.fullmatch(wanted):
+            text = self._fold(self._text)  # its white space is a part of what it asks for
         start = text.find(wanted)
         while as_words and start >= 0 and not _stands_alone(text, start, start + len(wanted)):
             start = text.find(wanted, start + 1)
@@ -41,6 +42,8 @@ class Haystack:
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
     first, last, before, after = text[start], text[end - 1], text[start - 1 : start], text[end : end + 1]
+    if before in ("", " ") and after in ("", " "):
+        return True
     if _in_word(first) and _in_word(before):
         return False
     if first == "-" and before.isdigit():
