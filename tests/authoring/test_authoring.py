@@ -47,6 +47,9 @@ def test_the_questions_are_asked_in_a_terminal(ws):
     ("header", "line", "metrics"),
     [
         ("Customer question;Bot answer;Correct answer", "Q{0}?;It is {0};{0}", ["numeric"]),
+        ("output;reference", "It is {0};2 bags and {0} more make that many pears #### {0}", ["numeric"]),
+        ("output;reference", "It is {0};{0}\\sqrt2", ["math"]),
+        ("output;reference", "The answer is B.;B", ["choice"]),
         ("text,prediction,label", "t{0},c{1},c{1}", ["classification"]),
         ("output,reference", "town {0} hall,town {0} hall", ["exact_match", "token_f1"]),
         ("output;reference", '{{"a": {0}}};{{"a": {0}}}', ["json_schema", "json_fields"]),
@@ -109,6 +112,8 @@ SHARP = {"rubric": "It names the amount and the date of the refund."}
         ({"contexts": ["c"]}, {"objective": ["exact_match"]}, ["faithfulness"]),
         ({"tool_calls": ["f"]}, {"objective": ["exact_match"]}, ["completion"]),
         ({}, {"judge": [SHARP]}, ["exact check"]),
+        ({"reference": r"5\sqrt{2}"}, {"objective": ["numeric"]}, ["expressions"]),
+        ({"reference": "B"}, {"objective": ["contains"]}, ["letters"]),
         (OPEN, {"objective": ["bleu"]}, ["overlap alone"]),
         (OPEN, {"judge": ["similarity"]}, ["numbers"]),
         (OPEN, {"judge": [{"rubric": "The answer is of good quality."}]}, ["vague rubric"]),

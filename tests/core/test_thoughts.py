@@ -57,3 +57,12 @@ def test_thoughts_earn_nothing_whoever_answers(ws, provider, source):
     data = [{"id": name, "input": text, "output": text, "reference": "Paris"} for name, text in SAID.items()]
     ws.run(data, objective=["exact_match", "contains"], models={"bot": provider.model()}, **targets.get(source, {}))
     assert ws.scores("exact_match") == ws.scores("contains") == {"closed": 1, "cut": 0, "wrong": 0}
+
+
+def test_any_column_that_is_read_as_an_answer_loses_its_thoughts(ws, provider):
+    provider.answer = lambda request: '{"reason": "Alike.", "winner": "A"}'
+    row = {"id": "a", "input": "Capital?", "old": SAID["closed"], "output": "Nice", "reference": "Paris"}
+    sections = provider.judging({"pairwise": {"a": "old", "b": "output", "criteria": "It is right."}})
+    ws.run([row], objective=[{"exact_match": {"fields": {"output": "old"}}}], **sections)
+    assert ws.scores("exact_match") == {"a": 1}
+    assert {("Paris" in request.prompt, "Lyon" in request.prompt) for request in provider.take()} == {(True, False)}

@@ -132,3 +132,9 @@ def test_a_runaway_output_is_scored(name):
         "\n",
     ):
         assert value(name, piece * 20_000 + " none", reference) == 0
+
+
+def test_a_reference_given_as_the_value_is_found_anywhere(ws):
+    checks = ["contains", {"contains": {"id": "anywhere", "value": "{{ reference }}"}}]
+    run = ws.run([{"output": "Sedimentary rocks", "reference": "rock"}], objective=checks)
+    assert [result.value for result in run.results] == [0, 1]

@@ -19,6 +19,7 @@ from evalstack.tasks.metrics import exams
         ),
         *("A) Venus is hot.\nB) Mars is red.\nSo the answer is B because of that.", "I would choose option B."),
         *("The answer is A. No, wait: the answer is B. The answer is a planet.", "A is wrong, and B is correct."),
+        *("I think it's B.", "Mars (B)", "选B", "B because it is red", "Answer: A\nWait, actually it's B."),
         *("Let me see.\n\nB", "It must be red, so:\n**B) Mars**", "Answer: B. A common wrong answer is C."),
     ],
 )
@@ -30,6 +31,7 @@ def test_a_choice_is_read(output):
     "output",
     [
         *("", "A planet, I guess.", "Answer: I do not know", "The answer is A or B.", "Answer: A, B", "Answer: Berlin"),
+        *("If the answer is A, it is hot.", "Answer: A B", "It is not Mars (B)."),
         *("A) Venus\nB) Mars", "A) Venus B) Mars", "The answer is not B.", r"\boxed{A, B}", "A\nB", "Answer: B12"),
         *(
             "Either A or B is correct.",
@@ -69,6 +71,11 @@ def test_a_reference_as_a_text_or_a_number():
         (r"\boxed{0.333333}", "1/3", "0.33"),
         ("0.0000001", 1e-7, "0.0000002"),
         (r"\boxed{2^{-100}}", "4^{-50}", "2^{-101}"),
+        ("The answer is 2xy.", "2yx", "2"),
+        (r"\boxed{2m}", "m + m", "2"),
+        (r"\boxed{48\,\text{cm}^2}", "48", "2"),
+        (r"\boxed{52_8}", "52_{8}", "52_7"),
+        (r"\boxed{\text{Listen}}", "listen", "silent"),
         ("It is 50%", "1/2", "5"),
         (r"\boxed{[0, \infty)}", r"x \ge 0", r"(0, \infty)"),
         (r"\boxed{\begin{pmatrix}1\\2/4\end{pmatrix}}", r"\begin{pmatrix} 1 \\ 0.5 \end{pmatrix}", "1"),

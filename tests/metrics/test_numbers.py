@@ -11,6 +11,11 @@ from support.scoring import score, value
         ("90 m^2", "90 m^2", "35 m^2"),
         (r"$90\,\text{m}^{2}$", "90 m²", "2"),
         ("9.8 m/s^2", "9.8", "2"),
+        ("5 L/100 km", "5 L/100 km", "100"),
+        ("5k", "5000", "5"),
+        ("Q1 - 500", "500", "-500"),
+        ("So #### 72. Next come 5 more.", "72", "5"),
+        ("#### 1. **Add**\n#### 2.1 Check\nThat makes 9.", "9", "2.1"),
         ("3 m s^-1", "3", "-1"),
         ("12 cm**3", "12", "3"),
         (r"90^\circ", "90 degrees", "9"),
@@ -53,7 +58,21 @@ def test_the_number_that_is_meant(output, right, wrong):
 
 EXPRESSIONS = [
     *(r"5\sqrt{2}", r"\boxed{5\sqrt{2}}", "5√2", "sqrt(2)", r"2\pi", r"\frac{\pi}{2}", "π/2", r"\frac{2}{x}", "x + 2"),
-    *("x-2", "2x", "5 + 2i", "(5, 2)", "5:2", "x > 2", r"x \le 2", r"\pm 2", r"\ln 2", "2^{n}", r"\boxed{5, 2}"),
+    *(
+        "x-2",
+        "5 + x",
+        "2(x+y)",
+        "2x",
+        "5 + 2i",
+        "(5, 2)",
+        "5:2",
+        "x > 2",
+        r"x \le 2",
+        r"\pm 2",
+        r"\ln 2",
+        "2^{n}",
+        r"\boxed{5, 2}",
+    ),
 ]
 
 

@@ -10,6 +10,7 @@ from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
 from evalstack.core.overlay import with_output
 from evalstack.core.scores import Output, Score
+from evalstack.core.thoughts import without_thoughts
 from evalstack.core.versions import in_sample
 from evalstack.flows.plan import Step
 from evalstack.flows.skip_rules import Condition
@@ -84,6 +85,10 @@ class _Sorter:
             name for name in step.inputs if name == "output" or any(name in choices for choices in needs)
         ]
         self._is_produced = bool(self.metric and step.target in step.outputs and not self.metric.compared())
+        # Any column may be read as an answer, and then loses its thoughts as `output` has already.
+        self.answer_columns = (
+            [*self.metric.compared(), *({"output"} & self.metric.fields.keys())] if self.metric else []
+        )
         self.variants: dict[bytes, Metric] = {}
 
     def job(self, case: Case, slot: Slot) -> Job:
@@ -106,6 +111,9 @@ class _Sorter:
         for choices in self.needed:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
+        for name in self.answer_columns:
+            if name in view:
+                view[name] = without_thoughts(view[name])
         if metric.extract and "output" in view:
             view["output"] = extracted(metric.extract, view["output"])
         variant = self._variant(metric, view) if metric.templated else metric

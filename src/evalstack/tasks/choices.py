@@ -11,7 +11,9 @@ _DRESSING = re.compile(r"\\(?:text|math)[a-z]{0,4}|\\[()\[\]]|[*_`${}\"]|^#+ ", 
 _NOUN = r"(?i:option|choice|letter|选项) ?"
 _END = r"(?![A-Za-z\d+#À-ɏ]|['.-][A-Za-z\d])"  # not the start of Berlin, B12, C++, I'm, D.C. or X-ray
 _ALONE = re.compile(rf"(?:{_NOUN})?[(\[]?([A-Za-z])[)\]]?[.。:!]?")
-_LISTED = re.compile(rf"^[ -]*(?:{_NOUN})?(?:\(?([A-Za-z])\)|\[([A-Z])\]|([A-Z])(?:[.:] |、| - | ?\(| because |, (?![A-Z]\b)))", re.M)
+_LISTED = re.compile(
+    rf"^[ -]*(?:{_NOUN})?(?:\(?([A-Za-z])\)|\[([A-Z])\]|([A-Z])(?:[.:] |、| - | ?\(| because |, (?![A-Z]\b)))", re.M
+)
 _LETTER = re.compile(
     rf"""\s*(?:(?:clearly|therefore|definitely|probably|likely),?\ )?(?:{_NOUN.replace(" ", "[ ]")})?[(\[]?
     (?: (?!(?:A|I)\ (?!because|since|as\b|is\b|and\b|or\b)[a-z])([A-Z]){_END}   # `A` and `I` are words too
@@ -25,7 +27,8 @@ _SECOND_LETTER = re.compile(
 )
 _CHOOSING = re.compile(
     r"(?<!wrong )(?<!incorrect )\b(?:option|choice) is\b:?|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b"
-    r"|^(?:so,? |then )?it(?: is|'s)\b|\b(?:think|believe|actually|so|wait),? it(?: is|'s)\b|\banswer -|^选|故选|我选择?",
+    r"|^(?:so,? |then )?it(?: is|'s)\b|\b(?:think|believe|actually|so|wait),? it(?: is|'s)\b"
+    r"|\banswer -|^选|故选|我选择?",
     re.IGNORECASE,
 )
 _AFFIRMED = re.compile(
