@@ -2,13 +2,10 @@
 
 import json
 import os
-from itertools import pairwise
 
 import pytest
-from support.provider import grade
 from support.workspace import rows
 
-from evalstack.models.limiter import Limiter
 from evalstack.models.model import Model
 from evalstack.specs.loader import load
 from evalstack.tasks.targets.http import HttpTarget
@@ -22,7 +19,9 @@ def versions(headers):
 
 @pytest.mark.parametrize("name", ["X-Model", "anthropic-beta", "X-Routing-Key", "azureml-model-deployment"])
 def test_a_header_that_can_pick_the_model_counts_and_is_not_stored(name):
-    for small, large, same in zip(*map(versions, ({name: "tiny"}, {name: "huge"}, {name.upper(): "tiny"})), strict=True):
+    for small, large, same in zip(
+        *map(versions, ({name: "tiny"}, {name: "huge"}, {name.upper(): "tiny"})), strict=True
+    ):
         assert small.hash == same.hash != large.hash
         assert "tiny" not in str(small.stored())
 

@@ -68,7 +68,7 @@ def test_metric_versions_are_pinned(name, options, expected):
     [
         {"id": "other", "when": "a > 1", "sample": 0.5, "pass_at": 0.5, "fields": {"output": "b"}},
         {"scale": [1, 5]},
-        {"model": {"api_key": "k-1234", "headers": {"X": "secret-1"}, "concurrency": 3, "timeout": 5}},
+        {"model": {"api_key": "k-1234", "headers": {"X-Api-Key": "secret-1"}, "concurrency": 3, "timeout": 5}},
         {"model": {"api_base": "http://user:password-2@127.0.0.1:1/v1/", "price": {"input": 1}}},
     ],
 )

@@ -105,7 +105,9 @@ def test_a_worker_gets_the_secrets_that_text_held_and_not_the_environments_other
     sent = pickle.dumps(redaction.SecretsForWorkers())
     worker = "import pickle, sys; from evalstack.core.redaction import revealed; pickle.load(sys.stdin.buffer); "
     command = [sys.executable, "-c", f"{worker}print(revealed({stored!r}))"]
-    assert subprocess.run(command, input=sent, capture_output=True, check=True).stdout.strip() == f"It is {held}".encode()
+    assert (
+        subprocess.run(command, input=sent, capture_output=True, check=True).stdout.strip() == f"It is {held}".encode()
+    )
     assert other.encode() not in sent
 
 

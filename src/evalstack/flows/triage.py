@@ -9,6 +9,7 @@ from evalstack.core.cases import FAULT, Case, Fields, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
 from evalstack.core.overlay import with_output
+from evalstack.core.redaction import revealed
 from evalstack.core.scores import Output, Score
 from evalstack.core.thoughts import without_thoughts
 from evalstack.core.versions import in_sample
@@ -155,7 +156,7 @@ class _Sorter:
                 view[name] = fields[source]
         if scores and any(score.status == "skipped" for score in scores.values()):
             raise _Settled(self.step.skip_rules.after_skips(scores, fields, self._produced(slot)))
-        return view
+        return revealed(view)
 
     def _output(self, target: str, slot: Slot) -> Fields:
         if (output := self.earlier.outputs[target].get(slot)) is None:
