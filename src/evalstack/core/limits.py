@@ -9,6 +9,7 @@ SPEC_BYTES = 20_000_000  # and any other YAML file
 JSON_BYTES = 250_000_000  # one JSON document is read whole
 WORKBOOK_BYTES = 2_000_000_000  # unpacked
 YAML_ALIAS_VALUES = 1_000_000  # values that aliases add to a document
+UNEQUAL_CALLS = 5_000  # of one tool in one case, on each side, that have no equal on the other
 REGEX_SECONDS = 1.0
 CALLS_WITHOUT_BUDGET = 10_000
 ATTEMPTS = 5

@@ -1,7 +1,7 @@
-"""Tool calls, made and expected, and how they match."""
+"""Tool calls, made and expected, and those that were wasted."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from typing import Any
 
@@ -43,30 +43,6 @@ def _without(value: Any, keys: Sequence[str]) -> Any:
     if isinstance(value, dict):
         return {key: _without(item, keys) for key, item in value.items() if key not in keys}
     return [_without(item, keys) for item in value] if isinstance(value, list) else value
-
-
-def best_pairs(worth: list[list[float]]) -> list[tuple[int, int]]:
-    """Rows paired with columns, each at most once, for the largest sum. First come, first served can miss it."""
-    if not worth or not worth[0]:
-        return []
-    favourites = [max(range(len(row)), key=row.__getitem__) for row in worth]
-    if len(set(favourites)) == len(favourites):
-        return list(enumerate(favourites))
-    from scipy.optimize import linear_sum_assignment
-
-    return [(int(row), int(column)) for row, column in zip(*linear_sum_assignment(worth, maximize=True), strict=True)]
-
-
-def paired(
-    expected: list[ToolCall], made: list[ToolCall], worth: Callable[[ToolCall, ToolCall], float]
-) -> list[tuple[int, int, float]]:
-    """The best pairs among calls of one tool: the index of each side, and the pair's worth."""
-    pairs = []
-    for name in dict.fromkeys(call.name for call in expected):
-        rows, columns = ([at for at, call in enumerate(calls) if call.name == name] for calls in (expected, made))
-        table = [[worth(expected[row], made[column]) for column in columns] for row in rows]
-        pairs += [(rows[row], columns[column], table[row][column]) for row, column in best_pairs(table)]
-    return sorted(pairs)
 
 
 def waste(made: list[ToolCall]) -> list[str]:

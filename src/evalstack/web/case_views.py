@@ -12,9 +12,9 @@ from evalstack.core.messages import turns
 from evalstack.core.overlay import with_output
 from evalstack.registry import browsing, cases, results, runs, scores
 from evalstack.registry.store import Store
+from evalstack.tasks.call_matching import Matching
 from evalstack.tasks.passages import passages_of
-from evalstack.tasks.trajectories import arguments_of, calls_expected, calls_made, paired
-from evalstack.tasks.values import same
+from evalstack.tasks.trajectories import calls_expected, calls_made
 
 PAGE = 50
 
@@ -103,12 +103,10 @@ def _marked(passage: str, claims: list[Any]) -> Iterator[tuple[str, str | None]]
 
 def _steps(fields: Fields) -> list[dict[str, Any]]:
     """The calls made, each beside the expected call that it is nearest to; then those that were not made."""
-    expected, made = [], calls_made(fields)
+    expected, pairs, made = [], [], calls_made(fields)
     with suppress(CaseError):  # the scores beside them say what is wrong
         expected = calls_expected(fields)
-    pairs = paired(
-        expected, made, lambda wanted, call: wanted.arguments is None or same(arguments_of(wanted), arguments_of(call))
-    )
+        pairs = Matching().pairs(expected, made)
     partners = {at: (expected[wanted], "as expected" if equal else "other arguments") for wanted, at, equal in pairs}
     unpaired = "extra" if fields.get("expected_tool_calls") is not None else ""
     rows = [

@@ -12,10 +12,11 @@ from evalstack.core.jsontext import dumps
 from evalstack.core.messages import ToolCall, tool_call, turns
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
+from evalstack.tasks.call_matching import Matching
 from evalstack.tasks.claims import ClaimJudge
 from evalstack.tasks.metric import Layer, Metric, Need
 from evalstack.tasks.outcomes import outcome
-from evalstack.tasks.trajectories import arguments_of, calls_expected, calls_made, paired, shown, waste
+from evalstack.tasks.trajectories import arguments_of, calls_expected, calls_made, shown, waste
 from evalstack.tasks.values import same, within
 from evalstack.tasks.words import f1, ratio
 
@@ -79,15 +80,16 @@ class Trajectory(_AgainstExpected):
         return None
 
     def _any(self, expected: list[ToolCall], made: list[ToolCall]) -> str | None:
-        matched = {wanted: call for wanted, call, matches in paired(expected, made, self._matches) if matches}
+        pairs = [pair for pair in Matching(self.arguments, self.ignore_keys).pairs(expected, made) if pair.worth]
+        matched, used = {pair.expected for pair in pairs}, {pair.made for pair in pairs}
         index = next((index for index in range(len(expected)) if index not in matched), None)
-        spare = [call for at, call in enumerate(made) if at not in matched.values()] if index is not None else []
+        spare = [call for at, call in enumerate(made) if at not in used] if index is not None else []
         return None if index is None else self._missing(expected, index, spare)
 
     def _missing(self, expected: list[ToolCall], index: int, spare: list[ToolCall]) -> str:
         wanted = expected[index]
         near = [
-            _argument_faults(wanted, call, self.ignore_keys, self.arguments)[1]
+            _argument_faults(wanted, call, self.ignore_keys, self.arguments)
             for call in spare
             if call.name == wanted.name
         ]
@@ -95,18 +97,16 @@ class Trajectory(_AgainstExpected):
         return f"Expected call {index + 1}, {wanted.name if near else shown(wanted)}, {how}."
 
 
-def _argument_faults(wanted: ToolCall, call: ToolCall, ignored: list[str], match: str) -> tuple[float, list[str]]:
-    """The share of arguments that are right, and what is wrong with the others."""
+def _argument_faults(wanted: ToolCall, call: ToolCall, ignored: list[str], match: str) -> list[str]:
     if call.broken:
-        return 0, ["they are not valid JSON"]
+        return ["they are not valid JSON"]
     ours, theirs = (a if isinstance(a := arguments_of(each, ignored), dict) else {"": a} for each in (wanted, call))
     keys, compare = (ours | theirs, same) if match == "exact" else (ours, within)
-    faults = [
+    return [
         f"`{key}` is {_value(theirs, key)}, not {_value(ours, key)}"
         for key in keys
         if not (key in ours and key in theirs and compare(ours[key], theirs[key]))
     ]
-    return 1 - ratio(len(faults), len(keys)), faults
 
 
 def _value(arguments: dict[str, Any], key: str) -> str:
@@ -159,18 +159,16 @@ class ToolArguments(_AgainstExpected):
 
     def score(self, case: Fields) -> Score:
         expected, made = [call for call in calls_expected(case) if call.arguments is not None], calls_made(case)
-        pairs = paired(expected, made, lambda wanted, call: self._faults(wanted, call)[0])
+        pairs = Matching(self.match, self.ignore_keys, by_share=True).pairs(expected, made)
         if not pairs:
             raise Skip("None of the expected tools was called.")
         faults = [
             f"{made[at].name}: {fault}"
-            for wanted, at, _ in pairs
-            for fault in self._faults(expected[wanted], made[at])[1]
+            for wanted, at, share in pairs
+            if share < 1
+            for fault in _argument_faults(expected[wanted], made[at], self.ignore_keys, self.match)
         ]
         return Score(sum(share for *_, share in pairs) / len(pairs), "; ".join(faults[:3]) or None)
-
-    def _faults(self, wanted: ToolCall, call: ToolCall) -> tuple[float, list[str]]:
-        return _argument_faults(wanted, call, self.ignore_keys, self.match)
 
 
 class Efficiency(_AgainstExpected):
