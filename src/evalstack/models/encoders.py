@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from statistics import fmean
 from typing import Any
 
@@ -29,8 +28,7 @@ def pooled(vectors: Sequence[Any], sizes: Sequence[int]) -> Embedded:
 
 def sentence_vectors(model: Model, texts: Sequence[str]) -> dict[str, Embedded]:
     """Each distinct text is encoded once, also across calls."""
-    with local.loading(model) as source:
-        encoder, known = _sentence_model(model.model, model.precision, **source)
+    encoder, known = local.loaded(model, _sentence_model)
     found = {text: known[text] for text in texts if text in known}
     new = [text for text in dict.fromkeys(texts) if text not in found]
     split = local.windows(encoder.tokenizer, new, encoder.max_seq_length - _MARGIN, fitting=encoder.max_seq_length - 2)
@@ -48,7 +46,10 @@ def sentence_vectors(model: Model, texts: Sequence[str]) -> dict[str, Embedded]:
     return found
 
 
-@cache
+def sentence_tokenizer(model: Model) -> Any:
+    return local.loaded(model, _sentence_model)[0].tokenizer
+
+
 def _sentence_model(name: str, precision: str, **source: Any) -> tuple[Any, dict[str, Embedded]]:
     from sentence_transformers import SentenceTransformer
 
@@ -58,8 +59,7 @@ def _sentence_model(name: str, precision: str, **source: Any) -> tuple[Any, dict
 def token_vectors(model: Model, layer: int, texts: Sequence[str]) -> dict[str, Embedded]:
     import torch
 
-    with local.loading(model) as source:
-        tokenizer, encoder = _token_model(model.model, model.precision, layer, **source)
+    tokenizer, encoder = local.loaded(model, _token_model, layer)
     distinct, marks = list(dict.fromkeys(texts)), [tokenizer.cls_token_id, tokenizer.sep_token_id]
     room = min(tokenizer.model_max_length, encoder.config.max_position_embeddings) - 2
     lead = " " if "roberta" in encoder.config.model_type and "xlm" not in encoder.config.model_type else ""
@@ -82,7 +82,10 @@ def token_vectors(model: Model, layer: int, texts: Sequence[str]) -> dict[str, E
     }
 
 
-@cache
+def token_tokenizer(model: Model, layer: int) -> Any:
+    return local.loaded(model, _token_model, layer)[0]
+
+
 def _token_model(name: str, precision: str, layer: int, **source: Any) -> tuple[Any, Any]:
     from transformers import AutoModel, AutoTokenizer
 
@@ -99,8 +102,7 @@ def pair_scores(model: Model, pairs: Sequence[tuple[str, str]]) -> dict[tuple[st
 
     A short first text takes its best window of the second. Two long texts are compared part by part.
     """
-    with local.loading(model) as source:
-        encoder = _cross_encoder(model.model, model.precision, **source)
+    encoder = local.loaded(model, _cross_encoder)
     distinct, room = list(dict.fromkeys(pairs)), min(encoder.tokenizer.model_max_length, 512) - 4
     texts = list(dict.fromkeys(text for pair in distinct for text in pair))
     halves = dict(zip(texts, local.windows(encoder.tokenizer, texts, room // 2 - _MARGIN), strict=True))
@@ -122,7 +124,10 @@ def pair_scores(model: Model, pairs: Sequence[tuple[str, str]]) -> dict[tuple[st
     }
 
 
-@cache
+def pair_tokenizer(model: Model) -> Any:
+    return local.loaded(model, _cross_encoder).tokenizer
+
+
 def _cross_encoder(name: str, precision: str, **source: Any) -> Any:
     from sentence_transformers import CrossEncoder
 

@@ -2,24 +2,28 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from hashlib import file_digest, sha256
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from evalstack.core.errors import Halt, describe, missing_extra
+from evalstack.core.file_digests import folder_digest
 from evalstack.core.startup import heavy_import
 from evalstack.core.versions import Version
 from evalstack.models.model import Model
+
+T = TypeVar("T")
 
 _DEFAULTS = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}
 _DEFAULTS |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
 _DEFAULTS |= {"GOMP_SPINCOUNT": "10000"}  # on a busy machine, threads that spin for each other are many times slower
 _BATCH_TOKENS = 2048
 _one_at_a_time = threading.RLock()
+_revisions: dict[int, str] = {}  # by the id of a declaration, while that lives
+_loaded: dict[Hashable, tuple[str, Any]] = {}  # each with its revision
 
 
 def version(model: Model) -> Version:
@@ -29,15 +33,18 @@ def version(model: Model) -> Version:
 
 
 def revision(model: Model) -> str:
-    return _revision(model.local_name, model.revision)
+    """A commit, or the hash of a folder. A folder is looked at whenever a spec is read, as a process outlives edits."""
+    if id(model) not in _revisions:
+        name = model.local_name
+        if not find_spec("sentence_transformers"):
+            raise ValueError(f"The model {name} runs on this machine. {missing_extra('local')}")
+        _revisions[id(model)] = folder_digest(Path(name)) if Path(name).is_dir() else _commit(name, model.revision)
+        weakref.finalize(model, _revisions.pop, id(model), None)
+    return _revisions[id(model)]
 
 
 @cache
-def _revision(name: str, wanted: str | None) -> str:
-    if not find_spec("sentence_transformers"):
-        raise ValueError(f"The model {name} runs on this machine. {missing_extra('local')}")
-    if Path(name).is_dir():
-        return _folder_digest(Path(name))
+def _commit(name: str, wanted: str | None) -> str:
     for variable, value in _DEFAULTS.items():
         os.environ.setdefault(variable, value)
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -51,24 +58,27 @@ def _revision(name: str, wanted: str | None) -> str:
         raise ValueError(f"The model {name} is no folder, and Hugging Face did not give it. {cause}") from None
 
 
-def _folder_digest(folder: Path) -> str:
-    digest = sha256()
-    for file in sorted(folder.rglob("*")):
-        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts):
-            with file.open("rb") as content:
-                digest.update(str(file.relative_to(folder)).encode() + file_digest(content, "sha256").digest())
-    return digest.hexdigest()[:40]
+def loaded(model: Model, loader: Callable[..., T], *settings: Hashable) -> T:
+    """What `loader(name, precision, *settings, **source)` gives for exactly this version. It stays in memory."""
+    name, wanted = model.local_name, revision(model)
+    key = (loader, name, model.precision, *settings, model.revision)
+    with _one_at_a_time:
+        if key not in _loaded or _loaded[key][0] != wanted:
+            _loaded.pop(key, None)  # frees the memory of the folder's earlier files
+            _loaded[key] = wanted, _load(name, wanted, partial(loader, name, model.precision, *settings))
+        return cast("T", _loaded[key][1])
 
 
-@contextmanager
-def loading(model: Model) -> Iterator[dict[str, Any]]:
-    """The arguments that make a loader take exactly the files of this version."""
-    arguments = {} if Path(model.local_name).is_dir() else {"revision": revision(model)}
+def _load(name: str, wanted: str, load: Callable[..., T]) -> T:
+    is_folder = Path(name).is_dir()
     try:
-        with _one_at_a_time, heavy_import():
-            yield arguments
+        with heavy_import():
+            result = load() if is_folder else load(revision=wanted)
     except (OSError, ValueError) as error:
-        raise Halt(f"The model {model.local_name} cannot be loaded. {describe(error).splitlines()[0]}") from None
+        raise Halt(f"The model {name} cannot be loaded. {describe(error).splitlines()[0]}") from None
+    if is_folder and folder_digest(Path(name)) != wanted:
+        raise Halt(f"The folder of the model {name} changed during the run. Run again.")
+    return result
 
 
 def device() -> str:

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 from evalstack.core.calls import Call
 from evalstack.core.versions import Version
 from evalstack.models import local
 from evalstack.models.model import Model
+from evalstack.models.readability import unreadable
 
 LONGEST_PROMPT = 2048  # tokens: the longest that Flan-T5 was tuned on
 
@@ -17,18 +17,30 @@ def tokenizer_of(model: Model) -> Any:
     return loaded(model)[0]
 
 
+def refusal_of(model: Model, text: str) -> str | None:
+    """Why the judge cannot be asked about a text, if it cannot read it."""
+    if not (named := unreadable(tokenizer_of(model), text)):
+        return None
+    return (
+        f"The local judge {model.local_name} cannot read {named}. "
+        "Name a `model` that can, such as openai/gpt-4o-mini or, on this machine, ollama_chat/qwen3."
+    )
+
+
 def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
-    """One pass for each distinct prompt. A reply holds `probability`, of yes; a prompt too long gets an error."""
+    """One pass for each distinct prompt. A reply holds `probability`, of yes; one it cannot read gets an error."""
     import torch
 
     tokenizer, network = loaded(model)
     version, distinct = local.version(model), list(dict.fromkeys(prompts))
     calls = {text: call_for(version, text) for text in distinct}
     encoded = dict(zip(distinct, tokenizer(distinct, verbose=False)["input_ids"], strict=True)) if distinct else {}
-    fitting = [text for text in distinct if len(encoded[text]) <= LONGEST_PROMPT]
-    for text in calls.keys() - set(fitting):
-        tokens = len(encoded[text])
-        calls[text].error = f"The prompt has {tokens:,} tokens, and the local judge reads {LONGEST_PROMPT:,}."
+    for text, call in calls.items():
+        if (tokens := len(encoded[text])) > LONGEST_PROMPT:
+            call.error = f"The prompt has {tokens:,} tokens, and the local judge reads {LONGEST_PROMPT:,}."
+        else:
+            call.error = refusal_of(model, text)
+    fitting = [text for text in distinct if not calls[text].error]
     answers = [[tokenizer.encode(word)[0] for word in spellings] for spellings in (("yes", "Yes"), ("no", "No"))]
     for batch in local.by_length([len(encoded[text]) for text in fitting]):
         started = time.perf_counter()
@@ -54,11 +66,9 @@ def call_for(version: Version, prompt: str) -> Call:
 
 
 def loaded(model: Model) -> tuple[Any, Any]:
-    with local.loading(model) as source:
-        return _load(model.local_name, model.precision, **source)
+    return local.loaded(model, _load)
 
 
-@cache
 def _load(name: str, precision: str, **source: Any) -> tuple[Any, Any]:
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 

@@ -90,8 +90,7 @@ class Judge(Metric):
         model, options = self.model_version(), self.options()
         extract = {"extract": options.pop("extract")} if self.extract else {}
         judge = Version("judge", self._identity() | {"options": options, "prompt": prompt.hash, "model": model.hash})
-        reading = {} if self.is_local else {"reading": READING}
-        own = Version("metric", {"metric": self.name, "judge": judge.hash} | extract | reading)
+        own = Version("metric", {"metric": self.name, "judge": judge.hash} | extract | {"reading": READING})
         return Lineage(own, judge, prompt, model)
 
     async def ask(

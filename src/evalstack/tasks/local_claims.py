@@ -47,7 +47,12 @@ def check(
     claims = [claim for claim in sentences(text) if not _NO_CLAIM.search(claim.replace("’", "'"))]
     if not claims or not passages:
         return [{"claim": claim, "evidence": "", "verdict": "unsupported"} for claim in claims], []
-    split = local.windows(yes_no.tokenizer_of(model), passages, _WINDOW_TOKENS, overlap=_OVERLAP_TOKENS)
+    refusals = {each: yes_no.refusal_of(model, each) for each in (*claims, *passages)}
+    refusal = next(filter(None, refusals.values()), None)
+    readable = [passage for passage in passages if not refusals[passage]]
+    if not readable or any(refusals[claim] for claim in claims):
+        raise CaseError(refusal)
+    split = local.windows(yes_no.tokenizer_of(model), readable, _WINDOW_TOKENS, overlap=_OVERLAP_TOKENS)
     question = as_text(case.get("input"))
     asked = {
         claim: {
@@ -63,6 +68,8 @@ def check(
     checked, deciding = [], []
     for claim, texts in asked.items():
         share, window = max(((calls[text].reply or {})["probability"], window) for window, text in texts.items())
+        if refusal and share < 0.5:  # its support may be in a passage that was left out
+            raise CaseError(refusal)
         verdict = "supported" if share >= 0.5 else "unsupported"
         evidence = max(sentences(window) or [window], key=lambda sentence: overlap(words(sentence), words(claim)))
         checked.append(

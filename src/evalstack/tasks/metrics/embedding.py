@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -45,6 +45,8 @@ def _model_field(default: str, description: str) -> Any:
 class _Closeness(Metric):
     layer = "judge"
     batch_size = 2500
+    revision = 2
+    multilingual: ClassVar[str]  # a model to suggest for text that the present one cannot read
     model: ModelOption
     flag_at: float = Field(0.7, description="From this value up, a differing number or negation flags the case.")
 
@@ -55,11 +57,27 @@ class _Closeness(Metric):
         """For each output, its score against each of its references."""
         raise NotImplementedError
 
+    def tokenizer(self) -> Any:
+        raise NotImplementedError
+
     def score_all(self, cases: Sequence[Fields]) -> list[Score]:
-        settled = [self._settled(case) for case in cases]
-        pairs = [_pair(case) for case, score in zip(cases, settled, strict=True) if score is None]
+        prepared = [self._settled(case) or self._readable(*_pair(case)) for case in cases]
+        pairs = [pair for pair in prepared if not isinstance(pair, Score)]
         best = map(self._best, pairs, self.compare(pairs) if pairs else [])
-        return [score or next(best) for score in settled]
+        return [score if isinstance(score, Score) else next(best) for score in prepared]
+
+    def _readable(self, output: str, expected: list[str]) -> Pair | Score:
+        """The output with those references that the model can read, or else an error."""
+        from evalstack.models.readability import unreadable
+
+        tokenizer = self.tokenizer()
+        faults = {text: unreadable(tokenizer, text) for text in (output, *expected)}
+        readable = [text for text in expected if not faults[text]]
+        if readable and not faults[output]:
+            return output, readable
+        fix = f"such as {self.multilingual}" if self.model.model != self.multilingual else "or use a judge"
+        named = faults[output] or faults[expected[0]]
+        return Score.error(f"The model {self.model.model} cannot read {named}. Name a `model` that can, {fix}.")
 
     def _settled(self, case: Fields) -> Score | None:
         try:
@@ -113,6 +131,7 @@ class Similarity(_Closeness):
 
     name = "similarity"
     floor = -1
+    multilingual = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     model: ModelOption = _model_field(
         "sentence-transformers/all-MiniLM-L6-v2",
         "A sentence-transformers model, or an embedding API by its LiteLLM id. The default knows only English.",
@@ -127,6 +146,15 @@ class Similarity(_Closeness):
 
     def model_version(self) -> Version:
         return self.model.version if self.model.is_served else super().model_version()
+
+    def _identity(self) -> dict[str, Any]:
+        """The second revision concerns only local models, and a provider's vectors are not bought again for it."""
+        return super()._identity() | ({"revision": 1} if self.model.is_served else {})
+
+    def tokenizer(self) -> Any:
+        from evalstack.models.encoders import sentence_tokenizer
+
+        return sentence_tokenizer(self.model)
 
     def compare(self, pairs: list[Pair]) -> list[list[Score]]:
         from evalstack.models.encoders import sentence_vectors
@@ -162,6 +190,7 @@ class Bertscore(_Closeness):
     """
 
     name = "bertscore"
+    multilingual = "FacebookAI/xlm-roberta-base"
     floor = -1
     batch_size = 250
     model: ModelOption = _model_field("FacebookAI/roberta-base", "An encoder on Hugging Face.")
@@ -181,10 +210,18 @@ class Bertscore(_Closeness):
     def _tuned(self) -> tuple[int | None, float | None]:
         return _BERTSCORE.get(self.model.model.rpartition("/")[2], (None, None))
 
+    def _layer(self) -> int:
+        return self.hidden_layer or self._tuned()[0] or 1
+
+    def tokenizer(self) -> Any:
+        from evalstack.models.encoders import token_tokenizer
+
+        return token_tokenizer(self.model, self._layer())
+
     def compare(self, pairs: list[Pair]) -> list[list[Score]]:
         from evalstack.models.encoders import token_vectors
 
-        embedded = token_vectors(self.model, self.hidden_layer or self._tuned()[0] or 1, _texts(pairs))
+        embedded = token_vectors(self.model, self._layer(), _texts(pairs))
         return [[self._greedy(embedded[output], embedded[text]) for text in expected] for output, expected in pairs]
 
     def _greedy(self, given: Any, wanted: Any) -> Score:
@@ -208,8 +245,14 @@ class AnswerSimilarity(_Closeness):
     """
 
     name = "answer_similarity"
+    multilingual = "BAAI/bge-reranker-v2-m3"
     batch_size = 250
     model: ModelOption = _model_field("cross-encoder/stsb-roberta-base", "A cross-encoder that scores from 0 to 1.")
+
+    def tokenizer(self) -> Any:
+        from evalstack.models.encoders import pair_tokenizer
+
+        return pair_tokenizer(self.model)
 
     def compare(self, pairs: list[Pair]) -> list[list[Score]]:
         from evalstack.models.encoders import pair_scores

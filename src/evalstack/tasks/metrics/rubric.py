@@ -169,11 +169,25 @@ class Rubric(Judge):
         questions: list[str | Score] = []
         for case in cases:
             try:
+                self._refuse_unreadable(case)
                 questions.append(as_one_text(self._messages(case)))
             except CaseError as error:
                 questions.append(outcome_of(error))
         calls = yes_no.ask(self.model, [question for question in questions if isinstance(question, str)])
         return [self._local_grade(calls[question]) if isinstance(question, str) else question for question in questions]
+
+    def _refuse_unreadable(self, case: Fields) -> None:
+        """Each part alone: within the prompt's English, a short answer would go unnoticed. One reference will do."""
+        from evalstack.models import yes_no
+
+        shown = {name: case.get(name) for name in self.prompt_names()}
+        if "judge" in shown:
+            prepared = self._prepared(case)
+            shown |= {name: prepared[name] for name in ("answer", "references", "question", "conversation")}
+        for part in (*shown.values(), self.criteria):
+            refusals = [yes_no.refusal_of(self.model, as_text(text)) for text in as_list(part)]
+            if refusals and all(refusals):
+                raise CaseError(refusals[0])
 
     def _local_grade(self, call: Any) -> Score:
         if call.error:
