@@ -28,7 +28,7 @@ _PLAIN_FORMS = [
     (rf"(?<![\\A-Za-z])({_FUNCTIONS})(?![A-Za-z])", r"\\\1"),
     (r",? (?:or|and) (?![^{}]*\})", ", "),
     # A unit is a word or a text after the value. A single letter, as in `2m`, is a variable.
-    (r"(?<=[\w}) ])\\(?:text|mbox|mathrm)\{(?![^{}]*(?:illion|thousand))[^{}\d]*\}(?:\^\{?\d\}?)?\.?$", ""),
+    (r"(?<=[\w}) ,;])\\(?:text|mbox|mathrm)\{(?![^{}]*(?:illion|thousand))[^{}\d]*\}(?:\^\{?\d\}?)?\.?$", ""),
     (rf"(?<=\d)(?: (?!\w*illion|thousand)(?:[a-z]{{3,}}|m)| ?(?:{_UNITS}))(?:\^\{{?\d\}}?)?\.?$", ""),
     (r"\\[,; ]\s*$", ""),
     (r"(?<=\d) (?=\d{3}\b)", ""),

@@ -68,17 +68,12 @@ def json_within(value: Any) -> Any:
         if last := next(filter(_is_json_block, reversed(blocks)), None):
             return _last_version(parse_json(last["code"]), _prose(text[last.end() :]))
         prose = _prose(text)
-        if found := max(_spans(prose, _OPENING, _DECODER), key=lambda span: span[2] - span[1], default=None):
+        if found := max(_spans(prose), key=lambda span: span[2] - span[1], default=None):
             return _last_version(found[0], prose[found[2] :])
         for block in reversed(blocks):  # under another language's name
             with suppress(ValueError):
                 return parse_json(block["code"])
         raise
-
-
-def values_in(text: str, opening: re.Pattern[str], decoder: json.JSONDecoder) -> Iterator[tuple[Any, int]]:
-    """The outermost JSON values that start at `opening`, each with its length."""
-    return ((value, end - start) for value, start, end in _spans(text, opening, decoder))
 
 
 def _is_json_block(block: re.Match[str]) -> bool:
@@ -95,7 +90,7 @@ def _last_version(value: Any, rest: str) -> Any:
     if not (keys := _keys(value)):
         return value
     position = 0
-    for later, _, end in _spans(rest, _OPENING, _DECODER):
+    for later, _, end in _spans(rest):
         if type(later) is type(value) and set(_keys(later)) == set(keys):
             value = later
         position = end
@@ -110,11 +105,12 @@ def _keys(value: Any) -> list[str]:
     return list(first) if isinstance(first, dict) else []
 
 
-def _spans(text: str, opening: re.Pattern[str], decoder: json.JSONDecoder) -> Iterator[tuple[Any, int, int]]:
+def _spans(text: str) -> Iterator[tuple[Any, int, int]]:
+    """The outermost objects and lists in a text, each with its start and end."""
     position = failures = 0
-    while failures < _FAILED_STARTS and (start := opening.search(text, position)):
+    while failures < _FAILED_STARTS and (start := _OPENING.search(text, position)):
         try:
-            found, position = decoder.raw_decode(text, start.start())
+            found, position = _DECODER.raw_decode(text, start.start())
             paths.within_depth(found)
         except (ValueError, RecursionError) as error:  # what lies within the broken part is no value of its own
             position, failures = max(position, start.end(), getattr(error, "pos", 0)), failures + 1
