@@ -43,8 +43,8 @@ def told_apart(dataset: Dataset, stems: Collection[str], others: OtherColumns) -
         return dataset
     renamed, occurrences = Dataset(dataset.columns), Counter[tuple[str, int]]()
     for record in _records(dataset):
-        if columns := telling.get(stem := _stem(record)):
-            cells = {name: text for name, text in others(orjson.loads(record.fields)).items() if name in columns}
+        if (stem := _stem(record)) in telling:
+            cells = {name: text for name, text in others(orjson.loads(record.fields)).items() if name in telling[stem]}
             name = f"{stem}-{digest(encode(cells, canonical=True))[:4].hex()}"
             occurrences[name, record.trial] += 1
             renamed.append(record._replace(id=f"{name}-{occurrences[name, record.trial]}"))

@@ -114,10 +114,11 @@ def _from_file(store: Store, path: Path) -> list[Side]:
         if len(rows) != next((as_typed(row["rows"]) for row in rows if not is_blank(row.get("rows"))), None):
             what = f"Rows of `{metric}` were removed or added since this baseline was written."
             raise invalid(shown(path), what, _EXPORT)
-    return [_side(*step, rows) for step, rows in steps.items()]
+    return [_side(step, rows) for step, rows in steps.items()]
 
 
-def _side(metric: str, target: str, version: str, kind: str, rows: list[dict[str, Any]]) -> Side:
+def _side(step: tuple[str, ...], rows: list[dict[str, Any]]) -> Side:
+    metric, target, version, kind = step
     unscored = Unscored()
     for row in rows:
         if row["status"] != "scored":
