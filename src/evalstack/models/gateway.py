@@ -68,11 +68,20 @@ class Gateway:
     async def calls_for(
         self, model: Model, request: Request, key: bytes, read: Callable[[Reply], object]
     ) -> list[Call]:
-        """The calls that answered a request. The last has a readable reply, or an error."""
+        """The calls that answered a request. The last has a readable reply, or an error.
+
+        A stored reply that an earlier release could read, and this one cannot, counts as the first attempt.
+        """
         if key not in self._asked:
-            if stored := self.log.find(key):
+            stored = self.log.find(key)
+            refusal = _why_unreadable(stored, read) if stored else None
+            if stored and not refusal:
                 return [stored]
-            self._asked[key] = asyncio.create_task(self._ask(model, request, key, read))
+            exchange = _Exchange(self, model, request, key, read)
+            if stored and refusal:
+                exchange.calls.append(stored)
+                exchange.ask_again(stored.reply or {}, refusal)
+            self._asked[key] = asyncio.create_task(self._ask(exchange))
         return await asyncio.shield(self._asked[key])
 
     async def close(self) -> None:
@@ -122,11 +131,10 @@ class Gateway:
             used = call.input_tokens + (call.output_tokens or 0)
             self.line(model).limiter.correct(used - size / CHARACTERS_PER_TOKEN)
 
-    async def _ask(self, model: Model, request: Request, key: bytes, read: Callable[[Reply], object]) -> list[Call]:
-        exchange = _Exchange(self, model, request, key, read)
+    async def _ask(self, exchange: "_Exchange") -> list[Call]:
         await self.courier.ready()
         try:
-            await exchange.line.limiter.persist(exchange.attempt, len(encode(request.messages)) / CHARACTERS_PER_TOKEN)
+            await exchange.line.limiter.persist(exchange.attempt, len(encode(exchange.messages)) / CHARACTERS_PER_TOKEN)
         except Failure as failure:
             exchange.call.too_long = failure.kind == "too_long"
             exchange.give_up(str(failure))
@@ -135,8 +143,16 @@ class Gateway:
             raise
         else:
             if not exchange.calls[-1].error:
-                del self._asked[key]  # the log has it now; a failure stays here, so that it is not sent twice
+                del self._asked[exchange.key]  # the log has it now; a failure stays here, so that it is not sent twice
         return exchange.calls
+
+
+def _why_unreadable(call: Call, read: Callable[[Reply], object]) -> Unreadable | None:
+    try:
+        read(call.reply or {})
+    except CaseError as error:
+        return error if isinstance(error, Unreadable) else None
+    return None
 
 
 def _prompt_caching(model: Model, messages: list[dict[str, Any]]) -> dict[str, Any]:
@@ -172,8 +188,14 @@ class _Exchange:
         self.line.refused |= self.doubted - self.line.accepted
         self._keep_reply()
 
+    def ask_again(self, reply: Reply, error: Unreadable) -> None:
+        """Have the next attempt show the model its reply, and what is wrong with it."""
+        said = {"role": "assistant", "content": (reply.get("content") or "").strip() or "(nothing)"}
+        again = {"role": "user", "content": f"{error} Reply again with only the JSON that was asked for."}
+        self.messages = [*self.messages, said, again]
+
     def give_up(self, error: str) -> None:
-        if self.call.attempts or not self.calls:
+        if self.call.attempts or not self.calls or not self.calls[-1].error:
             self.call.error = error
             self._keep(record=bool(self.call.attempts))
 
@@ -200,9 +222,7 @@ class _Exchange:
             self.call.error = str(error)
             self._keep()
             if first and isinstance(error, Unreadable):
-                said = {"role": "assistant", "content": (reply.get("content") or "").strip() or "(nothing)"}
-                again = {"role": "user", "content": f"{error} Reply again with only the JSON that was asked for."}
-                self.messages = [*self.messages, said, again]
+                self.ask_again(reply, error)
                 raise Failure("passing", str(error), retry_after=0) from None
         else:
             self._keep()
