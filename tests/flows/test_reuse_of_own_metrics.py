@@ -112,6 +112,18 @@ def test_a_file_that_appears_is_a_change(ws, body):
     assert outcome(ws) == (0, 0)
 
 
+def test_what_compiled_code_reads_is_not_trusted_blindly(ws):
+    prepare(ws, "def clean(output): return bool(Path('model', 'config.json').read_text())")
+    ws.write("model/config.json", "{}")
+    ws.write("model/model.safetensors", "first")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    ws.write("model/model.safetensors", "retrained")
+    assert outcome(ws) == (1, 0)
+
+    prepare(ws, "def clean(output): return 1\ndef words():\n    import polars")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 0)]
+
+
 def test_logs_temporary_files_and_libraries_are_no_inputs(ws):
     source = """
 def clean(output):

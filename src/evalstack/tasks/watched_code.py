@@ -12,10 +12,11 @@ from evalstack.core.reads import Read
 from evalstack.tasks.watching import Notes, on_behalf_of, watch, watched
 
 _FILE_NAME = re.compile(r"[\w./-][\w ./-]{0,200}\.[A-Za-z]\w{0,11}")
-# These connect, or start processes, in compiled code, which raises no audit event.
+# These connect, start processes or read files in compiled code, which raises no audit event.
 _LIVE_LIBRARIES = frozenset(
     {"psycopg", "psycopg2", "sqlalchemy", "pyodbc", "pymssql", "MySQLdb", "mariadb", "oracledb", "duckdb", "connectorx"}
-    | {"grpc", "pycurl", "curl_cffi", "zmq", "confluent_kafka", "uvloop", "multiprocessing", "joblib", "loky"}
+    | {"grpc", "pycurl", "curl_cffi", "zmq", "confluent_kafka", "uvloop", "multiprocessing", "loky"}
+    | {"polars", "pyarrow", "h5py", "lmdb", "dbm", "shelve", "faiss", "onnxruntime", "cv2", "fasttext"}
 )
 
 
@@ -58,7 +59,7 @@ def note_source(notes: Notes, source: bytes, folders: Iterable[Path]) -> None:
 
 
 def was_seen_loading(module: Path) -> bool:
-    return any(("file", str(module)) in notes.reads for notes in watched.values())
+    return any(("file", str(module)) in notes.reads for notes in list(watched.values()))
 
 
 def may_hold_old_data(names: Iterable[str]) -> bool:

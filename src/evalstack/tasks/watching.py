@@ -124,6 +124,9 @@ def _opened(watchers: set[Notes], frame: FrameType, path: Any, mode: str | None,
             return  # a version covers it, or it is a library
     for notes in watchers:
         notes.add(*(("live", "read a pipe") if Path(file).is_fifo() else ("file", file)))
+        if Path(file).name == "config.json":  # of a model, whose weights compiled code reads
+            for weights in Path(file).parent.glob("*.safetensors"):
+                notes.add("named", str(weights))
 
 
 def _is_plugins(frame: FrameType) -> bool:
