@@ -38,7 +38,7 @@ def test_credentials_trace_ids_and_session_ids_are_in_no_version(name):
 
 
 def test_a_model_without_other_headers_has_the_content_of_release_0_1():
-    model = Model(model="openai/grader", api_base="http://127.0.0.1:1/v1", headers={"X-Other": "Bearer abc"})
+    model = Model(model="openai/grader", api_base="http://127.0.0.1:1/v1", headers={"X-Other": "Bearer made-up-0001"})
     assert model.version.content == {"model": "openai/grader", "params": {}, "endpoint": "http://127.0.0.1:1/v1"}
 
 

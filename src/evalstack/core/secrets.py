@@ -24,7 +24,7 @@ from evalstack.core.secret_names import (
 HIDDEN = "[secret]"
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
 _PASSWORD_IN_A_DSN = re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)", re.IGNORECASE)
-_PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}")
+_PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{12,}")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ _PLAIN_ADDRESS = re.compile(r"https?://[^/?@\s]+(/[a-z]{1,12}\d{0,2})*/?")
 _TRACING_HEADER = re.compile(
     r"trace|baggage|(^|-)b3(-|$)|span-?id|request-?id|correlation|session|idempotency", re.IGNORECASE
 )
-_AUTHORIZATION = re.compile(r"(bearer|basic) ", re.IGNORECASE)
+_AUTHORIZATION = re.compile(r"bearer [^\s{]{8,}|basic (?=\S*[\d=])[\w+/=]{8,}", re.IGNORECASE)
 _MAY_BE_LOOKED_FOR = ("key", "token", "secret")  # an option so named may be what a metric looks for in an answer
 _SHORTEST_WITHIN_A_TEXT = 4
 
@@ -65,8 +65,10 @@ def hashed_settings(settings: Any, *, are_options: bool = False) -> Any:
 def _hashed_setting(name: str, value: Any, is_option: bool) -> Any:
     if isinstance(value, SecretStr):
         value, level = value.get_secret_value(), Secrecy.CREDENTIAL
+    elif is_option and name == "key" and not looks_like_a_key(str(value)):
+        level = Secrecy.SETTING
     else:
-        level = secrecy(name, value)
+        level = Secrecy.CREDENTIAL if _AUTHORIZATION.fullmatch(str(value)) else secrecy(name, value)
     if not level:
         return hashed_settings(value, are_options=is_option)
     if isinstance(value, dict | list):
@@ -107,7 +109,9 @@ def hashed_headers(headers: Mapping[str, SecretStr]) -> dict[str, dict[str, str]
 
 def header_secrecy(name: str, value: str) -> Secrecy:
     return (
-        Secrecy.CREDENTIAL if _AUTHORIZATION.match(value) else secrecy_of_sent(name.lower().removeprefix("x-"), value)
+        Secrecy.CREDENTIAL
+        if _AUTHORIZATION.fullmatch(value)
+        else secrecy_of_sent(name.lower().removeprefix("x-"), value)
     )
 
 

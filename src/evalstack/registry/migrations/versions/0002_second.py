@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _stop_reusing_cut_answers()
     _add_windows()
     _add_metric_reads()
 
@@ -42,3 +43,12 @@ def _add_metric_reads() -> None:
         sa.Column("reads", sa.Text(), nullable=False),
     )
     op.create_index("metric_reads_by_run", "metric_reads", ["run", "version"])
+
+
+def _stop_reusing_cut_answers() -> None:
+    """Format 0001 has `[secret]` for good where an answer held a key. Reused, it would pass a check for that key."""
+    op.execute("UPDATE outputs SET key = NULL WHERE fields LIKE '%[secret]%'")
+    op.execute(
+        "UPDATE calls SET key = NULL WHERE reply LIKE '%[secret]%' AND EXISTS (SELECT 1 FROM steps "
+        "WHERE steps.run = calls.run AND steps.metric IS NULL AND steps.model_version = calls.model_version)"
+    )
