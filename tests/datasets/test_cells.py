@@ -9,6 +9,7 @@ from openpyxl import Workbook
 
 from evalstack.core import templates
 from evalstack.core.errors import CaseError, InvalidInput
+from evalstack.core.overlay import with_output
 from evalstack.specs.loader import load
 from evalstack.tasks.metrics.checks import Latency
 
@@ -223,3 +224,15 @@ def test_limits_and_conditions_get_a_workbooks_values(ws):
     days = [(date(2024, 4, 1), "mmmm d, yyyy"), (date(2024, 1, 9), "mmmm d, yyyy")]
     assert chosen(ws, workbook(ws, "day", days), "day >= '2024-03-01'") == [True, False]
     assert chosen(ws, workbook(ws, "share", [(0.804, "0%"), (0.796, "0%")]), "share > 0.8") == [True, False]
+
+
+def test_a_targets_field_replaces_the_column_that_a_condition_reads(ws):
+    wired, [case] = loaded(ws, column(ws, "price", ["$1,200.00"]), {"length": {"min": 1, "when": "price > 100"}})
+    assert with_output(case, {"price": 5}, 0)[wired.condition["price"].name] == 5
+
+
+def test_cases_that_a_formatted_outcome_leaves_out_count_against_a_gate(ws):
+    length = {"length": {"min": 1, "when": "result > 100"}}
+    objective = [length, {"exact_match": {"fields": {"output": "result", "reference": "output"}}}]
+    dataset = column(ws, "result", ["$1,200.00", *["$0.00"] * 9])
+    assert ws.run(dataset, objective=objective, gates=[{"metric": "length", "min": 1}]).status == "failed"

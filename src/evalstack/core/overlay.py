@@ -3,6 +3,7 @@
 from typing import Any
 
 from evalstack.core.cases import MEASURED, Fields
+from evalstack.core.operands import column_behind
 
 # These describe one answer. Contexts are not among them: a target may be given the data's, and be judged against them.
 OF_ONE_ANSWER = frozenset({"output", "tool_calls", *MEASURED})
@@ -10,7 +11,9 @@ OF_ONE_ANSWER = frozenset({"output", "tool_calls", *MEASURED})
 
 def with_output(case: Fields, produced: Fields, trial: int) -> dict[str, Any]:
     """Lay a target's fields over its case, so that nothing of the recorded answer counts as the target's."""
-    answered = {name: value for name, value in case.items() if name not in OF_ONE_ANSWER}
+    answered = {
+        name: produced.get(column_behind(name), value) for name, value in case.items() if name not in OF_ONE_ANSWER
+    }
     answered.update(produced, trial=trial)
     has_only_recorded_messages = "messages" in case and "messages" not in produced
     if has_only_recorded_messages and answered.get("tool_calls") is None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalstack.core.cases import MEASURED, excerpt
 from evalstack.core.errors import Problem
+from evalstack.core.operands import operand_column
 from evalstack.datasets.number_text import Mark, WrittenNumber, parse_number
 from evalstack.datasets.rows import Row, Shown
 
@@ -41,11 +42,6 @@ class NumberUse(NamedTuple):
     name: str  # a field, or a column as the spec calls it
     use: Use
     largest_threshold: float = 0
-
-
-def operand_column(column: str, use: Use) -> str:
-    """Holds a column's values for conditions, so that prompts and metrics still get the text that was written."""
-    return f"{column} (as {use})"
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from itertools import pairwise, product
 from evalstack.core import templates
 from evalstack.core.cases import FIELDS, OUTPUT_SIDE, RECORDED, Fields
 from evalstack.core.conditions import can_hold
+from evalstack.core.operands import column_behind
 from evalstack.core.overlay import OF_ONE_ANSWER
 from evalstack.core.scores import CHOSEN, LOST, PASSED, Score, SkipCause
 from evalstack.specs.loader import Stack
@@ -60,7 +61,7 @@ class Condition:
         return Score.skipped(f"{said}, because the case passed.", "passed")
 
     def _answered(self, produced: Collection[str]) -> list[str]:
-        fields = ((name, source.name) for name, source in self.inputs.items() if source.kind == "field")
+        fields = ((name, column_behind(source.name)) for name, source in self.inputs.items() if source.kind == "field")
         return [name for name, stored in fields if stored in self.answered or stored in produced]
 
     def _no_worse(self, read: Fields) -> Iterator[dict[str, float]]:

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from evalstack.core import templates
 from evalstack.core.cases import RECORDED
 from evalstack.core.errors import listed, suggest
+from evalstack.core.operands import operand_column
 from evalstack.datasets.columns import OURS, Columns
-from evalstack.datasets.number_columns import operand_column
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry
 from evalstack.specs.number_uses import operands
