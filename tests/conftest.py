@@ -13,7 +13,7 @@ from support import postgres  # noqa: E402
 from support.provider import KEY, Provider  # noqa: E402
 from support.workspace import Workspace  # noqa: E402
 
-from evalstack.flows.server import SILENT, all_servers  # noqa: E402
+from evalstack.flows.local_server import SILENT, all_servers  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck)

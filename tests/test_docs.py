@@ -140,8 +140,10 @@ def loopback(provider, monkeypatch, tmp_path):
 
     monkeypatch.setattr(Model, "credentials", lambda model: credentials)
     monkeypatch.setattr(Web, "send", send_here)
-    monkeypatch.setattr("evalstack.datasets.sql.make_url", lambda url: make_url(f"sqlite:///{tmp_path}/chats.db"))
-    monkeypatch.setattr("evalstack.models.local.revision", lambda model: "not-downloaded")
+    monkeypatch.setattr(
+        "evalstack.datasets.readers.sql.make_url", lambda url: make_url(f"sqlite:///{tmp_path}/chats.db")
+    )
+    monkeypatch.setattr("evalstack.models.local.loading.revision", lambda model: "not-downloaded")
     return provider
 
 

@@ -14,15 +14,15 @@ from evalstack.core import paths, templates
 from evalstack.core.errors import CaseError, InvalidInput
 from evalstack.core.messages import tool_call, transcript
 from evalstack.core.yamltext import parse_yaml
+from evalstack.datasets.readers.traces import read_traces
 from evalstack.datasets.source import Source
-from evalstack.datasets.traces import read_traces
 from evalstack.models.gateway import Unreadable
 from evalstack.specs.loader import load
 from evalstack.specs.schedules import Recurring
 from evalstack.tasks import catalog
-from evalstack.tasks.extraction import extracted
-from evalstack.tasks.grades import read_grade
-from evalstack.tasks.scales import Scale
+from evalstack.tasks.judging.grades import read_grade
+from evalstack.tasks.judging.scales import Scale
+from evalstack.tasks.text.extraction import extracted
 
 DEEP, DIGITS = "[" * 600 + "]" * 600, "9" * 5000
 ODD = [None, True, -1, 0.5, 10**400, float("nan"), "", "x", "\0", "²", "{{", "{{ n }}", "[]", DEEP, DIGITS, "~nobody9"]

@@ -1,7 +1,6 @@
 """The Python interface."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,15 +9,14 @@ from pydantic import PrivateAttr
 
 from evalstack.core.errors import EvalstackError, InvalidInput, Skip, suggest
 from evalstack.core.scores import Score
-from evalstack.flows.orchestrator import Orchestrator
 from evalstack.registry.location import store_url
 from evalstack.reports.report import Calibrations, Comparison, Report, Result
+from evalstack.services.environment import Environment
+from evalstack.services.runner import Runner
 from evalstack.tasks.metric import Metric
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from evalstack.flows.runner import Runner
 
 __all__ = [
     "EvalstackError",
@@ -73,11 +71,13 @@ def run(
     verbose: bool = False,
 ) -> Run:
     """Run a spec, as `evalstack run` does. A failed gate is a `status`; a bad spec raises InvalidInput."""
-    with _runner(store, verbose, runner) as running:
-        from evalstack.flows.runner import RunOptions
+    with Runner(Environment(store, runner, verbose)) as opened:
+        from evalstack.services import running
 
-        options = RunOptions(fresh, resume, None if baseline is None else _name_of(baseline), stop_early)
-        return _with_store(running.run(Path(spec), options), store)
+        request = running.RunRequest(
+            Path(spec), fresh, resume, None if baseline is None else _name_of(baseline), stop_early
+        )
+        return _with_store(running.run(opened, request), store)
 
 
 def compare(
@@ -85,22 +85,22 @@ def compare(
 ) -> Comparison:
     """Two runs, each as `RUN` or `RUN:TARGET`, or the two targets of one."""
     from evalstack.registry.store import Store
-    from evalstack.reports.comparison import compare_runs, selections
+    from evalstack.reports.comparisons.comparison import compare_runs, selections
 
     with closing(Store.read(store)) as opened:
         before, after = selections(opened, _name_of(first), None if second is None else _name_of(second))
         if not rescore:
             return compare_runs(before, after)
-        from evalstack.flows.rescoring import compare_rescored
+        from evalstack.services.rescoring import compare_rescored
 
-        with _runner(store) as runner:
+        with Runner(Environment(store)) as runner:
             return compare_rescored(runner, before, after)
 
 
 def calibrate(spec: str | PathLike[str], *, probe: bool = False, store: str | None = None) -> Calibrations:
     """Measure each of a spec's judges against people's labels."""
-    with _runner(store) as runner:
-        from evalstack.flows import calibrating
+    with Runner(Environment(store)) as runner:
+        from evalstack.services import calibrating
         from evalstack.specs.loader import load
 
         return calibrating.calibrate(runner, load(Path(spec)), probe=probe)
@@ -133,12 +133,3 @@ def _with_store(report: Report, store: str | None) -> Run:
     result = Run(**dict(report))
     result._store = store_url(store)
     return result
-
-
-@contextmanager
-def _runner(store: str | None, verbose: bool = False, dask: str | None = None) -> Iterator["Runner"]:
-    with Orchestrator(verbose=verbose) as prefect:  # first, so that the server starts during the imports
-        from evalstack.flows.runner import Runner
-
-        with Runner(prefect, store, dask=dask) as runner:
-            yield runner

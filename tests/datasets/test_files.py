@@ -12,7 +12,7 @@ from openpyxl import Workbook, load_workbook
 
 from evalstack.core import limits
 from evalstack.core.errors import InvalidInput
-from evalstack.datasets.readers import read_files
+from evalstack.datasets.readers.files import read_files
 from evalstack.datasets.scan import Reading, scan
 from evalstack.datasets.source import Source
 

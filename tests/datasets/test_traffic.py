@@ -12,12 +12,12 @@ from support.traffic import QUERY, Traffic
 
 import evalstack
 from evalstack.core.errors import InvalidInput
+from evalstack.datasets.readers.traces import read_traces
 from evalstack.datasets.source import Source
-from evalstack.datasets.traces import read_traces
+from evalstack.labels.review import queue_of
 from evalstack.registry import runs
 from evalstack.registry.pruning import prune
 from evalstack.registry.store import Store
-from evalstack.reports.review import queue_of
 
 
 def test_a_backlog_is_worked_off_in_parts(ws):

@@ -10,7 +10,7 @@ from support.provider import failure, grade
 from support.traffic import QUERY, Traffic
 
 from evalstack.core.errors import Halt, InvalidInput
-from evalstack.flows import windows
+from evalstack.engine import windows
 from evalstack.registry import runs
 from evalstack.registry.store import Store
 from evalstack.specs.loader import load
@@ -80,7 +80,7 @@ def test_each_database_and_each_flow_has_its_own_position(ws, traffic):
 
 
 def test_credentials_and_drivers_are_no_part_of_a_database(tmp_path):
-    from evalstack.datasets.sql import database_hash
+    from evalstack.datasets.readers.sql import database_hash
 
     def count(*addresses):
         return len({database_hash(address, tmp_path, None) for address in addresses})

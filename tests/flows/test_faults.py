@@ -24,7 +24,7 @@ from support.workspace import COMMAND, questions, rows, wait_for
 
 import evalstack
 from evalstack.core.calls import Call
-from evalstack.flows.server import LocalServer
+from evalstack.flows.local_server import LocalServer
 from evalstack.registry import store as store_module
 from evalstack.registry.calls import SqlCallLog
 from evalstack.registry.store import Store

@@ -13,7 +13,7 @@ from support.postgres import free_port
 from support.prefect_api import api, flow_run_of, task_runs_of
 from support.workspace import rows, wait_for
 
-from evalstack.flows.server import LocalServer, idle_seconds
+from evalstack.flows.local_server import LocalServer, idle_seconds
 
 
 def test_tasks_are_named_linked_and_cached_on_a_rerun(ws):

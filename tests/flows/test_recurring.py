@@ -15,10 +15,10 @@ from support.provider import KEY, Http, failure, grade
 from support.workspace import ROOT, questions, rows, wait_for
 
 import evalstack
-from evalstack.flows import notifying
-from evalstack.flows.orchestrator import Orchestrator, applied
+from evalstack.flows.prefect_api import PrefectApi, applied
 from evalstack.flows.recurring import _is_stale, recurring
 from evalstack.registry.store import Store
+from evalstack.services import notifying
 from evalstack.specs.schedules import Recurring, Schedule
 
 
@@ -28,7 +28,7 @@ def flow_file(ws, **settings):
 
 def once(ws, file="often.yaml"):
     """As the process that Prefect starts for a scheduled run."""
-    with Orchestrator() as prefect, applied(prefect.connect()):
+    with PrefectApi() as prefect, applied(prefect.connect()):
         return copy_context().run(recurring, str(ws.folder / file), ws.store, return_state=True)
 
 
@@ -117,7 +117,7 @@ def test_a_notification_block(ws, provider):
     from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
     provider.answer = lambda _: Http(200)
-    with Orchestrator() as prefect, applied(prefect.connect()):
+    with PrefectApi() as prefect, applied(prefect.connect()):
         CustomWebhookNotificationBlock(name="team", url=provider.url, json_data={"said": "{{body}}"}).save(
             "team", overwrite=True
         )

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from support.workspace import rows
 
-from evalstack.tasks.code import Code
+from evalstack.tasks.user_code.code import Code
 
 # The name is put together, so that only watching the code can find the file.
 HEADER = """

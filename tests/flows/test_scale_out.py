@@ -279,7 +279,7 @@ def test_other_machines_refuse_sqlite(ws):
     ],
 )
 def test_a_placement_that_cannot_work_is_refused(options, expected):
-    from evalstack.flows.deploying import Placement
+    from evalstack.flows.deployments import Placement
 
     with pytest.raises(evalstack.InvalidInput, match=expected) as refused:
         Placement("evalstack", **options)

@@ -7,8 +7,8 @@ from support.claims import between, judge_claims
 from support.provider import grade
 from support.scoring import score
 
-from evalstack.tasks.trajectories import calls_made
-from evalstack.tasks.values import within
+from evalstack.tasks.agents.trajectories import calls_made
+from evalstack.tasks.text.values import within
 
 
 def call(name, **arguments):

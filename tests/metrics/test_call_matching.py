@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support.scoring import score
 
 from evalstack.core.messages import ToolCall
-from evalstack.tasks.call_matching import Matching
-from evalstack.tasks.values import same, within
+from evalstack.tasks.agents.call_matching import Matching
+from evalstack.tasks.text.values import same, within
 
 KEYS = st.sampled_from("abc")
 VALUES = st.recursive(

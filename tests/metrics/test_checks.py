@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from support.scoring import metric, score, value
 
 from evalstack.core import limits
-from evalstack.tasks.extraction import extracted
+from evalstack.tasks.text.extraction import extracted
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import pytest
 from support.provider import Http, failure
 from support.scoring import metric, score, value
 
-from evalstack.models.encoders import sentence_vectors
-from evalstack.tasks.hedging import without_hedges
+from evalstack.models.local.encoders import sentence_vectors
+from evalstack.tasks.judging.hedging import without_hedges
 
 PAIRS = [
     ("Paris is France's capital.", "The capital of France is Paris."),

@@ -1,8 +1,8 @@
 import pytest
 from support.scoring import corpus, score, value
 
-from evalstack.tasks import math_process
 from evalstack.tasks.metrics import exams
+from evalstack.tasks.text import math_process
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from support.workspace import rows
 from evalstack.core.errors import CaseError
 from evalstack.models.families import family_of
 from evalstack.specs.workspace import Workspace
-from evalstack.tasks.grades import read_grade
-from evalstack.tasks.judged_text import JudgedText
-from evalstack.tasks.replies import answer_in
-from evalstack.tasks.scales import Scale
+from evalstack.tasks.judging.grades import read_grade
+from evalstack.tasks.judging.judged_text import JudgedText
+from evalstack.tasks.judging.replies import answer_in
+from evalstack.tasks.judging.scales import Scale
 
 
 def read(content, scale=(1, 5)):

@@ -6,7 +6,7 @@ import pytest
 from support.scoring import metric, score
 
 from evalstack.core.errors import Halt
-from evalstack.models.readability import unreadable
+from evalstack.models.local.readability import unreadable
 
 THAI, CHINESE, RUSSIAN = "วันนี้อากาศดีมาก", "今天天气很好，我们去公园散步吧", "Сегодня очень хорошая погода"
 FOREIGN = [

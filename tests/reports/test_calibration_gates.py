@@ -8,9 +8,9 @@ from support.provider import grade
 from support.workspace import rows
 
 import evalstack
+from evalstack.labels.agreement import index_in_force
 from evalstack.reports.evidence import Evidence, shortfall
 from evalstack.reports.report import Coverage, Result, Standing
-from evalstack.reports.standing import index_in_force
 from evalstack.specs.sections import Gate
 
 

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.workspace import rows
 
-from evalstack.reports import comparing, coverage, gates
+from evalstack.reports import coverage, gates
+from evalstack.reports.comparisons import pairing
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import Grouping, Labels, Measured
 from evalstack.reports.report import Report, Result, Usage
@@ -31,7 +32,7 @@ def side(fates):
     kind = catalog.aggregating("")
     measured = Measured(kind, 0, None, grouping, positions, trials, np.ones(len(scored)), counts.build())
     lost = Counter(case for case in names for fate in fates[case] if fate == "lost")
-    return comparing.Side("m", "t", "v", measured, Unscored(lost))
+    return pairing.Side("m", "t", "v", measured, Unscored(lost))
 
 
 def passes(gate, before, after):
@@ -44,7 +45,7 @@ def passes(gate, before, after):
     report = Report(
         run="r", spec="s", status="running", started_at=datetime.now(UTC), cases=1, results=[result], usage=Usage()
     )
-    report.against_baseline = comparing.compare([(before, after)])
+    report.against_baseline = pairing.compare([(before, after)])
     return {outcome.rule.split()[0]: outcome.passed for outcome in gates.outcomes([gate], report, {}, False)}
 
 

@@ -4,7 +4,7 @@ import json
 from base64 import b64encode
 from urllib.request import Request, urlopen
 
-from evalstack.flows.server import LocalServer
+from evalstack.flows.local_server import LocalServer
 from support.workspace import wait_for
 
 

@@ -9,9 +9,9 @@ from evalstack.authoring.profile import Profile
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Gate
 from evalstack.stats.intervals import Z
+from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.metrics.rubric import Rubric
-from evalstack.tasks.scales import Scale
 from evalstack.tasks.targets.python import PythonTarget
 
 _CLOSENESS = {"similarity", "bertscore", "answer_similarity"}

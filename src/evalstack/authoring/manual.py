@@ -13,8 +13,8 @@ from evalstack.models.budget import Budget
 from evalstack.models.model import Model, Price
 from evalstack.specs.schedules import Notify, Schedule
 from evalstack.specs.sections import Gate, Human, Spec
+from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.scales import Scale
 from evalstack.tasks.targets.http import Http, HttpTarget
 from evalstack.tasks.targets.model import ModelTarget
 from evalstack.tasks.targets.python import PythonTarget

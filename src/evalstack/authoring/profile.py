@@ -11,10 +11,10 @@ from evalstack.core.cases import as_label, as_list, as_text, is_blank
 from evalstack.core.cells import structure
 from evalstack.datasets.columns import OURS
 from evalstack.datasets.dataset import Dataset
-from evalstack.tasks.answers import marked_answer
-from evalstack.tasks.numbers import numbers_in, sole_number
-from evalstack.tasks.trajectories import calls_made
-from evalstack.tasks.words import words
+from evalstack.tasks.agents.trajectories import calls_made
+from evalstack.tasks.text.answers import marked_answer
+from evalstack.tasks.text.numbers import numbers_in, sole_number
+from evalstack.tasks.text.words import words
 
 AnswerKind = Literal["json", "number", "expression", "letter", "label", "short", "open"]
 

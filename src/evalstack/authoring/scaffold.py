@@ -17,7 +17,7 @@ from evalstack.core.errors import invalid, listed
 from evalstack.core.files import shown
 from evalstack.datasets.columns import Columns, plain
 from evalstack.datasets.dataset import Dataset
-from evalstack.datasets.readers import read_file
+from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.scan import Reading, scan
 from evalstack.datasets.source import Source
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalstack.cli.output import heading, print_table, say, text
 from evalstack.core.cases import as_text
-from evalstack.reports import wording
+from evalstack.formats import wording
 from evalstack.reports.history import parts
 
 

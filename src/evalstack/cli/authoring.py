@@ -88,11 +88,11 @@ def try_cases(
     """Score a few cases at once and show the prompts and replies. Nothing is stored or reused."""
     from evalstack.cli.audit_view import show_tried
     from evalstack.core.redaction import masked_reasons
-    from evalstack.flows.trying import try_out
+    from evalstack.services.trying import try_out
     from evalstack.specs.loader import load
 
     with redirect_stdout(sys.stderr):
-        tried = masked_reasons(try_out(load(spec), cases, case or [], metric))
+        tried = masked_reasons([each.as_document() for each in try_out(load(spec), cases, case or [], metric)])
     print_json({"cases": tried}) if as_json else show_tried(tried)
     if any(step["status"] == "error" for each in tried for step in each["steps"]):
         raise typer.Exit(INCOMPLETE)

@@ -23,9 +23,9 @@ def list_runs(
     as_json: JsonOption = False,
 ) -> None:
     """List runs."""
+    from evalstack.formats import wording
     from evalstack.registry import runs
     from evalstack.registry.store import Store
-    from evalstack.reports import wording
 
     opened = Store.existing(store)
     listed = [runs.overview(run) for run in runs.recent(opened, spec, limit)] if opened else []
@@ -86,17 +86,17 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's scores, with their lineage, one to a row."""
+    from evalstack.formats.tables import Rows, write_table, writer_for
     from evalstack.registry import runs, scores
     from evalstack.registry.store import Store
-    from evalstack.reports.export import Rows, write_table, writer_for
 
     opened = Store.read(store)
     found = runs.find(opened, run)
     columns: tuple[str, ...] = scores.LINEAGE_COLUMNS
     rows: Rows = scores.lineage(opened, found.id)
     if baseline:
-        from evalstack.reports.baseline import COLUMNS, baseline_rows
-        from evalstack.reports.comparison import Selection
+        from evalstack.reports.comparisons.baseline import COLUMNS, baseline_rows
+        from evalstack.reports.comparisons.comparison import Selection
 
         columns, rows = COLUMNS, baseline_rows(Selection(opened, found))
     if output:

@@ -23,16 +23,16 @@ def serve(
     flows: FlowsArgument, verbose: VerboseOption = False, store: StoreOption = None, as_json: JsonOption = False
 ) -> None:
     """Run recurring flows here, as Prefect deployments, until interrupted."""
-    from evalstack.flows.orchestrator import Orchestrator
+    from evalstack.flows.prefect_api import PrefectApi
     from evalstack.registry.store import Store
 
     checked, store_url = _checked(flows), Store.open(store).url
-    with Orchestrator(verbose=verbose) as prefect, suppress(KeyboardInterrupt):
+    with PrefectApi(verbose=verbose) as prefect, suppress(KeyboardInterrupt):
         prefect.connect()
-        from evalstack.flows import deploying
+        from evalstack.flows import deployments
 
         def ready() -> None:
-            _show_times([deploying.upcoming(flow) for flow, _ in checked], as_json)
+            _show_times([deployments.upcoming(flow) for flow, _ in checked], as_json)
             where = (
                 f"the Prefect API at {prefect.users_api}"
                 if prefect.users_api
@@ -40,7 +40,7 @@ def serve(
             )
             say(f"Serving on {where}. Ctrl-C pauses the schedules.", "dim", errors=True)
 
-        deploying.serve(checked, store_url, prefect, ready)
+        deployments.serve(checked, store_url, prefect, ready)
 
 
 @commands.command()
@@ -60,16 +60,16 @@ def deploy(
     as_json: JsonOption = False,
 ) -> None:
     """Register recurring flows on a work pool. Workers take the store's credentials from their own EVALSTACK_STORE."""
-    from evalstack.flows.orchestrator import Orchestrator
+    from evalstack.flows.prefect_api import PrefectApi
     from evalstack.registry.location import shared_store_url
 
     store_url = shared_store_url(store, "A pool's workers")
-    checked, prefect = _checked(flows), Orchestrator()
+    checked, prefect = _checked(flows), PrefectApi()
     prefect.connect(private=False)
-    from evalstack.flows import deploying
+    from evalstack.flows import deployments
 
-    deploying.deploy(checked, store_url, prefect, deploying.Placement(pool, workspace, git, branch, image))
-    _show_times([deploying.upcoming(flow) for flow, _ in checked], as_json)
+    deployments.deploy(checked, store_url, prefect, deployments.Placement(pool, workspace, git, branch, image))
+    _show_times([deployments.upcoming(flow) for flow, _ in checked], as_json)
 
 
 def _checked(paths: list[Path]) -> list[tuple[Any, str]]:

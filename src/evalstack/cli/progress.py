@@ -6,9 +6,8 @@ import time
 from typing import Any, Self
 
 from evalstack.cli.output import console, say, table, text
-from evalstack.flows.execution import Execution
-from evalstack.flows.orchestrator import Orchestrator
-from evalstack.reports.wording import dollars, duration
+from evalstack.formats.wording import dollars, duration
+from evalstack.services.environment import Started
 
 _LOG_SECONDS = 30
 _BAR = 20
@@ -28,12 +27,12 @@ class ProgressDisplay:
         if self._live:
             self._live.stop()
 
-    def watch(self, execution: Execution, prefect: Orchestrator) -> None:
-        is_first, self._execution, self._started = self._started is None, execution, time.monotonic()
+    def watch(self, run: Started) -> None:
+        is_first, self._run, self._started = self._started is None, run, time.monotonic()
         if not is_first:
             return
-        if prefect.users_api:
-            say(f"Using the Prefect API at {prefect.users_api}", "dim", errors=True)
+        if run.prefect_api:
+            say(f"Using the Prefect API at {run.prefect_api}", "dim", errors=True)
         if sys.stderr.isatty():
             from rich.live import Live
 
@@ -45,26 +44,24 @@ class ProgressDisplay:
             threading.Thread(target=self._log, daemon=True).start()
 
     def _rows(self) -> list[tuple[Any, ...]]:
-        execution, elapsed, rows = self._execution, time.monotonic() - self._started, []
-        for step in execution.plan.steps:
-            tally, total = execution.tallies[step.name], execution.plan.size_of(step)
-            filled = _BAR * tally.done // max(total, 1)
-            left = duration(elapsed * (total - tally.done) / tally.done) if 0 < tally.done < total else ""
+        elapsed, rows = time.monotonic() - self._started, []
+        for step in self._run.progress():
+            filled = _BAR * step.done // max(step.total, 1)
+            left = duration(elapsed * (step.total - step.done) / step.done) if 0 < step.done < step.total else ""
             bar = text("━" * filled, "green") + text("━" * (_BAR - filled), "bright_black")
-            cost = dollars(tally.cost_usd) if tally.cost_usd else ""
-            rows.append(
-                (step.name, bar, f"{tally.done:,}/{total:,}", f"{tally.reused:,}", f"{tally.errors:,}", cost, left)
-            )
+            counts = f"{step.done:,}/{step.total:,}", f"{step.reused:,}", f"{step.errors:,}"
+            rows.append((step.step, bar, *counts, dollars(step.cost_usd) if step.cost_usd else "", left))
         return rows
 
     def _table(self) -> Any:
-        return table("Step", "", ">Done", ">Reused", ">Errors", ">Cost", ">Left", rows=self._rows())
+        return table(f"Run {self._run.run}", "", ">Done", ">Reused", ">Errors", ">Cost", ">Left", rows=self._rows())
 
     def _log(self) -> None:
         while not self._over.wait(_LOG_SECONDS):
             for name, _, done, reused, errors, cost, left in self._rows():
                 if left:
                     say(
-                        f"{name}: {done} done, {reused} reused, {errors} errors, {cost and cost + ', '}{left} left",
+                        f"Run {self._run.run}, {name}: {done} done, {reused} reused, {errors} errors, "
+                        f"{cost and cost + ', '}{left} left",
                         errors=True,
                     )

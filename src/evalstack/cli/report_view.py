@@ -6,9 +6,9 @@ from typing import Any
 from evalstack.cli.output import heading, print_json, print_table, say, text
 from evalstack.core import secrets
 from evalstack.core.cases import excerpt
+from evalstack.formats import wording
 from evalstack.registry import runs, scores
 from evalstack.registry.store import Store
-from evalstack.reports import wording
 from evalstack.reports.report import GateOutcome, Report, Result
 from evalstack.reports.stored import ScoreRow, worst_cases
 

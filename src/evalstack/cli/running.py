@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evalstack.cli.output import GATE_FAILED, INCOMPLETE, JsonOption, StoreOption, print_json
+from evalstack.cli.output import GATE_FAILED, INCOMPLETE, JsonOption, RunArgument, StoreOption, print_json, tell
 from evalstack.cli.session import running
 from evalstack.core.files import replacing
 
@@ -45,7 +45,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Score a spec's cases, store the results and check its gates."""
-    from evalstack.flows.head_start import head_start_for
+    from evalstack.services.early_import import head_start_for
 
     with ExitStack() as files:  # opened first, so that a path that cannot be written is found before any call
         wanted = {
@@ -54,15 +54,15 @@ def run(
             if path
         }
         with head_start_for(spec, verbose), running(store, verbose, dask) as runner:
-            from evalstack.flows.flow_thread import Interrupted
-            from evalstack.flows.runner import RunOptions
+            from evalstack.services import running as service
+            from evalstack.services.runner import Interrupted
 
             try:
-                report = runner.run(spec, RunOptions(fresh, resume, baseline, stop_early))
+                report = service.run(runner, service.RunRequest(spec, fresh, resume, baseline, stop_early))
             except Interrupted as interrupted:
                 report = interrupted.report
         for form, file in wanted.items():
-            from evalstack.reports import ci
+            from evalstack.formats import ci
 
             file.write((ci.junit if form == "junit" else ci.markdown)(report).encode())
     from evalstack.cli.report_view import show_report
@@ -72,12 +72,29 @@ def run(
 
 
 @commands.command()
+def cancel(run: RunArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Stop a run, wherever it is running. It is recorded as interrupted, and what it computed is kept."""
+    from evalstack.services import cancelling
+
+    ended = cancelling.cancel(store, run)
+    if not ended.was_running:
+        sentence = f"Run {ended.run} had ended already: {ended.status}."
+    elif ended.status == "running":
+        sentence = f"Run {ended.run} was asked to stop, and its process has not answered yet."
+    else:
+        sentence = f"Run {ended.run} has stopped. What it computed is kept."
+    tell(ended, sentence, as_json)
+    if ended.status == "running":
+        raise typer.Exit(INCOMPLETE)
+
+
+@commands.command()
 def check(
     spec: SpecArgument, fresh: FreshOption = False, store: StoreOption = None, as_json: JsonOption = False
 ) -> None:
     """Find every mistake in a spec and its data, and show the plan with its cost. Calls no model."""
     from evalstack.cli.plan_view import show_plan
-    from evalstack.flows.checking import check_spec
+    from evalstack.services.checking import check_spec
 
     with redirect_stdout(sys.stderr):
         checked = check_spec(spec, store, fresh)

@@ -52,7 +52,7 @@ def ui(
 @server.command()
 def stop(store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Stop it now. Left alone, it exits after ten idle minutes."""
-    from evalstack.flows.server import all_servers
+    from evalstack.flows.local_server import all_servers
 
     stopped = sum(local.stop() for local in all_servers()) > 0
     tell({"stopped": stopped}, "Stopped." if stopped else "It was not running.", as_json)
@@ -61,7 +61,7 @@ def stop(store: StoreOption = None, as_json: JsonOption = False) -> None:
 @server.command()
 def status(store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Say whether it is running, and how to open Prefect's UI on it."""
-    from evalstack.flows.server import LocalServer
+    from evalstack.flows.local_server import LocalServer
 
     address = LocalServer().address()
     if as_json:

@@ -6,21 +6,19 @@ from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evalstack.flows.runner import Runner
+    from evalstack.services.runner import Runner
 
 
 @contextmanager
 def running(store: str | None, verbose: bool, dask: str | None = None) -> Iterator["Runner"]:
     """Whatever the user's own Python prints goes to standard error, so that `--json` stays one document."""
-    from evalstack.flows.orchestrator import Orchestrator
+    from evalstack.cli.progress import ProgressDisplay
+    from evalstack.services.environment import Environment
+    from evalstack.services.runner import Runner
 
-    with Orchestrator(verbose=verbose) as prefect:  # first, so that the server starts during the imports below
-        from evalstack.cli.progress import ProgressDisplay
-        from evalstack.flows.runner import Runner
-
-        with (
-            redirect_stdout(sys.stderr),
-            ProgressDisplay() as progress,
-            Runner(prefect, store, progress.watch, dask) as runner,
-        ):
-            yield runner
+    with (
+        redirect_stdout(sys.stderr),
+        ProgressDisplay() as progress,
+        Runner(Environment(store, dask, verbose, progress.watch)) as runner,
+    ):
+        yield runner

@@ -30,12 +30,12 @@ def compare(
     """Compare two runs case by case, and show what changed between them."""
     from evalstack.cli.trust_view import show_comparison
     from evalstack.registry.store import Store
-    from evalstack.reports.comparison import compare_runs, selections
+    from evalstack.reports.comparisons.comparison import compare_runs, selections
 
     before, after = selections(Store.read(store), first, second)
     if rescore:
         with running(store, verbose) as runner:
-            from evalstack.flows.rescoring import compare_rescored
+            from evalstack.services.rescoring import compare_rescored
 
             comparison = compare_rescored(runner, before, after, spec)
     else:
@@ -56,7 +56,7 @@ def calibrate(
     """Judge the labelled outputs afresh, and measure each judge's agreement with people."""
     with running(store, verbose) as runner:
         from evalstack.cli.trust_view import show_calibrations
-        from evalstack.flows import calibrating
+        from evalstack.services import calibrating
         from evalstack.specs.loader import load
 
         found = calibrating.calibrate(runner, load(spec), probe=probe)
@@ -78,11 +78,11 @@ def export_sheet(
     as_json: JsonOption = False,
 ) -> None:
     """Write the queue as a sheet, with the judge's rubric and without its scores."""
+    from evalstack.formats.tables import write_table
+    from evalstack.formats.wording import count
+    from evalstack.labels.review import queue_of, sheet, unlabelled
     from evalstack.registry import runs
     from evalstack.registry.store import Store
-    from evalstack.reports.export import write_table
-    from evalstack.reports.review import queue_of, sheet, unlabelled
-    from evalstack.reports.wording import count
 
     opened = Store.read(store)
     if not (items := queue_of(opened, runs.find(opened, run))):
@@ -116,17 +116,17 @@ def import_sheets(
 ) -> None:
     """Store the labels of filled-in sheets: all of them or, if a cell cannot be read, none."""
     from evalstack.cli.trust_view import show_import
+    from evalstack.labels import agreement
+    from evalstack.labels import review as reviewing
     from evalstack.registry.store import Store
-    from evalstack.reports import review as reviewing
-    from evalstack.reports import standing
 
     opened = Store.read(store)
     imported = reviewing.import_sheets(opened, files, rater or by_model, "model" if by_model else "human")
     imported["judges"] = [
         {
             "version": label,
-            "agreement": standing.agreement_over_time(opened, version),
-            "drift": standing.drift(opened, version),
+            "agreement": agreement.agreement_over_time(opened, version),
+            "drift": agreement.drift(opened, version),
         }
         for version, label in imported["judges"].items()
     ]

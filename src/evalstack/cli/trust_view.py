@@ -6,9 +6,9 @@ from typing import Any
 from evalstack.cli.audit_view import show_changes
 from evalstack.cli.output import heading, print_table, say, text
 from evalstack.core.cases import excerpt
-from evalstack.reports import wording
+from evalstack.formats import wording
+from evalstack.formats.wording import count, interval, number, signed
 from evalstack.reports.report import Calibration, Calibrations, Compared, Comparison
-from evalstack.reports.wording import count, interval, number, signed
 
 _VERDICT_COLOURS = {"better": "green", "worse": "red", "unclear": "", "incomparable": "yellow"}
 

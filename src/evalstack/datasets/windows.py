@@ -67,7 +67,7 @@ class WindowReader:
         self.window = self.query.window(self.position.last_end)
 
     def rows(self) -> Iterator[Row]:
-        from evalstack.datasets.sql import connected
+        from evalstack.datasets.readers.sql import connected
 
         self.taken = []
         ids: set[tuple[str, str]] = set()

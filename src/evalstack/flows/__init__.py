@@ -1,1 +1,1 @@
-"""The compiler, from a stack to a plan, and the Prefect flow that carries the plan out."""
+"""All that imports Prefect: the flow and its tasks, deployments, the private server and Dask."""

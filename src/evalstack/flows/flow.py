@@ -1,176 +1,126 @@
-"""The Prefect flow: a named, retryable task for each step and chunk.
-
-Prefect's server keeps parameters and the text of exceptions, so tasks are given references, never cases or settings.
-"""
+"""The Prefect flow of a run. The engine walks the plan, and each piece of work becomes a task."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from contextvars import ContextVar
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
-from prefect import Flow, Task
-from prefect.cache_policies import NO_CACHE
+from prefect import Flow
 from prefect.client.schemas import State
 from prefect.context import AsyncClientContext
-from prefect.runtime import flow_run, task_run
+from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
 from evalstack.core import secrets
-from evalstack.core.errors import EvalstackError, describe
-from evalstack.flows.execution import INTERRUPTED, Chunk, Execution
-from evalstack.flows.ledger import Tally
-from evalstack.flows.plan import Plan, Step
+from evalstack.core.errors import INTERRUPTED, describe
+from evalstack.core.progress import Tally
+from evalstack.engine.compiler.plan import Step
+from evalstack.engine.evaluation import Evaluation
+from evalstack.flows.tasks import StepFailed, as_task, public_cause, task_state
 from evalstack.registry import runs
 from evalstack.registry.store import StoreError
 from evalstack.reports.report import Report
 
-LOAD = "load cases"
-HOSTED = ContextVar("hosted", default=False)  # within a deployment's flow run, which the tasks then belong to
+if TYPE_CHECKING:
+    from evalstack.flows.dask_cluster import DaskCluster
 
-_RETRY_SECONDS = [0.5, 2.0, 8.0]
-_CASES_IN_FLIGHT = 10_000
-_BYTES_IN_FLIGHT = 50_000_000
-# Not a closure: a Dask worker is sent the flow, and must not be sent the run with it.
-_current: ContextVar["Evaluation"] = ContextVar("evaluation")
+_LOAD = "load cases"
+_CANCEL_POLL_SECONDS = 0.5
 
-
-class StepFailed(Exception):
-    """All that Prefect learns of a failure."""
+# By the run's id. Tasks that call models run where the run's limiters and budget are, and find them here.
+_running: dict[str, "RunFlow"] = {}
 
 
-async def _evaluate() -> State[Any]:  # a parameter would make Prefect import FastAPI to encode it
-    return final_state(await _current.get().carry_out())
+async def _evaluate() -> State[Any]:
+    """The flow run is named by the run's id. A parameter would make Prefect import FastAPI to encode it."""
+    return final_state(await _running[flow_run.name].carry_out())
 
 
-async def _work(step: str, version: str, start: int, stop: int) -> State[Any]:
-    return await _current.get().perform(step, start)
+async def _perform(run: str, step: str, version: str, start: int, stop: int) -> State[Any]:
+    """The body of every task in this process. `version` is there for those who read Prefect's UI."""
+    return await _running[run].perform(step, range(start, stop))
 
 
-class Evaluation:
-    def __init__(self, execution: Execution, conclude: Callable[[], Report]) -> None:
-        self.execution, self.conclude = execution, conclude
-        self._chunks: dict[int, Chunk] = {}
-        self._failure = ""
-        self._steps = {step.name: step for step in execution.plan.steps}
-        self._tasks = {name: as_task(_work, name) for name in (LOAD, *self._steps)}
+class RunFlow:
+    """One started run as Prefect sees it."""
 
-    async def as_flow(self) -> None:
-        _current.set(self)
-        if HOSTED.get():
-            async with AsyncClientContext.get_or_create():
-                await self.carry_out()
-        else:
-            evaluate: Any = Flow(
-                _evaluate,
-                name=flow_name(self.execution.plan.stack.spec.name),
-                flow_run_name=self.execution.run.id,
-                validate_parameters=False,
-                persist_result=False,
-                # Nothing is written there. Without it, Prefect would ask its server twice where results go.
-                result_storage=get_current_settings().results.local_storage_path,
-            )
-            await evaluate(return_state=True)
+    def __init__(self, evaluation: Evaluation, cluster: "DaskCluster | None") -> None:
+        self.evaluation, self.execution, self.cluster = evaluation, evaluation.execution, cluster
+        self._steps = {step.name: step for step in evaluation.plan.steps}
+        self._tasks = {name: as_task(_perform, name) for name in (_LOAD, *self._steps)}
+        self._last_failure = ""  # in full, which Prefect is not told
+
+    async def run(self) -> None:
+        """As a flow run of its own, but for a scheduled run: its tasks belong to the deployment's flow run."""
+        _running[self.execution.id] = self
+        try:
+            if self.evaluation.settings.flow:
+                async with AsyncClientContext.get_or_create():
+                    await self.carry_out()
+            else:
+                await self._flow()(return_state=True)
+        finally:
+            del _running[self.execution.id]
 
     async def carry_out(self) -> Report:
-        heartbeat = asyncio.create_task(self._beat(flow_run.id))
+        with suppress(StoreError):
+            runs.note(self.evaluation.store, self.evaluation.results.run, flow_run=flow_run.id)
+        watching = asyncio.create_task(self._obey_cancel(UUID(flow_run.id)))
         try:
-            await self._all_chunks()
+            await self.execution.run(self._submit, workers=self.cluster.workers if self.cluster else 0)
         finally:
-            heartbeat.cancel()
-            await self.execution.gateway.close()
-        return self.conclude()
+            watching.cancel()
+        return self.evaluation.conclude()
 
-    async def perform(self, name: str, start: int) -> State[Any]:
-        execution, step, chunk = self.execution, self._steps.get(name), self._chunks[start]
+    async def perform(self, step: str, positions: range) -> State[Any]:
+        execution = self.execution
         try:
-            tally = await execution.perform(step, chunk) if step else await execution.load(chunk)
+            tally = await execution.perform(self._steps.get(step), positions)
         except Exception as error:
-            self._failure, cause = secrets.scrub(describe(error)), public_cause(error)
+            self._last_failure, cause = secrets.scrub(describe(error)), public_cause(error)
         else:
-            return Cancelled() if execution.interruption.is_set() else task_state(tally, whole=not execution.stopped)
+            return Cancelled() if execution.is_interrupted else task_state(tally, whole=not execution.stopped)
         raise StepFailed(cause)  # outside the handler, or the original would travel along as its context
 
-    async def _all_chunks(self) -> None:
-        plan, lanes = self.execution.plan, self.execution.lanes
-        room = asyncio.Semaphore(max(3, lanes.workers + 1, _chunks_at_once(plan) if plan.chunks else 0))
-        async with asyncio.TaskGroup() as chunks:
-            for number, positions in enumerate(plan.chunks):
-                await room.acquire()
-                if self.execution.stopped:
-                    break
-                work = chunks.create_task(self._one_chunk(Chunk(number, positions, plan.stack.dataset)))
-                work.add_done_callback(lambda _: room.release())
+    def _flow(self) -> Any:
+        return Flow(
+            _evaluate,
+            name=flow_name(self.evaluation.stack.spec.name),
+            flow_run_name=self.execution.id,
+            validate_parameters=False,
+            persist_result=False,
+            # Nothing is written there. Without it, Prefect would ask its server twice where results go.
+            result_storage=get_current_settings().results.local_storage_path,
+        )
 
-    async def _one_chunk(self, chunk: Chunk) -> None:
-        self._chunks[chunk.positions.start] = chunk
-        states: dict[str, Awaitable[State[Any] | None]] = {}
-
-        async def run_task(name: str, after: list[str]) -> State[Any] | None:
-            upstream = [await states[earlier] for earlier in after]
-            if not all(state and state.is_completed() for state in upstream):
-                return None
-            state = await self._task(self._steps.get(name), chunk, upstream)
-            if state.is_failed() or state.is_crashed():
-                self.execution.stop(
-                    f"The step `{name}` failed, also when tried again. {self._failure or state.message}"
-                )
-            return state
-
-        async with asyncio.TaskGroup() as steps:
-            states[LOAD] = steps.create_task(run_task(LOAD, []))
-            for step in self.execution.plan.steps:
-                states[step.name] = steps.create_task(run_task(step.name, step.after or [LOAD]))
-        del self._chunks[chunk.positions.start]
-
-    async def _task(self, step: Step | None, chunk: Chunk, upstream: list[Any]) -> State[Any]:
-        execution = self.execution
-        if step and not step.width and (cluster := execution.lanes.cluster):
-            computing = cluster.compute(execution.ledgers[step.name], chunk.positions, upstream)
+    async def _submit(self, step: Step | None, positions: range, upstream: list[State[Any]]) -> State[Any] | None:
+        execution, name = self.execution, step.name if step else _LOAD
+        if step and not step.width and self.cluster:
+            computing = self.cluster.compute(execution.id, self.evaluation.results.caches[name], positions, upstream)
             state, tally = await execution.unless_interrupted(computing) or (Cancelled(), Tally())
             execution.advance(step, tally)
-            return state
-        name, version = (step.name, step.version.hash) if step else (LOAD, execution.plan.stack.dataset.hash)
-        span = chunk.positions.start, chunk.positions.stop
-        return cast("State[Any]", await self._tasks[name](name, version, *span, wait_for=upstream, return_state=True))
+        else:
+            version = step.version.hash if step else self.evaluation.stack.dataset.hash
+            references = execution.id, name, version, positions.start, positions.stop
+            state = await self._tasks[name](*references, wait_for=upstream, return_state=True)
+        if state.is_failed() or state.is_crashed():
+            execution.stop(f"The step `{name}` failed, also when tried again. {self._last_failure or state.message}")
+        return state if state.is_completed() else None
 
-    async def _beat(self, flow_run_id: str | None) -> None:
-        while True:
-            with suppress(StoreError):
-                runs.note(self.execution.store, self.execution.run.number, flow_run=flow_run_id)
-            await asyncio.sleep(runs.HEARTBEAT_SECONDS)
-
-
-def _chunks_at_once(plan: Plan) -> int:
-    """Enough to keep every model busy across the borders of chunks, within bounds on memory."""
-    dataset, rows = plan.stack.dataset, len(plan.chunks[0])
-    fitting = min(_CASES_IN_FLIGHT, _BYTES_IN_FLIGHT * len(dataset) // dataset.size_bytes) // rows
-    wanted = [8 * step.width / (getattr(step.work, "sample", None) or 1) for step in plan.steps if step.width]
-    return min(fitting, 2 + int(max(wanted) / rows)) if wanted else fitting
-
-
-def as_task(work: Callable[..., Any], name: str) -> Any:
-    """SQL is the only cache, so Prefect keeps no result."""
-    retries: dict[str, Any] = {"retries": len(_RETRY_SECONDS), "retry_delay_seconds": _RETRY_SECONDS}
-    return Task(
-        work, name=name, task_run_name="{step} {start}-{stop}", cache_policy=NO_CACHE, persist_result=False, **retries
-    )
-
-
-def public_cause(error: Exception) -> str:
-    """Only our own messages are sure to quote no case."""
-    return secrets.scrub(str(error)) if isinstance(error, EvalstackError) else type(error).__name__
-
-
-def task_state(tally: Tally, *, whole: bool = True) -> State[Any]:
-    is_cached = whole and not tally.computed and task_run.run_count == 1
-    counts = f"{tally.computed} computed, {tally.reused} reused, {tally.errors} errors"
-    return Completed(name="Cached" if is_cached else "Completed", message=counts, data=tally)
+    async def _obey_cancel(self, flow_run_id: UUID) -> None:
+        """Cancel in Prefect's UI only sets a state, and Prefect does not act on it for a flow that is called directly."""
+        async with AsyncClientContext.get_or_create() as context:
+            while True:
+                await asyncio.sleep(_CANCEL_POLL_SECONDS)
+                with suppress(Exception):  # the run goes on without its server
+                    state = (await context.client.read_flow_run(flow_run_id)).state
+                    if state and (state.is_cancelling() or state.is_cancelled()):
+                        self.execution.interrupt()
 
 
 def final_state(report: Report) -> State[Any]:
-    """It tells Prefect's UI how the gates went."""
+    """The state that tells Prefect's UI how the gates went."""
     if report.stopped == INTERRUPTED:
         return Cancelled(message="Interrupted.")
     if report.status == "incomplete":

@@ -27,7 +27,7 @@ class Hold:
     max_tokens: int | None = None  # to be sent with the request, so that the hold is a true bound
 
 
-class Purse:
+class BudgetTracker:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.calls, self.spent_usd = 0, 0.0

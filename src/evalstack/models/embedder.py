@@ -62,7 +62,7 @@ class Embedder:
     async def _vectors_of(self, model: Model, texts: list[str]) -> tuple[list[list[float]], Call]:
         """The call is recorded without its texts and vectors: it serves many cases, whose audits show their own."""
         gateway, call = self.gateway, Call(model.version.hash, {"input": texts}, attempts=0)
-        await gateway.courier.ready()
+        await gateway.client.ready()
         try:
             await gateway.line(model).limiter.persist(
                 lambda: gateway.send(model, "embed", call), sum(map(len, texts)) / 4

@@ -11,10 +11,10 @@ from evalstack.core.calls import Call, CallLog
 from evalstack.core.errors import CaseError, Halt
 from evalstack.core.jsontext import encode
 from evalstack.core.redaction import masked, revealed
-from evalstack.models.budget import Budget, Purse
-from evalstack.models.courier import Courier
+from evalstack.models.budget import Budget, BudgetTracker
 from evalstack.models.embedder import Embedder
 from evalstack.models.limiter import Failure, Limiter
+from evalstack.models.litellm_client import LiteLLMClient
 from evalstack.models.model import Model, strictest_limits
 from evalstack.models.web import Web
 
@@ -57,8 +57,8 @@ class _Line:
 
 
 class Gateway:
-    def __init__(self, log: CallLog, budget: Budget, courier: Courier) -> None:
-        self.log, self.purse, self.courier = log, Purse(budget), courier
+    def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient) -> None:
+        self.log, self.budget, self.client = log, BudgetTracker(budget), client
         self._lines: dict[tuple[str, str | None], _Line] = {}
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
         self.embedder, self.web = Embedder(self), Web()
@@ -89,7 +89,7 @@ class Gateway:
         for asking in pending:
             asking.cancel()
         await asyncio.gather(*pending, return_exceptions=True)
-        await self.courier.disconnect()
+        await self.client.disconnect()
         await self.web.close()
 
     def line(self, model: Model) -> _Line:
@@ -104,19 +104,19 @@ class Gateway:
         if not is_for_target:
             call.request = masked(call.request)
         size = len(encode(call.request))
-        hold = await self.purse.hold(model, size, has_reply=operation == "chat")
+        hold = await self.budget.hold(model, size, has_reply=operation == "chat")
         if hold.max_tokens:
             call.request["max_tokens"] = hold.max_tokens
         arguments = {"model": model.model, "timeout": model.timeout, **model.params, **model.credentials()}
         arguments |= _prompt_caching(model, call.request.get("messages", []))
         outcome: dict[str, Any] = {}
         try:
-            outcome = await self.courier.send(operation, arguments | call.request)
+            outcome = await self.client.send(operation, arguments | call.request)
             price = model.known_price if outcome["cost_usd"] is None else model.price  # the spec's before LiteLLM's
             if price and outcome.get("input_tokens"):
                 outcome["cost_usd"] = price.of(outcome["input_tokens"], outcome["output_tokens"] or 0)
         finally:
-            self.purse.settle(hold, outcome.get("cost_usd"), sent=outcome.get("sent", True))
+            self.budget.settle(hold, outcome.get("cost_usd"), sent=outcome.get("sent", True))
         call.attempts += outcome.get("sent", True)
         call.latency_ms = outcome["latency_ms"]
         if "failure" in outcome:
@@ -132,7 +132,7 @@ class Gateway:
             self.line(model).limiter.correct(used - size / CHARACTERS_PER_TOKEN)
 
     async def _ask(self, exchange: "_Exchange") -> list[Call]:
-        await self.courier.ready()
+        await self.client.ready()
         try:
             await exchange.line.limiter.persist(exchange.attempt, len(encode(exchange.messages)) / CHARACTERS_PER_TOKEN)
         except Failure as failure:
@@ -252,7 +252,7 @@ class Session:
         return read(calls[-1].reply or {})
 
     async def write_locally(self, model: Model, prompt: str) -> None:
-        from evalstack.models.writer import write
+        from evalstack.models.local.writer import write
 
         async with self.gateway.turns.setdefault("local", asyncio.Semaphore(1)):
             self.calls.append(await asyncio.to_thread(write, model, prompt))

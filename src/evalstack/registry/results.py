@@ -10,6 +10,7 @@ from evalstack.core.calls import Call
 from evalstack.core.redaction import MARKER_START, can_be_revealed, masked, masked_error, masked_reasons
 from evalstack.core.scores import Output, Score
 from evalstack.core.versions import Version
+from evalstack.registry import runs
 from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import outputs, scores, steps
 from evalstack.registry.types import AnyRow, Query, now
@@ -56,9 +57,9 @@ def _with_lost_secrets(store: Store, ids: Iterable[int]) -> set[int]:
     return {row.id for row in rows if not can_be_revealed(row.fields)}
 
 
-def reuse(store: Store, table: Table, step: int, found: Iterable[tuple[Slot, AnyRow]]) -> None:
+def reuse(store: Store, table: Table, run: int, step: int, found: Iterable[tuple[Slot, AnyRow]]) -> None:
     names = ("step", "position", "trial", "origin", *_COPIED[table.name])
-    _insert(store, table, [dict(zip(names, (step, *slot, *row[1:]), strict=True)) for slot, row in found])
+    _insert(store, table, run, [dict(zip(names, (step, *slot, *row[1:]), strict=True)) for slot, row in found])
 
 
 def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> None:
@@ -67,7 +68,7 @@ def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes 
         shared = {"step": step, "computed_in": run, "computed_at": now()}
         rows = [shared | _row(slot, key, result) for slot, key, result in computed]
         _mask(rows)
-        _insert(store, scores if isinstance(computed[0][2], Score) else outputs, rows)
+        _insert(store, scores if isinstance(computed[0][2], Score) else outputs, run, rows)
 
 
 def _row(slot: Slot, key: bytes | None, result: Score | Output) -> dict[str, Any]:
@@ -98,9 +99,16 @@ def _provenance(calls: Sequence[Call]) -> dict[str, Any]:
     return {"calls": [call.id for call in calls if call.id], "model_served": ", ".join(served) or None}
 
 
-def _insert(store: Store, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+def _insert(store: Store, table: Table, run: int, rows: Sequence[Mapping[str, Any]]) -> None:
     """A slot that is filled stays as it is: a commit may have succeeded although its reply was lost."""
-    store.patiently(lambda: store.execute(store.insert(table).on_conflict_do_nothing(), rows))
+
+    def insert() -> None:
+        with store.writing() as connection:
+            runs.require_open(connection, run)
+            connection.execute(store.insert(table).on_conflict_do_nothing(), rows)
+
+    if rows:
+        store.patiently(insert)
 
 
 def _within(store: Store, query: Query, table: Table, step: int, positions: Sequence[int]) -> list[AnyRow]:

@@ -3,24 +3,25 @@
 import os
 import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from secrets import token_hex
 from typing import Any
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import Connection, bindparam, null, select, update
 
-from evalstack.core.errors import invalid, listed
-from evalstack.core.redaction import masked
+from evalstack.core.errors import Halt, invalid, listed
+from evalstack.core.progress import StepProgress
 from evalstack.core.versions import Lineage
 from evalstack.registry import versions
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, steps
 from evalstack.registry.types import AnyRow, now
 
-HEARTBEAT_SECONDS = 10
 _SILENCE = timedelta(minutes=3)  # after which a run on another machine counts as crashed
 _LISTED = [column for column in runs.c if column.name != "spec_text"]
+_CANCELLED_AT = select(runs.c.cancelled_at).where(runs.c.number == bindparam("run"))
+_FINISHED_AT = select(runs.c.finished_at).where(runs.c.number == bindparam("run"))
 
 
 @dataclass(frozen=True)
@@ -33,29 +34,78 @@ class NewStep:
 
 
 @dataclass(frozen=True)
-class StartedRun:
-    number: int
+class NewRun:
+    """The columns of `runs` that are known at the start."""
+
     id: str
-    started_at: datetime
-    step_ids: list[int]
-    labels: list[str]
+    kind: str
+    spec: str
+    spec_path: str
+    spec_text: str
+    git_commit: str | None
+    evalstack_version: str
+    dataset_hash: str
+    cases: int
+    shuffle_seed: int | None = None
+    flow: str | None = None
+    pins_baseline: bool = False
+    window_start: datetime | None = None
+    window_end: datetime | None = None
 
 
-def start(store: Store, planned: Sequence[NewStep], **facts: Any) -> StartedRun:
-    run_id, moment = token_hex(6), now()
-    facts |= {"id": run_id, "status": "running", "started_at": moment, "alive_at": moment, "process": _this_process()}
+class RunEnded(Halt):
+    """A result came for a run that has ended, and so must not change."""
+
+
+def new_id() -> str:
+    return token_hex(6)
+
+
+def start(store: Store, new: NewRun, planned: Sequence[NewStep]) -> int:
+    """Record a run with its steps and their versions, and return its number."""
+    moment = now()
+    facts = asdict(new) | {"status": "running", "started_at": moment, "alive_at": moment, "process": _this_process()}
     with store.writing(alone=True) as connection:
-        number = connection.execute(runs.insert().returning(runs.c.number), facts).scalar_one()
-        step_ids, labels = [], []
+        number: int = connection.execute(runs.insert().returning(runs.c.number), facts).scalar_one()
         for step in planned:
             lineage = step.lineage
-            labels.append(versions.register(store, connection, step.metric or step.target, lineage))
+            label = versions.register(store, connection, step.metric or step.target, lineage)
             parts = {"judge_version": lineage.judge, "prompt_version": lineage.prompt, "model_version": lineage.model}
             row = {name: version and version.hash for name, version in parts.items()}
-            row |= {"target": step.target, "metric": step.metric, "layer": step.layer, "label": labels[-1]}
-            values = row | {"run": number, "version": lineage.own.hash, "settings": masked(step.settings)}
-            step_ids.append(connection.execute(steps.insert().returning(steps.c.id), values).scalar_one())
-    return StartedRun(number, run_id, moment, step_ids, labels)
+            row |= {"target": step.target, "metric": step.metric, "layer": step.layer, "label": label}
+            connection.execute(
+                steps.insert(), row | {"run": number, "version": lineage.own.hash, "settings": step.settings}
+            )
+    return number
+
+
+def note_progress(store: Store, number: int, progress: Sequence[StepProgress]) -> None:
+    note(store, number, progress=[asdict(step) for step in progress])
+
+
+def request_cancel(store: Store, number: int) -> None:
+    store.execute(update(runs).where(runs.c.number == number, runs.c.status == "running").values(cancelled_at=now()))
+
+
+def is_cancelled(store: Store, number: int) -> bool:
+    return store.rows(_CANCELLED_AT, {"run": number})[0].cancelled_at is not None
+
+
+def require_open(connection: Connection, number: int) -> None:
+    """Raise RunEnded unless the run still takes results. It cannot be closed until this transaction ends."""
+    if connection.scalar(_FINISHED_AT.with_for_update(read=True, key_share=True), {"run": number}) is not None:
+        raise RunEnded("The run has ended.")
+
+
+def close(store: Store, number: int) -> None:
+    """Take no further result, so that the report covers all there are. A worker cannot be stopped at once."""
+
+    def set_finished() -> None:
+        with store.writing() as connection:
+            connection.execute(_FINISHED_AT.with_for_update(), {"run": number})  # waits for results on their way
+            connection.execute(update(runs).where(runs.c.number == number).values(finished_at=now()))
+
+    store.patiently(set_finished)
 
 
 def note(store: Store, number: int, **facts: Any) -> None:
@@ -71,7 +121,9 @@ def finish(store: Store, number: int, status: str, report: Mapping[str, Any], wi
 
     def freeze() -> None:
         store.execute(update(steps).where(*of_result), counted)
-        note(store, number, status=status, report=report, finished_at=now(), window_closed=window_closed)
+        note(
+            store, number, status=status, report=report, finished_at=now(), progress=null(), window_closed=window_closed
+        )
 
     store.patiently(freeze)
 
@@ -100,6 +152,7 @@ def overview(run: AnyRow) -> dict[str, Any]:
         "run": run.id,
         "status": status_of(run),
         **{name: getattr(run, name) for name in ("spec", "started_at", "finished_at", "cases", "git_commit")},
+        "progress": run.progress,
         "results": [{name: result[name] for name in ("metric", "target", "value", "ci")} for result in results],
     }
 

@@ -4,9 +4,9 @@ from datetime import datetime
 from typing import Any
 
 from evalstack.core.errors import invalid
+from evalstack.labels import agreement
 from evalstack.registry import calls, cases, results, runs, scores, versions
 from evalstack.registry.store import Store
-from evalstack.reports import standing
 
 
 def of_score(store: Store, score_id: str) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def _audit(store: Store, score: Any, at: datetime | None = None) -> dict[str, An
 
 
 def _calibrations(store: Store, judge_version: str | None, at: datetime | None) -> dict[str, Any]:
-    then, now = (judge_version and standing.in_force(store, judge_version, moment) for moment in (at, None))
+    then, now = (judge_version and agreement.in_force(store, judge_version, moment) for moment in (at, None))
     return {"calibration": then, "calibrated_since": now if now != then else None}
 
 

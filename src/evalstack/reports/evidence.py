@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from evalstack.core.scores import PASSED
-from evalstack.reports import wording
+from evalstack.formats import wording
 from evalstack.reports.measures import TOLERANCE
 from evalstack.reports.report import Compared, Coverage, Result, Standing
 from evalstack.specs.sections import FEWEST_CASES, Gate

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from evalstack.formats.wording import count
 from evalstack.reports.evidence import EarlyVerdicts, Evidence, shortfall
 from evalstack.reports.measures import TOLERANCE
 from evalstack.reports.report import Compared, GateOutcome, Report, Result, Standing
-from evalstack.reports.wording import count
 from evalstack.specs.sections import RULES, Gate
 
 Verdict: TypeAlias = tuple[bool, str]

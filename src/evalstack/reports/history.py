@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalstack.core.cases import as_text
+from evalstack.labels import agreement
 from evalstack.registry import versions
 from evalstack.registry.store import Store
-from evalstack.reports import standing
 
 
 def judge_versions(store: Store, metric: str | None = None) -> list[dict[str, Any]]:
@@ -21,9 +21,9 @@ def judge_versions(store: Store, metric: str | None = None) -> list[dict[str, An
             "scores": int(row.scores),
             "model": model_name(definition),
             "changed": [change["part"] for change in changes],
-            "calibration": standing.in_force(store, row.judge_version),
-            "drift": standing.drift(store, row.judge_version),
-            "agreement": standing.agreement_over_time(store, row.judge_version),
+            "calibration": agreement.in_force(store, row.judge_version),
+            "drift": agreement.drift(store, row.judge_version),
+            "agreement": agreement.agreement_over_time(store, row.judge_version),
         }
         listed.append({"version": facts.pop("label"), **facts})
     return listed

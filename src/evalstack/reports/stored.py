@@ -39,7 +39,7 @@ def _with_later_labels(store: Store, run: Any, report: Report) -> Report:
             and step.settings.get("queue")
             and any(row.step == step.id for row in labels.reviewed(store, run.spec, step.metric))
         ):
-            from evalstack.reports.corrected import add_corrected
+            from evalstack.labels.correction import add_corrected
             from evalstack.reports.measures import Grouping, Measured
 
             measured = Measured.load(store, step, Grouping.load(store, run.number, run.cases), with_details=False)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evalstack.core.scores import LOST, PASSED
+from evalstack.labels import agreement
 from evalstack.registry import calls, runs, scores
 from evalstack.registry.store import Store
 from evalstack.registry.types import now
-from evalstack.reports import coverage, gates, standing
+from evalstack.reports import coverage, gates
 from evalstack.reports.evidence import EarlyVerdicts
 from evalstack.reports.measures import TOLERANCE, Grouping, Measured
 from evalstack.reports.report import Report, Result, RunStatus, Slice, Standing, Usage
@@ -20,7 +21,7 @@ from evalstack.reports.windows import window_notes
 from evalstack.specs.sections import FEWEST_LABELS, Spec
 
 if TYPE_CHECKING:
-    from evalstack.reports.baseline import Baseline
+    from evalstack.reports.comparisons.baseline import Baseline
 
 _FEW_CLUSTERS = 30
 
@@ -38,13 +39,13 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     run = runs.by_number(store, number)
     report = so_far(store, run, figures=ending.has_time, spec=spec)
     if ending.baseline and ending.baseline.sides and ending.has_time:
-        from evalstack.reports import comparing
-        from evalstack.reports.comparison import Selection
+        from evalstack.reports.comparisons import pairing
+        from evalstack.reports.comparisons.comparison import Selection
 
         whole = {(result.metric, result.target) for result in report.results if not result.partial}
         sides = [side for side in Selection(store, run).sides if (side.metric, side.target) in whole]
         report.baseline = ending.baseline.name
-        report.against_baseline = comparing.compare(list(comparing.matched(ending.baseline.sides, sides)))
+        report.against_baseline = pairing.compare(list(pairing.matched(ending.baseline.sides, sides)))
     report.stopped = ending.stopped
     report.gates = gates.outcomes(spec.gates, report, ending.early, bool(run.pins_baseline)) if run.cases else []
     report.status = _status(report, spec)
@@ -132,9 +133,9 @@ def _result(
     result.partial = "stop_early" in result.skipped_by
     if step.judge_version:
         min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS
-        found = standing.in_force(store, step.judge_version, min_labels=min_labels)
+        found = agreement.in_force(store, step.judge_version, min_labels=min_labels)
         result.calibration = found if isinstance(found, str) else Standing(**found)
-        result.drift = standing.drift(store, step.judge_version)
+        result.drift = agreement.drift(store, step.judge_version)
     if grouping:
         _add_figures(result, measured := Measured.load(store, step, grouping))
         has_unscored = result.errors or result.skipped_by.keys() & {*LOST, PASSED}
@@ -142,7 +143,7 @@ def _result(
         result.coverage = coverage.of_run(measured, unscored)
         has_labels = settings["random_labels"] or settings["queue"] or isinstance(result.calibration, Standing)
         if has_labels and run.kind == "run" and not result.partial:
-            from evalstack.reports.corrected import add_corrected
+            from evalstack.labels.correction import add_corrected
 
             add_corrected(result, store, run, step, steps, measured)
     return result

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from evalstack.core import limits
+from evalstack.formats.wording import count
 from evalstack.registry import windows
 from evalstack.registry.store import Store
 from evalstack.registry.types import AnyRow
-from evalstack.reports.wording import count
 
 
 def window_notes(store: Store, run: AnyRow) -> Iterator[str]:

@@ -7,7 +7,7 @@ from evalstack.datasets.dataset import Dataset
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.sections import Human
 from evalstack.specs.wiring import Wired
-from evalstack.tasks.labelling import Labelling
+from evalstack.tasks.judging.labelling import Labelling
 
 
 def label_columns(

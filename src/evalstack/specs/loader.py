@@ -11,9 +11,9 @@ from evalstack.core.errors import Problem, invalid, listed, suggest
 from evalstack.core.files import shown
 from evalstack.datasets.columns import OURS, Columns
 from evalstack.datasets.dataset import Dataset
-from evalstack.datasets.documents import yaml_rows
 from evalstack.datasets.number_scan import scan_with_numbers
-from evalstack.datasets.readers import read_files
+from evalstack.datasets.readers.documents import yaml_rows
+from evalstack.datasets.readers.files import read_files
 from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading
 from evalstack.datasets.source import Source, Window
@@ -182,11 +182,11 @@ class _Loader:
         if self.window_reader:
             return self.window_reader.rows()
         if source.sql:
-            from evalstack.datasets.sql import read_query
+            from evalstack.datasets.readers.sql import read_query
 
             return read_query(source.sql, self.path.parent, str(place / "sql"))
         if source.traces:
-            from evalstack.datasets.traces import read_traces
+            from evalstack.datasets.readers.traces import read_traces
 
             return read_traces(self.path.parent, source)
         if source.path:

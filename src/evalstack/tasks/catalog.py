@@ -8,10 +8,10 @@ from pathlib import Path
 from pkgutil import iter_modules
 
 from evalstack.tasks import metrics
-from evalstack.tasks.code import Code, declared
-from evalstack.tasks.custom import declare
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.plugins import Plugin
+from evalstack.tasks.user_code.code import Code, declared
+from evalstack.tasks.user_code.custom import declare
+from evalstack.tasks.user_code.plugins import Plugin
 
 ENTRY_POINTS = "evalstack.metrics"
 

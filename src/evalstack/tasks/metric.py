@@ -30,11 +30,11 @@ from evalstack.core.settings_secrets import stored_settings
 from evalstack.core.templates import Prompt
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.model import Model
-from evalstack.tasks.extraction import check_extract
+from evalstack.tasks.text.extraction import check_extract
 
 if TYPE_CHECKING:
     from evalstack.models.gateway import Session
-    from evalstack.tasks.watched_code import WatchedCode
+    from evalstack.tasks.watching.watched_code import WatchedCode
 
 Layer: TypeAlias = Literal["objective", "judge", "rag", "agent", "composite"]
 Need: TypeAlias = str | tuple[str, ...]  # a field, or several of which one will do

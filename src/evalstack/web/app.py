@@ -14,9 +14,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from evalstack.core.errors import EvalstackError, InvalidInput
+from evalstack.labels import review
 from evalstack.registry import runs
 from evalstack.registry.store import Store
-from evalstack.reports import audit, history, review
+from evalstack.reports import audit, history
 from evalstack.web import case_views, views
 from evalstack.web.guard import Guard
 from evalstack.web.rendering import STATIC, link, render

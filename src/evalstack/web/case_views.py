@@ -12,9 +12,9 @@ from evalstack.core.messages import turns
 from evalstack.core.overlay import with_output
 from evalstack.registry import browsing, cases, results, runs, scores
 from evalstack.registry.store import Store
-from evalstack.tasks.call_matching import Matching
-from evalstack.tasks.passages import passages_of
-from evalstack.tasks.trajectories import calls_expected, calls_made
+from evalstack.tasks.agents.call_matching import Matching
+from evalstack.tasks.agents.trajectories import calls_expected, calls_made
+from evalstack.tasks.judging.passages import passages_of
 
 PAGE = 50
 

@@ -10,7 +10,8 @@ from markupsafe import Markup
 
 from evalstack.core.cases import as_text, excerpt
 from evalstack.core.jsontext import without_surrogates
-from evalstack.reports import history, wording
+from evalstack.formats import wording
+from evalstack.reports import history
 from evalstack.web import charts
 
 STATIC = Path(__file__).parent / "static"

@@ -5,10 +5,12 @@ from functools import lru_cache
 from typing import Any
 
 from evalstack.core.errors import invalid
+from evalstack.formats import wording
+from evalstack.labels import agreement, review
 from evalstack.registry import browsing, runs, versions
 from evalstack.registry.store import Store
-from evalstack.reports import history, review, standing, stored, wording
-from evalstack.reports.comparison import Selection, compare_runs, selections
+from evalstack.reports import history, stored
+from evalstack.reports.comparisons.comparison import Selection, compare_runs, selections
 from evalstack.reports.report import Calibration, Comparison
 from evalstack.reports.trends import trends
 
@@ -56,7 +58,7 @@ def judge(store: Store, name: str) -> dict[str, Any]:
         own = version["judge_version"]
         version["definition"] = versions.expanded(store, own)
         version["changes"] = history.differences(store, earlier["judge_version"], own)
-        in_force = standing.stored_in_force(store, own)
+        in_force = agreement.stored_in_force(store, own)
         version["report"] = Calibration.model_validate(in_force.report) if in_force else None
     return {"name": name, "versions": found[::-1]}
 
@@ -100,7 +102,7 @@ def next_to_review(store: Store, name: str, rater: str, skip: int) -> dict[str, 
         "waiting": len(waiting),
         "item": item,
         "agreement": {
-            label: (step.metric, standing.agreement_over_time(store, step.judge_version))
+            label: (step.metric, agreement.agreement_over_time(store, step.judge_version))
             for label, step in judges.items()
         },
     }

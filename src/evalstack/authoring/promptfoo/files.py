@@ -10,7 +10,7 @@ from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.files import read_text
 from evalstack.core.paths import value_at
 from evalstack.core.yamltext import read_yaml
-from evalstack.datasets.readers import files_matching, read_file
+from evalstack.datasets.readers.files import files_matching, read_file
 from evalstack.datasets.source import Source
 from evalstack.specs.names import path_from
 

@@ -12,13 +12,13 @@ from evalstack.core.jsontext import dumps
 from evalstack.core.messages import ToolCall, tool_call, turns
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
-from evalstack.tasks.call_matching import Matching
-from evalstack.tasks.claims import ClaimJudge
+from evalstack.tasks.agents.call_matching import Matching
+from evalstack.tasks.agents.trajectories import arguments_of, calls_expected, calls_made, shown, waste
+from evalstack.tasks.judging.claims import ClaimJudge
 from evalstack.tasks.metric import Layer, Metric, Need
-from evalstack.tasks.outcomes import outcome
-from evalstack.tasks.trajectories import arguments_of, calls_expected, calls_made, shown, waste
-from evalstack.tasks.values import same, within
-from evalstack.tasks.words import f1, ratio
+from evalstack.tasks.text.outcomes import outcome
+from evalstack.tasks.text.values import same, within
+from evalstack.tasks.text.words import f1, ratio
 
 CALLS = ("tool_calls", "messages")
 _IGNORED = "Argument names to leave out, at any depth: ids, timestamps."

@@ -9,10 +9,10 @@ from evalstack.core.cases import Fields, as_text, as_typed, excerpt, references
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
-from evalstack.tasks import patterns
 from evalstack.tasks.metric import Metric, Need
-from evalstack.tasks.phrases import Haystack
-from evalstack.tasks.words import words
+from evalstack.tasks.text import patterns
+from evalstack.tasks.text.phrases import Haystack
+from evalstack.tasks.text.words import words
 
 _APOSTROPHE = re.compile(r"(?<=\w)['’ʼ](?=\w)")
 

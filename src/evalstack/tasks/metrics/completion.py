@@ -9,14 +9,14 @@ from evalstack.core.cases import Fields
 from evalstack.core.cells import structure
 from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
-from evalstack.tasks.code import FunctionOption
-from evalstack.tasks.custom import VersionOption, as_score, call, parameters
+from evalstack.tasks.judging.scales import PASS_FAIL, ScaleOption
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.metrics.rubric import Rubric
-from evalstack.tasks.outcomes import outcome
-from evalstack.tasks.scales import PASS_FAIL, ScaleOption
-from evalstack.tasks.values import within
-from evalstack.tasks.watched_code import WatchedCode
+from evalstack.tasks.text.outcomes import outcome
+from evalstack.tasks.text.values import within
+from evalstack.tasks.user_code.code import FunctionOption
+from evalstack.tasks.user_code.custom import VersionOption, as_score, call, parameters
+from evalstack.tasks.watching.watched_code import WatchedCode
 
 _DONE = (
     "Everything that the user asked for was done, or was declined for a reason that the conversation gives. "

@@ -10,14 +10,14 @@ from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.core.versions import Version
-from evalstack.models import local
 from evalstack.models.embedder import TEXTS_A_REQUEST
 from evalstack.models.gateway import Session
+from evalstack.models.local import loading
 from evalstack.models.model import Model, ModelOption
-from evalstack.tasks.hedging import without_hedges
+from evalstack.tasks.judging.hedging import without_hedges
 from evalstack.tasks.metric import Estimate, Metric, Totals, outcome_of
-from evalstack.tasks.numbers import numbers_in
-from evalstack.tasks.words import f1, mismatch
+from evalstack.tasks.text.numbers import numbers_in
+from evalstack.tasks.text.words import f1, mismatch
 
 _NEGATION = re.compile(
     r"\b(not|no|never|none|neither|nor|without|cannot|nicht|kein\w*|pas|jamais|nunca|não|не|нет|لا|ليس)\b|n['’]t\b|不|没|ない|ません"
@@ -51,7 +51,7 @@ class _Closeness(Metric):
     flag_at: float = Field(0.7, description="From this value up, a differing number or negation flags the case.")
 
     def model_version(self) -> Version:
-        return local.version(self.model)
+        return loading.version(self.model)
 
     def compare(self, pairs: list[Pair]) -> list[list[Score]]:
         """For each output, its score against each of its references."""
@@ -68,7 +68,7 @@ class _Closeness(Metric):
 
     def _readable(self, output: str, expected: list[str]) -> Pair | Score:
         """The output with those references that the model can read, or else an error."""
-        from evalstack.models.readability import unreadable
+        from evalstack.models.local.readability import unreadable
 
         tokenizer = self.tokenizer()
         faults = {text: unreadable(tokenizer, text) for text in (output, *expected)}
@@ -152,18 +152,18 @@ class Similarity(_Closeness):
         return super()._identity() | ({"revision": 1} if self.model.is_served else {})
 
     def tokenizer(self) -> Any:
-        from evalstack.models.encoders import sentence_tokenizer
+        from evalstack.models.local.encoders import sentence_tokenizer
 
         return sentence_tokenizer(self.model)
 
     def compare(self, pairs: list[Pair]) -> list[list[Score]]:
-        from evalstack.models.encoders import sentence_vectors
+        from evalstack.models.local.encoders import sentence_vectors
 
         embedded = sentence_vectors(self.model, _texts(pairs))
         return [[_cosine(embedded[output], embedded[text]) for text in expected] for output, expected in pairs]
 
     async def assess(self, case: Fields, session: Session) -> Score:
-        from evalstack.models.encoders import pooled
+        from evalstack.models.local.encoders import pooled
 
         if settled := self._settled(case):
             return settled
@@ -214,12 +214,12 @@ class Bertscore(_Closeness):
         return self.hidden_layer or self._tuned()[0] or 1
 
     def tokenizer(self) -> Any:
-        from evalstack.models.encoders import token_tokenizer
+        from evalstack.models.local.encoders import token_tokenizer
 
         return token_tokenizer(self.model, self._layer())
 
     def compare(self, pairs: list[Pair]) -> list[list[Score]]:
-        from evalstack.models.encoders import token_vectors
+        from evalstack.models.local.encoders import token_vectors
 
         embedded = token_vectors(self.model, self._layer(), _texts(pairs))
         return [[self._greedy(embedded[output], embedded[text]) for text in expected] for output, expected in pairs]
@@ -250,12 +250,12 @@ class AnswerSimilarity(_Closeness):
     model: ModelOption = _model_field("cross-encoder/stsb-roberta-base", "A cross-encoder that scores from 0 to 1.")
 
     def tokenizer(self) -> Any:
-        from evalstack.models.encoders import pair_tokenizer
+        from evalstack.models.local.encoders import pair_tokenizer
 
         return pair_tokenizer(self.model)
 
     def compare(self, pairs: list[Pair]) -> list[list[Score]]:
-        from evalstack.models.encoders import pair_scores
+        from evalstack.models.local.encoders import pair_scores
 
         spans = {output: dict.fromkeys((output, without_hedges(output))) for output, _ in pairs}
         scores = pair_scores(

@@ -10,10 +10,10 @@ from evalstack.core.cases import Fields, as_label, as_text, as_typed, excerpt, r
 from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, missing_extra
 from evalstack.core.scores import Score
-from evalstack.tasks.choices import chosen_letter
-from evalstack.tasks.expressions import final_expression
 from evalstack.tasks.metric import Metric, Totals
-from evalstack.tasks.words import mismatch
+from evalstack.tasks.text.choices import chosen_letter
+from evalstack.tasks.text.expressions import final_expression
+from evalstack.tasks.text.words import mismatch
 
 _UNREADABLE = "#unreadable"
 
@@ -93,7 +93,7 @@ class Math(_ReadsAnAnswer):
         return self
 
     def score(self, case: Fields) -> Score:
-        from evalstack.tasks.math_process import compare
+        from evalstack.tasks.text.math_process import compare
 
         expected = [final_expression(reference) or reference for reference in references(case)]
         output = as_text(case["output"])

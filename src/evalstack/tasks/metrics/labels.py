@@ -13,10 +13,10 @@ from evalstack.core.cells import items, structure
 from evalstack.core.errors import Skip
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
-from evalstack.tasks.answers import marked_answer
-from evalstack.tasks.extraction import json_within
 from evalstack.tasks.metric import Metric, Totals
-from evalstack.tasks.words import f1, normalized, ratio
+from evalstack.tasks.text.answers import marked_answer
+from evalstack.tasks.text.extraction import json_within
+from evalstack.tasks.text.words import f1, normalized, ratio
 
 UNKNOWN = "(unknown)"
 _WRAPPERS = {"**": "**", "__": "__", "*": "*", "`": "`", '"': '"', "'": "'", "[": "]", "(": ")", "<": ">"}

@@ -7,11 +7,11 @@ from pydantic import Field
 from evalstack.core.cases import Fields, as_label, as_list, as_text, excerpt, references
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.scores import Score
-from evalstack.tasks.answers import marked_answer, stated_answer
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.numbers import Number, numbers_in, sole_number
-from evalstack.tasks.values import same
-from evalstack.tasks.words import Normalization, f1, mismatch, normalized, overlap, ratio, terms
+from evalstack.tasks.text.answers import marked_answer, stated_answer
+from evalstack.tasks.text.numbers import Number, numbers_in, sole_number
+from evalstack.tasks.text.values import same
+from evalstack.tasks.text.words import Normalization, f1, mismatch, normalized, overlap, ratio, terms
 
 NORMALIZE = (
     "`default` ignores letter case, white space, typography such as curly quotes, and a final full stop; `squad` "

@@ -8,11 +8,11 @@ from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.options import PromptOption
 from evalstack.core.scores import Score
 from evalstack.models.gateway import Session
-from evalstack.tasks.judge import Judge, Question, estimate_of, prompt_field, together
+from evalstack.tasks.judging.judge import Judge, Question, estimate_of, prompt_field, together
+from evalstack.tasks.judging.replies import Answer, schema_of
+from evalstack.tasks.judging.scales import Scale
+from evalstack.tasks.judging.verdicts import own_choice
 from evalstack.tasks.metric import ROUTING, Estimate
-from evalstack.tasks.replies import Answer, schema_of
-from evalstack.tasks.scales import Scale
-from evalstack.tasks.verdicts import own_choice
 
 _SCHEMA = schema_of(reason={"type": "string"}, winner={"type": "string", "enum": ["A", "B", "tie"]})
 WORTH_TO_B = {"a": 0.0, "tie": 0.5, "b": 1.0}

@@ -11,14 +11,14 @@ from evalstack.core.cases import Fields, as_list, as_text, as_typed, references
 from evalstack.core.options import PromptOption
 from evalstack.core.scores import Score
 from evalstack.models.gateway import Session, Unreadable
-from evalstack.tasks.claims import ClaimJudge
-from evalstack.tasks.grades import read_grade
-from evalstack.tasks.judge import Judge, Question, estimate_of, filled, prompt_field
+from evalstack.tasks.judging.claims import ClaimJudge
+from evalstack.tasks.judging.grades import read_grade
+from evalstack.tasks.judging.judge import Judge, Question, estimate_of, filled, prompt_field
+from evalstack.tasks.judging.passages import in_windows, passages_of
+from evalstack.tasks.judging.replies import Answer, schema_of
+from evalstack.tasks.judging.scales import PASS_FAIL, Scale
+from evalstack.tasks.judging.verdicts import own_list
 from evalstack.tasks.metric import Estimate
-from evalstack.tasks.passages import in_windows, passages_of
-from evalstack.tasks.replies import Answer, schema_of
-from evalstack.tasks.scales import PASS_FAIL, Scale
-from evalstack.tasks.verdicts import own_list
 
 _MARKS = schema_of(
     passages={"type": "array", "items": schema_of(number={"type": "integer"}, relevant={"type": "boolean"})}

@@ -12,7 +12,7 @@ from evalstack.core.cases import Fields, as_label, as_list, as_typed
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.words import ratio
+from evalstack.tasks.text.words import ratio
 
 _GRADED = re.compile(r"(.*\S) ?[:=] ?(\d)")  # as typed in a cell: `d1:2, d2:0`
 

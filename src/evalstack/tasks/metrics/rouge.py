@@ -10,7 +10,7 @@ from pydantic import Field
 from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.words import ascii_words, f1, mismatch, ngrams, overlap, ratio, words
+from evalstack.tasks.text.words import ascii_words, f1, mismatch, ngrams, overlap, ratio, words
 
 
 class Rouge(Metric):

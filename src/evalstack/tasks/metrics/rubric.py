@@ -17,12 +17,12 @@ from evalstack.core.templates import Prompt
 from evalstack.core.versions import Version
 from evalstack.models.gateway import Reply, Request, Session
 from evalstack.models.model import Model, ModelOption
-from evalstack.tasks.grades import read_grade, weigh
-from evalstack.tasks.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
-from evalstack.tasks.judged_text import JudgedText
+from evalstack.tasks.judging.grades import read_grade, weigh
+from evalstack.tasks.judging.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
+from evalstack.tasks.judging.judged_text import JudgedText
+from evalstack.tasks.judging.replies import answer_in, schema_of
+from evalstack.tasks.judging.scales import Scale, ScaleOption
 from evalstack.tasks.metric import Estimate, Need, outcome_of
-from evalstack.tasks.replies import answer_in, schema_of
-from evalstack.tasks.scales import Scale, ScaleOption
 
 _REASON_TOKENS = 60
 _LOCAL_CRITERIA = 150
@@ -164,7 +164,7 @@ class Rubric(Judge):
         ]
 
     def score_all(self, cases: Sequence[Fields]) -> list[Score]:
-        from evalstack.models import yes_no
+        from evalstack.models.local import yes_no
 
         questions: list[str | Score] = []
         for case in cases:
@@ -178,7 +178,7 @@ class Rubric(Judge):
 
     def _refuse_unreadable(self, case: Fields) -> None:
         """Each part alone: within the prompt's English, a short answer would go unnoticed. One reference will do."""
-        from evalstack.models import yes_no
+        from evalstack.models.local import yes_no
 
         shown = {name: case.get(name) for name in self.prompt_names()}
         if "judge" in shown:

@@ -17,10 +17,10 @@ from evalstack.core.jsontext import encode
 from evalstack.core.options import names
 from evalstack.core.scores import Score
 from evalstack.core.yamltext import read_yaml
-from evalstack.tasks.extraction import json_within, parse_json
 from evalstack.tasks.metric import Metric, Totals
-from evalstack.tasks.values import same
-from evalstack.tasks.words import Normalization, normalized
+from evalstack.tasks.text.extraction import json_within, parse_json
+from evalstack.tasks.text.values import same
+from evalstack.tasks.text.words import Normalization, normalized
 
 _ABSENT = object()
 _FIELDS_LISTED = 50

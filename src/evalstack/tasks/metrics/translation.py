@@ -15,9 +15,9 @@ from pydantic import Field
 
 from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.scores import Score
-from evalstack.tasks import patterns
 from evalstack.tasks.metric import Metric, Totals, release_of
-from evalstack.tasks.words import UNSPACED, mismatch, ngrams, overlap, ratio
+from evalstack.tasks.text import patterns
+from evalstack.tasks.text.words import UNSPACED, mismatch, ngrams, overlap, ratio
 
 _ORDERS = (1, 2, 3, 4)
 _CHARACTER_ORDERS = 6

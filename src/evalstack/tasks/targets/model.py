@@ -9,10 +9,10 @@ from evalstack.core.cases import Fields, as_list, as_text
 from evalstack.core.errors import CaseError
 from evalstack.core.options import PromptOption, Secret
 from evalstack.core.versions import Lineage, Version
-from evalstack.models import local
 from evalstack.models.gateway import Reply, Request, Session
+from evalstack.models.local import loading
 from evalstack.models.model import Model, ModelOption
-from evalstack.tasks.judge import as_one_text, estimate_of
+from evalstack.tasks.judging.judge import as_one_text, estimate_of
 from evalstack.tasks.metric import Estimate
 from evalstack.tasks.targets.base import Target
 
@@ -44,7 +44,7 @@ class ModelTarget(Target):
     @cached_property
     def lineage(self) -> Lineage:
         prompt = Version("prompt", {"prompt": self.prompt.content()}) if self.prompt else None
-        model = local.version(self.model) if self.model.is_local_judge else self.model.version
+        model = loading.version(self.model) if self.model.is_local_judge else self.model.version
         content = {"model": model.hash, "prompt": prompt and prompt.hash, "history": self.history}
         return Lineage(Version("target", content | self._tools), prompt=prompt, model=model)
 

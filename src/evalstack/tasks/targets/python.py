@@ -17,9 +17,9 @@ from evalstack.core.messages import turns
 from evalstack.core.options import Texts
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
-from evalstack.tasks.code import FunctionOption
-from evalstack.tasks.custom import blamed_on, call, parameters
 from evalstack.tasks.targets.base import LiveTarget
+from evalstack.tasks.user_code.code import FunctionOption
+from evalstack.tasks.user_code.custom import blamed_on, call, parameters
 
 
 class PythonTarget(LiveTarget):

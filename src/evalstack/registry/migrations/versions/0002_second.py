@@ -9,8 +9,14 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _stop_reusing_cut_answers()
+    _add_run_control()
     _add_windows()
     _add_metric_reads()
+
+
+def _add_run_control() -> None:
+    op.add_column("runs", sa.Column("progress", sa.Text()))
+    op.add_column("runs", sa.Column("cancelled_at", sa.DateTime(timezone=True)))
 
 
 def _add_windows() -> None:

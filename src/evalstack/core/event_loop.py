@@ -1,0 +1,31 @@
+"""Running a coroutine for a caller that may itself be inside an event loop, as a notebook's cell is."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
+    """On a loop and a thread of its own. If the caller is interrupted, the coroutine is cancelled."""
+    loop, outcome = asyncio.new_event_loop(), Future[T]()
+    task = loop.create_task(coroutine)
+
+    def run() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop):
+                result = loop.run_until_complete(task)
+        except BaseException as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(result)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return outcome.result()
+    finally:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(task.cancel)

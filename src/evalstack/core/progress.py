@@ -1,0 +1,28 @@
+"""How far a step has come, as the terminal shows it and the store keeps it."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Tally:
+    """Counts of results: of one save, one task or a whole step."""
+
+    done: int = 0
+    computed: int = 0
+    reused: int = 0
+    errors: int = 0
+    cost_usd: float = 0
+
+    def add(self, other: "Tally") -> None:
+        for name, count in vars(other).items():
+            setattr(self, name, getattr(self, name) + count)
+
+
+@dataclass(frozen=True)
+class StepProgress:
+    step: str
+    total: int
+    done: int
+    reused: int
+    errors: int
+    cost_usd: float

@@ -1,0 +1,1 @@
+"""From a checked stack to a plan of versioned steps."""

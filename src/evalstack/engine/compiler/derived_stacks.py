@@ -1,0 +1,45 @@
+"""A spec's metrics on other cases than its own: labelled ones, padded ones, or an earlier run's outputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from evalstack.core.cases import RECORDED, Fields, Record
+from evalstack.core.jsontext import encode
+from evalstack.datasets.dataset import Dataset
+from evalstack.engine.compiler.samples import filled
+from evalstack.specs.loader import Stack
+from evalstack.specs.sections import Human
+from evalstack.specs.wiring import Input, Wired
+from evalstack.tasks.judging.labelling import field_of
+
+
+def restacked(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple[Fields, str | None]]) -> Stack:
+    """Each case comes with its cluster, and holds its outputs. No target is called and no gate applies."""
+    dataset = Dataset(stack.dataset.columns)
+    for fields, cluster in cases:
+        content = {name: value for name, value in fields.items() if name not in ("id", "trial")}
+        dataset.append(Record(fields["id"], fields["trial"], cluster, None, encode(content)))
+    wanted = {wired.id: wired for wired in metrics}
+    for wired in reversed(stack.metrics):
+        if any(wired.id in later.sources("score") for later in wanted.values()):
+            wanted.setdefault(wired.id, wired)
+    spec = stack.spec.model_copy(update={"gates": [], "repeats": 1, "human": Human()})
+    recorded = [_on_recorded(wired) for wired in filled([wanted[w.id] for w in stack.metrics if w.id in wanted], stack)]
+    return replace(
+        stack,
+        spec=spec,
+        dataset=dataset,
+        metrics=recorded,
+        targets=[],
+        target_names=[RECORDED],
+        label_columns={},
+        window=None,
+    )
+
+
+def _on_recorded(wired: Wired) -> Wired:
+    inputs = {
+        name: Input("field", field_of(*source)) if source.kind == "output" else source
+        for name, source in wired.inputs.items()
+    }
+    return replace(wired, inputs=inputs)

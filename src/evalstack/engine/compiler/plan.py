@@ -1,0 +1,181 @@
+"""The compiler: a stack becomes a graph of versioned steps, which `check` prints and `run` executes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from evalstack.core.cases import RECORDED, Case, as_label
+from evalstack.core.redaction import SecretsForWorkers
+from evalstack.core.versions import Version, in_sample
+from evalstack.engine.compiler.samples import filled
+from evalstack.engine.compiler.skip_rules import SkipRules
+from evalstack.models.model import Model
+from evalstack.registry.runs import NewStep
+from evalstack.specs.loader import Stack
+from evalstack.specs.wiring import Input, Wired
+from evalstack.tasks.composite import Composite
+from evalstack.tasks.judging.labelling import HUMAN, Labelling
+from evalstack.tasks.metric import Metric
+from evalstack.tasks.targets.base import Target
+
+# A task costs tens of milliseconds in Prefect's client and server together, so a run aims at about this many.
+_TASKS = 80
+_TASKS_TO_STOP_EARLY = 200  # a target answers a whole chunk before any of it is judged
+_CHUNK_BYTES = 16_000_000
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = {"target": 25, "model": 500, "computation": 2500}
+
+
+@dataclass(frozen=True)
+class Queue:
+    """The cases that go to people: whole clusters, drawn by hash, so that the same data gives the same queue."""
+
+    share: float
+    salt: str
+    cluster_field: str | None
+
+    def holds(self, case: Case) -> bool:
+        return in_sample(as_label(case.fields.get(self.cluster_field or "")) or case.id, self.share, self.salt)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One target, or one metric on one target."""
+
+    name: str
+    target: str
+    work: Metric | Target
+    inputs: Mapping[str, Input]
+    trials: int | None = None  # None where each row of the data is a trial already
+    layer: str | None = None
+    condition: Mapping[str, Input] = field(default_factory=dict)
+    scores: Mapping[str, str] = field(default_factory=dict)  # by metric id, the steps whose scores it reads
+    outputs: Mapping[str, str] = field(default_factory=dict)  # by target, the steps whose outputs it reads
+    queue: Queue | None = None
+    random_labels: Sequence[str] = ()
+    secrets: SecretsForWorkers = field(default_factory=SecretsForWorkers, compare=False, repr=False)
+    skip_rules: SkipRules = field(default_factory=SkipRules)
+    sample_filled: bool = False
+
+    @property
+    def after(self) -> list[str]:
+        return [*self.outputs.values(), *self.scores.values()]
+
+    @property
+    def version(self) -> Version:
+        return self.work.lineage.own
+
+    @property
+    def version_name(self) -> str:
+        return self.work.label if isinstance(self.work, Metric) else self.target
+
+    @cached_property
+    def models(self) -> list[Model]:
+        return self.work.remote_models()
+
+    @property
+    def width(self) -> int:
+        """How many cases it waits for at once; 0 for a step that computes instead."""
+        return self.work.width
+
+    def stored(self) -> NewStep:
+        inputs = {name: list(source) for name, source in self.inputs.items()}
+        settings: dict[str, Any] = {
+            "name": self.name,
+            "after": self.after,
+            "trials": self.trials or 1,
+            "inputs": inputs,
+            "families": [model.family for model in self.models if model.family],
+        }
+        if not isinstance(metric := self.work, Metric):
+            return NewStep(self.target, None, None, metric.lineage, settings)
+        settings |= Labelling.settings(metric, inputs) | {
+            "queue": self.queue and vars(self.queue),
+            "random_labels": self.random_labels,
+            "signature": metric.signature(),
+            "floor": metric.floor,
+            "parts": metric.shares() if isinstance(metric, Composite) else {},
+            "scale": metric.scale_range(),
+            "when": metric.when,
+            "sample": metric.sample,
+            "is_passing_good": self.skip_rules.is_passing_good,
+            "sample_filled": self.sample_filled,
+            "pass_at": metric.pass_at,
+        }
+        return NewStep(self.target, metric.label, self.layer, metric.lineage, settings)
+
+
+@dataclass(frozen=True)
+class Plan:
+    stack: Stack
+    steps: list[Step]  # each after those that it reads
+    chunks: list[range]
+
+    def size_of(self, step: Step) -> int:
+        """How many results the step has in the end."""
+        return len(self.stack.dataset) * (step.trials or 1)
+
+    def only(self, steps: Sequence[Step]) -> "Plan":
+        """The plan of these steps and of all that they read."""
+        wanted = {step.name for step in steps}
+        for step in reversed(self.steps):
+            if step.name in wanted:
+                wanted.update(step.after)
+        return replace(self, steps=[step for step in self.steps if step.name in wanted])
+
+
+def compile_plan(stack: Stack, *, may_stop_early: bool = False) -> Plan:
+    repeats = stack.spec.repeats if stack.spec.repeats > 1 else None
+    steps = [Step(_call_name(wired.name), wired.name, wired.target, wired.inputs, repeats) for wired in stack.targets]
+    names: dict[tuple[str, str], str] = {}  # by metric and target
+    for declared, wired in zip(stack.metrics, filled(stack.metrics, stack), strict=True):
+        for target in _targets_of(wired, stack):
+            is_one_of_many = len(stack.target_names) > 1 and not wired.metric.compared()
+            name = f"{wired.id} [{target}]" if is_one_of_many else wired.id
+            names |= {
+                (wired.id, each): name for each in ([target] if is_one_of_many else [*stack.target_names, RECORDED])
+            }
+            scores = {
+                metric: names.get((metric, target)) or names[metric, stack.target_names[0]]
+                for metric in wired.sources("score")
+            }
+            outputs = {read: _call_name(read) for read in (*wired.sources("output"), target) if read != RECORDED}
+            step = Step(
+                name, target, wired.metric, wired.inputs, repeats, wired.layer, wired.condition, scores, outputs
+            )
+            is_filled = wired.metric.sample != declared.metric.sample
+            steps.append(replace(step, skip_rules=SkipRules.of(wired, target, stack), sample_filled=is_filled))
+    steps = [_with_people(step, stack) for step in steps]
+    rows = _chunk_rows(len(stack.dataset), steps, _TASKS_TO_STOP_EARLY if may_stop_early else _TASKS)
+    return Plan(stack, steps, stack.dataset.chunks(rows, _CHUNK_BYTES))
+
+
+def _with_people(step: Step, stack: Stack) -> Step:
+    human = stack.spec.human
+    if isinstance(step.work, Metric) and not step.work.lineage.judge:
+        return step
+    queue = Queue(human.sample, stack.dataset.hash, stack.cluster_field) if human.sample else None
+    is_random = human.random and human.made_by == HUMAN
+    return replace(step, queue=queue, random_labels=stack.label_columns.get(step.version_name, []) if is_random else [])
+
+
+def _call_name(target: str) -> str:
+    return f"call: {target}"  # no metric's id has a colon
+
+
+def _targets_of(wired: Wired, stack: Stack) -> list[str]:
+    """A comparison runs once, under the name of its challenger."""
+    if not wired.metric.compared():
+        return stack.target_names
+    return [next((source.name for source in reversed([*wired.inputs.values()]) if source.kind == "output"), RECORDED)]
+
+
+def _chunk_rows(cases: int, steps: list[Step], tasks: int) -> int:
+    """Chunks are small where later steps wait for a slow one, and large where a task's own cost would show."""
+    has_targets = any(isinstance(step.work, Target) for step in steps)
+    kind = "target" if has_targets else "model" if any(step.width for step in steps) else "computation"
+    trials = max(step.trials or 1 for step in steps)
+    rows = max(_FEWEST_ROWS[kind] // trials, math.ceil(cases * (len(steps) + 1) / tasks))
+    return max(1, min(rows, _MOST_ROWS // trials))

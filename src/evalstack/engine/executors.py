@@ -1,0 +1,64 @@
+"""Where computation runs: in a thread or, when there is enough of it, in a process for each core."""
+
+import gc
+import os
+import signal
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any
+
+from evalstack.engine.compiler.plan import Plan, Step
+from evalstack.tasks.metric import Metric
+
+_WORTH_PROCESSES = 12_000_000  # bytes of cases, summed over steps: below this, starting them costs more than it saves
+_MOST_PROCESSES = 8  # beyond this they wait for the store
+_IDLE_SECONDS = 30  # so that they end even when the run was killed
+
+
+def is_light(step: Step) -> bool:
+    return isinstance(step.work, Metric) and step.work.is_light
+
+
+class Executors:
+    """The threads and processes of one run. `store` is the thread for reading and writing in bulk."""
+
+    def __init__(self, plan: Plan, *, with_processes: bool) -> None:
+        self.store = ThreadPoolExecutor(1, "store")
+        self._light, self._heavy = ThreadPoolExecutor(1, "compute"), ThreadPoolExecutor(1, "local-model")
+        work = plan.stack.dataset.size_bytes * sum(step.trials or 1 for step in plan.steps if is_light(step))
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        count = min(cores, _MOST_PROCESSES, len(plan.chunks))
+        self.processes = (
+            [_process() for _ in range(count)] if with_processes and work > _WORTH_PROCESSES and count > 1 else []
+        )
+
+    @property
+    def workers(self) -> int:
+        return len(self.processes)
+
+    def thread(self, step: Step) -> Executor:
+        return self._light if is_light(step) else self._heavy
+
+    def process(self, step: Step, chunk_number: int) -> Executor | None:
+        """A chunk stays with one process, which then reads its cases once."""
+        return self.processes[chunk_number % len(self.processes)] if self.processes and is_light(step) else None
+
+    def close(self) -> None:
+        for thread in (self.store, self._light, self._heavy):
+            thread.shutdown(wait=False, cancel_futures=True)
+        while self.processes:
+            self.processes.pop().shutdown(wait=True, kill_workers=True)
+
+
+def _process() -> Any:
+    from loky import ProcessPoolExecutor  # unlike the standard pool, it does not run the user's script again
+
+    one_thread = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    executor = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_prepare, env=one_thread)
+    executor.submit(int)  # starts it
+    return executor
+
+
+def _prepare() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
+    gc.set_threshold(100_000)  # scoring makes many short-lived objects and few cycles

@@ -1,0 +1,151 @@
+"""What a plan would compute and cost, given what is cached. Nothing is stored, and no model is called."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from evalstack.core import limits, templates
+from evalstack.core.cases import Case, Fields
+from evalstack.core.errors import CaseError, Skip, invalid
+from evalstack.core.event_loop import run_to_end
+from evalstack.core.files import shown
+from evalstack.engine.compiler.plan import Plan, Step
+from evalstack.engine.executors import is_light
+from evalstack.engine.reuse import Reuse
+from evalstack.engine.run_results import MemoryResults
+from evalstack.engine.step_runner import StepRunner
+from evalstack.engine.walk import Chunk, walk
+from evalstack.models.gateway import CHARACTERS_PER_TOKEN
+from evalstack.registry import results
+from evalstack.registry.store import Store
+from evalstack.tasks.metric import Estimate, Metric
+from evalstack.tasks.targets.base import Target
+
+_ESTIMATED_CASES = 40  # of each chunk
+_UNSEEN_OUTPUT = "word " * 80
+_PEEKED_CASES = 5000
+
+
+@dataclass
+class Forecast:
+    """What one step would do and cost."""
+
+    cached: int = 0
+    skipped: int = 0
+    to_compute: int = 0
+    is_upper_bound: bool = False  # some cases wait for results that do not exist yet
+    calls: float = 0
+    input_tokens: float = 0
+    output_tokens: float = 0
+    cost_usd: float = 0
+    unpriced: set[str] = field(default_factory=set)
+
+    def expect(self, estimate: Estimate, times: float) -> None:
+        tokens = times * estimate.input_characters / CHARACTERS_PER_TOKEN, times * estimate.output_tokens
+        self.calls += times * estimate.calls
+        self.input_tokens += tokens[0]
+        self.output_tokens += tokens[1]
+        if price := estimate.model.known_price:
+            self.cost_usd += price.of(*tokens)
+        else:
+            self.unpriced.add(estimate.model.model)
+
+
+class _Forecaster:
+    """Walks a plan as a run would, and counts the jobs instead of doing them."""
+
+    def __init__(self, plan: Plan, store: Store | None, reuse: Reuse) -> None:
+        self.plan, self.results = plan, MemoryResults(store, plan.steps, reuse)
+        self.forecasts = {step.name: Forecast() for step in plan.steps}
+        self.cases_seen = 0
+        self._read_later = {name for step in plan.steps for name in step.after}
+
+    def walk(self, until: Callable[[], object] = lambda: False) -> dict[str, Forecast]:
+        run_to_end(walk(self.plan, self._visit, is_stopped=until))
+        return self.forecasts
+
+    async def _visit(self, step: Step | None, chunk: Chunk, before: list[bool]) -> bool:
+        if step is None:
+            self.results.forget()
+            self.cases_seen = chunk.positions.stop
+            return True
+        runner, forecast = StepRunner(step, self.results), self.forecasts[step.name]
+        work = runner.open_work(chunk.positions, chunk.cases)
+        forecast.cached += work.tally.reused
+        forecast.skipped += work.tally.done - work.tally.reused
+        forecast.to_compute += len(work.jobs) + len(work.waiting)
+        forecast.is_upper_bound |= bool(work.waiting and step.condition)
+        if step.models:
+            distinct = [(job.work, job.case) for job in {job.key: job for job in work.jobs}.values()]
+            _extrapolate(forecast, distinct + [(step.work, _guessed(step, case)) for case in work.waiting])
+        if step.name in self._read_later and is_light(step):
+            runner.compute_jobs(work.jobs)  # so that a condition on it is known, and not only bounded
+        return True
+
+
+def forecast(plan: Plan, store: Store | None, reuse: Reuse) -> dict[str, Forecast]:
+    """What each step would do and cost, by its name."""
+    return _Forecaster(plan, store, reuse).walk()
+
+
+def _guessed(step: Step, case: Case) -> Fields:
+    return {name: case.fields.get(source.name) or _UNSEEN_OUTPUT for name, source in step.inputs.items()}
+
+
+def _extrapolate(forecast: Forecast, jobs: list[tuple[Metric, Fields]]) -> None:
+    sample = jobs[:: max(1, len(jobs) // _ESTIMATED_CASES)]
+    for work, case in sample:
+        for estimate in _estimates(work, case):
+            forecast.expect(estimate, len(jobs) / len(sample))
+
+
+def _estimates(work: Metric | Target, case: Fields) -> list[Estimate]:
+    with suppress(CaseError, Skip):
+        if isinstance(work, Metric) and work.templated:
+            work = work.with_options(templates.render(work.templated, case))
+        return work.estimate(case)
+    return [Estimate(model, 1, 0, 0) for model in work.remote_models()]
+
+
+def will_call(plan: Plan, store: Store, reuse: Reuse) -> bool:
+    """Whether the first cases already need a model, which makes it worth importing LiteLLM ahead."""
+    remote = [step for step in plan.steps if step.models]
+    if not remote or not all(results.any_cached(store, step.version) for step in remote):
+        return bool(remote)
+    forecaster = _Forecaster(plan.only(remote), store, reuse)
+
+    def has_calls() -> bool:
+        return any(forecaster.forecasts[step.name].to_compute for step in remote)
+
+    forecaster.walk(until=lambda: has_calls() or forecaster.cases_seen >= _PEEKED_CASES)
+    return has_calls()
+
+
+def refuse_surprises(plan: Plan, store: Store | None, reuse: Reuse) -> None:
+    """No large bill without a budget, and no dollar budget that could not be kept."""
+    budget, where = plan.stack.spec.budget, shown(plan.stack.path)
+    remote = [step for step in plan.steps if step.models]
+    unpriced = sorted({m.model for step in remote for m in step.models if budget.usd is not None and not m.known_price})
+    if unpriced:
+        what = f"The budget is in dollars, but the price of {', '.join(unpriced)} is not known."
+        raise invalid(
+            where, what, "Give the model a `price: {input: ..., output: ...}`, or use `budget: {calls: ...}`."
+        )
+    has_budget = budget.usd is not None or budget.calls is not None
+    if has_budget or _rough_calls(plan, remote) < limits.CALLS_WITHOUT_BUDGET / 4:
+        return
+    calls = round(sum(each.calls for each in forecast(plan.only(remote), store, reuse).values()))
+    if calls > limits.CALLS_WITHOUT_BUDGET:
+        what = f"This run needs about {calls:,} calls to models; over {limits.CALLS_WITHOUT_BUDGET:,} take a budget."
+        raise invalid(
+            where, what, f"Add `budget: {{calls: {round(calls * 1.1)}}}` or `budget: {{usd: ...}}`, or use `sample`."
+        )
+
+
+def _rough_calls(plan: Plan, remote: list[Step]) -> float:
+    """As if every case were like the first, and none cached."""
+    return sum(
+        plan.size_of(step) * max(1, sum(estimate.calls for estimate in _estimates(step.work, _guessed(step, case))))
+        for step in remote
+        for case in plan.stack.dataset.cases(range(min(1, len(plan.stack.dataset))))
+    )

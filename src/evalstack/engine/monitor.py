@@ -1,0 +1,34 @@
+"""A run's link to other processes: it writes its progress to the store, and obeys a request there to cancel."""
+
+import threading
+import time
+from contextlib import suppress
+
+from evalstack.engine.execution import Execution
+from evalstack.registry import runs
+from evalstack.registry.store import Store, StoreError
+
+_POLL_SECONDS = 0.2
+_PROGRESS_SECONDS = 1
+
+
+class Monitor:
+    """It has a thread to itself, so that a busy or blocked event loop delays neither."""
+
+    def __init__(self, store: Store, run: int, execution: Execution) -> None:
+        self.store, self.run, self.execution = store, run, execution
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, name="monitor", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self) -> None:
+        written_at = time.monotonic()
+        while not self._closed.wait(_POLL_SECONDS):
+            with suppress(StoreError):  # the run's own writes report that
+                if runs.is_cancelled(self.store, self.run):
+                    self.execution.interrupt()
+                elif time.monotonic() - written_at >= _PROGRESS_SECONDS:
+                    runs.note_progress(self.store, self.run, self.execution.progress())
+                    written_at = time.monotonic()

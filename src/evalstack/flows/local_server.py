@@ -1,0 +1,195 @@
+"""The private Prefect server, as its clients see it.
+
+Three file locks say all there is to know, and a kill releases them: `start` is held to start or end a server, `alive`
+by the server itself, and `clients` is shared by every run that uses it.
+"""
+
+import fcntl
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from base64 import b64encode
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from secrets import token_urlsafe
+from typing import IO
+
+from evalstack.core import secrets
+from evalstack.core.durations import duration
+from evalstack.core.errors import EvalstackError, invalid
+from evalstack.core.files import locked
+
+SILENT = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "PYTHONPATH", "LD_LIBRARY_PATH")
+_IDLE = "10m"
+_START_SECONDS = 180
+_STOP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Address:
+    port: int
+    password: str
+    pid: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def auth(self) -> str:
+        return f"evalstack:{self.password}"
+
+
+def home() -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return Path(os.environ.get("EVALSTACK_HOME") or state / "evalstack").expanduser().absolute()
+
+
+def idle_seconds() -> float:
+    """How long the server waits for another run before it exits."""
+    given = (os.environ.get("EVALSTACK_SERVER_IDLE") or _IDLE).strip()
+    try:
+        return float(given) if given.replace(".", "", 1).isdecimal() else duration(given).total_seconds()
+    except ValueError as error:
+        raise invalid("EVALSTACK_SERVER_IDLE", str(error), "A bare number is seconds.") from None
+
+
+class LocalServer:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or home() / _prefect_release()  # no release of Prefect meets another's database
+        self._lease: IO[str] | None = None
+
+    def join(self) -> Address:
+        """Keep the server alive until `leave`, starting it if need be. Returns before it is ready."""
+        idle = idle_seconds()
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with locked(self.folder / "start.lock"):
+                address = self.address()
+                if address and (self.folder / "ready").exists() and not (self.folder / "prefect.db").exists():
+                    self._end(address)
+                    address = None
+                address = address or self._spawn(idle)
+                if not self._lease:
+                    self._lease = (self.folder / "clients.lock").open("a")
+                    fcntl.flock(self._lease, fcntl.LOCK_SH)
+        except OSError as error:
+            what = f"The local Prefect server cannot keep its state here: {error.strerror}."
+            raise invalid(str(self.folder), what, "Set EVALSTACK_HOME to a folder that you can write to.") from None
+        secrets.remember(address.password)
+        return address
+
+    def ready(self) -> Address:
+        """The server's database holds only the history of flow runs, so one that stops it starting is replaced."""
+        for _ in range(2):
+            if _answers(address := self.join()):
+                return address
+            with locked(self.folder / "start.lock"):
+                if self.address() in (None, address):
+                    self._end(self.address())
+                    for file in self.folder.glob("prefect.db*"):
+                        file.unlink()
+        raise EvalstackError(f"The local Prefect server did not start. Its log is {self.folder / 'server.log'}.")
+
+    def leave(self) -> None:
+        if self._lease:
+            os.utime(self._lease.fileno())  # idleness counts from here
+            self._lease.close()
+            self._lease = None
+            if os.environ.get("CI", "").lower() in ("true", "1"):
+                self.stop(only_if_unused=True)
+
+    def address(self) -> Address | None:
+        if not (self.folder / "server.json").exists():
+            return None
+        with locked(self.folder / "alive.lock", wait=False) as free:
+            return None if free else Address(**json.loads((self.folder / "server.json").read_text()))
+
+    def stop(self, *, only_if_unused: bool = False) -> bool:
+        with locked(self.folder / "start.lock"), locked(self.folder / "clients.lock", wait=False) as unused:
+            address = self.address() if unused or not only_if_unused else None
+            self._end(address)
+        return address is not None
+
+    def _end(self, address: Address | None) -> None:
+        for how in (signal.SIGTERM, signal.SIGKILL) if address else ():
+            deadline = time.monotonic() + _STOP_SECONDS
+            if address and self.address():
+                with suppress(ProcessLookupError):
+                    os.kill(address.pid, how)
+            while self.address() and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+    def _spawn(self, idle: float) -> Address:
+        """The socket is bound here and handed over, so that early requests queue while the server imports."""
+        password = token_urlsafe(18)
+        for stale in ("alive.lock", "ready", "server.json"):  # a server that lost its files may still hold the lock
+            (self.folder / stale).unlink(missing_ok=True)
+        if not (self.folder / "prefect.db").exists():
+            for file in self.folder.glob("prefect.db-*"):
+                file.unlink()
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | SILENT
+        environment |= {"PREFECT_HOME": str(self.folder), "PREFECT_SERVER_API_AUTH_STRING": f"evalstack:{password}"}
+        with (
+            socket.create_server(("127.0.0.1", 0), backlog=1024) as listener,
+            locked(self.folder / "alive.lock") as alive,
+            (self.folder / "server.log").open("w") as log,
+        ):
+            assert alive
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "evalstack.flows.local_server_process", str(listener.fileno()), str(idle)],
+                pass_fds=[listener.fileno(), alive.fileno()],
+                cwd=self.folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            process.returncode = 0  # it is meant to outlive us, so Popen need not warn of that
+            address = Address(listener.getsockname()[1], password, process.pid)
+            (self.folder / "server.tmp").write_text(json.dumps(asdict(address)))
+            (self.folder / "server.tmp").replace(self.folder / "server.json")
+        return address
+
+
+def all_servers() -> list[LocalServer]:
+    return [LocalServer(folder) for folder in sorted(home().glob("prefect-*"))]
+
+
+def _prefect_release() -> str:
+    package = find_spec("prefect")
+    assert package and package.origin
+    installed = next(Path(package.origin).parent.parent.glob("prefect-*.dist-info"), None)
+    return installed.name.removesuffix(".dist-info") if installed else "prefect-source"
+
+
+def _answers(address: Address) -> bool:
+    """Asks for something that takes the password, which proves the server ours."""
+    headers = {"Authorization": f"Basic {b64encode(address.auth.encode()).decode()}"}
+    deadline = time.monotonic() + _START_SECONDS
+    while time.monotonic() < deadline:
+        connection = http.client.HTTPConnection("127.0.0.1", address.port, timeout=_START_SECONDS)
+        try:
+            connection.request("GET", "/api/admin/version", headers=headers)
+            status = connection.getresponse().status
+        except (OSError, http.client.HTTPException):
+            return False
+        finally:
+            connection.close()
+        if status != 503:
+            return status == 200
+        time.sleep(0.05)
+    return False

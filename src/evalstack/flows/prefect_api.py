@@ -1,0 +1,138 @@
+"""Which Prefect API a run uses: the one that Prefect's own settings name, or else the private local server."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+from uuid import UUID
+
+from evalstack.core import secrets
+from evalstack.core.errors import invalid
+from evalstack.core.startup import heavy_import
+from evalstack.flows.local_server import SILENT, Address, LocalServer
+
+# Prefect's log level does not reach this logger of its own, which warns whenever a process ends with events to send.
+logging.getLogger("EventsWorker").setLevel(logging.ERROR)
+
+
+class PrefectApi:
+    """While it is entered, the private server stays alive, where that is the one in use."""
+
+    def __init__(self, *, verbose: bool = False) -> None:
+        self.verbose, self.local = verbose, LocalServer()
+        self.users_api: str | None = None
+        self._address: Address | None = None
+
+    def __enter__(self) -> Self:
+        if not _may_be_configured():
+            self.local.join()  # it starts while we read the data and import Prefect
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.local.leave()
+
+    def connect(self, *, private: bool = True) -> dict[str, Any]:
+        """Import Prefect, and return the settings under which flows run."""
+        for name, value in SILENT.items():
+            os.environ.setdefault(name, value)
+        with heavy_import():
+            import prefect.flow_engine
+            import prefect.task_engine
+            from prefect.settings import get_current_settings
+        logging.getLogger(prefect.__name__).setLevel(logging.INFO if self.verbose else logging.CRITICAL + 1)
+        # This one ignores its level, and prints each event that a dead server did not take.
+        logging.getLogger("prefect._internal.concurrency").disabled = not self.verbose
+        settings: dict[str, Any] = {"PREFECT_LOGGING_TO_API_ENABLED": False}
+        if url := get_current_settings().api.url:
+            secrets.remember_url(url)
+            self.users_api = secrets.without_credentials(url)
+            self._check_reachable()
+            return settings
+        if not private:
+            raise invalid(
+                "PREFECT_API_URL",
+                "Prefect's settings name no server.",
+                "Set it, or run the flows here with `evalstack serve`.",
+            )
+        address = self._address = self.local.ready()
+        for name in ("NO_PROXY", "no_proxy"):
+            exempt = os.environ.get(name) or os.environ.get(name.swapcase()) or ""
+            os.environ[name] = exempt if "127.0.0.1" in exempt or exempt == "*" else f"{exempt},127.0.0.1".lstrip(",")
+        return settings | {
+            "PREFECT_API_URL": f"{address.url}/api",
+            "PREFECT_API_AUTH_STRING": address.auth,
+            "PREFECT_API_KEY": None,
+            "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": False,
+            "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": False,
+        }
+
+    def has_lost_its_server(self) -> bool:
+        """Whether the private server that `connect` found has died since."""
+        return self._address is not None and self.local.address() != self._address
+
+    def _check_reachable(self) -> None:
+        from prefect.client.orchestration import get_client
+
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                what = f"Prefect's settings name this API, but it does not answer ({secrets.scrub(str(error))})."
+                raise invalid(self.users_api or "", what, "Start it, or unset PREFECT_API_URL to use a private one.")
+
+
+@contextmanager
+def applied(settings: dict[str, Any]) -> Iterator[None]:
+    """For this thread only: a program around us keeps its own settings."""
+    import prefect.settings
+
+    with prefect.settings.temporary_settings(
+        {getattr(prefect.settings, name): value for name, value in settings.items()}
+    ):
+        yield
+
+
+def mark_crashed(flow_runs: Iterable[str]) -> None:
+    """Prefect shows a killed run as running for ever."""
+    from prefect.client.orchestration import get_client
+    from prefect.states import Crashed
+
+    for flow_run in flow_runs:
+        with suppress(Exception), get_client(sync_client=True) as client:  # it may have run on another server
+            if not (state := client.read_flow_run(UUID(flow_run)).state) or not state.is_final():
+                client.set_flow_run_state(flow_run, Crashed(message="Its process was killed."), force=True)
+
+
+def send_remaining_events(seconds: float) -> None:
+    """Task states travel as events, from a thread of Prefect's."""
+    from prefect.events.worker import EventsWorker
+
+    with suppress(Exception):
+        EventsWorker.drain_all(timeout=seconds)
+
+
+def _may_be_configured() -> bool:
+    """Cheap, and only ever too careful: Prefect's own settings decide, once it is imported."""
+    if os.environ.get("PREFECT_API_URL") or os.environ.get("PREFECT_PROFILES_PATH") or Path("prefect.toml").exists():
+        return True
+    profiles = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser() / "profiles.toml"
+    for file, mark in (
+        (profiles, b"PREFECT_API_URL"),
+        (Path(".env"), b"PREFECT_"),
+        (Path("pyproject.toml"), b"tool.prefect"),
+    ):
+        with suppress(OSError):
+            if mark in file.read_bytes():
+                return True
+    return False
+
+
+def notify_by_block(name: str, subject: str, text: str) -> None:
+    """Send a message through one of the user's notification blocks."""
+    from prefect.blocks.core import Block
+
+    block: Any = Block.load(name)
+    block.notify(text, subject=subject)

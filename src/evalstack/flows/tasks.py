@@ -1,0 +1,43 @@
+"""Prefect's tasks: a named, retryable one for each step and chunk.
+
+Prefect's server keeps parameters and the text of exceptions, so a task is given references, never cases or settings.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from prefect import Task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas import State
+from prefect.runtime import task_run
+from prefect.states import Completed
+
+from evalstack.core import secrets
+from evalstack.core.errors import EvalstackError
+from evalstack.core.progress import Tally
+
+RETRY_SECONDS = [0.5, 2.0, 8.0]
+
+
+class StepFailed(Exception):
+    """All that Prefect learns of a failure."""
+
+
+def as_task(work: Callable[..., Any], name: str) -> Any:
+    """`work` takes `run`, `step`, `start` and `stop`. SQL is the only cache, so Prefect keeps no result."""
+    retries: dict[str, Any] = {"retries": len(RETRY_SECONDS), "retry_delay_seconds": RETRY_SECONDS}
+    return Task(
+        work, name=name, task_run_name="{step} {start}-{stop}", cache_policy=NO_CACHE, persist_result=False, **retries
+    )
+
+
+def public_cause(error: Exception) -> str:
+    """What Prefect may be told of an error. Only our own messages are sure to quote no case."""
+    return secrets.scrub(str(error)) if isinstance(error, EvalstackError) else type(error).__name__
+
+
+def task_state(tally: Tally, *, whole: bool = True) -> State[Any]:
+    """`Cached` for a task that found all its work done, and otherwise `Completed`."""
+    is_cached = whole and not tally.computed and task_run.run_count == 1
+    counts = f"{tally.computed} computed, {tally.reused} reused, {tally.errors} errors"
+    return Completed(name="Cached" if is_cached else "Completed", message=counts, data=tally)

@@ -1,0 +1,1 @@
+"""Results as text, JUnit, Markdown and tables."""

@@ -1,0 +1,1 @@
+"""People's labels: review, calibration, correction, and agreement over time."""

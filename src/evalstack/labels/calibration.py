@@ -1,0 +1,169 @@
+"""One judge version against people's labels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from evalstack.formats.wording import count
+from evalstack.reports.measures import TOLERANCE
+from evalstack.reports.report import Calibration, Disagreement, RaterAgreement
+from evalstack.specs.sections import FEWEST_LABELS
+from evalstack.stats import agreement
+from evalstack.stats.intervals import Floats, Indices, bounded_interval
+from evalstack.tasks.judging.judge import READING
+from evalstack.tasks.judging.labelling import Labelling
+from evalstack.tasks.metrics.pairwise import WORTH_TO_B
+
+WANTED_WIDTH = 0.2  # of kappa's interval
+_FEWEST_IN_A_CLASS = 10
+_DISAGREEMENTS = 5
+_MOST_LEVELS = 21
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One labelled output, with the judge's score of it."""
+
+    score: Any
+    labels: dict[str, float]  # by rater
+    cluster: str | None
+
+
+class _Levels:
+    """How values from 0 to 1 fall into the rows and columns of the confusion table."""
+
+    def __init__(self, labelling: Labelling, pass_at: float | None) -> None:
+        self.pass_at, self.is_pairwise = pass_at, labelling.is_pairwise
+        is_pass_fail = pass_at is not None and not self.is_pairwise
+        self.names = ["fail", "pass"] if is_pass_fail else labelling.scale.levels[: _MOST_LEVELS + 1]
+        self.is_ordered = len(self.names) > 2 and not self.is_pairwise
+
+    def of(self, values: Sequence[float]) -> Indices:
+        given = np.asarray(values, dtype=float)
+        if self.pass_at is not None and not self.is_pairwise:
+            return (given >= self.pass_at - TOLERANCE).astype(int)
+        return np.asarray(given * (len(self.names) - 1) + 0.5, dtype=int)
+
+    def fit(self, values: Sequence[float]) -> bool:
+        on_levels = np.allclose(self.of(values), np.asarray(values) * (len(self.names) - 1))
+        return len(self.names) <= _MOST_LEVELS and (self.pass_at is not None or on_levels)
+
+    def verdicts(self, score: Any) -> list[float]:
+        """A comparison has one for each order."""
+        if not self.is_pairwise:
+            return [score.value]
+        return [WORTH_TO_B[score.details[order]] for order in ("a_first", "b_first")]
+
+    def kappa(self, first: Sequence[float], second: Sequence[float]) -> float | None:
+        return agreement.kappa(
+            agreement.confusion(self.of(first), self.of(second), len(self.names)), weighted=self.is_ordered
+        )
+
+
+def calibration(step: Any, labelling: Labelling, labelled: Sequence[Judged]) -> Calibration:
+    """With several raters the judge is set against each: a majority label would flatter it."""
+    judged = [each for each in labelled if each.score.status == "scored"]
+    levels = _Levels(labelling, step.settings["pass_at"])
+    report = Calibration(
+        metric=step.metric,
+        version=step.label,
+        judge_version=step.judge_version,
+        n=len(judged),
+        errors=sum(each.score.status == "error" for each in labelled),
+        skipped=sum(each.score.status == "skipped" for each in labelled),
+        reading=READING,
+        levels=levels.names,
+        pass_at=levels.pass_at,
+    )
+    if judged:
+        _add_figures(report, judged, levels)
+        report.raters = _raters(judged, levels)
+        worst = sorted(judged, key=lambda each: -abs(each.score.value - fmean(each.labels.values())))[:_DISAGREEMENTS]
+        report.disagreements = [
+            Disagreement(
+                case_id=e.score.case_id, score_id=e.score.id, judge=e.score.value, people=people, reason=e.score.reason
+            )
+            for e in worst
+            if abs(e.score.value - (people := fmean(e.labels.values()))) > TOLERANCE
+        ]
+    report.notes = list(_notes(report))
+    return report
+
+
+def _add_figures(report: Calibration, judged: Sequence[Judged], levels: _Levels) -> None:
+    cells = [
+        (at, label, verdict)
+        for at, e in enumerate(judged)
+        for label in e.labels.values()
+        for verdict in levels.verdicts(e.score)
+    ]
+    case, people, judge = (np.array(column) for column in zip(*cells, strict=True))
+    is_clustered = any(each.cluster for each in judged)
+    units = np.unique([each.cluster or each.score.case_id for each in judged], return_inverse=True)[1]
+    means = np.array([fmean(each.labels.values()) for each in judged])
+    values = np.array([each.score.value for each in judged])
+    report.spearman = agreement.spearman(means, values)
+    report.spearman_ci = agreement.resampled_interval(lambda rows: agreement.spearman(means[rows], values[rows]), units)
+    if levels.is_pairwise:
+        report.consistency = fmean(len(set(levels.verdicts(each.score))) == 1 for each in judged)
+    if not levels.fit(judge.tolist()):
+        return
+    rows, columns, weights = levels.of(people.tolist()), levels.of(judge.tolist()), 1 / np.bincount(case)[case]
+
+    def table_of(chosen: Indices) -> Floats:
+        return agreement.confusion(rows[chosen], columns[chosen], len(levels.names), weights[chosen])
+
+    table, weighted = table_of(np.arange(len(case))), levels.is_ordered
+    right = np.bincount(case, (rows == columns) * weights).astype(float)
+    report.confusion, report.accuracy = table.round(6).tolist(), float(right.mean())
+    report.accuracy_ci = bounded_interval(right, units if is_clustered else None)
+    report.kappa, report.kappa_unweighted = agreement.kappa(table, weighted=weighted), agreement.kappa(table)
+    if report.kappa is not None:
+        by_cluster = is_clustered and agreement.resampled_interval(
+            lambda chosen: agreement.kappa(table_of(chosen), weighted=weighted), units[case]
+        )
+        report.kappa_ci = by_cluster or agreement.kappa_interval(table, weighted=weighted)
+    if len(table) == 2:
+        report.specificity, report.sensitivity = (
+            float(row[at] / row.sum()) if row.sum() else None for at, row in enumerate(table)
+        )
+    width = report.kappa_ci[1] - report.kappa_ci[0] if report.kappa_ci else 0
+    report.labels_needed = max(0, FEWEST_LABELS - report.n, math.ceil(report.n * ((width / WANTED_WIDTH) ** 2 - 1)))
+
+
+def _raters(judged: Sequence[Judged], levels: _Levels) -> RaterAgreement | None:
+    """The ceiling: how well people agree with each other, beside the judge against each on the same rows."""
+    shared = [each for each in judged if len(each.labels) > 1]
+    if not shared:
+        return None
+    raters = sorted({rater for each in shared for rater in each.labels})
+    between, against = {}, {}
+    for first, second in combinations(raters, 2):
+        if pairs := [(e.labels[first], e.labels[second]) for e in shared if {first, second} <= e.labels.keys()]:
+            between[f"{first} and {second}"] = levels.kappa([a for a, _ in pairs], [b for _, b in pairs])
+    for rater in raters:
+        pairs = [
+            (e.labels[rater], verdict) for e in shared if rater in e.labels for verdict in levels.verdicts(e.score)
+        ]
+        against[rater] = levels.kappa([a for a, _ in pairs], [b for _, b in pairs])
+    ratings = [levels.of(list(each.labels.values())).tolist() for each in shared]
+    alpha = agreement.krippendorff_alpha(ratings, nominal=not levels.is_ordered)
+    return RaterAgreement(n=len(shared), alpha=alpha, between=between, judge_against=against)
+
+
+def _notes(report: Calibration) -> Iterator[str]:
+    if report.n and not report.confusion:
+        yield "Its values lie between levels, so accuracy and kappa need a `pass_at` on the metric."
+    elif report.n and report.kappa is None:
+        yield "The judge and the people use one level only, so kappa says nothing. Label some of the other kind."
+    if report.n < FEWEST_LABELS:
+        yield f"{count(report.n, 'label')} say little: aim for {FEWEST_LABELS} or more."
+    elif len(report.confusion) == 2 and min(map(sum, report.confusion)) < _FEWEST_IN_A_CLASS:
+        yield f"People gave one label under {_FEWEST_IN_A_CLASS} times, so little is known of the judge there."
+    if report.errors:
+        yield f"The judge failed on {count(report.errors, 'labelled case')}, which these figures leave out."

@@ -1,0 +1,256 @@
+"""The human loop: a run's queue as a sheet, and the sheet back as labels."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalstack.core import templates
+from evalstack.core.cases import as_list, as_text, excerpt
+from evalstack.core.errors import CaseError, InvalidInput, Problem, invalid
+from evalstack.core.files import shown
+from evalstack.core.messages import transcript
+from evalstack.core.overlay import with_output
+from evalstack.core.versions import digest, in_sample
+from evalstack.datasets.columns import plain
+from evalstack.datasets.readers.files import read_file
+from evalstack.datasets.rows import Row
+from evalstack.datasets.source import Source
+from evalstack.registry import cases, labels, results, runs, scores
+from evalstack.registry.store import Store
+from evalstack.tasks.judging.labelling import HUMAN, Label, Labelling, field_of
+from evalstack.tasks.judging.passages import passages_of
+
+SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "a", "b")
+_ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})")
+_LABEL_COLUMN = re.compile(r"label\b[\s:(\[-]*(.*?)[)\]]?|(.+?)(?:'s)? label", re.IGNORECASE)
+
+_NO_RATER = re.compile(r"(note|comment|remark|reason|rationale|explanation|confidence|date|time|id)s?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Item:
+    """One score that waits for a person. It never holds the judge's value or reason."""
+
+    run: Any
+    step: Any
+    score_id: int
+    slot: tuple[int, int]
+    labelling: Labelling
+    case: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return f"run-{self.run.id}-{self.score_id}"
+
+    @property
+    def subject(self) -> bytes:
+        return self.labelling.subject(self.case)
+
+    @property
+    def rubric(self) -> str:
+        with suppress(CaseError, ValueError):
+            return as_text(templates.render(self.labelling.guide, self.labelling.view(self.case)))
+        return self.labelling.guide
+
+    def texts(self) -> dict[str, str]:
+        view, read = self.labelling.view(self.case), {"input", *self.labelling.inputs}
+        texts = {
+            "contexts": "\n\n".join(passages_of(view.get("contexts"))),
+            "reference": "\n\n".join(map(as_text, as_list(view.get("reference")))),
+            "messages": transcript(view.get("messages")),
+        }
+        return {name: text for name in SHOWN if name in read and (text := texts.get(name, as_text(view.get(name))))}
+
+    def label(self, given: Label, rater: str, made_by: str = HUMAN, origin: str = "review") -> dict[str, Any]:
+        return {
+            "metric": self.step.metric,
+            "score": self.score_id,
+            "subject": self.subject,
+            "scale": given.scale,
+            "value": given.value,
+            "rater": rater,
+            "made_by": made_by,
+            "origin": origin,
+        }
+
+
+def judged_cases(
+    store: Store, step: Any, steps: Sequence[Any], slots: Sequence[tuple[int, int]]
+) -> Iterator[dict[str, Any]]:
+    """For each slot, the case with the outputs that a step saw."""
+    calling = {
+        other.target: other for other in steps if other.settings["name"] in step.settings["after"] and not other.metric
+    }
+    positions = [position for position, _ in slots]
+    found = {case.position: case.fields for case in cases.load(store, step.run, positions)}
+    produced = {target: results.outputs_in(store, other.id, positions) for target, other in calling.items()}
+    for slot in slots:
+        outputs = {target: by_slot[slot].fields for target, by_slot in produced.items() if slot in by_slot}
+        if not all(outputs.values()):  # pruned: the data's own output must not take its place
+            yield {"id": found[slot[0]]["id"], "trial": slot[1]}
+            continue
+        own = {} if step.settings["kind"] == "pairwise" else outputs.get(step.target, {})
+        if own:
+            yield with_output(found[slot[0]], own, slot[1])
+        else:
+            compared = {field_of("output", target): fields.get("output") for target, fields in outputs.items()}
+            yield {**found[slot[0]], **compared, "trial": slot[1]}
+
+
+def queued_positions(store: Store, run: Any, queue: dict[str, Any]) -> list[int]:
+    drawn = cases.groupings(store, run.number)
+    return [row.position for row in drawn if in_sample(row.cluster or row.case_id, queue["share"], queue["salt"])]
+
+
+def queue_of(store: Store, run: Any) -> list[Item]:
+    """In an order that has nothing to do with the cases, so that any first part of it is a random sample too."""
+    steps = runs.steps_of(store, run.number)
+    judges = [step for step in steps if step.settings.get("queue") and step.settings.get("review")]
+    positions = queued_positions(store, run, judges[0].settings["queue"]) if judges else []
+    items = [
+        item
+        for step in judges
+        for item in items_of(store, run, step, steps, scores.scored_at(store, step.id, positions))
+    ]
+    return sorted(items, key=lambda item: digest(item.case["id"].encode()))
+
+
+def items_of(store: Store, run: Any, step: Any, steps: Sequence[Any], scored: Sequence[Any]) -> list[Item]:
+    if (labelling := Labelling.of(step.settings)) is None:
+        return []
+    slots = [(score.position, score.trial) for score in scored]
+    found = zip(scored, slots, judged_cases(store, step, steps, slots), strict=True)
+    return [
+        Item(run, step, score.id, slot, labelling, case) for score, slot, case in found if case.keys() - {"id", "trial"}
+    ]
+
+
+def unlabelled(store: Store, items: Sequence[Item], rater: str | None = None) -> list[Item]:
+    """Without the outputs that `rater`, or else anyone, has labelled, and with each output once."""
+    done = {
+        (metric, label.subject)
+        for spec, metric in {(item.run.spec, item.step.metric) for item in items}
+        for label in labels.reviewed(store, spec, metric)
+        if label.made_by == HUMAN and rater in (None, label.rater)
+    }
+    return [
+        item for mark, item in {(item.step.metric, item.subject): item for item in items}.items() if mark not in done
+    ]
+
+
+def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
+    texts = [item.texts() for item in items]
+    columns = [name for name in SHOWN if any(name in each for each in texts)]
+    rows = [
+        [
+            item.name,
+            item.step.metric,
+            item.case["id"],
+            item.rubric,
+            *(each.get(name, "") for name in columns),
+            item.labelling.scale.form,
+            "",
+            "",
+        ]
+        for item, each in zip(items, texts, strict=True)
+    ]
+    return ["item", "metric", "case", "rubric", *columns, "answer with", "label", "rater"], rows
+
+
+def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
+    by_step = defaultdict(list)
+    for score in scores.by_ids(store, list(dict.fromkeys(score_ids))):
+        by_step[score.run, score.step].append(score)
+    items = []
+    for (number, step_id), scored in by_step.items():
+        steps = runs.steps_of(store, number)
+        items += items_of(
+            store, runs.by_number(store, number), next(s for s in steps if s.id == step_id), steps, scored
+        )
+    return {item.score_id: item for item in items}
+
+
+def add_label(store: Store, name: str, label: str, rater: str) -> None:
+    item = _named_items(store, [name]).get(name)
+    try:
+        if item is None or not rater.strip() or (value := item.labelling.label(label)) is None:
+            raise ValueError("A label needs an item of the queue, a value and a rater.")
+    except ValueError as error:
+        raise invalid(name, str(error)) from None
+    labels.add(store, item.run.spec, [item.label(value, rater.strip())])
+
+
+def _named_items(store: Store, names: Iterable[str]) -> dict[str, Item]:
+    """A name holds its run, so that a sheet from another store matches nothing."""
+    ids = [int(found[1]) for name in names if (found := _ITEM.fullmatch(name))]
+    return {item.name: item for item in items_by_id(store, ids).values()}
+
+
+def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_by: str = HUMAN) -> dict[str, Any]:
+    """All labels or, where any cell cannot be read, none."""
+    rows = [(row, rater or path.stem) for path in paths for row in _rows(path.absolute())]
+    named = [as_text(row.values["item"]).strip().lower() for row, _ in rows]
+    items = _named_items(store, named)
+    problems, blank = [], 0
+    given: dict[tuple[int, str], tuple[Item, Label]] = {}
+    for (row, default), name in zip(rows, named, strict=True):
+        item = items.get(name)
+        try:
+            values = _values(row, item, default)
+            blank += not values
+            for who, value in values.items():
+                assert item
+                if given.setdefault((item.score_id, who), (item, value))[1].value != value.value:
+                    raise ValueError(f"{who} has given this item another label above.")
+        except ValueError as error:
+            problems.append(Problem(row.where, str(error)))
+    if problems:
+        raise InvalidInput(*problems[:20], Problem("", "No label was imported."))
+    by_spec = defaultdict(list)
+    for (_, who), (item, value) in given.items():
+        by_spec[item.run.spec].append(item.label(value, who, made_by))
+    added = sum(labels.add(store, spec, new) for spec, new in by_spec.items())
+    judges = {item.step.judge_version: item.step.label for item, _ in given.values()}
+    return {
+        "added": added,
+        "known": len(given) - added,
+        "blank": blank,
+        "raters": sorted({who for _, who in given}),
+        "judges": judges,
+    }
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    for row in read_file(path, Source(path=path.name, fields={"item": "item", "label": "label", "metric": "metric"})):
+        if isinstance(row, Problem):
+            raise InvalidInput(row)
+        values = {plain(name) if plain(name) in ("item", "rater") else name: cell for name, cell in row.values.items()}
+        if "item" not in values or not any(_LABEL_COLUMN.fullmatch(name.replace("_", " ")) for name in values):
+            raise invalid(
+                shown(path),
+                "A review sheet has the columns `item` and `label`.",
+                "`evalstack review export` writes one.",
+            )
+        yield row._replace(values=values)
+
+
+def _values(row: Row, item: Item | None, default: str) -> dict[str, Label]:
+    """By rater, who is named in the label's header (`label Ada`), in the column `rater`, or else by `default`."""
+    own, values = as_text(row.values.get("rater")).strip() or default, {}
+    for column, cell in row.values.items():
+        if not (header := _LABEL_COLUMN.fullmatch(column.replace("_", " "))) or not as_text(cell).strip():
+            continue
+        if _NO_RATER.fullmatch(named := header[1] or header[2] or ""):
+            continue
+        if item is None:
+            name = excerpt(as_text(row.values["item"]))
+            raise ValueError(f"The item `{name}` is not in this store, or its text was pruned.")
+        try:
+            values[named or own] = item.labelling.label(cell)
+        except ValueError as error:
+            raise ValueError(f"In the column `{column}`: {error}") from None
+    return {who: value for who, value in values.items() if value is not None}

@@ -1,0 +1,154 @@
+"""A baseline: a stored run, or an exported file of its figures that can live in Git."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evalstack.core.cases import as_text, as_typed, is_blank
+from evalstack.core.cells import structure
+from evalstack.core.errors import InvalidInput, Problem, invalid
+from evalstack.core.files import shown
+from evalstack.core.scores import PASSED
+from evalstack.datasets.readers.files import read_file
+from evalstack.datasets.rows import Row
+from evalstack.datasets.source import Source
+from evalstack.formats.tables import as_written
+from evalstack.registry import baselines
+from evalstack.registry.store import Store
+from evalstack.reports.comparisons.comparison import Selection
+from evalstack.reports.comparisons.pairing import Side
+from evalstack.reports.coverage import Unscored
+from evalstack.reports.measures import Grouping, Labels, Measured
+from evalstack.stats.bootstrap import CountsBuilder
+from evalstack.tasks import catalog
+
+COLUMNS = ("metric", "target", "case_id", "trial", "value", "counts", "kind", "metric_version", "status", "rows")
+_NEWEST = ("latest", "previous")
+_EXPORT = "Write one with `evalstack export RUN --baseline -o FILE`."
+STOPPED_EARLY = "The gates were decided without this case."
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    sides: list[Side]
+
+    @property
+    def is_absent(self) -> bool:
+        return self is FIRST_RUN
+
+    def with_rescored(self, by_target: Mapping[str, Selection]) -> "Baseline":
+        """With new scores of its outputs. A case on which its target had failed has none, and stays lost."""
+        case_ids = {name for side in self.sides[:1] for name in side.measured.grouping.cases.names}
+        rescored = []
+        for target, run in by_target.items():
+            for side in run.sides:
+                lost = side.unscored.lost + Counter(case_ids.difference(side.measured.grouping.cases.names))
+                rescored.append(replace(side, target=target, unscored=replace(side.unscored, lost=lost)))
+        return Baseline(self.name, [*rescored, *self.sides])
+
+
+FIRST_RUN = Baseline("", [])  # for the run that makes the baseline, and so has nothing to be compared with
+
+
+def load_baseline(store: Store, name: str, spec: str) -> Baseline:
+    if name == "none":
+        return FIRST_RUN
+    path = Path(name).absolute()
+    if path.is_file() or (path.suffix and ":" not in name):
+        return Baseline(name, _from_file(store, path))
+    run, colon, target = name.partition(":")
+    if run in _NEWEST:  # one that failed would let the same run pass when it is tried again
+        if not (found := baselines.passed(store, spec, len(_NEWEST))[_NEWEST.index(run) :]):
+            what = f"As a baseline this is a run of `{spec}` that passed, and there is no such run yet."
+            raise invalid(name, what, "Name a run by its id, or make the first with `--baseline none`.")
+        run = found[0]
+    selection = Selection.named(store, run + colon + target)
+    selection.refuse_as_baseline()
+    return Baseline(selection.name, selection.sides)
+
+
+def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:
+    """Figures and ids only. The first row of each metric says how many it has, so that a loss of rows shows."""
+    selection.refuse_as_baseline()  # before a file is begun
+    return (row for side in selection.sides for row in _rows_of(side))
+
+
+def _rows_of(side: Side) -> Iterator[tuple[Any, ...]]:
+    size: int | None = len(side.measured.raw) + side.unscored.lost.total() + side.unscored.passed.total()
+    for *figures, status in _figures_of(side):
+        yield side.metric, side.target, *figures, side.step.settings["kind"], side.version, status, size
+        size = None
+
+
+def _figures_of(side: Side) -> Iterator[tuple[str, int | None, float | None, dict[str, float] | None, str]]:
+    """In an order that makes a diff of two files readable."""
+    measured = side.measured
+    has_counts = measured.kind.is_corpus
+    for row in np.lexsort((measured.trials, measured.case_ranks)).tolist():
+        counts = {name: n for name, n in measured.counts.row(row).items() if name[0] != "#"} if has_counts else None
+        case_id = measured.grouping.cases.names[measured.case_ranks[row]]
+        yield case_id, int(measured.trials[row]), float(measured.raw[row]), counts, "scored"
+    for status, trials in ((PASSED, side.unscored.passed), ("lost", side.unscored.lost)):
+        for case_id in sorted(trials.elements()):
+            yield case_id, None, None, None, status
+
+
+def _from_file(store: Store, path: Path) -> list[Side]:
+    steps: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
+    for row in read_file(path, Source(path=path.name, fields={name: name for name in COLUMNS})):
+        if isinstance(row, Problem):
+            raise InvalidInput(row)
+        score = _score(row)
+        steps[tuple(as_text(score.get(name)) for name in ("metric", "target", "metric_version", "kind"))].append(score)
+    if not steps:
+        raise invalid(shown(path), "This baseline holds no scores.")
+    for run in baselines.known(store, {as_text(rows[0].get("run_id")) for rows in steps.values()}):
+        Selection.named(store, run).refuse_as_baseline()  # a plain export does not say whether its run finished
+    is_counted = any("rows" in rows[0] for rows in steps.values())
+    for (metric, *_), rows in steps.items() if is_counted else ():
+        if len(rows) != next((as_typed(row["rows"]) for row in rows if not is_blank(row.get("rows"))), None):
+            what = f"Rows of `{metric}` were removed or added since this baseline was written."
+            raise invalid(shown(path), what, _EXPORT)
+    return [_side(step, rows) for step, rows in steps.items()]
+
+
+def _side(step: tuple[str, ...], rows: list[dict[str, Any]]) -> Side:
+    metric, target, version, kind = step
+    unscored = Unscored()
+    for row in rows:
+        if row["status"] != "scored":
+            (unscored.passed if row["status"] == PASSED else unscored.lost)[as_text(row["case_id"])] += 1
+    scored = [row for row in rows if row["status"] == "scored"]
+    return Side(metric, target, version, _measured(kind, scored), unscored)
+
+
+def _score(row: Row) -> dict[str, Any]:
+    score = {name: as_written(cell) if row.is_text else cell for name, cell in row.values.items()}
+    is_scored = score.setdefault("status", "scored") == "scored"
+    if not {"metric", "case_id", "metric_version"} <= score.keys() or (is_scored and "value" not in score):
+        raise invalid(row.where, "This is not an exported run.", _EXPORT)
+    if score.get("reason") == STOPPED_EARLY:
+        raise invalid(row.where, "This run stopped early, and so cannot be a baseline.")
+    if not is_scored:
+        return score
+    value, counts = as_typed(score["value"]), structure(score.get("counts")) or {}
+    if not isinstance(value, int | float) or not -1 <= value <= 1:
+        raise invalid(row.where, "`value` is not a score, from 0 to 1.")
+    if not isinstance(counts, dict) or not all(isinstance(n, int | float) for n in counts.values()):
+        raise invalid(row.where, "`counts` is not as `export --baseline` writes it.")
+    return score | {"value": value, "counts": counts}
+
+
+def _measured(kind: str, rows: list[dict[str, Any]]) -> Measured:
+    names, ranks = np.unique(np.array([as_text(row["case_id"]) for row in rows], dtype=object), return_inverse=True)
+    counts, metric = CountsBuilder(), catalog.aggregating(kind)
+    counts.extend([row["counts"] for row in rows])
+    grouping = Grouping(Labels(names.tolist(), ranks), None, {})
+    positions, trials = np.arange(len(rows)), np.zeros(len(rows), dtype=int)
+    values = np.array([row["value"] for row in rows], dtype=float)
+    return Measured(metric, metric.floor, None, grouping, positions, trials, values, counts.build())

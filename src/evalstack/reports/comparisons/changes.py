@@ -1,0 +1,80 @@
+"""What changed between two runs, from their lineage."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from heapq import nsmallest
+from typing import Any
+
+import orjson
+
+from evalstack.formats.wording import count
+from evalstack.registry import cases, scores
+from evalstack.registry.store import Store
+from evalstack.reports import history
+from evalstack.reports.report import Change
+
+_CASES_INSPECTED = 2000
+_IDS_SHOWN = 5
+_FIELDS_SHOWN = 8
+
+
+def data_changes(store: Store, before: Any, after: Any) -> Iterator[Change]:
+    if before.dataset_hash == after.dataset_hash:
+        return
+    old, new = cases.keys(store, before.number), cases.keys(store, after.number)
+    edited = [case for case, key in new.items() if old.get(case, key) != key]
+    groups = {"added": new.keys() - old.keys(), "removed": old.keys() - new.keys(), "changed": edited}
+    lines = [f"{count(len(ids), 'case')} {how}: {_first_ids(ids)}" for how, ids in groups.items() if ids]
+    if not (before.pruned_at or after.pruned_at):
+        fields = _differing_fields(store, [(old[case], new[case]) for case in edited[:_CASES_INSPECTED]])
+        among = f" of the first {_CASES_INSPECTED:,}" if len(edited) > _CASES_INSPECTED else ""
+        lines += [f"`{name}` differs in {n:,}{among}" for name, n in fields.most_common(_FIELDS_SHOWN)]
+    yield Change(of="data", part="cases", diff="\n".join(lines) or "Their clusters or slices differ.")
+
+
+def _first_ids(trials: Collection[tuple[str, int]]) -> str:
+    shown = ", ".join(case for case, _ in nsmallest(_IDS_SHOWN, trials))
+    return f"{shown}, …" if len(trials) > _IDS_SHOWN else shown
+
+
+def _differing_fields(store: Store, key_pairs: list[tuple[bytes, bytes]]) -> Counter[str]:
+    contents = cases.contents(store, (key for pair in key_pairs for key in pair))
+    fields: Counter[str] = Counter()
+    for pair in key_pairs:
+        was, now = (orjson.loads(contents[key] or "{}") for key in pair)
+        fields.update(name for name in was | now if was.get(name) != now.get(name))
+    return fields
+
+
+def version_changes(
+    store: Store, before: Sequence[Any], after: Sequence[Any], compared: Sequence[tuple[Any, Any]]
+) -> Iterator[Change]:
+    """`before` and `after` are the steps of the two runs, and `compared` pairs those of their metrics."""
+    old_calls, new_calls = ({step.target: step for step in steps if not step.metric} for steps in (before, after))
+    found = []
+    for a, b in dict.fromkeys((old.target, new.target) for old, new in compared):
+        if a in old_calls and b in new_calls:
+            found += _of_step(store, "target", old_calls[a], new_calls[b])
+        elif a in old_calls or b in new_calls:
+            found.append(("target", "outputs", _replaced(a, b)))
+    for old, new in compared:
+        found += _of_step(store, "judge" if new.judge_version else "metric", old, new)
+    return (Change(of=of, part=part, diff=diff) for of, part, diff in dict.fromkeys(found))
+
+
+def _of_step(store: Store, kind: str, old: Any, new: Any) -> list[tuple[str, str, str]]:
+    diffs = {change["part"]: change["diff"] for change in history.differences(store, old.version, new.version)}
+    if old.model_version and new.model_version:
+        was, now = (", ".join(sorted(scores.models_served(store, step))) for step in (old, new))
+        if was and now and was != now:
+            diffs["served model"] = _replaced(was, now)
+    for name, (_, column) in old.settings["inputs"].items():
+        _, new_column = new.settings["inputs"].get(name, (None, column))
+        if new_column != column:
+            diffs[f"column of {name}"] = _replaced(column, new_column)
+    title = f"{kind} {old.label}" if old.label == new.label else f"{kind} {old.label} -> {new.label}"
+    return [(title, part, diff) for part, diff in diffs.items()]
+
+
+def _replaced(before: str, after: str) -> str:
+    return f"-{before}\n+{after}"

@@ -1,0 +1,130 @@
+"""`compare`: two runs, or two targets of one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from evalstack.core.errors import invalid, listed, suggest
+from evalstack.registry import runs, scores
+from evalstack.registry.store import Store
+from evalstack.reports.comparisons import pairing
+from evalstack.reports.comparisons.changes import data_changes, version_changes
+from evalstack.reports.comparisons.pairing import Side
+from evalstack.reports.coverage import Unscored
+from evalstack.reports.measures import Grouping, Measured
+from evalstack.reports.report import Compared, Comparison, Split
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A run, or one of its targets."""
+
+    store: Store
+    run: Any
+    target: str | None = None
+
+    @classmethod
+    def named(cls, store: Store, name: str) -> Self:
+        """`RUN` or `RUN:TARGET`."""
+        run_name, _, target = name.partition(":")
+        whole = cls(store, runs.find(store, run_name))
+        if target and target not in whole.targets:
+            raise invalid(name, f"The run has no target `{target}`.", suggest(target, whole.targets))
+        return replace(whole, target=target or None)
+
+    @property
+    def name(self) -> str:
+        return f"{self.run.id}:{self.target}" if self.target else str(self.run.id)
+
+    @cached_property
+    def steps(self) -> list[Any]:
+        return [step for step in runs.steps_of(self.store, self.run.number) if self.target in (None, step.target)]
+
+    @property
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(step.target for step in self.steps if step.metric))
+
+    @cached_property
+    def sides(self) -> list[Side]:
+        grouping = Grouping.load(self.store, self.run.number, self.run.cases)
+        return [
+            Side(
+                step.metric,
+                step.target,
+                step.version,
+                Measured.load(self.store, step, grouping, with_details=False),
+                Unscored.load(self.store, step.id, grouping),
+                step,
+            )
+            for step in self.steps
+            if step.metric
+        ]
+
+    def refuse_if_partial(self) -> None:
+        if any(result.get("partial") for result in (self.run.report or {}).get("results", [])):
+            what = "This run stopped early, and the mean at which a run stops is biased."
+            raise invalid(self.run.id, what, "Run it again without --stop-early: what it scored is cached.")
+
+    def refuse_as_baseline(self) -> None:
+        """A run that has not finished lacks the very cases on which a later one may fall."""
+        self.refuse_if_partial()
+        if (status := runs.status_of(self.run)) not in ("passed", "failed"):
+            what = f"This run cannot be a baseline: its status is `{status}`."
+            raise invalid(
+                self.run.id, what, "Name one that passed or failed. Running its spec again finishes the rest."
+            )
+
+
+def selections(store: Store, first: str, second: str | None) -> tuple[Selection, Selection]:
+    before = Selection.named(store, first)
+    if second is not None:
+        return before, Selection.named(store, second)
+    if len(before.targets) != 2:
+        fix = f"Name two runs, or two targets as RUN:TARGET. It has: {listed(before.targets)}."
+        raise invalid(first, "One run alone compares its targets, and this has not exactly two.", fix)
+    return replace(before, target=before.targets[0]), replace(before, target=before.targets[1])
+
+
+def pairs_of(before: Selection, after: Selection) -> list[tuple[Side, Side]]:
+    for selection in (before, after):
+        selection.refuse_if_partial()
+    if not (pairs := list(pairing.matched(before.sides, after.sides))):
+        raise invalid(
+            f"{before.name} {after.name}", "These share no metric on a common target.", "Name targets as RUN:TARGET."
+        )
+    return pairs
+
+
+def compare_runs(before: Selection, after: Selection, rescored: Mapping[str, Selection] | None = None) -> Comparison:
+    """`rescored` has, by target, the earlier outputs scored with the later metrics."""
+    pairs = pairs_of(before, after)
+    again = {(target, side.version): side for target, run in (rescored or {}).items() for side in run.sides}
+    stand_ins = [again.get((a.target, b.version), a) if a.version != b.version else a for a, b in pairs]
+    results = pairing.compare([(stand_in, later) for stand_in, (_, later) in zip(stand_ins, pairs, strict=True)])
+    for result, stand_in, (earlier, later) in zip(results, stand_ins, pairs, strict=True):
+        result.target_a = earlier.target
+        if stand_in is not earlier and result.difference is not None:
+            result.split = _split(earlier, stand_in, later)
+        _link_scores(before.store, result, stand_in, later)
+    compared = {side.metric for pair in pairs for side in pair}
+    alone = {side.metric for side in (*before.sides, *after.sides)} - compared
+    steps = [(earlier.step, later.step) for earlier, later in pairs]
+    changes = [
+        *data_changes(before.store, before.run, after.run),
+        *version_changes(before.store, before.steps, after.steps, steps),
+    ]
+    return Comparison(a=before.name, b=after.name, results=results, changes=changes, not_in_both=sorted(alone))
+
+
+def _split(earlier: Side, rescored: Side, later: Side) -> Split | None:
+    old, again, new = pairing.common(earlier.measured, rescored.measured, later.measured)
+    if not new.cases:
+        return None
+    judge, system = pairing.difference(old, again), pairing.difference(again, new)
+    return Split(total=judge.value + system.value, system=system.value, judge=judge.value, judge_ci=judge.interval)
+
+
+def _link_scores(store: Store, result: Compared, earlier: Side, later: Side) -> None:
+    for moved in result.moved:
+        moved.score_a, moved.score_b = (scores.id_of(store, side.step, moved.case_id) for side in (earlier, later))

@@ -1,0 +1,142 @@
+"""Two sets of scores, paired by case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from evalstack.formats import wording
+from evalstack.reports import coverage
+from evalstack.reports.coverage import Unscored
+from evalstack.reports.measures import TOLERANCE, Measured
+from evalstack.reports.report import Compared, Coverage, Moved
+from evalstack.stats import paired
+from evalstack.stats.intervals import Indices
+
+_MOVED_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Side:
+    """One metric on one target, from a run or a baseline file."""
+
+    metric: str
+    target: str
+    version: str
+    measured: Measured
+    unscored: Unscored
+    step: Any = field(default=None, compare=False)
+
+
+def matched(before: Sequence[Side], after: Sequence[Side]) -> Iterator[tuple[Side, Side]]:
+    """By target, unless the earlier has only one; then by metric id or, for a renamed metric, by version."""
+    one_target = len({side.target for side in before}) == 1
+    names = {side.metric for side in after}
+    for later in after:
+        candidates = [side for side in before if one_target or side.target == later.target]
+        by_name = (side for side in candidates if side.metric == later.metric)
+        renamed = (side for side in candidates if side.version == later.version and side.metric not in names)
+        if earlier := next(by_name, None) or next(renamed, None):
+            yield earlier, later
+
+
+def common(*measured: Measured) -> list[Measured]:
+    """The rows of the cases that all have scored, read with the last one's `pass_at`."""
+    numbers = _case_numbers(measured)
+    shared = reduce(lambda kept, own: kept[np.isin(kept, own)], numbers)
+    return [
+        replace(each, pass_at=measured[-1].pass_at).take(np.flatnonzero(np.isin(own, shared)))
+        for each, own in zip(measured, numbers, strict=True)
+    ]
+
+
+def _case_numbers(measured: Sequence[Measured]) -> list[Indices]:
+    """For each row, a number that stands for its case's id in all of them."""
+    ids = [each.grouping.cases.names for each in measured]
+    if all(own == ids[0] for own in ids):
+        return [each.case_ranks for each in measured]
+    number = {name: at for at, name in enumerate(set().union(*ids))}
+    return [
+        np.array([number[name] for name in own], dtype=np.int64)[each.case_ranks]
+        for each, own in zip(measured, ids, strict=True)
+    ]
+
+
+def difference(before: Measured, after: Measured) -> paired.Difference:
+    """Of two that have the same cases. The later one's clusters hold for both."""
+    (earlier, _), (later, clusters) = before.per_case(), after.per_case()
+    if not (before.is_corpus and after.is_corpus):
+        return paired.of_means(later - earlier, clusters, 1 - after.lowest)
+    units: Indices = np.arange(len(later)) if clusters is None else clusters
+    first, second = (side.draws(units[side.case_numbers]).get("value") for side in (before, after))
+    return paired.of_draws(after.mean() - before.mean(), None if first is None or second is None else second - first)
+
+
+def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Compared]:
+    """B minus A for each pair, with verdicts corrected across them."""
+    results = [_compared(before, after) for before, after in pairs]
+    tested = [result for result in results if result.p_value is not None]
+    for result, adjusted in zip(tested, paired.holm([result.p_value or 0 for result in tested]), strict=True):
+        result.p_adjusted = adjusted
+        if adjusted <= paired.ALPHA:
+            result.verdict, result.pairs_needed = "better" if (result.difference or 0) > 0 else "worse", None
+        result.summary = wording.comparison(result)
+    return results
+
+
+def _compared(before: Side, after: Side) -> Compared:
+    earlier, later = common(before.measured, after.measured)
+    pairs = later.cases
+    result = Compared(
+        metric=after.metric,
+        target=after.target,
+        target_a=before.target,
+        a=earlier.mean() if pairs else None,
+        b=later.mean() if pairs else None,
+        pairs=pairs,
+        unpaired=before.measured.cases + after.measured.cases - 2 * pairs,
+    )
+    if before.version == after.version:
+        is_whole = pairs == before.measured.cases and before.unscored == after.unscored == Unscored()
+        result.coverage = (
+            Coverage(meant=pairs, lost=0)
+            if is_whole
+            else coverage.of_pairs(before.measured, before.unscored, after.measured, after.unscored)
+        )
+    if obstacle := _obstacle(before, after, later):
+        result.verdict, result.summary = "incomparable", obstacle
+        return result
+    found = difference(earlier, later)
+    result.difference, result.ci = found.value, found.interval
+    result.p_value, result.p_worse = found.p_value, found.p_lower
+    result.verdict, result.detectable, result.pairs_needed = "unclear", found.detectable, found.pairs_needed(pairs)
+    result.smallest_p = _smallest_p(later, found)
+    result.moved = _moved(earlier, later)
+    return result
+
+
+def _smallest_p(shared: Measured, found: paired.Difference) -> float:
+    if shared.is_corpus:
+        return 1 if found.standard_error is None else 0  # too few units to resample
+    return 0.5 ** len(np.unique(shared.units))  # every one of them falls
+
+
+def _obstacle(before: Side, after: Side, shared: Measured) -> str | None:
+    if before.version != after.version:
+        return "The two were scored by different versions, so a difference may be the judge's or the metric's own."
+    if not shared.cases:
+        return "No case was scored in both. Cases pair by id."
+    if shared.is_corpus and not before.measured.counts.names:
+        return "This corpus figure needs counts that the file lacks. Write it with `export --baseline`."
+    return None
+
+
+def _moved(before: Measured, after: Measured) -> list[Moved]:
+    """The largest falls, then the largest rises."""
+    earlier, later = before.per_case()[0], after.per_case()[0]
+    order, ranks = np.argsort(later - earlier, kind="stable"), np.unique(after.case_ranks)
+    falls = [at for at in order[:_MOVED_SHOWN] if later[at] < earlier[at] - TOLERANCE]
+    rises = [at for at in order[::-1][:_MOVED_SHOWN] if later[at] > earlier[at] + TOLERANCE]
+    return [Moved(case_id=after.grouping.cases.names[ranks[at]], a=earlier[at], b=later[at]) for at in (*falls, *rises)]

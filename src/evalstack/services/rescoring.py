@@ -1,0 +1,65 @@
+"""An earlier run's stored outputs, scored with the metrics of today."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evalstack.core.cases import Fields
+from evalstack.core.errors import Halt, invalid
+from evalstack.core.overlay import with_output
+from evalstack.engine.compiler.derived_stacks import restacked
+from evalstack.engine.evaluation import RunSettings
+from evalstack.registry import cases, results, runs
+from evalstack.registry.store import Store
+from evalstack.reports.comparisons import comparison
+from evalstack.reports.comparisons.comparison import Selection
+from evalstack.reports.report import Comparison
+from evalstack.services.runner import Runner
+from evalstack.specs.loader import Stack, load
+
+_ROWS = 2000
+
+
+def compare_rescored(runner: Runner, before: Selection, after: Selection, spec: Path | None = None) -> Comparison:
+    changed = [(a, b) for a, b in comparison.pairs_of(before, after) if a.version != b.version]
+    if not changed:
+        return comparison.compare_runs(before, after)
+    stack = load(spec or Path(after.run.spec_path))  # the store has the judge, but not its key
+    current = {wired.metric.lineage.own.hash for wired in stack.metrics}
+    if gone := sorted({b.step.label for _, b in changed if b.version not in current}):
+        what = f"This spec no longer has {', '.join(gone)}, with which run {after.run.id} was scored."
+        raise invalid(
+            str(stack.path), what, "Name the spec as it was with --spec, or run it again and compare with that run."
+        )
+    return comparison.compare_runs(before, after, rescore(runner, before, stack, {b.version for _, b in changed}))
+
+
+def rescore(runner: Runner, earlier: Selection, stack: Stack, versions: set[str]) -> dict[str, Selection]:
+    """By target. A comparison between two targets is left out."""
+    metrics = [w for w in stack.metrics if w.metric.lineage.own.hash in versions and not w.sources("output")]
+    rescored = {}
+    for target in earlier.targets if metrics else ():
+        report = runner.execute(
+            restacked(stack, metrics, _outputs(earlier.store, earlier.run, target)), RunSettings(kind="rescore")
+        )
+        if report.stopped:
+            raise Halt(report.stopped)
+        rescored[target] = Selection(earlier.store, runs.find(earlier.store, report.run))
+    return rescored
+
+
+def _outputs(store: Store, run: Any, target: str) -> Iterator[tuple[Fields, str | None]]:
+    if run.pruned_at:
+        raise invalid(run.id, "This run's outputs were pruned, so they cannot be scored again.")
+    calling = next(
+        (step for step in runs.steps_of(store, run.number) if step.target == target and not step.metric), None
+    )
+    clusters = {row.position: row.cluster for row in cases.groupings(store, run.number) if row.cluster}
+    for start in range(0, run.cases, _ROWS):
+        found = {case.position: case.fields for case in cases.load(store, run.number, range(start, start + _ROWS))}
+        if calling is None:
+            yield from ((fields, clusters.get(position)) for position, fields in found.items())
+            continue
+        for (position, trial), output in results.outputs_in(store, calling.id, range(start, start + _ROWS)).items():
+            if output.error is None:
+                yield with_output(found[position], output.fields, trial), clusters.get(position)

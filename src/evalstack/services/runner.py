@@ -1,0 +1,98 @@
+"""Carrying out stacks as Prefect flows, for every service that stores a run."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from evalstack.core.errors import invalid, missing_extra
+from evalstack.flows.prefect_api import PrefectApi
+from evalstack.registry.location import shared_store_url
+from evalstack.services.environment import Environment, Started
+
+if TYPE_CHECKING:
+    from evalstack.engine.evaluation import RunSettings
+    from evalstack.registry.store import Store
+    from evalstack.reports.report import Report
+    from evalstack.specs.loader import Stack
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run, with the report of what was done until then."""
+
+    def __init__(self, report: "Report") -> None:
+        self.report = report
+
+
+class Runner:
+    """Entering it starts the private Prefect server. Its imports come later, so that they overlap that start."""
+
+    def __init__(self, environment: Environment) -> None:
+        _check_dask(environment)
+        self.environment, self.prefect = environment, PrefectApi(verbose=environment.verbose)
+        self._held = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._held.enter_context(self.prefect)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._held.close()
+
+    @cached_property
+    def store(self) -> "Store":
+        """Opened late, so that a spec with a mistake leaves no store behind."""
+        from evalstack.registry.store import Store
+
+        return self._held.enter_context(closing(Store.open(self.environment.store)))
+
+    @contextmanager
+    def loaded(self, spec: Path, flow: str | None = None) -> Iterator["Stack"]:
+        """A checked spec with its data. A query's next window is held until the block ends."""
+        from evalstack.engine import windows
+        from evalstack.specs.loader import load
+
+        with windows.claiming(lambda: self.store, flow) as find_position:
+            yield load(spec, find_position)
+
+    def execute(self, stack: "Stack", settings: "RunSettings") -> "Report":
+        """All that can be refused is refused first, and helper processes start while Prefect is imported."""
+        from evalstack.engine.evaluation import Evaluation
+        from evalstack.registry import runs
+        from evalstack.services.recalibrating import update_calibrations
+
+        store, dask, verbose = self.store, self.environment.dask, self.environment.verbose
+        with (
+            Evaluation(store, stack, settings, with_processes=not dask, verbose=verbose) as evaluation,
+            ExitStack() as held,
+        ):
+            update_calibrations(store, (wired.metric for wired in stack.metrics))
+            prefect_settings = self.prefect.connect()
+            from evalstack.flows.flow import RunFlow
+            from evalstack.flows.flow_thread import FlowThread
+
+            cluster = None
+            if dask:
+                from evalstack.flows.dask_cluster import DaskCluster
+
+                cluster = held.enter_context(closing(DaskCluster(dask, store.url)))
+            dead = [run.flow_run for run in runs.bury_dead(store) if run.flow_run]
+            execution = evaluation.start()
+            if self.environment.on_start:
+                self.environment.on_start(Started(settings.id, execution.progress, self.prefect.users_api))
+            try:
+                return FlowThread(RunFlow(evaluation, cluster), self.prefect, prefect_settings, dead).report()
+            except KeyboardInterrupt:
+                raise Interrupted(evaluation.conclude()) from None
+
+
+def _check_dask(environment: Environment) -> None:
+    dask = environment.dask
+    if dask and not find_spec("prefect_dask"):
+        raise invalid("--runner", "Dask is not installed.", missing_extra("dask"))
+    if dask and dask != "dask":
+        if ":" not in dask:
+            raise invalid("--runner", f"`{dask}` is neither `dask` nor a scheduler's address, such as tcp://host:8786.")
+        shared_store_url(environment.store, "A scheduler's workers")

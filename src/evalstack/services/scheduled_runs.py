@@ -1,0 +1,125 @@
+"""One scheduled run of a recurring flow: the run, its baseline, its review sheet, and whom to tell."""
+
+import os
+import sys
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from evalstack.core import secrets
+from evalstack.core.errors import INTERRUPTED, EvalstackError, describe
+from evalstack.engine.evaluation import RunSettings
+from evalstack.engine.reuse import Reuse
+from evalstack.flows.recurring import RunSkipped
+from evalstack.formats import wording
+from evalstack.formats.tables import write_table
+from evalstack.labels import agreement, review
+from evalstack.registry import flows, runs
+from evalstack.registry.store import Store
+from evalstack.registry.types import now
+from evalstack.reports import flow_events
+from evalstack.reports.comparisons.baseline import FIRST_RUN, Baseline, load_baseline
+from evalstack.reports.comparisons.comparison import Selection
+from evalstack.reports.report import Report
+from evalstack.services import calibrating
+from evalstack.services.environment import Environment
+from evalstack.services.notifying import announce
+from evalstack.services.rescoring import rescore
+from evalstack.services.runner import Runner
+from evalstack.specs.loader import Stack, load
+from evalstack.specs.schedules import Recurring
+from evalstack.specs.workspace import unload_env
+
+_LATE_BY_CHANCE = timedelta(minutes=1)
+
+
+def run(file: str, store: str, due: datetime | None) -> Report:
+    """Run the flow in `file`, and tell its recipients what has changed. Raises RunSkipped where it is not its turn."""
+    opened, recurring_flow = None, None
+    try:
+        recurring_flow = Recurring.read(Path(file))
+        if due and _is_overtaken(recurring_flow, due):
+            raise RunSkipped("A later run is due already.")
+        with Runner(Environment(_store_url(store))) as runner:
+            opened = runner.store
+            with opened.exclusively(f"flow {recurring_flow.name}") as is_free:
+                if not is_free:
+                    raise RunSkipped("The run before is still going.")
+                return _run(runner, recurring_flow)
+    except RunSkipped:
+        raise
+    except Exception as error:
+        print(f"{file}: {secrets.scrub(describe(error))}", file=sys.stderr, flush=True)
+        if recurring_flow:
+            announce(opened, recurring_flow, flow_events.after_crash)
+        raise
+
+
+def after_crash(file: str, store: str) -> None:
+    """Record and announce a run whose process has died."""
+    with suppress(EvalstackError):
+        opened = Store.open(_store_url(store))
+        runs.bury_dead(opened)
+        announce(opened, Recurring.read(Path(file)), flow_events.after_crash)
+    unload_env()  # or later runs would inherit it
+
+
+def _store_url(public: str) -> str:
+    return os.environ.get("EVALSTACK_STORE") or public
+
+
+def _is_overtaken(recurring_flow: Recurring, due: datetime) -> bool:
+    """After downtime, only the last of the missed runs is made up."""
+    return now() - due > _LATE_BY_CHANCE and next(recurring_flow.schedule.times_after(due)) <= now()
+
+
+def _run(runner: Runner, recurring_flow: Recurring) -> Report:
+    store, name = runner.store, recurring_flow.name
+    if (last := flows.last_run(store, name)) and runs.status_of(last) == "crashed":
+        announce(store, recurring_flow, flow_events.after_crash)
+    with runner.loaded(recurring_flow.spec_path, name) as stack:
+        baseline = _baseline(runner, recurring_flow, stack)
+        report = runner.execute(stack, RunSettings(Reuse(fresh_targets=True), baseline=baseline, flow=name))
+    print(f"{wording.moment(now())} {name}, run {report.run}: {wording.verdict(report)}", flush=True)
+    if report.stopped == INTERRUPTED:  # somebody chose that, so there is nothing to tell
+        return report
+    _with_people(runner, recurring_flow, report)
+    drifts = {
+        r.version: drift
+        for r in report.results
+        if r.judge_version and (drift := agreement.drift(store, r.judge_version))
+    }
+    announce(store, recurring_flow, lambda before: flow_events.after_run(before, report, drifts), report)
+    return report
+
+
+def _baseline(runner: Runner, recurring_flow: Recurring, stack: Stack) -> Baseline | None:
+    """Where a gated metric has changed since, the baseline's stored outputs are scored again."""
+    gated = {gate.metric for gate in stack.spec.gates if gate.max_drop is not None}
+    name = recurring_flow.schedule.baseline or (
+        flows.pinned_baseline(runner.store, recurring_flow.name) if gated else None
+    )
+    if name is None:
+        return FIRST_RUN if gated else None
+    file = recurring_flow.path.parent / name
+    if file.suffix and ":" not in name:
+        return load_baseline(runner.store, str(file), stack.spec.name)
+    baseline = load_baseline(runner.store, name, stack.spec.name)
+    selection = Selection.named(runner.store, baseline.name)
+    wanted = {wired.metric.lineage.own.hash for wired in stack.metrics if wired.id in gated}
+    lacking = wanted - {side.version for side in baseline.sides}
+    again = rescore(runner, selection, stack, lacking) if lacking and not selection.run.pruned_at else {}
+    return baseline.with_rescored(again)
+
+
+def _with_people(runner: Runner, recurring_flow: Recurring, report: Report) -> None:
+    schedule, store = recurring_flow.schedule, runner.store
+    try:
+        queue = review.queue_of(store, runs.find(store, report.run)) if schedule.review else []
+        if schedule.review and (items := review.unlabelled(store, queue)):
+            sheet = recurring_flow.path.parent / schedule.review / f"{report.started_at:%Y-%m-%d}-{report.run}.xlsx"
+            write_table(sheet, *review.sheet(items), for_people=True)
+        if schedule.calibrate:
+            calibrating.calibrate(runner, load(recurring_flow.spec_path))
+    except EvalstackError as error:  # such as there being no labels yet
+        print(f"{recurring_flow.name}: {error}", file=sys.stderr, flush=True)

@@ -1,0 +1,67 @@
+"""`try`: a few cases at once, without Prefect and without the store."""
+
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from typing import Any
+
+from evalstack.core.cases import Case
+from evalstack.core.errors import Halt, invalid, suggest
+from evalstack.core.event_loop import run_to_end
+from evalstack.core.scores import Output, Score
+from evalstack.datasets.dataset import Dataset
+from evalstack.engine.compiler.plan import Plan, compile_plan
+from evalstack.engine.execution import Execution
+from evalstack.engine.executors import Executors
+from evalstack.engine.run_results import MemoryResults
+from evalstack.models.gateway import Gateway
+from evalstack.models.litellm_client import LiteLLMClient
+from evalstack.specs.loader import Stack
+
+
+@dataclass(frozen=True)
+class Tried:
+    case: Case
+    results: dict[str, Score | Output]  # by step
+
+    def as_document(self) -> dict[str, Any]:
+        steps = [{"step": step, "status": result.status, **asdict(result)} for step, result in self.results.items()]
+        return {"case": self.case.fields, "steps": steps}
+
+
+def try_out(stack: Stack, count: int, case_ids: list[str], metric: str | None) -> list[Tried]:
+    """One trial of the named cases, or else of the first `count`. With `metric`, only that and what it reads."""
+    plan, results = _plan(stack, _chosen(stack.dataset, count, case_ids), metric), MemoryResults()
+    with closing(LiteLLMClient()) as client, closing(Executors(plan, with_processes=False)) as executors:
+        execution = Execution("try", plan, results, Gateway(results.call_log, stack.spec.budget, client), executors)
+        run_to_end(execution.run())
+    if execution.stopped:
+        raise Halt(execution.stopped)
+    return [
+        Tried(case, {step.name: results.at(step, (case.position, case.trial)) for step in plan.steps})
+        for case in plan.stack.dataset
+    ]
+
+
+def _chosen(dataset: Dataset, count: int, case_ids: list[str]) -> Dataset:
+    records = dataset.records(range(len(dataset)))
+    wanted = [record for record in records if record.id in case_ids] if case_ids else list(islice(records, count))
+    if unknown := set(case_ids) - {record.id for record in wanted}:
+        fix = suggest(min(unknown), (case.id for case in islice(dataset, 5000)))
+        raise invalid("--case", f"There is no case `{min(unknown)}`.", fix)
+    chosen = Dataset(dataset.columns)
+    for record in wanted:
+        chosen.append(record)
+    return chosen
+
+
+def _plan(stack: Stack, dataset: Dataset, metric: str | None) -> Plan:
+    """`sample` is set aside, or there would be little to see."""
+    unsampled = [replace(wired, metric=wired.metric.model_copy(update={"sample": None})) for wired in stack.metrics]
+    once = stack.spec.model_copy(update={"repeats": 1})
+    plan = compile_plan(replace(stack, dataset=dataset, metrics=unsampled, spec=once))
+    wanted = [step for step in plan.steps if step.layer and metric in (None, step.version_name)]
+    if not wanted:
+        fix = suggest(metric or "", (wired.id for wired in stack.metrics))
+        raise invalid("--metric", f"There is no metric `{metric}`.", fix)
+    return plan.only(wanted)

@@ -1,0 +1,190 @@
+"""Text as atomic claims, each checked against sources. Faithfulness, context recall and groundedness share this."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import partial
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from evalstack.core.cases import Fields, as_text, excerpt
+from evalstack.core.errors import CaseError, Skip
+from evalstack.core.options import PromptOption
+from evalstack.core.scores import Score
+from evalstack.core.templates import Prompt
+from evalstack.models.gateway import CHARACTERS_PER_TOKEN, Session, TooLong, Unreadable
+from evalstack.tasks.judging import local_claims
+from evalstack.tasks.judging.judge import Judge, Question, estimate_of, filled, prompt_field, together
+from evalstack.tasks.judging.passages import in_windows, passages_of
+from evalstack.tasks.judging.replies import Answer, schema_of
+from evalstack.tasks.judging.scales import PASS_FAIL
+from evalstack.tasks.judging.verdicts import own_list
+from evalstack.tasks.metric import Estimate, Layer, Need, outcome_of
+from evalstack.tasks.text.words import ratio
+
+Claim = dict[str, Any]  # claim, evidence, verdict
+
+VERDICTS = ("supported", "contradicted", "unsupported")  # across windows, an earlier one wins
+_TEXT = {"type": "string"}
+_CLAIMS = schema_of(claims={"type": "array", "items": schema_of(claim=_TEXT)})
+_VERDICT = schema_of(claim=_TEXT, evidence=_TEXT, verdict={"type": "string", "enum": list(VERDICTS)})
+_VERDICTS = schema_of(claims={"type": "array", "items": _VERDICT})
+
+
+class ClaimJudge(Judge):
+    layer: ClassVar[Layer] = "rag"
+    needs: ClassVar[tuple[Need, ...]] = ("output", "contexts")
+    prepared_from = ("input",)
+    can_be_local = True
+    batch_size = 16
+    subject: ClassVar[str] = "answer"
+    sources_name: ClassVar[str] = "contexts"
+
+    one_call: bool = Field(False, description="Find and check the claims in one call. They are then not shared.")
+    claims_prompt: PromptOption = prompt_field("claims", "Asks for the claims.")
+    verdicts_prompt: PromptOption = prompt_field("verdicts", "Asks whether the sources support them.")
+    one_call_prompt: PromptOption = prompt_field("claims_and_verdicts", "Asks for both.")
+    local_prompt: PromptOption = prompt_field("claim_local", "The local judge's question about one sentence.")
+
+    def texts(self, case: Fields) -> list[str]:
+        """Whose claims count. Of several, the best does."""
+        return [as_text(case["output"])]
+
+    def sources(self, case: Fields) -> list[str]:
+        return passages_of(case["contexts"])
+
+    def question(self) -> Question:
+        return Question(
+            f"Is every claim of the {self.subject} supported by the {self.sources_name}?", PASS_FAIL, is_share=True
+        )
+
+    def prompts(self) -> dict[str, Prompt]:
+        if self.is_local:
+            return {"local_prompt": self.local_prompt}
+        both = {"one_call_prompt": self.one_call_prompt} if self.one_call else {}
+        return {"claims_prompt": self.claims_prompt, "verdicts_prompt": self.verdicts_prompt} | both
+
+    async def assess(self, case: Fields, session: Session) -> Score:
+        return self._best(case, await together(self._checked(text, case, session) for text in self.texts(case)))
+
+    def estimate(self, case: Fields) -> list[Estimate]:
+        estimates, sources = [], list(self._passages(case).values())
+        for text in self.texts(case):
+            tokens = 1.5 * len(text) / CHARACTERS_PER_TOKEN + 20
+            if self.one_call:
+                estimates.append(estimate_of(self.model, _about(self.one_call_prompt, case, text, sources), 2 * tokens))
+            else:
+                estimates.append(estimate_of(self.model, _about(self.claims_prompt, case, text), tokens))
+                checking = filled(self.verdicts_prompt, case, claims=[text], passages=sources)
+                estimates += [estimate_of(self.model, checking, 2 * tokens)] if sources else []
+        return estimates
+
+    def score_all(self, cases: Sequence[Fields]) -> list[Score]:
+        scores = []
+        for case in cases:
+            try:
+                passages = list(self._passages(case).values())
+                checked = [
+                    local_claims.check(self.model, self.local_prompt, case, text, passages) for text in self.texts(case)
+                ]
+                scores.append(self._best(case, [claims for claims, _ in checked]))
+                scores[-1].calls = [call for _, calls in checked for call in calls]
+            except (CaseError, Skip) as error:
+                scores.append(outcome_of(error))
+        return scores
+
+    def _passages(self, case: Fields) -> dict[int, str]:
+        return dict(enumerate(dict.fromkeys(filter(str.strip, self.sources(case)))))
+
+    async def _checked(self, text: str, case: Fields, session: Session) -> list[Claim]:
+        if not text.strip():
+            return []
+        passages = self._passages(case)
+        if self.one_call and passages:
+            with suppress(TooLong):  # windows need one list of claims for all
+                messages = _about(self.one_call_prompt, case, text, list(passages.values()))
+                return await self.ask(session, case, messages, _VERDICTS, _read_verdicts)
+        claims = await self.ask(session, case, _about(self.claims_prompt, case, text), _CLAIMS, _read_claims)
+        if not claims or not passages:
+            return [{"claim": claim, "evidence": "", "verdict": "unsupported"} for claim in claims]
+
+        async def check(window: dict[int, str]) -> list[Claim]:
+            messages = filled(self.verdicts_prompt, case, claims=claims, passages=list(window.values()))
+            return await self.ask(session, case, messages, _VERDICTS, partial(_read_verdicts, asked=claims))
+
+        windows = await in_windows(self.model, passages, check)
+        return [min(found, key=lambda claim: VERDICTS.index(claim["verdict"])) for found in zip(*windows, strict=True)]
+
+    def _best(self, case: Fields, checked: list[list[Claim]]) -> Score:
+        if not any(map(str.strip, self.texts(case))):
+            return Score(0.0, f"The {self.subject} is empty.", counts=dict.fromkeys(VERDICTS, 0))
+        if not any(checked):
+            raise Skip(f"The {self.subject} makes no claim that could be checked.")
+        claims = max(filter(None, checked), key=_supported)
+        counts = Counter(dict.fromkeys(VERDICTS, 0))
+        counts.update(claim["verdict"] for claim in claims)
+        faults = [
+            f'{v.capitalize()}: "{excerpt(c["claim"], 120)}"' for v in VERDICTS[1:] for c in claims if c["verdict"] == v
+        ]
+        lacking = "" if self._passages(case) else f"There are no {self.sources_name}. "
+        reason = f"{lacking}{counts['supported']} of {len(claims)} claims are supported. {' '.join(faults[:3])}"
+        return Score(_supported(claims), reason.strip(), {"claims": claims}, counts)
+
+    @classmethod
+    def figures(cls, totals: Any) -> dict[str, Any]:
+        claims = sum(totals[verdict] for verdict in VERDICTS)
+        return {verdict: ratio(totals[verdict], claims) for verdict in VERDICTS[1:]}
+
+    @classmethod
+    def tables(cls, totals: Any) -> dict[str, Any]:
+        return {"claims": int(sum(totals.get(verdict, 0) for verdict in VERDICTS))}
+
+
+def _about(prompt: Prompt, case: Fields, text: str, passages: Sequence[str] = ()) -> list[dict[str, Any]]:
+    return filled(prompt, case, question=as_text(case.get("input")), answer=text, passages=passages)
+
+
+def _supported(claims: list[Claim]) -> float:
+    return sum(claim["verdict"] == "supported" for claim in claims) / len(claims)
+
+
+def _entries(answer: Answer) -> list[dict[str, Any]]:
+    entries = [entry if isinstance(entry, dict) else {"claim": entry} for entry in own_list("claims", answer)]
+    if not all(isinstance(entry.get("claim"), str) and any(map(str.isalnum, entry["claim"])) for entry in entries):
+        raise Unreadable("An entry of `claims` has no `claim`.")
+    return entries
+
+
+def _read_claims(answer: Answer) -> list[str]:
+    return list(dict.fromkeys(" ".join(entry["claim"].split()) for entry in _entries(answer)))
+
+
+def _read_verdicts(answer: Answer, asked: list[str] | None = None) -> list[Claim]:
+    claims: dict[tuple[str, str], Claim] = {}
+    for entry in _entries(answer):
+        claim, verdict = " ".join(entry["claim"].split()), as_text(entry.get("verdict")).strip().lower()
+        if verdict not in VERDICTS:
+            raise Unreadable(f"A `verdict` is `{excerpt(verdict, 30)}`, not one of {', '.join(VERDICTS)}.")
+        claims[claim, verdict] = {"claim": claim, "evidence": as_text(entry.get("evidence")), "verdict": verdict}
+    return list(claims.values()) if asked is None else _one_to_one(asked, list(claims.values()))
+
+
+def _one_to_one(asked: list[str], answered: list[Claim]) -> list[Claim]:
+    """A claim that the judge left out must not leave the denominator. A slip in copying one is no fault."""
+    if len(answered) != len(asked):
+        raise Unreadable(f"The reply has {len(answered)} verdicts for {len(asked)} claims.")
+    exact = {claim["claim"]: claim for claim in answered if claim["claim"] in asked}
+    others = iter([claim for claim in answered if exact.get(claim["claim"]) is not claim])
+    matched = []
+    for text in asked:
+        found = exact.get(text) or next(others)
+        if text not in exact and not _is_copy(found["claim"], text):
+            raise Unreadable(f'The reply has no verdict on "{excerpt(text)}".')
+        matched.append(found | {"claim": text})
+    return matched
+
+
+def _is_copy(copy: str, original: str) -> bool:
+    return SequenceMatcher(None, original.lower(), copy.lower(), autojunk=False).ratio() >= 0.7

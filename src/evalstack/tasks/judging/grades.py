@@ -1,0 +1,44 @@
+"""A grade on a scale, from a judge's text or from its token probabilities."""
+
+import math
+import re
+from collections import defaultdict
+from itertools import accumulate
+
+from evalstack.core.cases import as_text
+from evalstack.core.errors import CaseError
+from evalstack.core.scores import Score
+from evalstack.models.gateway import Reply
+from evalstack.tasks.judging.replies import Answer
+from evalstack.tasks.judging.scales import Scale
+from evalstack.tasks.judging.verdicts import own_choice
+
+_BEFORE_SCORE = re.compile(r"\bscore[\"* ]{0,9}[:=][\s\"*]*", re.IGNORECASE)
+
+
+def read_grade(answer: Answer, scale: Scale) -> Score:
+    """The judge's own grade: JSON, a line such as `Score: 5`, or the grade alone."""
+    verdict = own_choice("score", answer, scale.value)
+    return Score(verdict.value, verdict.reason or None, details={"score": verdict.written})
+
+
+def weigh(grade: Score, reply: Reply, scale: Scale) -> Score:
+    """G-Eval (Liu et al., 2023): the mean of the levels, weighted by their probabilities at the score's own token."""
+    tokens = reply.get("logprobs") or []
+    text = "".join(token for token, _ in tokens)
+    written = as_text((grade.details or {})["score"])  # a score that the reason quotes has probabilities too
+    starts = (found.end() for found in _BEFORE_SCORE.finditer(text) if text.startswith(written, found.end()))
+    start = max(starts, default=len(text) - len(text.lstrip()))
+    ends = accumulate(len(token) for token, _ in tokens)
+    if not (choices := next((choices for (_, choices), end in zip(tokens, ends, strict=True) if end > start), None)):
+        raise CaseError("The model gave no token probabilities for its score, which `weighted` needs.")
+    levels = {level.lower(): level for level in scale.levels}
+    mass: dict[str, float] = defaultdict(float)
+    for token, logprob in choices:
+        if level := levels.get(token.strip(' \n":*},').lower()):
+            mass[level] += math.exp(logprob)
+    if (total := sum(mass.values())) < 0.5:
+        raise CaseError(f"Only {total:.0%} of the probability at the score is on levels of the scale.")
+    grade.value = sum(scale.value(level) * share for level, share in mass.items()) / total
+    grade.details = {**(grade.details or {}), "probabilities": {level: round(p, 4) for level, p in mass.items()}}
+    return grade

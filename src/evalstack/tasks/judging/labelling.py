@@ -1,0 +1,110 @@
+"""What a person's label means, and which output it belongs to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from evalstack.core.cases import Fields, as_list, as_text, as_typed, is_blank
+from evalstack.core.cells import structure
+from evalstack.core.jsontext import encode
+from evalstack.core.redaction import masked
+from evalstack.core.versions import digest
+from evalstack.tasks.judging.judge import Judge
+from evalstack.tasks.judging.scales import Scale
+from evalstack.tasks.metric import Metric
+
+HUMAN = "human"
+SHARE = "share"  # the scale of a label that gives a share as a number, where another says only yes or no
+_NO_LABEL = {"n/a", "na", "-", "?", "skip", "nan", "null"}
+_TIES = dict.fromkeys(("=", "equal", "same", "both"), "tie")
+_JUDGED = ("output", "messages", "contexts", "tool_calls", "a", "b")
+
+
+class Label(NamedTuple):
+    value: float  # from 0 to 1
+    scale: str  # on which it was given
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Of one judge, from the settings of its step."""
+
+    scale: Scale
+    guide: str
+    inputs: Mapping[str, Sequence[str]]
+    is_pairwise: bool
+    is_share: bool
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self | None:
+        if not (review := settings.get("review")):
+            return None
+        is_pairwise = settings["kind"] == "pairwise"
+        return cls(
+            Scale.from_content(review["scale"]), review["guide"], settings["inputs"], is_pairwise, review["is_share"]
+        )
+
+    @classmethod
+    def settings(cls, metric: Metric, inputs: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+        """What `of` reads."""
+        asked = metric.question() if isinstance(metric, Judge) else None
+        review = asked and {"guide": asked.guide, "scale": asked.scale.content(), "is_share": asked.is_share}
+        return {"review": review, "inputs": inputs, "kind": "python" if getattr(metric, "code", None) else metric.name}
+
+    @property
+    def scale_name(self) -> str:
+        """A label counts only on the scale on which it was given."""
+        return ",".join(self.scale.labels) or f"{self.scale.low}..{self.scale.high}"
+
+    def is_own_scale(self, name: str) -> bool:
+        return name == self.scale_name or (self.is_share and name == SHARE)
+
+    def label(self, cell: Any) -> Label | None:
+        """As `value`, and with the scale: a share of 0 says more than a "no" does."""
+        if (value := self.value(cell)) is None:
+            return None
+        is_share = self.is_share and type(_number_in(cell)) in (int, float)
+        return Label(value, SHARE if is_share else self.scale_name)
+
+    def value(self, cell: Any) -> float | None:
+        """From 0 to 1; None where the cell is left open. Raises ValueError where it is not on the scale."""
+        text = as_text(cell).strip().lower()
+        if not text or (text in _NO_LABEL and text not in map(str.lower, self.scale.labels)):
+            return None
+        if self.is_pairwise:
+            names = {self.inputs[side][1].lower(): side for side in "ab"} | _TIES
+            return self.scale.value(text if text in ("a", "b") else names.get(text, text))
+        number = _number_in(cell)
+        if self.is_share and type(number) is float and 0 <= number <= 1:
+            return number
+        return self.scale.value(number if type(number) is float else cell)
+
+    def from_columns(self, case: Fields, columns: Sequence[str]) -> dict[str, Label]:
+        """By rater: each column is one, and so is each place of a list in a cell."""
+        cells = {
+            f"{column}[{at}]" if isinstance(given, list) else column: cell
+            for column in columns
+            for given in [structure(case.get(column))]
+            for at, cell in enumerate(as_list(given))
+        }
+        return {rater: label for rater, cell in cells.items() if (label := self.label(cell))}
+
+    def view(self, case: Fields) -> dict[str, Any]:
+        """The case under the judge's own names for its fields."""
+        return {**case} | {name: case.get(field_of(kind, source)) for name, (kind, source) in self.inputs.items()}
+
+    def subject(self, case: Fields) -> bytes:
+        """What was labelled: this answer to this case, and no other."""
+        view = self.view(case)
+        judged = {name: as_text(view[name]) for name in _JUDGED if name in self.inputs and not is_blank(view[name])}
+        if "output" in judged:
+            judged.pop("messages", None)  # whether a judge's prompt shows the history does not change the answer
+        return digest(encode([case["id"], *masked([as_text(case.get("input")), judged])], canonical=True))
+
+
+def _number_in(cell: Any) -> Any:
+    return as_typed(as_text(cell).strip().replace(",", "."))
+
+
+def field_of(kind: str, source: str) -> str:
+    return f"output of {source}" if kind == "output" else source

@@ -1,0 +1,47 @@
+"""Retrieved text, however long: what does not fit a model's window is read in overlapping parts, never cut."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from evalstack.core.cases import as_list, as_text
+from evalstack.models.gateway import TooLong
+from evalstack.models.model import Model
+from evalstack.tasks.judging.judge import together
+
+T = TypeVar("T")
+
+_TEXT_KEYS = ("text", "content", "page_content")
+_BYTES_PER_TOKEN = 2.5  # fewer than usual, which leaves room for the instructions and the reply
+_OVERLAP = 300  # characters
+_SMALLEST = 4 * _OVERLAP
+
+
+def passages_of(contexts: Any) -> list[str]:
+    """A retriever's documents are text, or objects that hold it."""
+    return [
+        as_text(next((item[key] for key in _TEXT_KEYS if key in item), item) if isinstance(item, dict) else item)
+        for item in as_list(contexts)
+    ]
+
+
+async def in_windows(model: Model, passages: dict[int, str], ask: Callable[[dict[int, str]], Awaitable[T]]) -> list[T]:
+    """`ask` of all the numbered passages or, where the model's window or its refusal says so, of halves of them."""
+    size = sum(len(text.encode()) for text in passages.values())
+    is_divisible = len(passages) > 1 or sum(map(len, passages.values())) > _SMALLEST
+    if not (is_divisible and model.window and size > model.window * _BYTES_PER_TOKEN):
+        try:
+            return [await ask(passages)]
+        except TooLong:
+            if not is_divisible:
+                raise
+    halves = await together(in_windows(model, half, ask) for half in _halves(passages))
+    return [answer for half in halves for answer in half]
+
+
+def _halves(passages: dict[int, str]) -> list[dict[int, str]]:
+    items = list(passages.items())
+    if len(items) > 1:
+        return [dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])]
+    number, text = items[0]
+    middle = len(text) // 2
+    return [{number: text[: middle + _OVERLAP]}, {number: text[middle - _OVERLAP :]}]

@@ -1,0 +1,92 @@
+"""What a judge answered: its reply without its thoughts, and the JSON objects in it."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from evalstack.core import paths
+from evalstack.core.errors import CaseError
+from evalstack.models.gateway import Reply, Unreadable
+from evalstack.tasks.judging.judged_text import JudgedText
+
+_START_OF_THOUGHTS = re.compile(r"\s*<(think|thinking|reasoning)>")
+_OBJECT_START = re.compile(r'\{\s*"')
+_ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})?')
+_FAILED_STARTS = 50  # each may scan to the end of the text
+_DECODER = json.JSONDecoder(strict=False)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A judge's reply without its thoughts, and the text that it may quote."""
+
+    text: str  # with its backslashes made legal for JSON
+    judged: JudgedText
+    is_cut_in_doubt: bool = False  # the tag that ended the thoughts may have been a quotation
+
+    @property
+    def prose(self) -> str:
+        """The text for people to read, with single backslashes."""
+        return self.text.replace("\\\\", "\\")
+
+
+class Span(NamedTuple):
+    """A JSON object, and where it stands in a text."""
+
+    content: dict[str, Any]
+    start: int
+    end: int
+
+
+def answer_in(reply: Reply, judged: JudgedText) -> Answer:
+    """Raises Unreadable where asking again may help, and another CaseError where it would not."""
+    if reply.get("finish_reason") == "length":
+        raise CaseError("The reply was cut off by the token limit. Raise `max_tokens` in the model's `params`.")
+    if reply.get("refusal") or reply.get("finish_reason") == "content_filter":
+        raise CaseError(f"The model declined to answer. {reply.get('refusal') or ''}".strip())
+    content = _with_legal_escapes(reply.get("content") or "")
+    start = _end_of_thoughts(content, bool(reply.get("reasoning")), judged)
+    if not (text := content[start:].strip()):
+        raise Unreadable("The reply is empty.")
+    return Answer(text, judged, is_cut_in_doubt=start > 0 and judged.holds_end_of_thoughts)
+
+
+def _end_of_thoughts(content: str, has_reasoning: bool, judged: JudgedText) -> int:
+    """Where the answer starts: after the last closing tag that is not within a JSON object.
+
+    LiteLLM and many servers move the text up to the *first* closing tag into `reasoning`. If that tag was a quotation,
+    the content begins with the rest of the thoughts. Some chat templates open the thoughts in the prompt, so a closing
+    tag counts without an opening one, unless it may be a quotation.
+    """
+    opening = _START_OF_THOUGHTS.match(content)
+    if not (opening or has_reasoning) and judged.holds_end_of_thoughts:
+        return 0
+    closing = f"</{opening[1]}>" if opening else "</think(?:ing)?>" if has_reasoning else "</think>"
+    if ends := [tag.end() for tag in re.finditer(closing, content)]:
+        objects = list(objects_in(content, _DECODER))
+        ends = [end for end in ends if not any(span.start < end < span.end for span in objects)]
+    return max(ends, default=len(content) if opening else 0)
+
+
+def _with_legal_escapes(text: str) -> str:
+    r"""Double each backslash that starts no escape of JSON, as in `\sqrt` or `C:\Users`."""
+    return _ESCAPE.sub(lambda escape: escape[0] if escape[1] else r"\\", text)
+
+
+def objects_in(text: str, decoder: json.JSONDecoder) -> Iterator[Span]:
+    """The outermost objects. What lies within the part of a broken one that was read is no object of its own."""
+    position = failures = 0
+    while failures < _FAILED_STARTS and (start := _OBJECT_START.search(text, position)):
+        try:
+            content, position = decoder.raw_decode(text, start.start())
+            paths.within_depth(content)
+        except (ValueError, RecursionError) as error:
+            position, failures = max(position, start.end(), getattr(error, "pos", 0)), failures + 1
+        else:
+            yield Span(content, start.start(), position)
+
+
+def schema_of(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,0 +1,1 @@
+"""Reading an answer: its words, numbers, choices and marked parts."""

@@ -1,0 +1,1 @@
+"""The user's own Python, and installed plugins, as metrics and targets."""

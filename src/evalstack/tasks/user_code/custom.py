@@ -1,0 +1,184 @@
+"""A user's function as a metric, declared as the built-in ones are."""
+
+import asyncio
+import inspect
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, cast, get_type_hints
+
+from pydantic import Field, create_model
+
+from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text
+from evalstack.core.errors import CaseError, Skip, describe
+from evalstack.core.scores import Score
+from evalstack.core.settings_secrets import hashed_settings
+from evalstack.models.gateway import Session
+from evalstack.tasks.metric import Metric
+from evalstack.tasks.user_code.code import Code
+from evalstack.tasks.user_code.plugins import Plugin
+from evalstack.tasks.watching.watched_code import WatchedCode
+
+VersionOption = Annotated[
+    str | None,
+    Field(
+        description=(
+            "Your name for the present state of the services and programs that your code calls. "
+            "With it, such code's scores are reused until it changes."
+        )
+    ),
+]
+
+
+class Custom(Metric):
+    """It runs beside the flow, never in `check` or in a process of the pool: it may be slow, and have effects."""
+
+    given: ClassVar[Any]
+    source: ClassVar[dict[str, Any]]
+    user_code: ClassVar[Code | Plugin | None] = None
+    watched_modules: ClassVar[WatchedCode]
+    has_own_version: ClassVar[bool]  # an option of that name, with another meaning
+
+    @property
+    def is_light(self) -> bool:
+        return False
+
+    def options(self) -> dict[str, Any]:
+        options: dict[str, Any] = hashed_settings(super().options(), are_options=True)
+        return options
+
+    def watched_code(self) -> WatchedCode:
+        return self.watched_modules
+
+    @property
+    def has_named_version(self) -> bool:
+        return not self.has_own_version and getattr(self, "version", None) is not None
+
+    def score_all(self, cases: Sequence[Fields]) -> list[Score]:
+        with self.watched_modules.scoring():
+            return super().score_all(cases)
+
+    async def assess(self, case: Fields, session: Session) -> Score:
+        with self.watched_modules.scoring():
+            return await super().assess(case, session)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its class is made when a spec is read, so a worker makes it again."""
+        options = {name: getattr(self, name) for name in self.model_fields_set}
+        return _remade, (self.name, self.user_code or type(self).given, self.source, options)
+
+    def _identity(self) -> dict[str, Any]:
+        return super()._identity() | {"metric": "python", "code": self.source}
+
+
+class _FromFunction(Custom):
+    reads_if_present: ClassVar[tuple[str, ...]]
+    option_names: ClassVar[tuple[str, ...]]
+    batch_size = 50
+
+    def optional(self) -> tuple[str, ...]:
+        return self.reads_if_present
+
+    def score(self, case: Fields) -> Score:
+        arguments = {name: value for name, value in case.items() if name in (*self.needs, *self.reads_if_present)}
+        if "output" in arguments and arguments["output"] is None:
+            arguments["output"] = ""
+        options = {name: getattr(self, name) for name in self.option_names}
+        code = self.user_code if isinstance(self.user_code, Code) else None
+        return as_score(call(type(self).given, code, arguments | options))
+
+
+@contextmanager
+def blamed_on(code: Code | None) -> Iterator[None]:
+    """An exception in the user's code is the case's error."""
+    try:
+        yield
+    except Skip:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CaseError(code.explain(error) if code else describe(error)) from None
+
+
+def call(function: Callable[..., Any], code: Code | None, arguments: dict[str, Any]) -> Any:
+    with blamed_on(code):
+        result = function(**deepcopy(arguments))  # other trials and metrics read the same case
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+
+def as_score(result: Any) -> Score:
+    """A number or a boolean, alone, with a reason or in a mapping; None skips the case."""
+    if isinstance(result, Score):
+        return result
+    details = dict(result) if isinstance(result, dict) else {}
+    if details:
+        key = next((key for key in ("value", "score", "pass") if key in details), "")
+        result = details.pop(key, result), details.pop("reason", None)
+    value, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+    if value is None:
+        raise Skip(as_text(reason) or "The function returned None.")
+    if not isinstance(value, numbers.Real) and type(value).__name__ != "bool":  # NumPy has a bool of its own
+        raise CaseError(f"The function returned {type(value).__name__}, not a number from 0 to 1 or a boolean.")
+    return Score(float(value), as_text(reason) or None, details or None)
+
+
+def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list[inspect.Parameter]]:
+    """The fields that a function needs, those that it takes where they exist, and its options."""
+    needed, optional, options = [], [], []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            raise ValueError(f"`{function.__name__}` must name each field that it reads, for the cache to cover it.")
+        if parameter.default is parameter.empty and (parameter.kind is not parameter.KEYWORD_ONLY or name in FIELDS):
+            needed.append(name)
+        elif name in (*FIELDS, *MEASURED):
+            optional.append(name)
+        else:
+            options.append(parameter)
+    return needed, optional, options
+
+
+def declare(name: str, given: Any, source: dict[str, Any], origin: Code | Plugin | None = None) -> type[Metric]:
+    """Raises ValueError where `given` cannot be a metric."""
+    shared: dict[str, Any] = {
+        "name": name,
+        "given": given,
+        "source": source,
+        "user_code": origin,
+        "watched_modules": origin.watched if origin else _never_watched(name),
+        "__doc__": inspect.getdoc(given),
+        "__module__": __name__,
+    }
+    if isinstance(given, type):
+        if not issubclass(given, Metric):
+            raise ValueError(f"The class {given.__name__} does not derive from evalstack.Metric.")
+        shared["has_own_version"] = "version" in given.model_fields or hasattr(given, "version")
+        if not shared["has_own_version"]:
+            shared |= {"version": None, "__annotations__": {"version": VersionOption}}
+        return type(given.__name__, (Custom, given), shared | {"name": vars(given).get("name", name)})
+    needed, optional, options = parameters(given)
+    if taken := [
+        option.name for option in options if option.name in Metric.model_fields or hasattr(_FromFunction, option.name)
+    ]:
+        raise ValueError(f"The parameter `{taken[0]}` of `{name}` has a name that every metric uses. Rename it.")
+    shared |= {"needs": tuple(needed), "reads_if_present": tuple(optional)}
+    shared["main_option"] = options[0].name if options else None
+    shared["has_own_version"] = any(option.name == "version" for option in options)
+    base = type(name, (_FromFunction,), shared | {"option_names": tuple(option.name for option in options)})
+    hints = get_type_hints(given) if options else {}
+    fields: Any = {o.name: (hints.get(o.name, Any), ... if o.default is o.empty else o.default) for o in options}
+    fields.setdefault("version", (VersionOption, None))
+    made: Any = create_model(name, __base__=base, __doc__=inspect.getdoc(given), **fields)
+    return cast("type[Metric]", made)
+
+
+def _never_watched(name: str) -> WatchedCode:
+    """For a function that the program itself made, which may hold anything."""
+    watched = WatchedCode.of(Path.cwd(), [f"<{name}>"])
+    watched.at_import[0].add("unseen", name)
+    return watched
+
+
+def _remade(name: str, origin: Any, source: dict[str, Any], options: dict[str, Any]) -> Metric:
+    loadable = origin if isinstance(origin, Code | Plugin) else None
+    return declare(name, loadable.loaded if loadable else origin, source, loadable).model_construct(**options)

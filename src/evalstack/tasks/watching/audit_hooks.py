@@ -1,0 +1,197 @@
+"""Sees which files a user's code reads and whether it connects to anything, through Python's audit events.
+
+A module can keep what it has read, for any function that uses it later. So a read is noted for each watched module on
+the stack, and stays noted until that module is imported again.
+"""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, wraps
+from importlib.util import source_from_cache
+from pathlib import Path
+from types import FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from evalstack.core.reads import Kind, Read, state_of
+
+INSTALLED = re.compile(r"(site|dist)-packages|[/\\][Ll]ib[/\\]python\d")
+OUR_PACKAGE = Path(__file__).parents[2]
+_OURS = f"{OUR_PACKAGE}{os.sep}"
+_CALLS_USERS = (f"{_OURS}tasks", f"{_OURS}flows")  # the other rooms read and connect for evalstack's own ends
+_SYSTEM = ("/proc/", "/sys/", "/dev/")
+_CHANGED = "changed while in use"
+
+
+class Notes:
+    """What one import of a module, or of a plugin's package, has read so far."""
+
+    def __init__(self) -> None:
+        self.reads: dict[tuple[Kind, str], str] = {}
+        self.inherited: dict[tuple[Kind, str], str] = {}
+        self.written: set[str] = set()
+        self.has_scored = False
+
+    def add(self, kind: Kind, source: str) -> None:
+        if kind in ("live", "unseen"):
+            self.reads[kind, source] = ""
+        elif self.reads.get((kind, source)) != _CHANGED:
+            state = state_of(kind, source)
+            if self.reads.setdefault((kind, source), state) != state:
+                self.reads[kind, source] = _CHANGED
+
+    def own(self) -> list[Read]:
+        """A named file counts only while the code is not seen to open it."""
+        reads = self.reads.copy()  # other threads add to it
+        return [
+            Read(kind, source, state)
+            for (kind, source), state in reads.items()
+            if kind != "named" or not (source in self.written or ("file", source) in reads)
+        ]
+
+    def all(self) -> list[Read]:
+        own = self.own()
+        read_again = {(read.kind, read.source) for read in own}
+        return own + [Read(*key, state) for key, state in self.inherited.items() if key not in read_again]
+
+    def for_next_import(self) -> "Notes":
+        """Libraries are not imported again, and may still hold a file's old content or an open connection."""
+        notes = Notes()
+        notes.inherited = {(r.kind, r.source): r.state for r in self.all() if r.kind not in ("named", "unseen")}
+        return notes
+
+
+watched: dict[str, Notes] = {}  # by a module's file, or by the name of a plugin's package
+_calling: ContextVar[Notes | None] = ContextVar("calling", default=None)
+_threads: WeakKeyDictionary[threading.Thread, set[Notes]] = WeakKeyDictionary()  # those that watched code started
+_temporary: set[str] = set()
+
+
+def watch(name: str) -> Notes:
+    _listen()
+    return watched.setdefault(name, Notes())
+
+
+@contextmanager
+def on_behalf_of(notes: Notes) -> Iterator[None]:
+    """Also covers coroutines and threads that run only a library's code."""
+    token = _calling.set(notes)
+    try:
+        yield
+    finally:
+        _calling.reset(token)
+
+
+def _watchers(frame: FrameType | None) -> set[Notes]:
+    """On whose behalf a frame runs."""
+    found: set[Notes] = set()
+    while frame:
+        file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+        if notes := watched.get(file) or watched.get(module.partition(".")[0]):
+            found.add(notes)
+        elif file.startswith(_CALLS_USERS):
+            break
+        elif file.startswith(_OURS) or (frame.f_code.co_name == "<module>" and INSTALLED.search(file)):
+            return found  # what a library does as it is imported is a matter of its release
+        frame = frame.f_back
+    return found.union(filter(None, [_calling.get()]), _threads.get(threading.current_thread(), ()))
+
+
+def _absolute(path: Any) -> str | None:
+    """None for what is no input: a descriptor, the system's files, the code's own temporary ones."""
+    if isinstance(path, int):
+        return None
+    full = Path(os.fsdecode(path or ".")).absolute()
+    is_temporary = _temporary and not _temporary.isdisjoint(map(str, (full, *full.parents)))
+    return None if is_temporary or str(full).startswith(_SYSTEM) else str(full)
+
+
+def _opened(watchers: set[Notes], frame: FrameType, path: Any, mode: str | None, flags: int) -> None:
+    if (file := _absolute(path)) is None:
+        return
+    if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+        for notes in watchers:
+            notes.written.add(file)
+        return
+    if file.endswith((".py", ".pyc")):
+        file = source_from_cache(file) if file.endswith(".pyc") else file
+        if file in watched or file.startswith(_OURS) or INSTALLED.search(file) or _is_plugins(frame):
+            return  # a version covers it, or it is a library
+    for notes in watchers:
+        notes.add(*(("live", "read a pipe") if Path(file).is_fifo() else ("file", file)))
+        if Path(file).name == "config.json":  # of a model, whose weights compiled code reads
+            for weights in Path(file).parent.glob("*.safetensors"):
+                notes.add("named", str(weights))
+
+
+def _is_plugins(frame: FrameType) -> bool:
+    """Whether Python is loading a module of a watched package."""
+    loader = frame.f_locals.get("self") if "importlib" in frame.f_code.co_filename else None
+    return str(getattr(loader, "name", "")).partition(".")[0] in watched
+
+
+def _listed(watchers: set[Notes], frame: FrameType, path: Any) -> None:
+    is_import = "importlib" in frame.f_code.co_filename and "resources" not in frame.f_code.co_filename
+    if not is_import and (folder := _absolute(path)):
+        for notes in watchers:
+            notes.add("folder", folder)
+
+
+def _made_temporary(watchers: set[Notes], frame: FrameType, path: Any) -> None:
+    _temporary.add(os.fsdecode(path))
+
+
+def _went_live(deed: str) -> Callable[..., None]:
+    def note(watchers: set[Notes], *_: Any) -> None:
+        for notes in watchers:
+            notes.add("live", deed)
+
+    return note
+
+
+def _opened_database(watchers: set[Notes], frame: FrameType, database: Any) -> None:
+    if database not in (":memory:", ""):
+        _connected(watchers)
+
+
+_connected = _went_live("opened a connection")
+_HANDLERS: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "sqlite3.connect": _opened_database,
+    **dict.fromkeys(("os.listdir", "os.scandir"), _listed),
+    **dict.fromkeys(("tempfile.mkstemp", "tempfile.mkdtemp"), _made_temporary),
+    **dict.fromkeys(
+        ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname", "http.client.send"),
+        _connected,
+    ),
+    **dict.fromkeys(
+        ("subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.startfile"),
+        _went_live("started a process"),
+    ),
+}
+
+
+@cache
+def _listen() -> None:
+    """A hook cannot be removed, so only a process that runs a user's code gets one."""
+    sys.addaudithook(_on_event)
+    start = threading.Thread.start
+
+    @wraps(start)
+    def start_watched(thread: threading.Thread) -> None:
+        if watchers := _watchers(sys._getframe().f_back):
+            _threads[thread] = watchers
+        start(thread)
+
+    threading.Thread.start = start_watched  # type: ignore[method-assign, assignment]  # it raises no event in 3.11
+
+
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _HANDLERS and (frame := sys._getframe().f_back) and (watchers := _watchers(frame)):
+        with suppress(OSError, ValueError, TypeError):  # a bad path is for the watched call itself to refuse
+            _HANDLERS[event](watchers, frame, *arguments)

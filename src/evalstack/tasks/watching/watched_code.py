@@ -1,0 +1,82 @@
+"""A user's metric with all that it has read, which decides whether its scores may be reused."""
+
+import ast
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalstack.core.reads import Read
+from evalstack.tasks.watching.audit_hooks import Notes, on_behalf_of, watch, watched
+
+_FILE_NAME = re.compile(r"[\w./-][\w ./-]{0,200}\.[A-Za-z]\w{0,11}")
+# These connect, start processes or read files in compiled code, which raises no audit event.
+_LIVE_LIBRARIES = frozenset(
+    {"psycopg", "psycopg2", "sqlalchemy", "pyodbc", "pymssql", "MySQLdb", "mariadb", "oracledb", "duckdb", "connectorx"}
+    | {"grpc", "pycurl", "curl_cffi", "zmq", "confluent_kafka", "uvloop", "multiprocessing", "loky"}
+    | {"polars", "pyarrow", "h5py", "lmdb", "dbm", "shelve", "faiss", "onnxruntime", "cv2", "fasttext"}
+)
+
+
+@dataclass(frozen=True)
+class WatchedCode:
+    root: Path
+    names: Sequence[str]  # under which its modules are watched, the metric's own first
+    at_import: Sequence[Notes]  # a later import of these modules gets other notes
+
+    @classmethod
+    def of(cls, root: Path, names: Sequence[str]) -> "WatchedCode":
+        return cls(root, names, [watch(name) for name in names])
+
+    @property
+    def place(self) -> str:
+        """From another workspace or working folder, the same code opens other files."""
+        return f"{self.root.absolute()}{os.pathsep}{Path.cwd()}"
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        for notes in self.at_import:
+            notes.has_scored = True
+        with on_behalf_of(self.at_import[0]):
+            yield
+
+    def reads(self) -> set[Read]:
+        return {read for notes in {*self.at_import, *map(watch, self.names)} for read in notes.all()}
+
+
+def note_source(notes: Notes, source: bytes, folders: Iterable[Path]) -> None:
+    """Note what only the source shows: the files that it names, in any of `folders`, and its live libraries."""
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Constant(value=str(text)) if _FILE_NAME.fullmatch(text) and not text.endswith(".py"):
+                for folder in folders:
+                    notes.add("named", str((folder / text).absolute()))
+            case ast.alias(name=str(name)) | ast.ImportFrom(module=str(name)):
+                if (library := name.partition(".")[0]) in _LIVE_LIBRARIES:
+                    notes.add("live", f"imported {library}")
+
+
+def was_seen_loading(module: Path) -> bool:
+    return any(("file", str(module)) in notes.reads for notes in list(watched.values()))
+
+
+def may_hold_old_data(names: Iterable[str]) -> bool:
+    """Whether watched modules must be imported again, to drop what they have kept of a file or a service."""
+    every = [watched[name] for name in names if name in watched]
+    if any(read.has_changed() for notes in every for read in notes.own()):
+        return True
+    is_programs_own = any(read.kind == "unseen" for notes in every for read in notes.own())  # it may have set them up
+    return not is_programs_own and any(
+        notes.has_scored and read.kind == "live" for notes in every for read in notes.all()
+    )
+
+
+def start_anew(names: Iterable[str]) -> set[Path]:
+    """Begin new notes for modules that will be imported again. Returns the modules that they loaded by a name."""
+    loaded = set()
+    for name in watched.keys() & set(names):
+        loaded |= {Path(read.source) for read in watched[name].own() if read.source.endswith(".py")}
+        watched[name] = watched[name].for_next_import()
+    return loaded
