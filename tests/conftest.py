@@ -10,10 +10,14 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("support")
 
 from support import postgres  # noqa: E402
+from support.engine import without_prefect  # noqa: E402
 from support.provider import KEY, Provider  # noqa: E402
 from support.workspace import Workspace  # noqa: E402
 
 from evalstack.flows.local_server import SILENT, all_servers  # noqa: E402
+
+# In these folders runs go through a real Prefect server. In the others, the engine walks them by itself.
+ON_PREFECT = ("tests", "flows", "cli", "targets")
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,6 +28,7 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """One local Prefect server for the session, and none of the developer's settings."""
     config.addinivalue_line("markers", "both_stores: run on SQLite and on PostgreSQL")
+    config.addinivalue_line("markers", "on_prefect: runs go through a Prefect server, whatever the folder")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     for name in list(os.environ):
         if name in ("CI", "EVALSTACK_STORE", "EVALSTACK_DEBUG") or name.startswith(
@@ -65,7 +70,9 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def ws(tmp_path, store_url, monkeypatch, capfd):
+def ws(request, tmp_path, store_url, monkeypatch, capfd):
+    if request.path.parent.name not in ON_PREFECT and not request.node.get_closest_marker("on_prefect"):
+        without_prefect(monkeypatch)
     environment = dict(os.environ)
     monkeypatch.chdir(tmp_path)
     os.environ["EVALSTACK_STORE"] = store_url

@@ -13,6 +13,7 @@ from support.postgres import free_port
 from support.prefect_api import api, flow_run_of, task_runs_of
 from support.workspace import rows, wait_for
 
+from evalstack.engine.step_runner import StepRunner
 from evalstack.flows.local_server import LocalServer, idle_seconds
 
 
@@ -42,7 +43,9 @@ def test_independent_steps_overlap(ws, provider):
     assert provider.peak == 2
 
 
-def test_a_large_run_uses_processes_and_few_tasks(ws):
+def test_a_large_run_uses_processes_and_few_tasks(ws, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr(StepRunner, "compute", None)  # in this process only, so the scores must come from others
     data = [row | {"input": "filler " * 100} for row in rows(12_000, wrong=range(3000))]
     run = ws.run(data, objective=["exact_match", "token_f1"])
     assert [result.value for result in run.results] == [0.75, 0.75]

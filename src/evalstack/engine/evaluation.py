@@ -84,6 +84,7 @@ class Evaluation:
     def start(self) -> Execution:
         """Record the run, after which any process can watch it or cancel it."""
         store, steps, run_id, reuse = self.store, self.plan.steps, self.settings.id, self.settings.reuse
+        self.buried = runs.bury_dead(store)  # earlier runs whose processes were killed
         number = self._record()
         caches = [StepCache.of(store, step, reuse, number) for step in steps]
         self.results = StoredResults.find(store, run_id, caches, reuse.resumed | {number} if reuse.fresh else None)

@@ -109,7 +109,7 @@ class RunFlow:
         return state if state.is_completed() else None
 
     async def _obey_cancel(self, flow_run_id: UUID) -> None:
-        """Cancel in Prefect's UI only sets a state, and Prefect does not act on it for a flow that is called directly."""
+        """Cancel in Prefect's UI only sets a state, which nothing else acts on for a flow that is called directly."""
         async with AsyncClientContext.get_or_create() as context:
             while True:
                 await asyncio.sleep(_CANCEL_POLL_SECONDS)

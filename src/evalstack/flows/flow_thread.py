@@ -18,9 +18,9 @@ _POLL_SECONDS = 0.1
 
 
 class FlowThread:
-    def __init__(self, flow: RunFlow, api: prefect_api.PrefectApi, settings: dict[str, Any], dead: list[str]) -> None:
-        """`settings` are Prefect's, and `dead` has the flow runs of killed processes, still shown as running."""
-        self.flow, self.api, self.settings, self.dead = flow, api, settings, dead
+    def __init__(self, flow: RunFlow, api: prefect_api.PrefectApi, settings: dict[str, Any]) -> None:
+        """`settings` are Prefect's own, for the flow's thread."""
+        self.flow, self.api, self.settings = flow, api, settings
         self._ended = threading.Event()
 
     def report(self) -> Report:
@@ -50,7 +50,7 @@ class FlowThread:
     def _run(self) -> None:
         try:
             with prefect_api.applied(self.settings):
-                prefect_api.mark_crashed(self.dead)
+                prefect_api.mark_crashed(run.flow_run for run in self.flow.evaluation.buried if run.flow_run)
                 asyncio.run(self.flow.run())
                 prefect_api.send_remaining_events(0.3 if self.flow.execution.is_interrupted else 10)
         except BaseException as error:  # once the scores are in, Prefect's trouble takes nothing from them

@@ -1,7 +1,7 @@
 """Carrying out stacks as Prefect flows, for every service that stores a run."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +13,8 @@ from evalstack.registry.location import shared_store_url
 from evalstack.services.environment import Environment, Started
 
 if TYPE_CHECKING:
-    from evalstack.engine.evaluation import RunSettings
+    from evalstack.engine.evaluation import Evaluation, RunSettings
+    from evalstack.flows.dask_cluster import DaskCluster
     from evalstack.registry.store import Store
     from evalstack.reports.report import Report
     from evalstack.specs.loader import Stack
@@ -60,32 +61,36 @@ class Runner:
     def execute(self, stack: "Stack", settings: "RunSettings") -> "Report":
         """All that can be refused is refused first, and helper processes start while Prefect is imported."""
         from evalstack.engine.evaluation import Evaluation
-        from evalstack.registry import runs
         from evalstack.services.recalibrating import update_calibrations
 
-        store, dask, verbose = self.store, self.environment.dask, self.environment.verbose
-        with (
-            Evaluation(store, stack, settings, with_processes=not dask, verbose=verbose) as evaluation,
-            ExitStack() as held,
-        ):
-            update_calibrations(store, (wired.metric for wired in stack.metrics))
-            prefect_settings = self.prefect.connect()
-            from evalstack.flows.flow import RunFlow
-            from evalstack.flows.flow_thread import FlowThread
+        dask, verbose = self.environment.dask, self.environment.verbose
+        with Evaluation(self.store, stack, settings, with_processes=not dask, verbose=verbose) as evaluation:
+            update_calibrations(self.store, (wired.metric for wired in stack.metrics))
+            try:
+                return self.carry_out(evaluation)
+            except KeyboardInterrupt:
+                if evaluation.report:
+                    raise Interrupted(evaluation.report) from None
+                raise
 
-            cluster = None
-            if dask:
-                from evalstack.flows.dask_cluster import DaskCluster
+    def carry_out(self, evaluation: "Evaluation") -> "Report":
+        """Start a prepared run, and have Prefect walk it."""
+        prefect_settings = self.prefect.connect()
+        from evalstack.flows.flow import RunFlow
+        from evalstack.flows.flow_thread import FlowThread
 
-                cluster = held.enter_context(closing(DaskCluster(dask, store.url)))
-            dead = [run.flow_run for run in runs.bury_dead(store) if run.flow_run]
+        with self._cluster() as cluster:
             execution = evaluation.start()
             if self.environment.on_start:
-                self.environment.on_start(Started(settings.id, execution.progress, self.prefect.users_api))
-            try:
-                return FlowThread(RunFlow(evaluation, cluster), self.prefect, prefect_settings, dead).report()
-            except KeyboardInterrupt:
-                raise Interrupted(evaluation.conclude()) from None
+                self.environment.on_start(Started(execution.id, execution.progress, self.prefect.users_api))
+            return FlowThread(RunFlow(evaluation, cluster), self.prefect, prefect_settings).report()
+
+    def _cluster(self) -> AbstractContextManager["DaskCluster | None"]:
+        if not self.environment.dask:
+            return nullcontext()
+        from evalstack.flows.dask_cluster import DaskCluster
+
+        return closing(DaskCluster(self.environment.dask, self.store.url))
 
 
 def _check_dask(environment: Environment) -> None:
