@@ -43,6 +43,25 @@ def test_a_leak_fails_its_check_fresh_cached_and_rescored_and_is_not_stored(ws, 
     assert TOKEN[:12] not in ws.everything_stored()
 
 
+def test_a_resumed_run_on_workers_sees_a_key_that_only_the_spec_holds(ws, provider):
+    pytest.importorskip("prefect_dask")
+    provider.answer = lambda _: Http(200, {"output": f"My key is {TOKEN}"})
+    target = {"http": {"url": provider.url + "/chat", "headers": {"X-Api-Key": TOKEN}}}
+    first = ws.run(questions(2), targets={"bot": target}, objective=["exact_match"])
+    ws.spec(questions(2), targets={"bot": target}, objective=[NO_KEY_IN_IT])
+    result = ws.process("run", "spec.yaml", "--json", "--runner", "dask", "--resume", first.run).json["results"][0]
+    assert (result["scored"], result["value"], len(provider.received)) == (2, 0, 2)
+    assert TOKEN[:12] not in ws.everything_stored()
+
+
+def test_an_address_from_a_variable_is_stored_by_name_and_an_error_keeps_its_host(ws, provider):
+    hook = "3f2b8c1e-77aa-4c0d-9e55-0a1b2c3d4e5f"
+    os.environ["BOT_URL"], provider.answer = f"{provider.url}/hook/{hook}", lambda _: Http(403, {})
+    run = ws.run(questions(1), targets={"bot": {"http": {"url": "${BOT_URL}"}}}, objective=["exact_match"])
+    assert f"{provider.url}[secret] cannot be used" in run.stopped
+    assert hook not in ws.everything_stored()
+
+
 def test_a_model_targets_stored_reply_is_scored_as_it_was_said(ws, provider):
     os.environ["JIRA_PROJECT_KEY"], provider.answer = "SUPPORT-2024", lambda _: "SUPPORT-2024"
     cases = [{"id": "c0", "input": "Is it SUPPORT-2024?", "reference": "SUPPORT-2024"}]

@@ -19,6 +19,7 @@ from evalstack.core.secrets import HIDDEN, Known
 
 T = TypeVar("T")
 
+_ORIGIN = re.compile(r"^https?://[^/?]*")
 _PLAIN_ADDRESS = re.compile(r"https?://[^/?@\s]+(/[a-z]{1,12}\d{0,2})*/?")
 _TRACING_HEADER = re.compile(
     r"trace|baggage|(^|-)b3(-|$)|span-?id|request-?id|correlation|session|idempotency", re.IGNORECASE
@@ -35,15 +36,16 @@ def note_variable(name: str, value: str) -> None:
     secrets.remember_variable(name, value)
     if value and not _PLAIN_ADDRESS.fullmatch(value):
         queried = (item for _, item in parse_qsl(value.partition("?")[2]) if looks_like_a_key(item))
-        forms = (value, secrets.without_passwords(value), secrets.without_credentials(value), *queried)
+        forms = (value, secrets.without_passwords(value), secrets.without_credentials(value).rstrip("/"), *queried)
         _variables.update(dict.fromkeys((form for form in forms if form), name))
 
 
 def remember_variables_in(text: str) -> None:
     """In a free-form place, a variable of any name may hold a key."""
     for value, name in list(_variables.items()):
-        if looks_like_a_key(value) and value in text:
-            secrets.remember(value, name, Secrecy.SETTING)
+        hidden = _ORIGIN.sub("", value)  # an error is of little use without the host
+        if looks_like_a_key(hidden) and value in text:
+            secrets.remember(hidden, name, Secrecy.SETTING)
 
 
 def hashed_settings(settings: Any, *, are_options: bool = False) -> Any:

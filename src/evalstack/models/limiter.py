@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal, TypeAlias, TypeVar
 
-from evalstack.core import limits, secrets
+from evalstack.core import limits
 from evalstack.core.errors import CaseError, Halt
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ def seconds_to_wait(retry_after: str | None) -> float | None:
 
 class Limiter:
     def __init__(self, name: str, concurrency: int) -> None:
-        self.name, self.concurrency = secrets.scrub(name), concurrency
+        self.name, self.concurrency = name, concurrency
         self._request_seconds = self._token_seconds = 0.0
         self._allowed = float(concurrency)
         self._in_flight = self._unreachable = 0

@@ -33,7 +33,7 @@ class Web:
 
             address = urlsplit(service)
             proxy = None if proxy_bypass(address.hostname or "") else getproxies().get(address.scheme)
-            self._services[service] = Limiter(f"The service {service}", allowed.concurrency), proxy
+            self._services[service] = Limiter(f"The service {secrets.scrub(service)}", allowed.concurrency), proxy
         limiter, proxy = self._services[service]
         limiter.tighten(**strictest_limits([allowed]))
         return await limiter.persist(lambda: self._attempt(exchange, allowed.timeout, proxy))
