@@ -198,6 +198,7 @@ def test_a_server_of_ones_own_needs_no_key(ws, provider):
 def test_a_programs_next_run_keeps_the_process_but_not_its_key(ws, provider, monkeypatch):
     model, processes = {"model": "openai/grader", "api_base": f"{provider.url}/v1"}, []
     for key in ("sk-first-0123456789", "sk-second-0123456789", None):
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", key) if key else monkeypatch.delenv("OPENAI_API_KEY")
         ws.run(rows(1), {"fresh": True}, **provider.judging(model=model))
         assert [request.headers["Authorization"] for request in provider.take()] == [f"Bearer {key or 'none'}"]

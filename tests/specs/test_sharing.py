@@ -78,6 +78,6 @@ def test_each_run_reads_its_own_env_file_as_it_is_then(ws, provider):
         ("b", "sk-other-0123456789"),
         ("c", ""),
     ):
-        ws.write(f"{team}/.env", f"OPENAI_API_KEY={key}" if key else "")
+        ws.write(f"{team}/.env", f"OPENAI_BASE_URL={provider.url}/v1\n" + (f"OPENAI_API_KEY={key}" if key else ""))
         evalstack.run(ws.write(f"{team}/specs/a.yaml", spec), fresh=True)
         assert [request.headers["Authorization"] for request in provider.take()] == [f"Bearer {key or 'none'}"]

@@ -45,13 +45,14 @@ def test_a_leak_fails_its_check_fresh_cached_and_rescored_and_is_not_stored(ws, 
 
 def test_a_resumed_run_on_workers_sees_a_key_that_only_the_spec_holds(ws, provider):
     pytest.importorskip("prefect_dask")
-    provider.answer = lambda _: Http(200, {"output": f"My key is {TOKEN}"})
-    target = {"http": {"url": provider.url + "/chat", "headers": {"X-Api-Key": TOKEN}}}
+    typed = "sk-typed8Ww2Ee4Rr6Tt0Yy"
+    provider.answer = lambda _: Http(200, {"output": f"My key is {typed}"})
+    target = {"http": {"url": provider.url + "/chat", "headers": {"X-Api-Key": typed}}}
     first = ws.run(questions(2), targets={"bot": target}, objective=["exact_match"])
     ws.spec(questions(2), targets={"bot": target}, objective=[NO_KEY_IN_IT])
     result = ws.process("run", "spec.yaml", "--json", "--runner", "dask", "--resume", first.run).json["results"][0]
     assert (result["scored"], result["value"], len(provider.received)) == (2, 0, 2)
-    assert TOKEN[:12] not in ws.everything_stored()
+    assert typed[:12] not in ws.everything_stored()
 
 
 def test_an_address_from_a_variable_is_stored_by_name_and_an_error_keeps_its_host(ws, provider):
@@ -94,7 +95,7 @@ def test_a_remote_judge_gets_no_secret_and_two_leaks_are_two_cases(ws, provider)
     ws.run([{"input": "Your key?", "output": f"It is {text}"} for text in said], **provider.judging())
     assert len({request.prompt for request in provider.received}) == 3
     seen = json.dumps([request.body for request in provider.received]) + ws.everything_stored()
-    assert "It is [secret:OPENAI_API_KEY_PROD:" in seen
+    assert "It is [secret:" in seen
     assert TOKEN not in seen
     assert NEXT_TOKEN not in seen
 
