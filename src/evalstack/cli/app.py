@@ -6,8 +6,23 @@ from typing import Annotated
 
 import typer
 
-from evalstack.cli import authoring, history, operating, running, servers, trust
-from evalstack.cli.output import BAD_INPUT, INCOMPLETE, fail
+from evalstack.cli.commands import (
+    audit,
+    calibrate,
+    catalog,
+    check,
+    compare,
+    init,
+    results,
+    review,
+    run,
+    schedules,
+    server,
+    store,
+    ui,
+)
+from evalstack.cli.exit_codes import BAD_INPUT, INCOMPLETE
+from evalstack.cli.terminal import fail
 from evalstack.core.errors import EvalstackError, InvalidInput, Problem
 from evalstack.core.release import VERSION
 
@@ -19,15 +34,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (
-    running.commands,
-    authoring.commands,
-    history.commands,
-    trust.commands,
-    operating.commands,
-    servers.commands,
+for module in (  # in the order of --help
+    run,
+    check,
+    init,
+    catalog,
+    results,
+    audit,
+    compare,
+    calibrate,
+    review,
+    schedules,
+    store,
+    ui,
+    server,
 ):
-    app.add_typer(group)
+    app.add_typer(module.commands)
 
 
 def _print_version(wanted: bool) -> None:

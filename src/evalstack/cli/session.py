@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 @contextmanager
 def running(store: str | None, verbose: bool, dask: str | None = None) -> Iterator["Runner"]:
     """Whatever the user's own Python prints goes to standard error, so that `--json` stays one document."""
-    from evalstack.cli.progress import ProgressDisplay
+    from evalstack.cli.views.progress import ProgressDisplay
     from evalstack.services.environment import Environment
     from evalstack.services.runner import Runner
 

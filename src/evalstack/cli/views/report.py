@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from evalstack.cli.output import heading, print_json, print_table, say, text
+from evalstack.cli.terminal import heading, print_json, print_table, say, text
 from evalstack.core import secrets
 from evalstack.core.cases import excerpt
 from evalstack.formats import wording
@@ -85,7 +85,7 @@ def _counts(result: Result) -> Any:
 
 def _baseline(report: Report) -> None:
     if report.against_baseline:
-        from evalstack.cli.trust_view import show_compared
+        from evalstack.cli.views.comparison import show_compared
 
         heading(f"This run (B) against the baseline {report.baseline} (A)")
         show_compared(report.against_baseline)

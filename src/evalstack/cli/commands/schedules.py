@@ -1,4 +1,4 @@
-"""Commands for running evaluations on a schedule, and for looking after the store."""
+"""`serve` and `deploy`: running evaluations on a schedule."""
 
 import sys
 from contextlib import redirect_stdout, suppress
@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
-from evalstack.cli.output import JsonOption, StoreOption, say, tell
-from evalstack.cli.running import VerboseOption
-from evalstack.core.errors import invalid
+from evalstack.cli.options import JsonOption, StoreOption, VerboseOption
+from evalstack.cli.terminal import say, tell
+from evalstack.registry.store import Store
 
 commands = typer.Typer()
+
 
 FlowsArgument = Annotated[
     list[Path], typer.Argument(metavar="FLOW...", help="Files of recurring flows, or a folder of them.")
@@ -24,7 +25,6 @@ def serve(
 ) -> None:
     """Run recurring flows here, as Prefect deployments, until interrupted."""
     from evalstack.flows.prefect_api import PrefectApi
-    from evalstack.registry.store import Store
 
     checked, store_url = _checked(flows), Store.open(store).url
     with PrefectApi(verbose=verbose) as prefect, suppress(KeyboardInterrupt):
@@ -88,25 +88,3 @@ def _show_times(flows: list[dict[str, Any]], as_json: bool) -> None:
 
     tell({"flows": flows}, "\n".join(map(line, flows)), as_json)
     sys.stdout.flush()
-
-
-@commands.command()
-def prune(
-    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 90d.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the runs.")] = False,
-    store: StoreOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Blank, for good, the text that came from cases in old runs. Values, versions and prompt templates stay."""
-    from evalstack.core.durations import duration
-    from evalstack.registry import pruning
-    from evalstack.registry.store import Store
-    from evalstack.registry.types import now
-
-    try:
-        age = duration(older_than)
-    except ValueError as error:
-        raise invalid("--older-than", str(error)) from None
-    blanked = pruning.prune(Store.read(store), now() - age, dry_run=dry_run)
-    counts = ", ".join(f"{n:,} {kind}" for kind, n in blanked.items())
-    tell(blanked, f"{'Would blank' if dry_run else 'Blanked'} the text of {counts}.", as_json)

@@ -1,21 +1,18 @@
-"""Commands that take a spec."""
+"""`run` and `cancel`: starting a run and stopping one."""
 
-import sys
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evalstack.cli.output import GATE_FAILED, INCOMPLETE, JsonOption, RunArgument, StoreOption, print_json, tell
+from evalstack.cli.exit_codes import GATE_FAILED, INCOMPLETE
+from evalstack.cli.options import FreshOption, JsonOption, RunArgument, SpecArgument, StoreOption, VerboseOption
 from evalstack.cli.session import running
+from evalstack.cli.terminal import tell
 from evalstack.core.files import replacing
 
 commands = typer.Typer()
-
-SpecArgument = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML file.")]
-FreshOption = Annotated[bool, typer.Option("--fresh", help="Reuse nothing from earlier runs.")]
-VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Show Prefect's and LiteLLM's logs.")]
 
 
 @commands.command()
@@ -65,7 +62,7 @@ def run(
             from evalstack.formats import ci
 
             file.write((ci.junit if form == "junit" else ci.markdown)(report).encode())
-    from evalstack.cli.report_view import show_report
+    from evalstack.cli.views.report import show_report
 
     show_report(runner.store, report, as_json, store)
     raise typer.Exit({"failed": GATE_FAILED, "incomplete": INCOMPLETE}.get(report.status, 0))
@@ -86,16 +83,3 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: JsonOption = Fa
     tell(ended, sentence, as_json)
     if ended.status == "running":
         raise typer.Exit(INCOMPLETE)
-
-
-@commands.command()
-def check(
-    spec: SpecArgument, fresh: FreshOption = False, store: StoreOption = None, as_json: JsonOption = False
-) -> None:
-    """Find every mistake in a spec and its data, and show the plan with its cost. Calls no model."""
-    from evalstack.cli.plan_view import show_plan
-    from evalstack.services.checking import check_spec
-
-    with redirect_stdout(sys.stderr):
-        checked = check_spec(spec, store, fresh)
-    print_json(checked) if as_json else show_plan(checked)

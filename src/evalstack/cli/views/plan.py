@@ -3,7 +3,7 @@
 from textwrap import indent
 from typing import Any
 
-from evalstack.cli.output import print_table, say, text
+from evalstack.cli.terminal import print_table, say, text
 from evalstack.formats.wording import count, dollars
 
 

@@ -1,4 +1,4 @@
-"""The options that every command has, and the terminal."""
+"""Printing text, tables, JSON and errors."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from evalstack.core.errors import Problem
 
@@ -18,15 +16,6 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
-
-GATE_FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3
-
-StoreOption = Annotated[
-    str | None,
-    typer.Option("--store", metavar="URL", help="The database. By default EVALSTACK_STORE, or SQLite in .evalstack/."),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="An id, the start of one, `latest` or `previous`.")]
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _PIPE_WIDTH = 140

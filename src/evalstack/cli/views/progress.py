@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any, Self
 
-from evalstack.cli.output import console, say, table, text
+from evalstack.cli.terminal import console, say, table, text
 from evalstack.formats.wording import dollars, duration
 from evalstack.services.environment import Started
 

@@ -1,68 +1,20 @@
-"""Commands that tell whether a change is real, and whether a judge can be trusted."""
+"""`review export` and `review import`: getting people's labels."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evalstack.cli.output import INCOMPLETE, JsonOption, RunArgument, StoreOption, print_json, say
-from evalstack.cli.running import SpecArgument, VerboseOption
-from evalstack.cli.session import running
+from evalstack.cli.options import JsonOption, RunArgument, StoreOption
+from evalstack.cli.terminal import print_json, say
 from evalstack.core.errors import invalid
+from evalstack.formats.wording import count
+from evalstack.registry import runs
+from evalstack.registry.store import Store
 
 commands = typer.Typer()
 review = typer.Typer(help="Give a run's queue to people as a sheet, and take their labels back.", no_args_is_help=True)
 commands.add_typer(review, name="review")
-
-
-@commands.command()
-def compare(
-    first: Annotated[str, typer.Argument(metavar="RUN_A", help="A run, or RUN:TARGET. Alone, a run with two targets.")],
-    second: Annotated[str | None, typer.Argument(metavar="[RUN_B]", help="Differences are B minus A.")] = None,
-    rescore: Annotated[
-        bool, typer.Option("--rescore", help="Where the judge changed, judge A's outputs with B's.")
-    ] = False,
-    spec: Annotated[Path | None, typer.Option(help="With --rescore: B's spec, if it has moved.")] = None,
-    verbose: VerboseOption = False,
-    store: StoreOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Compare two runs case by case, and show what changed between them."""
-    from evalstack.cli.trust_view import show_comparison
-    from evalstack.registry.store import Store
-    from evalstack.reports.comparisons.comparison import compare_runs, selections
-
-    before, after = selections(Store.read(store), first, second)
-    if rescore:
-        with running(store, verbose) as runner:
-            from evalstack.services.rescoring import compare_rescored
-
-            comparison = compare_rescored(runner, before, after, spec)
-    else:
-        comparison = compare_runs(before, after)
-    print_json(comparison.model_dump(mode="json")) if as_json else show_comparison(comparison)
-
-
-@commands.command()
-def calibrate(
-    spec: SpecArgument,
-    probe: Annotated[
-        bool, typer.Option("--probe", help="Also measure position bias, verbosity bias and self-consistency.")
-    ] = False,
-    verbose: VerboseOption = False,
-    store: StoreOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Judge the labelled outputs afresh, and measure each judge's agreement with people."""
-    with running(store, verbose) as runner:
-        from evalstack.cli.trust_view import show_calibrations
-        from evalstack.services import calibrating
-        from evalstack.specs.loader import load
-
-        found = calibrating.calibrate(runner, load(spec), probe=probe)
-    print_json(found.model_dump(mode="json")) if as_json else show_calibrations(found)
-    if any(judge.errors and judge.labels_in_force is None for judge in found.judges):
-        raise typer.Exit(INCOMPLETE)
 
 
 @review.command("export")
@@ -79,9 +31,7 @@ def export_sheet(
 ) -> None:
     """Write the queue as a sheet, with the judge's rubric and without its scores."""
     from evalstack.formats.tables import write_table
-    from evalstack.formats.wording import count
     from evalstack.labels.review import queue_of, sheet, unlabelled
-    from evalstack.registry import runs
     from evalstack.registry.store import Store
 
     opened = Store.read(store)
@@ -115,10 +65,9 @@ def import_sheets(
     as_json: JsonOption = False,
 ) -> None:
     """Store the labels of filled-in sheets: all of them or, if a cell cannot be read, none."""
-    from evalstack.cli.trust_view import show_import
+    from evalstack.cli.views.review import show_import
     from evalstack.labels import agreement
     from evalstack.labels import review as reviewing
-    from evalstack.registry.store import Store
 
     opened = Store.read(store)
     imported = reviewing.import_sheets(opened, files, rater or by_model, "model" if by_model else "human")

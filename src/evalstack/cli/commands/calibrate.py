@@ -1,0 +1,34 @@
+"""`calibrate`: whether a judge agrees with people."""
+
+from typing import Annotated
+
+import typer
+
+from evalstack.cli.exit_codes import INCOMPLETE
+from evalstack.cli.options import JsonOption, SpecArgument, StoreOption, VerboseOption
+from evalstack.cli.session import running
+from evalstack.cli.terminal import print_json
+
+commands = typer.Typer()
+
+
+@commands.command()
+def calibrate(
+    spec: SpecArgument,
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Also measure position bias, verbosity bias and self-consistency.")
+    ] = False,
+    verbose: VerboseOption = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Judge the labelled outputs afresh, and measure each judge's agreement with people."""
+    with running(store, verbose) as runner:
+        from evalstack.cli.views.calibration import show_calibrations
+        from evalstack.services import calibrating
+        from evalstack.specs.loader import load
+
+        found = calibrating.calibrate(runner, load(spec), probe=probe)
+    print_json(found.model_dump(mode="json")) if as_json else show_calibrations(found)
+    if any(judge.errors and judge.labels_in_force is None for judge in found.judges):
+        raise typer.Exit(INCOMPLETE)

@@ -1,0 +1,33 @@
+"""Commands that look after the store."""
+
+from typing import Annotated
+
+import typer
+
+from evalstack.cli.options import JsonOption, StoreOption
+from evalstack.cli.terminal import tell
+from evalstack.core.errors import invalid
+from evalstack.registry.store import Store
+
+commands = typer.Typer()
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 90d.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the runs.")] = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Blank, for good, the text that came from cases in old runs. Values, versions and prompt templates stay."""
+    from evalstack.core.durations import duration
+    from evalstack.registry import pruning
+    from evalstack.registry.types import now
+
+    try:
+        age = duration(older_than)
+    except ValueError as error:
+        raise invalid("--older-than", str(error)) from None
+    blanked = pruning.prune(Store.read(store), now() - age, dry_run=dry_run)
+    counts = ", ".join(f"{n:,} {kind}" for kind, n in blanked.items())
+    tell(blanked, f"{'Would blank' if dry_run else 'Blanked'} the text of {counts}.", as_json)

@@ -1,0 +1,17 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+StoreOption = Annotated[
+    str | None,
+    typer.Option("--store", metavar="URL", help="The database. By default EVALSTACK_STORE, or SQLite in .evalstack/."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="An id, the start of one, `latest` or `previous`.")]
+SpecArgument = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML file.")]
+SpecName = Annotated[str | None, typer.Option("--spec", metavar="NAME", help="Only runs of the spec with this name.")]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Reuse nothing from earlier runs.")]
+VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Show Prefect's and LiteLLM's logs.")]

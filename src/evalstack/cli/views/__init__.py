@@ -1,0 +1,1 @@
+"""What the services return, as the terminal shows it."""

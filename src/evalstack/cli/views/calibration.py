@@ -1,0 +1,44 @@
+"""A calibration in the terminal."""
+
+from evalstack.cli.terminal import heading, print_table, say
+from evalstack.core.cases import excerpt
+from evalstack.formats import wording
+from evalstack.formats.wording import count, number
+from evalstack.reports.report import Calibration, Calibrations
+
+
+def show_calibrations(found: Calibrations) -> None:
+    for judge in found.judges:
+        say(f"{judge.version} against people, on {count(judge.n, 'labelled output')}", "bold")
+        if judge.n:
+            say()
+            print_table("Figure", ">Value", "95% interval", rows=wording.calibration_figures(judge))
+            _confusion(judge)
+        _disagreements(judge)
+        say()
+        for line in wording.calibration_lines(judge):
+            say(line)
+        for note in judge.notes:
+            say(note, "yellow")
+        say()
+    say(f"Run {found.run}: {wording.spending(found.usage)}", "dim")
+
+
+def _confusion(judge: Calibration) -> None:
+    if judge.confusion:
+        say()
+        rows = [
+            (level, *(f"{round(n, 1):g}" for n in row))
+            for level, row in zip(judge.levels, judge.confusion, strict=True)
+        ]
+        print_table("People \\ judge", *(f">{level}" for level in judge.levels), rows=rows)
+
+
+def _disagreements(judge: Calibration) -> None:
+    if judge.disagreements:
+        heading("Worst disagreements")
+        rows = [
+            (excerpt(d.case_id, 28), number(d.people, 2), number(d.judge, 2), d.score_id, excerpt(d.reason or "", 240))
+            for d in judge.disagreements
+        ]
+        print_table("Case", ">People", ">Judge", ">Score id", "The judge's reason", rows=rows)
