@@ -9,8 +9,9 @@ from support.workspace import rows
 
 import evalstack
 from evalstack.labels.agreement import index_in_force
+from evalstack.labels.records import CalibrationInForce
 from evalstack.reports.evidence import Evidence, shortfall
-from evalstack.reports.report import Coverage, Result, Standing
+from evalstack.reports.report import Coverage, Result
 from evalstack.specs.sections import Gate
 
 
@@ -79,7 +80,7 @@ def test_the_evidence_that_min_kappa_needs(n, errors, calibrated, served, is_eno
         value=1,
         coverage=Coverage(meant=9, lost=0),
         models_served=served,
-        calibration=Standing(n=n, errors=errors, models_served=calibrated, **figures),
+        calibration=CalibrationInForce(n=n, errors=errors, models_served=calibrated, **figures),
     )
     lack = shortfall(Gate(metric="x", min_kappa=0.6), "min_kappa", Evidence(result, None, {}, False))
     assert (lack is None) == is_enough

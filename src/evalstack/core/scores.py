@@ -10,6 +10,8 @@ from evalstack.core.thoughts import answers_without_thoughts
 Status: TypeAlias = Literal["scored", "skipped", "error"]
 SkipCause: TypeAlias = Literal["when", "sample", "stop_early", "passed", "output", "data"]
 
+TOLERANCE = 1e-9  # so that nine of ten meets 0.9, whatever the rounding
+
 CHOSEN: tuple[SkipCause, ...] = ("when", "sample")  # the spec never meant to score the case
 PASSED: SkipCause = "passed"  # it passed the metric that `when` reads, and so needs no score
 LOST: tuple[SkipCause, ...] = ("output", "data")  # the system's own output left it out, or it has nothing to score

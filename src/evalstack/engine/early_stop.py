@@ -7,14 +7,13 @@ from statistics import fmean
 
 from evalstack.core.errors import invalid
 from evalstack.core.files import shown
-from evalstack.core.scores import CHOSEN, LOST, Score
+from evalstack.core.scores import CHOSEN, LOST, TOLERANCE, Score
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.engine.executors import is_light
 from evalstack.engine.run_results import RunResults
 from evalstack.reports.comparisons.baseline import STOPPED_EARLY
 from evalstack.reports.evidence import EarlyVerdict, EarlyVerdicts
-from evalstack.reports.measures import TOLERANCE
 from evalstack.specs.sections import Gate
 from evalstack.stats.betting import ALPHA, Bet
 from evalstack.tasks.metric import Metric

@@ -14,7 +14,7 @@ from prefect.states import Cancelled, Crashed
 from evalstack.core import secrets
 from evalstack.core.errors import InvalidInput
 from evalstack.flows.flow import final_state
-from evalstack.formats import ci
+from evalstack.formats.markdown import markdown_of
 from evalstack.reports.report import Report
 
 
@@ -54,7 +54,7 @@ def recurring(file: str, store: str) -> State[Any]:
         )
         return Crashed(message=f"It could not run ({secrets.scrub(places)}). The process's log has the cause.")
     with suppress(Exception):  # the results are stored, whatever becomes of Prefect
-        create_markdown_artifact(ci.markdown(report), description=f"Run {report.run}")
+        create_markdown_artifact(markdown_of(report), description=f"Run {report.run}")
     return final_state(report)
 
 

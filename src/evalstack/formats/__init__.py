@@ -1,1 +1,1 @@
-"""Results as text, JUnit, Markdown and tables."""
+"""Results as text, JUnit, Markdown and exported tables."""

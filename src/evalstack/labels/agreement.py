@@ -6,7 +6,9 @@ from datetime import datetime
 from statistics import fmean
 from typing import Any
 
-from evalstack.formats.wording import NEVER_CALIBRATED, count
+from evalstack.core.scores import TOLERANCE
+from evalstack.core.wording import count
+from evalstack.labels.records import NEVER_CALIBRATED
 from evalstack.registry import labels
 from evalstack.registry.labels import StoredCalibration
 from evalstack.registry.store import Store
@@ -62,7 +64,7 @@ def _point(
 
 def _agrees(label: Any) -> bool:
     if (pass_at := label.settings["pass_at"]) is not None:
-        return bool((label.value >= pass_at - 1e-9) == (label.judged >= pass_at - 1e-9))
+        return bool((label.value >= pass_at - TOLERANCE) == (label.judged >= pass_at - TOLERANCE))
     levels = label.settings["review"]["scale"]["levels"]
     steps = len(levels) - 1 if isinstance(levels[0], str) else levels[1] - levels[0]
     if label.settings["review"]["is_share"]:

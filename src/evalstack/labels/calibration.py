@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from evalstack.formats.wording import count
-from evalstack.reports.measures import TOLERANCE
-from evalstack.reports.report import Calibration, Disagreement, RaterAgreement
+from evalstack.core.scores import TOLERANCE
+from evalstack.core.wording import count
+from evalstack.labels.records import Calibration, Disagreement, RaterAgreement
 from evalstack.specs.sections import FEWEST_LABELS
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Floats, Indices, bounded_interval

@@ -10,10 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from evalstack.core.scores import LOST, PASSED
+from evalstack.core.scores import LOST, PASSED, TOLERANCE
 from evalstack.registry import scores
 from evalstack.registry.store import Store
-from evalstack.reports.measures import TOLERANCE, Grouping, Measured
+from evalstack.reports.measures import Grouping, Measured
 from evalstack.reports.report import Coverage
 
 

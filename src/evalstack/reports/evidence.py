@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from evalstack.core.scores import PASSED
-from evalstack.formats import wording
-from evalstack.reports.measures import TOLERANCE
-from evalstack.reports.report import Compared, Coverage, Result, Standing
+from evalstack.core.scores import PASSED, TOLERANCE
+from evalstack.core.wording import count
+from evalstack.labels.records import NEVER_CALIBRATED, CalibrationInForce
+from evalstack.reports.report import Compared, Coverage, Result
 from evalstack.specs.sections import FEWEST_CASES, Gate
 
 
@@ -52,10 +52,10 @@ def _too_few_scores(gate: Gate, evidence: Evidence) -> str | None:
         hint = " Cases passed the metric that `when` reads: if that is good, give it a `min` gate."
         return "Nothing was scored." + (hint if PASSED in result.skipped_by else "")
     if early := evidence.decided_early("max_skipped", gate.max_skipped):
-        after = f"After {wording.count(early.seen, 'case')}"
+        after = f"After {count(early.seen, 'case')}"
         return None if early.passed else f"{after}, the share of all that have no score is {_over(gate)}."
     if _is_too_little(result.coverage, gate):
-        return f"{wording.lost(result.coverage)} have no score, {_over(gate)}: {wording.losses(result)}."
+        return f"{_lost(result.coverage)} have no score, {_over(gate)}: {_losses(result)}."
     return None
 
 
@@ -66,7 +66,7 @@ def _too_few_pairs(gate: Gate, evidence: Evidence) -> str | None:
         return compared.summary
     if _is_too_little(coverage, gate):
         return (
-            f"{wording.lost(coverage)} of the baseline have no pair, {_over(gate)}. A pair is a case with the same id "
+            f"{_lost(coverage)} of the baseline have no pair, {_over(gate)}. A pair is a case with the same id "
             "and a score in both. If the cases were changed on purpose, make a new baseline."
         )
     # New cases are no loss, but a handful of old ones cannot speak for them.
@@ -79,15 +79,15 @@ def _too_few_pairs(gate: Gate, evidence: Evidence) -> str | None:
 
 
 def _too_few_labels(gate: Gate, result: Result) -> str | None:
-    if not isinstance(found := result.calibration, Standing):
-        return f"{result.version} was {wording.NEVER_CALIBRATED}. Run `evalstack calibrate`."
+    if not isinstance(found := result.calibration, CalibrationInForce):
+        return f"{result.version} was {NEVER_CALIBRATED}. Run `evalstack calibrate`."
     again = "Run `evalstack calibrate` again."
     if found.pass_at not in (None, result.pass_at):
         return f"It was calibrated at `pass_at: {found.pass_at:g}`. {again}"
     if _is_too_little(labelled := Coverage(meant=found.n + found.errors, lost=found.errors), gate):
-        return f"In its calibration, {wording.lost(labelled)} have no verdict, {_over(gate)}. {again}"
+        return f"In its calibration, {_lost(labelled)} have no verdict, {_over(gate)}. {again}"
     if found.n < gate.min_labels:
-        has = wording.count(found.n, "label")
+        has = count(found.n, "label")
         return f"Its calibration has {has}, under `min_labels` ({gate.min_labels:,}). Label more outputs. {again}"
     for model, scores in result.models_served.items():
         # Behind a router, each model needs its share of the labels.
@@ -95,7 +95,7 @@ def _too_few_labels(gate: Gate, result: Result) -> str | None:
         if labels < gate.min_labels * scores / sum(result.models_served.values()) - TOLERANCE:
             calibrated = ", ".join(f"{name} ({n:,})" for name, n in found.models_served.items()) or "an unnamed model"
             fix = "Run with --fresh, or calibrate again." if result.reused else again
-            return f"{model} gave {wording.count(scores, 'score')} here, but the calibration is of {calibrated}. {fix}"
+            return f"{model} gave {count(scores, 'score')} here, but the calibration is of {calibrated}. {fix}"
     return None
 
 
@@ -105,3 +105,17 @@ def _is_too_little(coverage: Coverage, gate: Gate) -> bool:
 
 def _over(gate: Gate) -> str:
     return f"over `max_skipped` ({gate.max_skipped * 100:g}%)"
+
+
+def _lost(coverage: Coverage) -> str:
+    return f"{coverage.lost:,.1f}".removesuffix(".0") + f" of {count(coverage.meant, 'case')}"
+
+
+def _losses(result: Result) -> str:
+    """Why cases that were meant to be scored were not."""
+    causes = {
+        "left out by the system's own output": result.skipped_by.get("output"),
+        "with nothing to score": result.skipped_by.get("data"),
+        "with an error": result.errors,
+    }
+    return ", ".join(f"{n:,} {cause}" for cause, n in causes.items() if n)

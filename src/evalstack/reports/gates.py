@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from evalstack.formats.wording import count
+from evalstack.core.scores import TOLERANCE
+from evalstack.core.wording import count
+from evalstack.labels.records import CalibrationInForce
 from evalstack.reports.evidence import EarlyVerdicts, Evidence, shortfall
-from evalstack.reports.measures import TOLERANCE
-from evalstack.reports.report import Compared, GateOutcome, Report, Result, Standing
+from evalstack.reports.report import Compared, GateOutcome, Report, Result
 from evalstack.specs.sections import RULES, Gate
 
 Verdict: TypeAlias = tuple[bool, str]
@@ -103,7 +104,7 @@ def _each_case(limit: float, result: Result) -> Verdict:
 
 
 def _calibrated(limit: float, result: Result) -> Verdict:
-    if not isinstance(found := result.calibration, Standing) or found.kappa is None:
+    if not isinstance(found := result.calibration, CalibrationInForce) or found.kappa is None:
         return False, "Its calibration has no kappa."
     passed = found.kappa >= limit - TOLERANCE
     subject = f"Kappa {found.kappa:.3f} on {count(found.n, 'label')}"

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from evalstack.core.scores import TOLERANCE
 from evalstack.registry import cases, scores
 from evalstack.registry.store import Store
 from evalstack.stats.bootstrap import ROWS, Counts, CountsBuilder, percentile_interval
@@ -17,8 +18,6 @@ from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interva
 from evalstack.stats.trials import pass_rates
 from evalstack.tasks import catalog
 from evalstack.tasks.metric import Metric
-
-TOLERANCE = 1e-9  # so that nine of ten meets 0.9, whatever the rounding
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,13 @@
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from evalstack.core.records import Interval, JsonRecord
+from evalstack.labels.records import Calibration, CalibrationInForce
 
 RunStatus: TypeAlias = Literal["running", "passed", "failed", "incomplete", "no_data", "crashed"]
-Interval: TypeAlias = tuple[float, float]
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(defer_build=True, protected_namespaces=())
-
-
-class Slice(Part):
+class Slice(JsonRecord):
     column: str
     label: str
     value: float | None
@@ -21,34 +17,21 @@ class Slice(Part):
     scored: int
 
 
-class Standing(Part):
-    """The calibration in force for a judge version."""
-
-    calibrated_at: datetime
-    n: int
-    accuracy: float | None
-    kappa: float | None
-    kappa_ci: Interval | None
-    pass_at: float | None  # the threshold at which agreement was counted
-    errors: int = 0  # labelled outputs that the judge gave no readable verdict on
-    models_served: dict[str, int] = {}
-
-
-class Corrected(Part):
+class Corrected(JsonRecord):
     value: float
     ci: Interval | None
     labels: int
     method: Literal["PPI++", "Rogan-Gladen"]
 
 
-class Coverage(Part):
+class Coverage(JsonRecord):
     """The cases that were meant to be covered, and how many of them are not."""
 
     meant: int
     lost: float  # a case that lost some of its trials counts in part
 
 
-class Result(Part):
+class Result(JsonRecord):
     """One metric on one target."""
 
     metric: str
@@ -72,7 +55,7 @@ class Result(Part):
     signature: str
     metric_version: str
     judge_version: str | None = None
-    calibration: Standing | str | None = None  # a judge without one has "never calibrated"
+    calibration: CalibrationInForce | str | None = None  # a judge without one has "never calibrated"
     drift: str | None = None
     corrected: Corrected | None = None
     not_corrected: str | None = None  # why its labels cannot correct the value
@@ -92,7 +75,7 @@ class Result(Part):
         return self.scored + self.skipped + self.errors + self.missing
 
 
-class TargetSummary(Part):
+class TargetSummary(JsonRecord):
     target: str
     version: str
     outputs: int
@@ -106,7 +89,7 @@ class TargetSummary(Part):
     mean_cost_usd: float | None  # None where any is unknown
 
 
-class GateOutcome(Part):
+class GateOutcome(JsonRecord):
     metric: str
     target: str
     rule: str
@@ -114,7 +97,7 @@ class GateOutcome(Part):
     reason: str
 
 
-class Moved(Part):
+class Moved(JsonRecord):
     case_id: str
     a: float
     b: float
@@ -122,7 +105,7 @@ class Moved(Part):
     score_b: int | None = None
 
 
-class Split(Part):
+class Split(JsonRecord):
     """A move between two runs whose judges differ."""
 
     total: float
@@ -131,7 +114,7 @@ class Split(Part):
     judge_ci: Interval | None
 
 
-class Compared(Part):
+class Compared(JsonRecord):
     """B minus A, on the cases that both scored."""
 
     metric: str
@@ -156,13 +139,13 @@ class Compared(Part):
     moved: list[Moved] = []
 
 
-class Change(Part):
+class Change(JsonRecord):
     of: str
     part: str
     diff: str
 
 
-class Comparison(Part):
+class Comparison(JsonRecord):
     a: str
     b: str
     results: list[Compared]
@@ -170,7 +153,7 @@ class Comparison(Part):
     not_in_both: list[str]
 
 
-class Usage(Part):
+class Usage(JsonRecord):
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -178,7 +161,7 @@ class Usage(Part):
     unpriced_calls: int = 0  # replies whose cost is unknown, and so not in cost_usd
 
 
-class Report(Part):
+class Report(JsonRecord):
     run: str
     spec: str
     status: RunStatus
@@ -203,58 +186,7 @@ class Report(Part):
         return [gate for gate in self.gates if (gate.metric, gate.target) == (result.metric, result.target)]
 
 
-class Disagreement(Part):
-    case_id: str
-    score_id: int
-    judge: float
-    people: float
-    reason: str | None = None
-
-
-class RaterAgreement(Part):
-    n: int
-    alpha: float | None
-    between: dict[str, float | None]
-    judge_against: dict[str, float | None]
-
-
-class Calibration(Part):
-    metric: str
-    version: str
-    judge_version: str
-    n: int
-    errors: int
-    skipped: int
-    model_labels: int = 0  # left out
-    in_force: bool = False
-    labels_in_force: int | None = None  # of this or of a larger, earlier one; None where errors kept it out
-    reading: int = 1  # the revision of how the judge's replies were read
-    pass_at: float | None
-    levels: list[str]
-    confusion: list[list[float]] = []  # rows are people's levels
-    accuracy: float | None = None
-    accuracy_ci: Interval | None = None
-    kappa: float | None = None  # with quadratic weights on an ordered scale
-    kappa_ci: Interval | None = None
-    kappa_unweighted: float | None = None
-    spearman: float | None = None
-    spearman_ci: Interval | None = None
-    sensitivity: float | None = None
-    specificity: float | None = None
-    consistency: float | None = None
-    labels_needed: int = 0
-    raters: RaterAgreement | None = None
-    disagreements: list[Disagreement] = []
-    probes: dict[str, Any] = {}
-    drift: str | None = None
-    notes: list[str] = []
-
-    def for_store(self) -> dict[str, Any]:
-        """Without the judge's reasons, which may quote cases and could never be pruned from it."""
-        return self.model_dump(mode="json", exclude={"disagreements": {"__all__": {"reason"}}})
-
-
-class Calibrations(Part):
+class Calibrations(JsonRecord):
     run: str
     spec: str
     judges: list[Calibration]

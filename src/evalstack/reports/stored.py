@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from evalstack.core.records import JsonRecord
 from evalstack.registry import labels, runs, scores
 from evalstack.registry.store import Store
-from evalstack.reports.report import Part, Report
+from evalstack.reports.report import Report
 
 
-class ScoreRow(Part):
+class ScoreRow(JsonRecord):
     score_id: int
     case_id: str
     position: int
@@ -39,7 +40,7 @@ def _with_later_labels(store: Store, run: Any, report: Report) -> Report:
             and step.settings.get("queue")
             and any(row.step == step.id for row in labels.reviewed(store, run.spec, step.metric))
         ):
-            from evalstack.labels.correction import add_corrected
+            from evalstack.reports.correction import add_corrected
             from evalstack.reports.measures import Grouping, Measured
 
             measured = Measured.load(store, step, Grouping.load(store, run.number, run.cases), with_details=False)

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evalstack.core.scores import LOST, PASSED
+from evalstack.core.scores import LOST, PASSED, TOLERANCE
 from evalstack.labels import agreement
+from evalstack.labels.records import CalibrationInForce
 from evalstack.registry import calls, runs, scores
 from evalstack.registry.store import Store
 from evalstack.registry.types import now
 from evalstack.reports import coverage, gates
 from evalstack.reports.evidence import EarlyVerdicts
-from evalstack.reports.measures import TOLERANCE, Grouping, Measured
-from evalstack.reports.report import Report, Result, RunStatus, Slice, Standing, Usage
+from evalstack.reports.measures import Grouping, Measured
+from evalstack.reports.report import Report, Result, RunStatus, Slice, Usage
 from evalstack.reports.targets import target_notes, target_summary
 from evalstack.reports.windows import window_notes
 from evalstack.specs.sections import FEWEST_LABELS, Spec
@@ -134,16 +135,18 @@ def _result(
     if step.judge_version:
         min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS
         found = agreement.in_force(store, step.judge_version, min_labels=min_labels)
-        result.calibration = found if isinstance(found, str) else Standing(**found)
+        result.calibration = found if isinstance(found, str) else CalibrationInForce(**found)
         result.drift = agreement.drift(store, step.judge_version)
     if grouping:
         _add_figures(result, measured := Measured.load(store, step, grouping))
         has_unscored = result.errors or result.skipped_by.keys() & {*LOST, PASSED}
         unscored = coverage.Unscored.load(store, step.id, grouping) if has_unscored else coverage.Unscored()
         result.coverage = coverage.of_run(measured, unscored)
-        has_labels = settings["random_labels"] or settings["queue"] or isinstance(result.calibration, Standing)
+        has_labels = (
+            settings["random_labels"] or settings["queue"] or isinstance(result.calibration, CalibrationInForce)
+        )
         if has_labels and run.kind == "run" and not result.partial:
-            from evalstack.labels.correction import add_corrected
+            from evalstack.reports.correction import add_corrected
 
             add_corrected(result, store, run, step, steps, measured)
     return result

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evalstack.core import limits
-from evalstack.formats.wording import count
+from evalstack.core.wording import count
 from evalstack.registry import windows
 from evalstack.registry.store import Store
 from evalstack.registry.types import AnyRow

@@ -17,9 +17,10 @@ from evalstack.engine.reuse import Reuse
 from evalstack.labels import agreement, review
 from evalstack.labels.calibration import Judged, calibration
 from evalstack.labels.probes import Probed, padded, probes
+from evalstack.labels.records import Calibration
 from evalstack.registry import labels, runs, scores
 from evalstack.registry.store import Store
-from evalstack.reports.report import Calibration, Calibrations
+from evalstack.reports.report import Calibrations
 from evalstack.services.runner import Runner
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Spec

@@ -11,11 +11,11 @@ from evalstack.core.cases import Fields
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.event_loop import run_to_end
 from evalstack.core.scores import Score
+from evalstack.labels.records import Calibration
 from evalstack.models.replay import ReplaySession
 from evalstack.registry import calls, cases, labels, runs, scores, versions
 from evalstack.registry.labels import StoredCalibration
 from evalstack.registry.store import Store
-from evalstack.reports.report import Calibration
 from evalstack.tasks.judging.judge import READING, Judge
 from evalstack.tasks.judging.labelling import HUMAN, Labelling
 from evalstack.tasks.metric import Metric, outcome_of

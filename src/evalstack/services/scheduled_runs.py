@@ -6,13 +6,13 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from evalstack.core import secrets
+from evalstack.core import secrets, wording
 from evalstack.core.errors import INTERRUPTED, EvalstackError, describe
 from evalstack.engine.evaluation import RunSettings
 from evalstack.engine.reuse import Reuse
 from evalstack.flows.recurring import RunSkipped
-from evalstack.formats import wording
-from evalstack.formats.tables import write_table
+from evalstack.formats import run_text
+from evalstack.formats.exports import write_table
 from evalstack.labels import agreement, review
 from evalstack.registry import flows, runs
 from evalstack.registry.store import Store
@@ -80,7 +80,7 @@ def _run(runner: Runner, recurring_flow: Recurring) -> Report:
     with runner.loaded(recurring_flow.spec_path, name) as stack:
         baseline = _baseline(runner, recurring_flow, stack)
         report = runner.execute(stack, RunSettings(Reuse(fresh_targets=True), baseline=baseline, flow=name))
-    print(f"{wording.moment(now())} {name}, run {report.run}: {wording.verdict(report)}", flush=True)
+    print(f"{wording.moment(now())} {name}, run {report.run}: {run_text.verdict(report)}", flush=True)
     if report.stopped == INTERRUPTED:  # somebody chose that, so there is nothing to tell
         return report
     _with_people(runner, recurring_flow, report)

@@ -8,9 +8,10 @@ from urllib.parse import urlencode
 import jinja2
 from markupsafe import Markup
 
+from evalstack.core import wording
 from evalstack.core.cases import as_text, excerpt
 from evalstack.core.jsontext import without_surrogates
-from evalstack.formats import wording
+from evalstack.formats import judge_text, run_text
 from evalstack.reports import history
 from evalstack.web import charts
 
@@ -27,7 +28,9 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.globals |= {
-        "w": wording,
+        "wording": wording,
+        "run_text": run_text,
+        "judge_text": judge_text,
         "charts": charts,
         "link": link,
         "parts": history.parts,

@@ -5,13 +5,14 @@ from functools import lru_cache
 from typing import Any
 
 from evalstack.core.errors import invalid
-from evalstack.formats import wording
+from evalstack.formats import run_text
 from evalstack.labels import agreement, review
+from evalstack.labels.records import Calibration
 from evalstack.registry import browsing, runs, versions
 from evalstack.registry.store import Store
 from evalstack.reports import history, stored
 from evalstack.reports.comparisons.comparison import Selection, compare_runs, selections
-from evalstack.reports.report import Calibration, Comparison
+from evalstack.reports.report import Comparison
 from evalstack.reports.trends import trends
 
 _RUNS = 60
@@ -42,7 +43,7 @@ def run(store: Store, name: str) -> dict[str, Any]:
     return {
         "run": found,
         "report": report,
-        "results": sorted(report.results, key=lambda result: wording.LAYER_ORDER.index(result.layer)),
+        "results": sorted(report.results, key=lambda result: run_text.LAYER_ORDER.index(result.layer)),
         "steps": steps,
         "step_ids": {(step.metric, step.target): step.id for step in steps},
         "worst": stored.worst_cases(store, report, max(1, min(3, 12 // len(report.results)))),

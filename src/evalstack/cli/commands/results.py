@@ -8,8 +8,9 @@ import typer
 
 from evalstack.cli.options import JsonOption, RunArgument, SpecName, StoreOption
 from evalstack.cli.terminal import print_json, print_table, say, tell, text
+from evalstack.core import wording
 from evalstack.core.files import replacing
-from evalstack.formats import wording
+from evalstack.formats import run_text
 from evalstack.registry import runs, scores
 from evalstack.registry.store import Store
 
@@ -37,7 +38,7 @@ def list_runs(
             run["run"],
             run["spec"],
             wording.moment(run["started_at"]),
-            text(run["status"], wording.STATUS_COLOURS[run["status"]]),
+            text(run["status"], run_text.STATUS_COLOURS[run["status"]]),
             f"{run['cases']:,}",
             ", ".join(f"{result['metric']} {wording.number(result['value'])}" for result in run["results"][:4]),
         )
@@ -82,7 +83,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's scores, with their lineage, one to a row."""
-    from evalstack.formats.tables import Rows, write_table, writer_for
+    from evalstack.formats.exports import Rows, write_table, writer_for
 
     opened = Store.read(store)
     found = runs.find(opened, run)

@@ -8,7 +8,7 @@ import typer
 from evalstack.cli.options import JsonOption, RunArgument, StoreOption
 from evalstack.cli.terminal import print_json, say
 from evalstack.core.errors import invalid
-from evalstack.formats.wording import count
+from evalstack.core.wording import count
 from evalstack.registry import runs
 from evalstack.registry.store import Store
 
@@ -30,7 +30,7 @@ def export_sheet(
     as_json: JsonOption = False,
 ) -> None:
     """Write the queue as a sheet, with the judge's rubric and without its scores."""
-    from evalstack.formats.tables import write_table
+    from evalstack.formats.exports import write_table
     from evalstack.labels.review import queue_of, sheet, unlabelled
     from evalstack.registry.store import Store
 

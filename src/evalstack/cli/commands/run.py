@@ -59,9 +59,10 @@ def run(
             except Interrupted as interrupted:
                 report = interrupted.report
         for form, file in wanted.items():
-            from evalstack.formats import ci
+            from evalstack.formats.junit import junit_of
+            from evalstack.formats.markdown import markdown_of
 
-            file.write((ci.junit if form == "junit" else ci.markdown)(report).encode())
+            file.write((junit_of if form == "junit" else markdown_of)(report).encode())
     from evalstack.cli.views.report import show_report
 
     show_report(runner.store, report, as_json, store)

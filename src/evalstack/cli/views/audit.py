@@ -4,8 +4,9 @@ from textwrap import indent
 from typing import Any
 
 from evalstack.cli.terminal import heading, print_table, say, text
+from evalstack.core import wording
 from evalstack.core.cases import as_text
-from evalstack.formats import wording
+from evalstack.formats import judge_text, run_text
 from evalstack.reports.history import parts
 
 
@@ -23,8 +24,8 @@ def show_audit(audit: dict[str, Any]) -> None:
             "version": audit["version"],
             **{f"{kind} version": audit[f"{kind}_version"] for kind in ("metric", "judge", "prompt", "model")},
             "model served": audit["model_served"],
-            "calibration": wording.calibration(audit["calibration"]),
-            "calibrated since": wording.calibration(audit["calibrated_since"]),
+            "calibration": judge_text.calibration(audit["calibration"]),
+            "calibrated since": judge_text.calibration(audit["calibrated_since"]),
         }
     )
     details = dict(audit["details"] or {})
@@ -64,7 +65,7 @@ def _value_or_status(result: dict[str, Any]) -> str:
 
 def _calls(calls: list[dict[str, Any]], title: str) -> None:
     for call in calls:
-        heading(f"{title} {call['id'] or ''}".strip() + f": {wording.call_facts(call)}")
+        heading(f"{title} {call['id'] or ''}".strip() + f": {run_text.call_facts(call)}")
         for message in (call["request"] or {}).get("messages", []):
             _facts({message["role"]: message["content"]})
         reply = dict(call["reply"] or {}) | {"logprobs": None}  # --json has them

@@ -2,9 +2,10 @@
 
 from evalstack.cli.terminal import heading, print_table, say
 from evalstack.core.cases import excerpt
-from evalstack.formats import wording
-from evalstack.formats.wording import count, number
-from evalstack.reports.report import Calibration, Calibrations
+from evalstack.core.wording import count, number
+from evalstack.formats import judge_text, run_text
+from evalstack.labels.records import Calibration
+from evalstack.reports.report import Calibrations
 
 
 def show_calibrations(found: Calibrations) -> None:
@@ -12,16 +13,16 @@ def show_calibrations(found: Calibrations) -> None:
         say(f"{judge.version} against people, on {count(judge.n, 'labelled output')}", "bold")
         if judge.n:
             say()
-            print_table("Figure", ">Value", "95% interval", rows=wording.calibration_figures(judge))
+            print_table("Figure", ">Value", "95% interval", rows=judge_text.calibration_figures(judge))
             _confusion(judge)
         _disagreements(judge)
         say()
-        for line in wording.calibration_lines(judge):
+        for line in judge_text.calibration_lines(judge):
             say(line)
         for note in judge.notes:
             say(note, "yellow")
         say()
-    say(f"Run {found.run}: {wording.spending(found.usage)}", "dim")
+    say(f"Run {found.run}: {run_text.spending(found.usage)}", "dim")
 
 
 def _confusion(judge: Calibration) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from evalstack.cli.terminal import heading, print_table, say, text
 from evalstack.cli.views.judges import show_changes
 from evalstack.core.cases import excerpt
-from evalstack.formats import wording
-from evalstack.formats.wording import interval, number, signed
+from evalstack.core.wording import interval, number, signed
+from evalstack.formats import run_text
 from evalstack.reports.report import Compared, Comparison
 
 _VERDICT_COLOURS = {"better": "green", "worse": "red", "unclear": "", "incomparable": "yellow"}
@@ -18,7 +18,7 @@ def show_comparison(comparison: Comparison) -> None:
     show_compared(comparison.results)
     say()
     for result in comparison.results:
-        say(f"{_named(result, comparison.results)}: {result.summary} {wording.split(result.split)}".strip())
+        say(f"{_named(result, comparison.results)}: {result.summary} {run_text.split(result.split)}".strip())
     if any(result.verdict == "incomparable" and result.pairs for result in comparison.results):
         say("--rescore judges A's stored outputs with B's judge, and splits the move between system and judge.", "dim")
     if comparison.not_in_both:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from evalstack.cli.terminal import print_table, say, text
-from evalstack.formats import wording
+from evalstack.core import wording
+from evalstack.formats import judge_text
 
 
 def show_judges(judges: list[dict[str, Any]]) -> None:
@@ -18,7 +19,7 @@ def show_judges(judges: list[dict[str, Any]]) -> None:
             wording.moment(judge["last_used"]),
             f"{judge['runs']:,}",
             f"{judge['scores']:,}",
-            wording.calibration(judge["calibration"]) + (", drifted" if judge["drift"] else ""),
+            judge_text.calibration(judge["calibration"]) + (", drifted" if judge["drift"] else ""),
             ", ".join(judge["changed"]),
         )
         for judge in judges

@@ -4,7 +4,7 @@ from textwrap import indent
 from typing import Any
 
 from evalstack.cli.terminal import print_table, say, text
-from evalstack.formats.wording import count, dollars
+from evalstack.core.wording import count, dollars
 
 
 def show_plan(plan: dict[str, Any]) -> None:

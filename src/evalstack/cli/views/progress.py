@@ -6,7 +6,7 @@ import time
 from typing import Any, Self
 
 from evalstack.cli.terminal import console, say, table, text
-from evalstack.formats.wording import dollars, duration
+from evalstack.core.wording import dollars, duration
 from evalstack.services.environment import Started
 
 _LOG_SECONDS = 30

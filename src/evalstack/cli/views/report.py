@@ -4,9 +4,9 @@ import shlex
 from typing import Any
 
 from evalstack.cli.terminal import heading, print_json, print_table, say, text
-from evalstack.core import secrets
+from evalstack.core import secrets, wording
 from evalstack.core.cases import excerpt
-from evalstack.formats import wording
+from evalstack.formats import judge_text, run_text
 from evalstack.registry import runs, scores
 from evalstack.registry.store import Store
 from evalstack.reports.report import GateOutcome, Report, Result
@@ -26,7 +26,7 @@ def show_report(
         return
     took = f", {wording.duration(report.seconds)}" if report.seconds is not None else ""
     say(f"{report.spec}: run {report.run}", "bold")
-    say(f"{wording.count(report.cases, 'case')}, {wording.spending(report.usage)}{took}", "dim")
+    say(f"{wording.count(report.cases, 'case')}, {run_text.spending(report.usage)}{took}", "dim")
     if report.window:
         say(f"Rows from {wording.moment(report.window[0])} to {wording.moment(report.window[1])}", "dim")
     if report.cases:
@@ -45,7 +45,7 @@ def show_report(
 
 def _results(report: Report) -> None:
     rows, layer = [], None
-    for result in sorted(report.results, key=lambda result: wording.LAYER_ORDER.index(result.layer)):
+    for result in sorted(report.results, key=lambda result: run_text.LAYER_ORDER.index(result.layer)):
         gates = report.gates_of(result)
         verdicts = [
             text(f"{'✓' if gate.passed else '✗'} {gate.rule}", "green" if gate.passed else "red") for gate in gates
@@ -54,12 +54,12 @@ def _results(report: Report) -> None:
         rows.append(
             (
                 text(result.layer if result.layer != layer else "", "dim"),
-                text(result.metric) + text("".join(f"\n{note}" for note in wording.qualifiers(result)), "dim"),
+                text(result.metric) + text("".join(f"\n{note}" for note in run_text.qualifiers(result)), "dim"),
                 result.target if len(report.targets) > 1 else "",
                 text(wording.number(result.value), "bold") + text(scale and f"\n{scale}", "dim"),
                 wording.interval(result.ci),
                 _counts(result),
-                text(result.version) + text(f"\n{wording.calibration(result.calibration)}", "dim")
+                text(result.version) + text(f"\n{judge_text.calibration(result.calibration)}", "dim")
                 if result.judge_version
                 else "",
                 text("\n").join(verdicts),
@@ -67,7 +67,7 @@ def _results(report: Report) -> None:
         )
         layer = result.layer
     print_table("Layer", "Metric", "Target", ">Value", "95% interval", "Cases", "Judge", "Gate", rows=rows)
-    details = [(_named(result, report), line) for result in report.results for line in wording.details(result, report)]
+    details = [(_named(result, report), line) for result in report.results for line in run_text.details(result, report)]
     if details:
         say()
     for name, line in details:
@@ -80,7 +80,7 @@ def _named(result: Result | ScoreRow | GateOutcome, report: Report) -> str:
 
 def _counts(result: Result) -> Any:
     styles = {"error": "red", "errors": "red", "not reached": "yellow", "reused": "dim"}
-    return text(", ").join(text(words, styles.get(kind, "")) for kind, words in wording.count_parts(result))
+    return text(", ").join(text(words, styles.get(kind, "")) for kind, words in run_text.count_parts(result))
 
 
 def _baseline(report: Report) -> None:
@@ -94,7 +94,7 @@ def _baseline(report: Report) -> None:
 def _targets(report: Report) -> None:
     if report.produced:
         say()
-        print_table(*wording.TARGET_HEADERS, rows=[wording.target_cells(summary) for summary in report.produced])
+        print_table(*run_text.TARGET_HEADERS, rows=[run_text.target_cells(summary) for summary in report.produced])
 
 
 def _slices(report: Report) -> None:
@@ -109,11 +109,11 @@ def _slices(report: Report) -> None:
                 f"{part.scored:,}",
             )
             for result in report.results
-            for index, part in enumerate(wording.shown_slices(result, column))
+            for index, part in enumerate(run_text.shown_slices(result, column))
         ]
         print_table("Metric", column, ">Value", "95% interval", ">Scored", rows=rows)
-        if (total := sum(part.column == column for part in report.results[0].slices)) > wording.SLICES_SHOWN:
-            say(f"The lowest {wording.SLICES_SHOWN} of {total:,}; --json has them all.", "dim")
+        if (total := sum(part.column == column for part in report.results[0].slices)) > run_text.SLICES_SHOWN:
+            say(f"The lowest {run_text.SLICES_SHOWN} of {total:,}; --json has them all.", "dim")
 
 
 def _worst(worst: list[ScoreRow], report: Report) -> None:
@@ -140,7 +140,7 @@ def _closing(report: Report) -> None:
     for gate in report.gates:
         if not gate.passed:
             say(f"✗ {_named(gate, report)}: {gate.reason}", "red")
-    say(wording.verdict(report), f"bold {wording.STATUS_COLOURS[report.status]}")
+    say(run_text.verdict(report), f"bold {run_text.STATUS_COLOURS[report.status]}")
 
 
 def _score_to_audit(store: Store, report: Report, worst: list[ScoreRow]) -> int | None:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from evalstack.cli.terminal import heading, print_table, say
-from evalstack.formats import wording
-from evalstack.formats.wording import count
+from evalstack.core import wording
+from evalstack.core.wording import count
 
 
 def show_import(imported: dict[str, Any]) -> None:

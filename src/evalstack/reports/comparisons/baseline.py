@@ -12,11 +12,11 @@ from evalstack.core.cases import as_text, as_typed, is_blank
 from evalstack.core.cells import structure
 from evalstack.core.errors import InvalidInput, Problem, invalid
 from evalstack.core.files import shown
+from evalstack.core.formulas import unescape_formula
 from evalstack.core.scores import PASSED
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
-from evalstack.formats.tables import as_written
 from evalstack.registry import baselines
 from evalstack.registry.store import Store
 from evalstack.reports.comparisons.comparison import Selection
@@ -128,7 +128,7 @@ def _side(step: tuple[str, ...], rows: list[dict[str, Any]]) -> Side:
 
 
 def _score(row: Row) -> dict[str, Any]:
-    score = {name: as_written(cell) if row.is_text else cell for name, cell in row.values.items()}
+    score = {name: unescape_formula(cell) if row.is_text else cell for name, cell in row.values.items()}
     is_scored = score.setdefault("status", "scored") == "scored"
     if not {"metric", "case_id", "metric_version"} <= score.keys() or (is_scored and "value" not in score):
         raise invalid(row.where, "This is not an exported run.", _EXPORT)

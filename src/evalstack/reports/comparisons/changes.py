@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from evalstack.formats.wording import count
+from evalstack.core.wording import count
 from evalstack.registry import cases, scores
 from evalstack.registry.store import Store
 from evalstack.reports import history

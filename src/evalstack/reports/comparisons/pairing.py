@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from evalstack.formats import wording
+from evalstack.core.scores import TOLERANCE
+from evalstack.core.wording import count
 from evalstack.reports import coverage
 from evalstack.reports.coverage import Unscored
-from evalstack.reports.measures import TOLERANCE, Measured
+from evalstack.reports.measures import Measured
 from evalstack.reports.report import Compared, Coverage, Moved
 from evalstack.stats import paired
 from evalstack.stats.intervals import Indices
@@ -82,7 +83,7 @@ def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Compared]:
         result.p_adjusted = adjusted
         if adjusted <= paired.ALPHA:
             result.verdict, result.pairs_needed = "better" if (result.difference or 0) > 0 else "worse", None
-        result.summary = wording.comparison(result)
+        result.summary = _in_words(result)
     return results
 
 
@@ -140,3 +141,20 @@ def _moved(before: Measured, after: Measured) -> list[Moved]:
     falls = [at for at in order[:_MOVED_SHOWN] if later[at] < earlier[at] - TOLERANCE]
     rises = [at for at in order[::-1][:_MOVED_SHOWN] if later[at] > earlier[at] + TOLERANCE]
     return [Moved(case_id=after.grouping.cases.names[ranks[at]], a=earlier[at], b=later[at]) for at in (*falls, *rises)]
+
+
+def _in_words(result: Compared) -> str:
+    if result.verdict != "unclear" and result.difference is not None:
+        return f"B is {result.verdict} by {abs(result.difference):.3f}, which noise is unlikely to explain."
+    if not result.moved:
+        return "No case moved."
+    if result.smallest_p > 0.05:
+        return "There are too few cases or clusters to tell this from noise."
+    smallest = (
+        f" These {count(result.pairs, 'pair')} can show a change of about {result.detectable:.3f}."
+        if result.detectable
+        else ""
+    )
+    needed = max(result.pairs_needed or 0, 2 * result.pairs)
+    settle = f" About {needed:,} would settle one of this size." if result.pairs_needed else ""
+    return f"Noise could explain this, which does not make them equal.{smallest}{settle}"

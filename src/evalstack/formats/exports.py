@@ -1,4 +1,4 @@
-"""A run's scores as a file."""
+"""Tables written as CSV, JSON Lines, Parquet or Excel files."""
 
 import codecs
 import csv
@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from evalstack.core.errors import invalid, suggest
 from evalstack.core.files import replacing
+from evalstack.core.formulas import escape_formula
 from evalstack.core.jsontext import dumps, encode
 from evalstack.registry.store import batches
 
@@ -19,28 +20,22 @@ Rows = Iterable[Sequence[Any]]
 _TYPES = {"score_id": "int64", "trial": "int64", "rows": "int64", "value": "float64"}
 _CELL_CHARACTERS = 32_700  # Excel holds 32,767
 _SHEET_ROWS = 250_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
-def inert(cell: Any) -> Any:
-    """A spreadsheet takes text that starts with a sign for a formula, unless an apostrophe comes first."""
+def _plain_cell(cell: Any) -> Any:
+    """A value in a form that a spreadsheet shows as it is, and never runs."""
     if isinstance(cell, datetime):
         return cell.isoformat()
     if isinstance(cell, dict):
         return dumps(cell)
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
-
-
-def as_written(cell: str) -> str:
-    """The text that `inert` was given."""
-    return cell[1:] if inert(cell[1:]) == cell else cell
+    return escape_formula(cell) if isinstance(cell, str) else cell
 
 
 def write_csv(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
     text = TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text)
-    writer.writerow(map(inert, columns))
-    writer.writerows(map(inert, row) for row in rows)
+    writer.writerow(map(_plain_cell, columns))
+    writer.writerows(map(_plain_cell, row) for row in rows)
     text.detach()
 
 
@@ -70,7 +65,7 @@ def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows, for_people: 
 
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
-            return inert(value)
+            return _plain_cell(value)
         if len(value) > _CELL_CHARACTERS:
             value = f"{value[:_CELL_CHARACTERS]} [cut here: a CSV file holds it all]"
         written = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))

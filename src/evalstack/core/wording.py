@@ -1,0 +1,44 @@
+"""Numbers, amounts and times as people read them."""
+
+from datetime import UTC, datetime
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def signed(value: float | None) -> str:
+    return "" if value is None else f"{value:+.3f}"
+
+
+def interval(bounds: tuple[float, float] | None, digits: int = 3) -> str:
+    return f"{bounds[0]:.{digits}f} to {bounds[1]:.{digits}f}" if bounds else ""
+
+
+def on_scale(value: float | None, scale: tuple[float, float] | None) -> str:
+    if value is None or scale is None or tuple(scale) == (0, 1):
+        return ""
+    return f"{scale[0] + value * (scale[1] - scale[0]):.3g} of {scale[1]:g}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.2g}" if amount >= 1e-4 else "under $0.0001"
+
+
+def count(n: float, noun: str) -> str:
+    return f"{n:,.0f} {noun}{'' if round(n) == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return count(seconds / size, unit)
+    return f"{seconds:.{int(seconds < 10)}f} s"
+
+
+def age(moment: datetime, at: datetime | None = None) -> str:
+    return duration(max(0, ((at or datetime.now(UTC)) - moment).total_seconds()))
+
+
+def moment(value: datetime) -> str:
+    return value.astimezone().strftime("%Y-%m-%d %H:%M")

@@ -1,0 +1,71 @@
+"""A judge's calibration in words, for the terminal and the pages alike."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalstack.core.wording import count, interval, number, signed
+from evalstack.labels.records import Calibration
+
+
+def calibration(standing: Any) -> str:
+    if not standing or isinstance(standing, str):
+        return standing or ""
+    given = dict(standing)
+    threshold = "" if given["pass_at"] is None else f" at {given['pass_at']:g}"
+    day = f"{given['calibrated_at'].astimezone():%Y-%m-%d}"
+    return f"kappa {number(given['kappa'], 2)}{threshold} on {count(given['n'], 'label')}, {day}"
+
+
+def calibration_figures(judge: Calibration) -> list[tuple[str, str, str]]:
+    is_weighted = judge.kappa != judge.kappa_unweighted
+    figures = [
+        ("accuracy", judge.accuracy, judge.accuracy_ci),
+        ("kappa, weighted" if is_weighted else "kappa", judge.kappa, judge.kappa_ci),
+        ("kappa, unweighted", judge.kappa_unweighted if is_weighted else None, None),
+        ("rank correlation", judge.spearman, judge.spearman_ci),
+        ("sensitivity", judge.sensitivity, None),
+        ("specificity", judge.specificity, None),
+        ("same in both orders", judge.consistency, None),
+    ]
+    return [(name, number(value), interval(bounds)) for name, value, bounds in figures if value is not None]
+
+
+def calibration_lines(judge: Calibration) -> list[str]:
+    lines = list(_probes(judge.probes)) if judge.probes else []
+    if raters := judge.raters:
+        between, against = (
+            ", ".join(f"{who} {number(k, 2)}" for who, k in kappas.items())
+            for kappas in (raters.between, raters.judge_against)
+        )
+        lines.append(f"On the {raters.n:,} outputs with several raters, their alpha is {number(raters.alpha, 2)}.")
+        lines.append(f"Kappa between raters: {between}. Of the judge against each: {against}.")
+    if judge.labels_needed:
+        lines.append(f"About {count(judge.labels_needed, 'more label')} would pin kappa to within 0.1 either way.")
+    if judge.model_labels:
+        lines.append(f"{count(judge.model_labels, 'label')} by a model were left out.")
+    if judge.drift:
+        lines.append(f"Drift: {judge.drift}.")
+    if judge.n:
+        lines.append(_whether_in_force(judge))
+    return lines
+
+
+def _whether_in_force(judge: Calibration) -> str:
+    if judge.in_force:
+        return "This calibration is now in force."
+    if judge.labels_in_force is None:
+        return "With these errors it is not put in force."
+    return f"It is too small to displace the one on {count(judge.labels_in_force, 'label')}, which stays in force."
+
+
+def _probes(probes: dict[str, Any]) -> Iterator[str]:
+    steady, padding = probes["self_consistency"], probes["verbosity"]
+    agreed = f"three trials agreed on {steady['unanimous']:.0%} of {probes['n']:,} outputs"
+    yield f"Self-consistency: {agreed} (alpha {number(steady['alpha'], 2)})."
+    moved = f"saying it twice moved the score by {signed(padding['difference'])} (p = {padding['p_value']:.2g})"
+    effect = "it rewards padding" if padding["difference"] > 0 else "it punishes padding"
+    yield f"Verbosity: {moved}: {'no clear effect' if padding['p_value'] > 0.05 else effect}."
+    if position := probes.get("position"):
+        first, second = position["first_won_twice"], position["second_won_twice"]
+        wins = f"the first answer won both orders {first} times, the second {second}"
+        yield f"Position: {wins} (p = {position['p_value']:.2g})."

@@ -1,0 +1,31 @@
+"""A run as JUnit XML, for continuous integration. It holds figures and ids only."""
+
+import re
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from evalstack.core import wording
+from evalstack.formats import run_text
+from evalstack.reports.report import Report
+
+_NOT_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def junit_of(report: Report) -> str:
+    """A test for each result, which has an error where the run is incomplete for it, and one for each gate."""
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name=report.spec, id=report.run, time=f"{report.seconds or 0:.3f}")
+    for result in report.results:
+        case = SubElement(suite, "testcase", classname=f"{report.spec}.{result.target}", name=result.metric)
+        if report.status == "incomplete" and (result.errors or result.missing):
+            SubElement(case, "error", message=run_text.counts(result))
+        SubElement(case, "system-out").text = f"{wording.number(result.value)} {wording.interval(result.ci)}"
+    for gate in report.gates:
+        case = SubElement(
+            suite, "testcase", classname=f"{report.spec}.{gate.target}", name=f"{gate.metric}: {gate.rule}"
+        )
+        if not gate.passed:
+            SubElement(case, "failure", message=gate.reason)
+    for name, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
+        suite.set(name, str(len(suite.findall(path))))
+    indent(root)
+    return _NOT_XML.sub("\ufffd", tostring(root, encoding="unicode", xml_declaration=True)) + "\n"

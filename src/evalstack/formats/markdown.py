@@ -1,0 +1,43 @@
+"""A run as Markdown, for a pull request. It holds figures and ids only."""
+
+import re
+
+from evalstack.core import wording
+from evalstack.formats import judge_text, run_text
+from evalstack.reports.report import Report, Result
+
+
+def markdown_of(report: Report) -> str:
+    """The status, a table of the results, the failed gates and the notes."""
+    headers = ["Metric", "Target", "Value", "95% interval", "Against baseline", "Cases", "Judge", "Gates"]
+    rows = [_cells(result, report) for result in report.results]
+    kept = [at for at in range(len(headers)) if any(row[at] for row in rows)]
+    table = [[headers[at] for at in kept], ["---"] * len(kept), *([_escaped(row[at]) for at in kept] for row in rows)]
+    failures = [f"**{_escaped(gate.metric)}**: {_escaped(gate.reason)}" for gate in report.gates if not gate.passed]
+    sign = {"passed": "✅", "no_data": "➖", "failed": "❌"}.get(report.status, "⚠️")
+    paragraphs = [
+        f"### {sign} {_escaped(report.spec)}: {report.status.replace('_', ' ')}",
+        "\n".join(f"| {' | '.join(row)} |" for row in table) if kept else "",
+        "\n".join(f"- {line}" for line in (*failures, *map(_escaped, report.notes))),
+        f"Run `{report.run}`: {wording.count(report.cases, 'case')}, {_escaped(run_text.spending(report.usage))}.",
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _cells(result: Result, report: Report) -> list[str]:
+    changes = [c for c in report.against_baseline if (c.metric, c.target) == (result.metric, result.target)]
+    return [
+        ", ".join([result.metric, *run_text.qualifiers(result)]),
+        result.target if len(report.targets) > 1 else "",
+        wording.number(result.value),
+        wording.interval(result.ci),
+        "".join(f"{wording.signed(c.difference)} {c.verdict} ({run_text.pairs(c)})".strip() for c in changes),
+        run_text.counts(result),
+        f"{result.version}, {judge_text.calibration(result.calibration)}" if result.judge_version else "",
+        ", ".join(f"{'✓' if gate.passed else '✗'} {gate.rule}" for gate in report.gates_of(result)),
+    ]
+
+
+def _escaped(text: str) -> str:
+    """The text on one line, so that it can hold no markup and mention no user."""
+    return re.sub(r"([\\`*_\[\]<>|#$~&])", r"\\\1", " ".join(text.split())).replace("@", "@\u200b")

@@ -1,0 +1,164 @@
+"""A run's results in words, for the terminal and the pages alike."""
+
+from typing import Any
+
+from evalstack.core.wording import count, dollars, interval, number, signed
+from evalstack.reports.report import Compared, Corrected, Report, Result, Slice, Split, TargetSummary, Usage
+
+LAYER_ORDER = ("objective", "judge", "rag", "agent", "composite")
+STATUS_COLOURS = {
+    "passed": "green",
+    "failed": "red",
+    "crashed": "red",
+    "incomplete": "yellow",
+    "running": "cyan",
+    "no_data": "white",
+}
+TARGET_HEADERS = (
+    "Target",
+    ">Outputs",
+    ">Errors",
+    ">Reused",
+    ">Median ms",
+    ">95% within ms",
+    ">Mean tokens",
+    ">Mean cost",
+)
+SLICES_SHOWN = 12
+_CLASSES_SHOWN = 20
+
+
+def qualifiers(result: Result) -> list[str]:
+    """What keeps a figure from being the plain mean of all cases."""
+    notes = [
+        result.pass_at is not None and f"pass rate at {result.pass_at:g}",
+        result.partial and "partial",
+        result.when and f"when {result.when}",
+        result.sample and f"{result.sample * 100:.3g}% sample{', filled up for its gate' * result.sample_filled}",
+    ]
+    return [note for note in notes if note]
+
+
+def count_parts(result: Result) -> list[tuple[str, str]]:
+    """Each kind of case that a result has, with its number in words."""
+    kinds = {"skipped": result.skipped, "errors" if result.errors > 1 else "error": result.errors}
+    kinds |= {"not reached": result.missing, "reused": result.reused}
+    return [("scored", f"{result.scored:,} scored"), *((kind, f"{n:,} {kind}") for kind, n in kinds.items() if n)]
+
+
+def counts(result: Result) -> str:
+    return ", ".join(words for _, words in count_parts(result))
+
+
+def pairs(compared: Compared) -> str:
+    return count(compared.pairs, "pair") + (f", {compared.unpaired:,} unpaired" if compared.unpaired else "")
+
+
+def spending(usage: Usage) -> str:
+    if not usage.calls:
+        return "no calls to remote models"
+    cost = dollars(usage.cost_usd)
+    if usage.unpriced_calls:
+        cost = f"{cost} and {count(usage.unpriced_calls, 'call')} of unknown cost" if usage.cost_usd else "cost unknown"
+    return f"{count(usage.calls, 'call')}, {count(usage.input_tokens + usage.output_tokens, 'token')}, {cost}"
+
+
+def details(result: Result, report: Report) -> list[str]:
+    """A result's further figures, in lines."""
+    given = dict(result.details)
+    flagged = given.pop("flagged", 0)
+    scalars = [
+        f"{name} {value:,}" if isinstance(value, int) else f"{name} {number(value)}"
+        for name, value in given.items()
+        if isinstance(value, int | float)
+    ]
+    beside = {other.metric: other.value for other in report.results if other.target == result.target}
+    lines = [
+        " + ".join(f"{share:.0%} {part} ({number(beside.get(part))})" for part, share in result.parts.items()),
+        ", ".join(scalars),
+        result.corrected and _corrected(result.corrected),
+        result.not_corrected and f"not corrected for the judge's errors: {result.not_corrected}",
+        given.get("signature"),
+        flagged and f"{count(flagged, 'case')} scored high although a number or a negation differs from the reference",
+        _weakest("weakest classes", {name: row["f1"] for name, row in given.get("classes", {}).items()}),
+        _weakest("weakest types", {name: row["f1"] for name, row in given.get("types", {}).items()}),
+        _weakest("worst fields", given.get("fields", {})),
+        _confusions(given.get("confusion", {})),
+    ]
+    return [line for line in lines if line]
+
+
+def _corrected(corrected: Corrected) -> str:
+    basis = (
+        f"{corrected.labels:,} random labels"
+        if corrected.method == "PPI++"
+        else "its calibration, if it errs here as it did there"
+    )
+    bounds = f" ({interval(corrected.ci)})" if corrected.ci else ""
+    return f"corrected for the judge's errors {number(corrected.value)}{bounds}, by {corrected.method} from {basis}"
+
+
+def _weakest(title: str, values: dict[str, float]) -> str:
+    weakest = sorted((value, name) for name, value in values.items() if value < 1)[:5]
+    return f"{title}: " + ", ".join(f"{name} {value:.2f}" for value, name in weakest) if weakest else ""
+
+
+def _confusions(matrix: dict[str, dict[str, int]]) -> str:
+    cells = sorted((-n, true, given) for true, row in matrix.items() for given, n in row.items() if given != true)[:3]
+    return "most confused: " + ", ".join(f"{true} as {given} ({-n:,})" for n, true, given in cells) if cells else ""
+
+
+def target_cells(summary: TargetSummary) -> list[str]:
+    amounts = summary.median_latency_ms, summary.p95_latency_ms, summary.mean_tokens
+    return [
+        summary.version,
+        *(f"{n:,}" if n else "" for n in (summary.outputs, summary.errors, summary.reused)),
+        *("" if amount is None else f"{amount:,.0f}" for amount in amounts),
+        "" if summary.mean_cost_usd is None else dollars(summary.mean_cost_usd),
+    ]
+
+
+def shown_slices(result: Result, column: str) -> list[Slice]:
+    parts = [part for part in result.slices if part.column == column]
+    return (
+        parts if len(parts) <= SLICES_SHOWN else sorted(parts, key=lambda p: (p.value is None, p.value))[:SLICES_SHOWN]
+    )
+
+
+def verdict(report: Report) -> str:
+    gates, failed = len(report.gates), sum(not gate.passed for gate in report.gates)
+    errors = count(sum(result.errors for result in report.results), "error")
+    retry = "." if report.window else "; the next run tries those cases again."  # a window's notes say which
+    return {
+        "passed": f"Passed {count(gates, 'gate')}." if gates else "Done. The spec has no gates.",
+        "failed": f"Failed {failed} of {count(gates, 'gate')}.",
+        "incomplete": f"Incomplete. {report.stopped or f'{errors} left{retry}'}",
+        "no_data": "No data in this window.",
+        "crashed": "Crashed: its process was killed. What it computed is kept.",
+        "running": "Still running.",
+    }[report.status]
+
+
+def split(parts: Split | None) -> str:
+    if not parts:
+        return ""
+    return (
+        f"Of the whole move of {signed(parts.total)}, {signed(parts.system)} is the system's and "
+        f"{signed(parts.judge)} the judge's."
+    )
+
+
+def call_facts(call: dict[str, Any]) -> str:
+    tokens = call["input_tokens"] and f"{call['input_tokens']} + {call['output_tokens']} tokens"
+    cost = "cost unknown" if call["cost_usd"] is None else dollars(call["cost_usd"])
+    latency = call["latency_ms"] and f"{call['latency_ms']:,.0f} ms"
+    return ", ".join(filter(None, [call["model_served"], tokens, cost, latency]))
+
+
+def confusion_table(matrix: dict[str, dict[str, int]]) -> tuple[list[str], list[tuple[str, list[int]]]]:
+    """Columns and rows, of the classes with the most mistakes."""
+    shown = sorted(
+        sorted(matrix, key=lambda true: matrix[true].get(true, 0) - sum(matrix[true].values()))[:_CLASSES_SHOWN]
+    )
+    columns = shown + sorted({given for true in shown for given in matrix[true]} - set(shown))
+    return columns, [(true, [matrix[true].get(given, 0) for given in columns]) for true in shown]

@@ -1,0 +1,72 @@
+"""What is known of a judge's agreement with people, as it is stored and reported."""
+
+from datetime import datetime
+from typing import Any
+
+from evalstack.core.records import Interval, JsonRecord
+
+NEVER_CALIBRATED = "never calibrated"
+
+
+class CalibrationInForce(JsonRecord):
+    """The calibration in force for a judge version."""
+
+    calibrated_at: datetime
+    n: int
+    accuracy: float | None
+    kappa: float | None
+    kappa_ci: Interval | None
+    pass_at: float | None  # the threshold at which agreement was counted
+    errors: int = 0  # labelled outputs that the judge gave no readable verdict on
+    models_served: dict[str, int] = {}
+
+
+class Disagreement(JsonRecord):
+    case_id: str
+    score_id: int
+    judge: float
+    people: float
+    reason: str | None = None
+
+
+class RaterAgreement(JsonRecord):
+    n: int
+    alpha: float | None
+    between: dict[str, float | None]
+    judge_against: dict[str, float | None]
+
+
+class Calibration(JsonRecord):
+    metric: str
+    version: str
+    judge_version: str
+    n: int
+    errors: int
+    skipped: int
+    model_labels: int = 0  # left out
+    in_force: bool = False
+    labels_in_force: int | None = None  # of this or of a larger, earlier one; None where errors kept it out
+    reading: int = 1  # the revision of how the judge's replies were read
+    pass_at: float | None
+    levels: list[str]
+    confusion: list[list[float]] = []  # rows are people's levels
+    accuracy: float | None = None
+    accuracy_ci: Interval | None = None
+    kappa: float | None = None  # with quadratic weights on an ordered scale
+    kappa_ci: Interval | None = None
+    kappa_unweighted: float | None = None
+    spearman: float | None = None
+    spearman_ci: Interval | None = None
+    sensitivity: float | None = None
+    specificity: float | None = None
+    consistency: float | None = None
+    labels_needed: int = 0
+    raters: RaterAgreement | None = None
+    disagreements: list[Disagreement] = []
+    probes: dict[str, Any] = {}
+    drift: str | None = None
+    notes: list[str] = []
+
+    def for_store(self) -> dict[str, Any]:
+        """Without the judge's reasons, which may quote cases and could never be pruned from it."""
+        return self.model_dump(mode="json", exclude={"disagreements": {"__all__": {"reason"}}})
