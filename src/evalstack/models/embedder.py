@@ -1,27 +1,24 @@
 """Embeddings from a provider. Texts that are asked for at the same moment travel in one request."""
 
-from __future__ import annotations
-
 import asyncio
 from array import array
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from evalstack.core.calls import Call
-from evalstack.core.errors import CaseError
 from evalstack.models.limiter import Failure
 from evalstack.models.model import Model
-
-if TYPE_CHECKING:
-    from evalstack.models.gateway import Gateway
 
 TEXTS_A_REQUEST = 64
 _REMEMBERED_TEXTS = 20_000
 
 
 class Embedder:
-    def __init__(self, gateway: Gateway) -> None:
-        self.gateway = gateway
+    """Gathers texts into batches, and remembers their vectors. `vectors_of` makes one request to the provider."""
+
+    def __init__(self, vectors_of: Callable[[Model, list[str]], Awaitable[tuple[list[list[float]], Call]]]) -> None:
+        self._vectors_of = vectors_of
         self.requests: set[asyncio.Task[None]] = set()
         self._vectors: dict[tuple[str, str], asyncio.Future[tuple[Any, Call]]] = {}
         self._waiting: dict[str, dict[str, asyncio.Future[tuple[Any, Call]]]] = defaultdict(dict)
@@ -58,23 +55,3 @@ class Embedder:
         else:
             for future, vector in zip(batch.values(), vectors, strict=True):
                 future.set_result((array("f", vector), call))
-
-    async def _vectors_of(self, model: Model, texts: list[str]) -> tuple[list[list[float]], Call]:
-        """The call is recorded without its texts and vectors: it serves many cases, whose audits show their own."""
-        gateway, call = self.gateway, Call(model.version.hash, {"input": texts}, attempts=0)
-        await gateway.client.ready()
-        try:
-            await gateway.line(model).limiter.persist(
-                lambda: gateway.send(model, "embed", call), sum(map(len, texts)) / 4
-            )
-            vectors = (call.reply or {})["vectors"]
-            if len(vectors) != len(texts):
-                raise CaseError(f"The provider gave {len(vectors)} vectors for {len(texts)} texts.")
-            return vectors, call
-        except CaseError as error:
-            call.error = str(error)
-            raise
-        finally:
-            call.request, call.reply = {"texts": len(texts)}, call.reply and {"vectors": len(call.reply["vectors"])}
-            if call.attempts:
-                gateway.log.record(call, None)

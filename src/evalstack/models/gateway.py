@@ -61,7 +61,7 @@ class Gateway:
         self.log, self.budget, self.client = log, BudgetTracker(budget), client
         self._lines: dict[tuple[str, str | None], _Line] = {}
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
-        self.embedder, self.web = Embedder(self), Web()
+        self.embedder, self.web = Embedder(self._vectors_of), Web()
         self.turns: dict[str, asyncio.Semaphore] = {}  # for targets that are neither a model nor a service
         secrets.remember_environment()
 
@@ -130,6 +130,26 @@ class Gateway:
         if call.input_tokens:
             used = call.input_tokens + (call.output_tokens or 0)
             self.line(model).limiter.correct(used - size / CHARACTERS_PER_TOKEN)
+
+    async def _vectors_of(self, model: Model, texts: list[str]) -> tuple[list[list[float]], Call]:
+        """Embed a batch. The call is recorded without its texts: it serves many cases, whose audits show their own."""
+        call = Call(model.version.hash, {"input": texts}, attempts=0)
+        await self.client.ready()
+        try:
+            await self.line(model).limiter.persist(
+                lambda: self.send(model, "embed", call), sum(map(len, texts)) / CHARACTERS_PER_TOKEN
+            )
+            vectors = (call.reply or {})["vectors"]
+            if len(vectors) != len(texts):
+                raise CaseError(f"The provider gave {len(vectors)} vectors for {len(texts)} texts.")
+            return vectors, call
+        except CaseError as error:
+            call.error = str(error)
+            raise
+        finally:
+            call.request, call.reply = {"texts": len(texts)}, call.reply and {"vectors": len(call.reply["vectors"])}
+            if call.attempts:
+                self.log.record(call, None)
 
     async def _ask(self, exchange: "_Exchange") -> list[Call]:
         await self.client.ready()
