@@ -16,9 +16,11 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 from evalstack.core import secrets
 from evalstack.core.errors import EvalstackError, invalid, missing_extra
 from evalstack.core.files import locked
+from evalstack.core.postgres import driver_arguments
 from evalstack.core.versions import digest
 from evalstack.registry import tables
 from evalstack.registry.location import create_private, sqlite_file, store_url
+from evalstack.registry.postgres_lock import transaction_lock
 from evalstack.registry.types import AnyRow
 
 T = TypeVar("T")
@@ -50,7 +52,9 @@ class Store:
             raise invalid(self.name, "PostgreSQL needs its driver.", missing_extra("postgres"))
         arguments = {"timeout": _BUSY_SECONDS, "isolation_level": None} if self.is_sqlite else {"connect_timeout": 10}
         try:
-            self.engine = create_engine(self._address(), connect_args=arguments, hide_parameters=True, max_overflow=-1)
+            address = self._address()
+            arguments |= driver_arguments(address.get_driver_name())
+            self.engine = create_engine(address, connect_args=arguments, hide_parameters=True, max_overflow=-1)
         except (ArgumentError, ValueError, ImportError) as error:
             raise invalid(self.name, f"This is not a store's address: {secrets.scrub(str(error))}") from None
         if self.is_sqlite:
@@ -138,13 +142,8 @@ class Store:
             with locked(self.path.with_name(f".{self.path.name}.{key:x}.lock"), wait=False) as lock:
                 yield lock is not None
             return
-        with self.reading() as connection:
-            taken = connection.execute(text("SELECT pg_try_advisory_lock(:key)"), {"key": key}).scalar_one()
-            connection.commit()
-            try:
-                yield taken
-            finally:
-                connection.invalidate()  # closing it releases the lock
+        with self.reading() as connection, transaction_lock(connection, key) as is_taken:
+            yield is_taken
 
     def reclaim(self) -> None:
         """Text that was blanked lingers in the files until they are rewritten."""

@@ -14,6 +14,7 @@ from evalstack.core import secrets
 from evalstack.core.errors import invalid
 from evalstack.core.files import shown
 from evalstack.core.jsontext import encode
+from evalstack.core.postgres import driver_arguments
 from evalstack.core.versions import digest
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Query, Window
@@ -61,7 +62,8 @@ def connected(query: Query, folder: Path, where: str) -> Iterator[Database]:
             url = url.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
         if query.timezone and url.get_backend_name() != "postgresql":
             raise invalid(where, "`timezone` is for PostgreSQL.", "Convert `:start` and `:end` from UTC in the query.")
-        with create_engine(url, poolclass=NullPool).connect() as connection:
+        engine = create_engine(url, poolclass=NullPool, connect_args=driver_arguments(url.get_driver_name()))
+        with engine.connect() as connection:
             yield Database(connection, query)
     except ImportError as error:
         raise invalid(where, f"This database needs a driver that is not installed: {error}.") from None
