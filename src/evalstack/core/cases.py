@@ -27,7 +27,7 @@ FIELDS = (
     "trial",
 )
 FAULT = "#fault"  # the only field of a row that could not be read
-MEASURED = ("latency_ms", "cost_usd", "tokens")
+MEASURED = ("latency_ms", "first_token_ms", "cost_usd", "tokens")
 OUTPUT_SIDE = frozenset({"output", "contexts", "messages", "tool_calls", "retrieved_ids", *MEASURED})
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")

@@ -24,6 +24,7 @@ ALIASES = {
     "retrieved_ids": ("retrieved_context_ids",),
     "relevance": ("reference_context_ids", "relevant_ids"),
     "latency_ms": (),
+    "first_token_ms": (),
     "cost_usd": (),
     "tokens": (),
 }

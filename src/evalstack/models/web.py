@@ -2,7 +2,8 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from evalstack.core import limits, secrets
@@ -21,13 +22,35 @@ class Exchange:
     body: Any
 
 
+class Chunk(NamedTuple):
+    content: bytes
+    at_ms: float  # since the request was sent
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What one attempt received, and when."""
+
+    media_type: str
+    charset: str | None
+    chunks: list[Chunk]
+    latency_ms: float
+
+    @cached_property
+    def content(self) -> bytes:
+        return b"".join(chunk.content for chunk in self.chunks)
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(self.charset or "utf-8", "replace")
+
+
 class Web:
     def __init__(self) -> None:
         self._client: Any = None
         self._services: dict[str, tuple[Limiter, str | None]] = {}
 
-    async def send(self, service: str, allowed: Limits, exchange: Exchange) -> tuple[str, float]:
-        """The reply's text, and the milliseconds that its attempt took."""
+    async def send(self, service: str, allowed: Limits, exchange: Exchange) -> Reply:
         if service not in self._services:
             from urllib.request import getproxies, proxy_bypass
 
@@ -42,7 +65,7 @@ class Web:
         if self._client:
             await self._client.close()
 
-    async def _attempt(self, exchange: Exchange, timeout: float, proxy: str | None) -> tuple[str, float]:
+    async def _attempt(self, exchange: Exchange, timeout: float, proxy: str | None) -> Reply:
         import aiohttp
 
         if self._client is None:  # without cookies, which would carry one case's state into another
@@ -54,24 +77,28 @@ class Web:
             body = aiohttp.BytesPayload(encode(exchange.body), content_type="application/json")
         options = {"headers": exchange.headers, "data": body, "proxy": proxy, "timeout": aiohttp.ClientTimeout(timeout)}
         started = time.perf_counter()
+
+        def elapsed_ms() -> float:
+            return round((time.perf_counter() - started) * 1000, 1)
+
         try:
             async with self._client.request(
                 exchange.method, exchange.url, allow_redirects=False, **options
             ) as response:
-                content = bytearray()
+                chunks, size = [], 0
                 async for part in response.content.iter_any():
-                    content += part
-                    if len(content) > limits.LINE_CHARACTERS:
+                    chunks.append(Chunk(part, elapsed_ms()))
+                    if (size := size + len(part)) > limits.LINE_CHARACTERS:
                         raise Failure("refused", f"The reply is over {limits.LINE_CHARACTERS // 10**6} MB.")
         except TimeoutError:
             raise Failure("passing", f"There was no reply within {timeout:g} s.") from None
         except aiohttp.ClientError as error:
             kind: FailureKind = "unreachable" if isinstance(error, aiohttp.ClientConnectorError) else "passing"
             raise Failure(kind, secrets.scrub(describe(error))) from None
-        text = content.decode(response.charset or "utf-8", "replace")
+        reply = Reply(response.content_type, response.charset, chunks, elapsed_ms())
         if response.status >= 300:
             # A 404 may mean only that this one case is unknown to it.
             kind = "refused" if response.status == 404 else kind_of_status(response.status)
-            message = f"It answered {response.status}: {excerpt(secrets.scrub(text), 200) or response.reason}"
+            message = f"It answered {response.status}: {excerpt(secrets.scrub(reply.text), 200) or response.reason}"
             raise Failure(kind, message, seconds_to_wait(response.headers.get("Retry-After")))
-        return text, round((time.perf_counter() - started) * 1000, 1)
+        return reply

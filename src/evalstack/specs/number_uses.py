@@ -9,7 +9,12 @@ from evalstack.datasets.number_columns import NumberUse, Use
 from evalstack.specs.entries import Entry
 from evalstack.tasks.metrics.completion import TaskCompletion
 
-_MEASURED: dict[str, Use] = {"latency_ms": "latency_ms", "cost_usd": "cost_usd", "tokens": "tokens"}
+_MEASURED: dict[str, Use] = {
+    "latency_ms": "latency_ms",
+    "first_token_ms": "latency_ms",
+    "cost_usd": "cost_usd",
+    "tokens": "tokens",
+}
 
 
 def number_uses(entries: Mapping[str, Entry], labels: Collection[str]) -> list[NumberUse]:

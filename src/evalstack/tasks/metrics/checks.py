@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from evalstack.core.cases import Fields, as_text, as_typed, excerpt, references
+from evalstack.core.cases import Fields, as_text, as_typed, excerpt, is_blank, references
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
@@ -115,8 +115,8 @@ def _word_count(unspaced: str) -> int:
 class _Limit(Metric):
     unit: ClassVar[str]
 
-    def within(self, case: Fields, limit: float) -> Score:
-        field = str(self.needs[0])
+    def within(self, case: Fields, limit: float, field: str | None = None) -> Score:
+        field = field or str(self.needs[0])
         if type(amount := as_typed(case[field])) not in (int, float) or amount < 0:
             raise CaseError(f"`{field}` is `{excerpt(as_text(amount), 30)}`, which is not a number from 0 up.")
         reason = None if amount <= limit else f"{amount:,.6g} {self.unit} is over {limit:,g}."
@@ -124,15 +124,37 @@ class _Limit(Metric):
 
 
 class Latency(_Limit):
-    """1 when the answer came in time, by the target's own timing or a column `latency_ms`."""
+    """1 when the answer came in time, by the target's own timing or the columns `latency_ms` and `first_token_ms`."""
 
     name, unit = "latency", "ms"
-    needs = ("latency_ms",)
+    needs = (("latency_ms", "first_token_ms"),)
     main_option = "max_ms"
-    max_ms: float = Field(gt=0, description="In milliseconds.")
+    max_ms: float | None = Field(None, gt=0, description="For the whole answer, in milliseconds.")
+    max_first_token_ms: float | None = Field(None, gt=0, description="For the first text of a service's answer.")
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if not self._limits():
+            raise ValueError("`latency` needs `max_ms` or `max_first_token_ms`.")
+        return self
+
+    def required(self) -> tuple[Need, ...]:
+        return tuple(self._limits())
 
     def score(self, case: Fields) -> Score:
-        return self.within(case, self.max_ms)
+        reasons, counts = [], {}
+        for field, limit in self._limits().items():
+            if is_blank(case.get(field)):
+                raise Skip(f"The case has no {field}.")
+            is_whole = field == "latency_ms"
+            if reason := self.within(case, limit, field).reason:
+                reasons.append(reason if is_whole else f"To the first token, {reason}")
+            counts["mean_ms" if is_whole else "mean_first_token_ms"] = as_typed(case[field])
+        return Score(float(not reasons), " ".join(reasons) or None, counts=counts)
+
+    def _limits(self) -> dict[str, float]:
+        limits = {"latency_ms": self.max_ms, "first_token_ms": self.max_first_token_ms}
+        return {field: limit for field, limit in limits.items() if limit is not None}
 
 
 class Cost(_Limit):

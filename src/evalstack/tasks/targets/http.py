@@ -18,10 +18,12 @@ from evalstack.core.settings_secrets import hashed_address, hashed_headers, hash
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.models.model import Limits
-from evalstack.models.web import Exchange
+from evalstack.models.web import Exchange, Reply
+from evalstack.tasks.targets import streams
 from evalstack.tasks.targets.base import LiveTarget
 
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+_FRAMES = re.compile(r'\s*(?:(?:(?:event|id|retry)?:.*\n\s*)*+data:.*\n\r?\n|0:".*"\n|f:\{"messageId")')
 _ABSENT = object()
 
 
@@ -49,7 +51,9 @@ class Http(Limits):
         description="Sent as JSON. A text in it may be a template. By default, the case's `input` under that name.",
     )
     fields: dict[str, Annotated[str, AfterValidator(check_path)]] = Field(
-        {}, description="Paths into the reply for `output`, `contexts`, `tool_calls` or any other field: `data.answer`."
+        {},
+        description="Paths into the reply, or into each event of a stream, for `output`, `contexts`, `tool_calls` or "
+        "any other field: `data.answer`.",
     )
 
     @model_validator(mode="after")
@@ -97,23 +101,30 @@ class HttpTarget(LiveTarget):
         return self.http.headers
 
     def provides(self) -> frozenset[str]:
-        return frozenset({"output", "latency_ms", *self.http.fields})
+        return frozenset({"output", "latency_ms", "first_token_ms", *self.http.fields})
 
     async def produce(self, case: Fields, session: Session) -> Fields:
         http = self.http
         url = _EXPRESSION.sub(lambda found: _segment(templates.render(found[0], case)), http.url)
         headers = {name: as_text(value) for name, value in templates.render(http.plain_headers(), case).items()}
         exchange = Exchange(http.method, url, headers, templates.render(http.sent_body, case))
-        text, latency_ms = await session.gateway.web.send(secrets.without_credentials(http.url), http, exchange)
-        return {"latency_ms": latency_ms, **self._fields(text)}
+        reply = await session.gateway.web.send(secrets.without_credentials(http.url), http, exchange)
+        fields = streams.joined(reply, http.fields) if streams.is_stream(reply) else self._fields(reply)
+        return {"latency_ms": reply.latency_ms, "first_token_ms": reply.latency_ms, **fields}
 
-    def _fields(self, text: str) -> dict[str, Any]:
+    def _fields(self, received: Reply) -> dict[str, Any]:
+        text, is_json = received.text, received.media_type.endswith("json")
+        takes_the_whole = self.http.fields in ({}, {"output": "$"})
         try:
             reply = json.loads(text)
         except (ValueError, RecursionError):
-            if self.http.fields or text.lstrip().lower().startswith(("<!doctype", "<html")) or not text:
+            _refuse_unannounced_stream(text, received.media_type)
+            if not takes_the_whole or text.lstrip().lower().startswith(("<!doctype", "<html")) or not text:
                 raise CaseError(f'The reply is not JSON: "{excerpt(secrets.scrub(text))}".') from None
             return {"output": text}
+        is_encoded = isinstance(reply, dict | list) or (is_json and isinstance(reply, str | None))
+        if takes_the_whole and not is_encoded:  # parsing would turn 1.10 into 1.1
+            return {"output": text.strip()}
         paths = {"output": "output" if isinstance(reply, dict) else "$"} | self.http.fields
         fields = {name: value_at(reply, path, _ABSENT) for name, path in paths.items()}
         if fields.get("tool_calls", []) in (_ABSENT, None):  # services leave it out when no tool was called
@@ -125,6 +136,15 @@ class HttpTarget(LiveTarget):
                 has = f" It has: {listed(reply)}." if isinstance(reply, dict) else ""
                 raise CaseError(f"The reply has nothing at `{paths[name]}`.{has} Set `fields: {{{name}: ...}}`.")
         return fields
+
+
+def _refuse_unannounced_stream(text: str, media_type: str) -> None:
+    """Its frames would otherwise be scored as the answer."""
+    if _FRAMES.match(text) or (media_type.endswith("json") and isinstance(structure(text.partition("\n")[0]), dict)):
+        raise CaseError(
+            f"The reply looks like a stream, but its content type is {media_type}. "
+            "Have the service send it as text/event-stream or application/x-ndjson."
+        )
 
 
 def _segment(value: Any) -> str:

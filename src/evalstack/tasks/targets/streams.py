@@ -1,0 +1,154 @@
+"""A streamed reply, of server-sent events or of JSON lines, joined into one answer."""
+
+import json
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from evalstack.core import secrets
+from evalstack.core.cases import as_list, as_text, excerpt
+from evalstack.core.errors import CaseError, listed
+from evalstack.core.paths import steps, value_at
+from evalstack.models.web import Reply
+from evalstack.tasks.targets.stream_forms import Progress, form_of
+
+_EVENTS = "text/event-stream"
+_LINES = ("ndjson", "jsonl", "jsonlines", "json-lines", "stream+json")  # how their media types end
+_END_MARKS = ("[DONE]", "[END]")
+_UNNAMED = "message"
+_LISTS = ("contexts", "retrieved_ids", "tool_calls", "messages")
+_NOT_JSON = object()
+
+
+class Event(NamedTuple):
+    name: str
+    data: str
+    value: Any  # the data, parsed
+    at_ms: float
+    is_closed: bool = True  # by a blank line, where the format asks for one
+
+
+class Piece(NamedTuple):
+    value: Any
+    at_ms: float
+
+
+def is_stream(reply: Reply) -> bool:
+    return reply.media_type == _EVENTS or reply.media_type.endswith(_LINES)
+
+
+def joined(reply: Reply, paths: Mapping[str, str]) -> dict[str, Any]:
+    """The fields of the answer. Raises CaseError where the stream is not certainly whole."""
+    received = list(_server_sent_events(reply) if reply.media_type == _EVENTS else _json_lines(reply))
+    for event in received:
+        _refuse_fault(event)
+    events = [event for event in received if event.data.strip() not in _END_MARKS]
+    objects = [event for event in events if isinstance(event.value, dict)]
+    progress = Progress(has_ended=len(events) < len(received))
+    form = form_of(event.value for event in objects)
+    pieces = [Piece(form.read(event.value, progress), event.at_ms) for event in objects] if form else []
+    if (form or any(event.value.get("done") is False for event in objects)) and not _has_ended(progress, objects):
+        raise CaseError("The stream broke off before the event that ends it.")
+    path = paths["output"] if steps(paths.get("output", "$")) else None  # a whole event is never the answer
+    if path or not form:
+        pieces = _pieces_at(path, events) if path else _plain_pieces(events) or _pieces_at("output", events)
+
+    fields = {name: _collected(name, at, events) for name, at in paths.items() if name != "output"}
+    if (calls := progress.calls()) or "tool_calls" in fields:
+        fields["tool_calls"] = calls or fields["tool_calls"] or []
+    fields["output"] = _text_of(pieces) if pieces or fields.get("tool_calls") else None
+    if missing := next((name for name, value in fields.items() if value is None), None):
+        keys = listed(dict.fromkeys(key for event in objects for key in event.value))
+        has = f" Its events have: {keys}." if keys else ""
+        at = paths.get(missing, missing)
+        raise CaseError(f"No event of the stream has anything at `{at}`.{has} Set `fields: {{{missing}: ...}}`.")
+    first_token_ms = next((piece.at_ms for piece in pieces if piece.value != ""), reply.latency_ms)
+    return {"first_token_ms": first_token_ms, **fields} | ({"truncated": True} if progress.is_truncated else {})
+
+
+def _server_sent_events(reply: Reply) -> Iterator[Event]:
+    import httpx2
+
+    at_ms, has_more = 0.0, True
+
+    def content() -> Iterator[bytes]:
+        nonlocal at_ms, has_more
+        for chunk in reply.chunks:
+            at_ms = chunk.at_ms
+            yield chunk.content
+        has_more = False
+        yield b"\n\n"  # or else the parser would drop an unfinished event in silence
+
+    request = httpx2.Request("GET", "/")  # the parser wants one for its errors; it is never sent
+    response = httpx2.Response(200, headers={"Content-Type": _EVENTS}, content=content(), request=request)
+    response.encoding = "utf-8-sig"
+    ends_in_blank_line = reply.content.endswith(b"\r\r")  # the parser holds a last CR back, as LF might follow
+    for event in httpx2.EventSource(response, max_event_size=None):
+        yield Event(event.event, event.data, _parsed(event.data), at_ms, has_more or ends_in_blank_line)
+
+
+def _json_lines(reply: Reply) -> Iterator[Event]:
+    chunks, arrived, end = iter(reply.chunks), 0, 0
+    for line in reply.content.splitlines(keepends=True):
+        end += len(line)
+        while arrived < end:
+            arrived += len((chunk := next(chunks)).content)
+        if data := line.decode("utf-8-sig", "replace").strip():
+            value = _parsed(data)
+            yield Event(_UNNAMED, data, value, chunk.at_ms, is_closed=value is not _NOT_JSON)
+
+
+def _parsed(data: str) -> Any:
+    try:
+        return json.loads(data, strict=False)
+    except (ValueError, RecursionError):
+        return _NOT_JSON
+
+
+def _refuse_fault(event: Event) -> None:
+    payload = event.value if isinstance(event.value, dict) else {}
+    kinds = (event.name, payload.get("type"), payload.get("event"), payload.get("status"))
+    is_error = any(as_text(kind).lower() in ("error", "failed", "response.failed") for kind in kinds)
+    if is_error or payload.get("error") or event.data.startswith("[ERROR]"):
+        cause = value_at(payload, "error.message") or value_at(payload, "response.error.message") or event.data
+        raise CaseError(f'The stream reports an error: "{excerpt(secrets.scrub(as_text(cause)), 200)}".')
+    is_whole = event.is_closed or bool(payload) or event.data.strip() in _END_MARKS
+    if not is_whole or (event.value is _NOT_JSON and event.data.startswith('{"') and len(event.data) > 2):
+        raise CaseError(f'The stream broke off, or has a damaged event: "{excerpt(secrets.scrub(event.data))}".')
+
+
+def _has_ended(progress: Progress, objects: list[Event]) -> bool:
+    return progress.has_ended or any(event.value.get("done") is True for event in objects)
+
+
+def _pieces_at(path: str, events: list[Event]) -> list[Piece]:
+    found = (Piece(value_at(event.value, path), event.at_ms) for event in events)
+    return [piece for piece in found if piece.value is not None]
+
+
+def _plain_pieces(events: list[Event]) -> list[Piece]:
+    """Of a stream whose events are bare text. A named event is something else, such as the sources."""
+    unnamed = [event for event in events if event.name == _UNNAMED]
+    if any(event.value and isinstance(event.value, dict | list) and '"' in event.data for event in unnamed):
+        return []
+    are_quoted = all(isinstance(event.value, str) for event in unnamed)
+    return [Piece(event.value if are_quoted else event.data, event.at_ms) for event in unnamed]
+
+
+def _text_of(pieces: list[Piece]) -> Any:
+    if len(pieces) == 1 and isinstance(pieces[0].value, dict):
+        return pieces[0].value
+    parts = [part for piece in pieces for part in (piece.value if isinstance(piece.value, list) else [piece.value])]
+    if any(isinstance(part, dict | list) for part in parts):
+        raise CaseError("The stream's pieces at `fields.output` are not text. Give the path of the text within them.")
+    return "".join(map(as_text, parts))
+
+
+def _collected(name: str, path: str, events: list[Event]) -> Any:
+    """Lists add up over the events, and of single values the last counts."""
+    values = [piece.value for piece in _pieces_at(path, events)]
+    if name != "tool_calls":  # some services repeat their sources in every event
+        values = [value for value, _ in groupby(values)]
+    if values and (name in _LISTS or all(isinstance(value, list) for value in values)):
+        return [item for value in values for item in as_list(value)]
+    return values[-1] if values else None

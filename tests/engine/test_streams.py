@@ -1,0 +1,155 @@
+"""Services that stream their answers."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.provider import Http
+from support.scoring import score
+
+from evalstack.core.errors import CaseError
+from evalstack.models.web import Chunk, Reply
+from evalstack.tasks.targets.streams import joined
+
+SSE, NDJSON = "text/event-stream", "application/x-ndjson"
+
+
+def events(*payloads, end="\n"):
+    texts = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in payloads)
+    return "".join(f"data: {text}{end}{end}" for text in texts).encode()
+
+
+def lines(*payloads):
+    return "".join(f"{json.dumps(each)}\n" for each in payloads).encode()
+
+
+def read(body, kind=SSE, **paths):
+    parts = body if isinstance(body, list) else [body]
+    return joined(Reply(kind, None, [Chunk(part, 10.0 * n) for n, part in enumerate(parts, 1)], 999.0), paths)
+
+
+def delta(finish=None, **content):
+    return {"choices": [{"index": 0, "delta": content, "finish_reason": finish}]}
+
+
+def block(index, **content):
+    return {"type": "content_block_delta", "index": index, "delta": content}
+
+
+def candidate(finish=None, **part):
+    return {"candidates": [{"content": {"parts": [part]}, "finishReason": finish}]}
+
+
+KNOWN = {
+    "chat": [
+        {"choices": []},
+        delta(reasoning_content="Bern?"),
+        delta(content="Zu"),
+        delta(content="rich"),
+        delta("stop"),
+    ],
+    "responses": [
+        {"type": "response.created", "response": {"error": None}},
+        {"type": "response.reasoning_summary_text.delta", "delta": "Bern?"},
+        {"type": "response.output_text.delta", "delta": "Zurich"},
+        {"type": "response.output_text.done", "text": "Zurich"},
+        {"type": "response.completed", "response": {"status": "completed"}},
+    ],
+    "anthropic": [block(0, thinking="Bern?"), {"type": "ping"}, block(1, text="Zurich"), {"type": "message_stop"}],
+    "gemini": [candidate(text="Bern?", thought=True), candidate(text="Zu"), candidate("STOP", text="rich")],
+    "ollama": [{"message": {"content": "Zu"}, "done": False}, {"message": {"content": "rich"}, "done": True}],
+    "vercel": [{"type": "text-start"}, {"type": "text-delta", "delta": "Zurich"}, {"type": "finish"}],
+}
+
+
+@pytest.mark.parametrize("api", KNOWN)
+def test_a_known_stream_is_joined_and_must_reach_its_end(api):
+    encode, kind = (lines, NDJSON) if api == "ollama" else (events, SSE)
+    assert read(encode(*KNOWN[api]), kind)["output"] == "Zurich"
+    with pytest.raises(CaseError, match="broke off"):
+        read(encode(*KNOWN[api][:-1]), kind)
+
+
+@given(
+    st.lists(st.text(st.characters(codec="utf-8")), min_size=1),
+    st.integers(1, 9),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_the_answer_does_not_depend_on_how_the_bytes_arrive(pieces, size, end):
+    body = b"\xef\xbb\xbf" + events(*({"token": piece} for piece in pieces), end=end)
+    parts = [body[at : at + size] for at in range(0, len(body), size)]
+    assert read(parts, output="token")["output"] == "".join(pieces)
+
+
+def test_other_fields_are_collected_and_the_first_token_is_the_first_text():
+    sources = b'event: sources\ndata: {"docs": ["Bern"], "route": "a"}\n\n: ping\n\n'
+    parts = [sources, events({"token": ""}), events({"token": "Zu"}), events({"token": "rich", "docs": ["Chur"]})]
+    assert read(parts, output="token", contexts="docs", route="route") == {
+        "first_token_ms": 30,
+        "output": "Zurich",
+        "contexts": ["Bern", "Chur"],
+        "route": "a",
+    }
+    assert (
+        read([lines({"n": 1}), lines({"t": "a"})[:4], lines({"t": "a"})[4:]], NDJSON, output="t")["first_token_ms"]
+        == 30
+    )
+    assert read(sources + events("It is", " 1.10", "[DONE]"))["output"] == "It is 1.10"
+
+
+def test_the_parts_of_a_tool_call_are_put_together():
+    start = {"index": 0, "id": "c", "function": {"name": "drop", "arguments": '{"id"'}}
+    chat = [
+        delta(tool_calls=[start]),
+        delta("tool_calls", tool_calls=[{"index": 0, "function": {"arguments": ": 7}"}}]),
+    ]
+    use = {"type": "tool_use", "id": "c", "name": "drop", "input": {}}
+    anthropic = [{"type": "content_block_start", "index": 1, "content_block": use}, block(1, partial_json='{"id": 7}')]
+    for payloads in (chat, [*anthropic, {"type": "message_stop"}]):
+        fields = read(events(*payloads), tool_calls="tool_calls")
+        assert (fields["output"], fields["tool_calls"]) == ("", [{"id": "c", "name": "drop", "arguments": {"id": 7}}])
+    assert read(events(delta("length", content="Zu")))["truncated"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        (b'data: {"token": "ri', "broke off"),
+        (b"data: ri", "broke off"),
+        (b"event: error\ndata: overloaded\n\n", "reports an error: .overloaded"),
+        (events({"error": {"message": "overloaded"}}, "[DONE]"), "reports an error: .overloaded"),
+        (events({"token": "rich", "done": False}), "broke off"),
+        (events({"token": {"text": "rich"}}), "are not text"),
+    ],
+)
+def test_a_stream_that_is_not_certainly_whole_is_an_error(rest, message):
+    with pytest.raises(CaseError, match=message):
+        read(events({"token": "Zu"}) + rest, output="token")
+
+
+def test_frames_are_never_scored_and_plain_text_stays_as_it_is(ws, provider):
+    replies = [
+        (SSE, events(delta(content="1."), delta(content="10"), "[DONE]")),
+        ("text/plain", b"1.10"),
+        ("application/json", b'"1.10"'),
+        (SSE, events({"documents": ["1.10"]})),
+        ("text/plain", events({"token": "1.10"})),
+        ("application/json", lines({"token": "1.10"}, {"token": "."})),
+    ]
+    provider.answer = lambda request: Http(
+        200, (reply := replies[int(request.body["input"])])[1], {"Content-Type": reply[0]}
+    )
+    ws.run(
+        [{"id": f"c{n}", "input": str(n)} for n in range(6)],
+        targets={"bot": {"http": {"url": provider.url}}},
+        objective=[{"contains": "1.10"}, {"latency": {"max_first_token_ms": 10**6}}],
+    )
+    expected = {f"c{n}": 1 if n < 3 else None for n in range(6)}
+    assert (ws.scores("contains"), ws.scores("latency")) == (expected, expected)
+    assert "Its events have: documents." in ws.scores("contains", "reason")["c3"]
+
+
+def test_latency_limits_the_first_token():
+    slow = score("latency", "x", case={"latency_ms": 900, "first_token_ms": 700}, max_ms=1000, max_first_token_ms=500)
+    assert (slow.value, slow.reason) == (0, "To the first token, 700 ms is over 500.")
