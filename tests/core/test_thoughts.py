@@ -10,6 +10,8 @@ from evalstack.core.thoughts import without_thoughts
     [
         ("<think>Maybe Lyon.</think>\n\nParis", "Paris"),
         ("\n<thinking>\n```\nLyon\n```\n</thinking><think>Nice?</think>Paris", "Paris"),
+        ("<thought>Lyon?</thought>Paris", "Paris"),
+        ("\ufeff<think>It could be Paris", ""),
         ("[THINK]Lyon[/THINK]Paris", "Paris"),
         ("Maybe Lyon.\n</think>\n\nParis", "Paris"),
         ("<think>It could be Paris, or", ""),

@@ -228,3 +228,35 @@ def test_dask_workers_see_a_changed_file(ws):
     assert [outcome(ws, runner="dask"), outcome(ws)] == [(1, 0), (1, 2)]
     ws.write("tasks/banned.txt", "00001")
     assert outcome(ws, runner="dask") == (0.5, 0)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def clean(output): return os.getenv('BANNED', 'zzzzz') not in output",
+        "WORD = os.environ.setdefault('BANNED', 'zzzzz')\ndef clean(output): return WORD not in output",
+        "def clean(output): return os.path.expandvars('$BANNED') not in output",
+    ],
+    ids=["in a call", "at import", "through a library"],
+)
+def test_a_changed_variable_is_read_again_and_is_not_stored(ws, source):
+    prepare(ws, source)
+    assert outcome(ws) == (1, 0)
+    os.environ["UNRELATED"] = "1"
+    assert outcome(ws) == (1, 2)
+    os.environ["BANNED"] = "y-00001"
+    assert [outcome(ws), outcome(ws)] == [(0.5, 0), (0.5, 2)]
+    assert "y-00001" not in repr(ws.sql("SELECT * FROM metric_reads"))
+
+
+def test_under_a_version_a_named_setting_counts_but_no_key_or_other_variable(ws):
+    source = "def clean(output): return dict(os.environ)['BANNED'] not in output and 'CHECKER_TOKEN' in os.environ"
+    os.environ.update(BANNED="zzzzz", CHECKER_TOKEN="first", BUILD="1")
+    prepare(ws, source)
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 0)]
+    ws.spec(rows(2), objective=[{"clean": {"version": 1}}])
+    ws.run()
+    os.environ.update(CHECKER_TOKEN="second", BUILD="2")
+    assert outcome(ws) == (1, 2)
+    os.environ["BANNED"] = "00001"
+    assert outcome(ws) == (0.5, 0)

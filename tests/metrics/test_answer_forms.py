@@ -138,3 +138,8 @@ def test_a_reference_given_as_the_value_is_found_anywhere(ws):
     checks = ["contains", {"contains": {"id": "anywhere", "value": "{{ reference }}"}}]
     run = ws.run([{"output": "Sedimentary rocks", "reference": "rock"}], objective=checks)
     assert [result.value for result in run.results] == [0, 1]
+
+
+def test_emphasis_hides_no_phrase():
+    assert value("contains", "I **can't** help", value="I can't help", negate=True) == 0
+    assert value("contains", "2*3*4", value="234") == 0

@@ -3,6 +3,7 @@ from support.scoring import corpus, score, value
 
 from evalstack.tasks.metrics import exams
 from evalstack.tasks.text import math_process
+from evalstack.tasks.text.choices import chosen_letter
 
 
 @pytest.mark.parametrize(
@@ -20,6 +21,8 @@ from evalstack.tasks.text import math_process
         *("A) Venus is hot.\nB) Mars is red.\nSo the answer is B because of that.", "I would choose option B."),
         *("The answer is A. No, wait: the answer is B. The answer is a planet.", "A is wrong, and B is correct."),
         *("I think it's B.", "Mars (B)", "选B", "B because it is red", "Answer: A\nWait, actually it's B."),
+        *("B. photosynthesis", "B) C. elegans", "B. E. coli", "C. elegans is a worm, so the answer is B."),
+        *("Some think the answer is A, but it is B.", "The answer is A. Actually no, B."),
         *("Let me see.\n\nB", "It must be red, so:\n**B) Mars**", "Answer: B. A common wrong answer is C."),
     ],
 )
@@ -31,6 +34,10 @@ def test_a_choice_is_read(output):
     "output",
     [
         *("", "A planet, I guess.", "Answer: I do not know", "The answer is A or B.", "Answer: A, B", "Answer: Berlin"),
+        *("C. elegans is a worm.", "The answer is B. subtilis.", "The answer is B cells.", "Answer: A minor"),
+        *("I don't think the answer is B.", "I cannot say whether the answer is A.", "The answer is B? No."),
+        *("Answer: B; C", "It is B, but could be C.", r"\boxed{A} or \boxed{B}", "I (a model) cannot say."),
+        "Answer: B\nFinal answer: none of them",
         *("If the answer is A, it is hot.", "Answer: A B", "It is not Mars (B)."),
         *("A) Venus\nB) Mars", "A) Venus B) Mars", "The answer is not B.", r"\boxed{A, B}", "A\nB", "Answer: B12"),
         *(
@@ -45,6 +52,13 @@ def test_a_choice_is_read(output):
 def test_an_unreadable_choice_scores_0_and_is_counted(output):
     assert value("choice", output, ["A", "B", "I"]) == 0
     assert corpus("choice", [(output, "B"), ("A", "B"), ("B", "B")])["unreadable"] == 1
+
+
+def test_the_initial_of_a_choice_is_no_letter():
+    case = {"choices": ["B. F. Skinner", "A. Freud", "E. coli"]}
+    outputs = ("B. F. Skinner", "A. B. F. Skinner", "The answer is A. Freud.", "B. F. Skinner did.", "E. coli")
+    assert [chosen_letter(output, **case) for output in outputs] == ["A", "A", "B", None, "C"]
+    assert chosen_letter("B. Mars, I think", ["A. Venus", "B. Mars"]) == "B"
 
 
 def test_a_reference_as_a_text_or_a_number():
@@ -76,6 +90,10 @@ def test_a_reference_as_a_text_or_a_number():
         (r"\boxed{48\,\text{cm}^2}", "48", "2"),
         (r"\boxed{52_8}", "52_{8}", "52_7"),
         (r"\boxed{\text{Listen}}", "listen", "silent"),
+        (r"\boxed{x = 2 + 3 = 5}", "5", "2"),
+        (r"\boxed{\frac{2}{3} = 0.67}", "0.67", "3"),
+        (r"$\boxed{3}$ or $\boxed{5}$", "3, 5", "5"),
+        ("We get 7, not 5.", "7", "5"),
         ("It is 50%", "1/2", "5"),
         (r"\boxed{[0, \infty)}", r"x \ge 0", r"(0, \infty)"),
         (r"\boxed{\begin{pmatrix}1\\2/4\end{pmatrix}}", r"\begin{pmatrix} 1 \\ 0.5 \end{pmatrix}", "1"),
@@ -83,6 +101,11 @@ def test_a_reference_as_a_text_or_a_number():
 )
 def test_math_compares_whole_expressions(output, right, wrong):
     assert (value("math", output, right), value("math", output, wrong)) == (1, 0)
+
+
+@pytest.mark.parametrize("answer", ["3=5", "2 + 2 = 5", "x = 3 = 5", r"\sqrt{24} = 5", r"5 \text{ or more}"])
+def test_a_false_equation_or_a_bound_is_not_its_last_number(answer):
+    assert value("math", rf"\boxed{{{answer}}}", "5") == 0
 
 
 def test_math_counts_unreadable_answers_and_refuses_an_unreadable_reference():

@@ -13,6 +13,14 @@ from support.scoring import score, value
         ("9.8 m/s^2", "9.8", "2"),
         ("5 L/100 km", "5 L/100 km", "100"),
         ("5k", "5000", "5"),
+        ("$5M", "5,000,000", "5"),
+        ("€1.2bn", "1.2 billion", "1.2"),
+        ("5 hundred thousand", "500000", "5"),
+        ("3 lakhs", "300000", "3"),
+        ("a 5M solution", "5", "5000000"),
+        (r"\boxed{- 5}", "-5", "5"),
+        ("It is -**5**", "-5", "5"),
+        ("It is 7, not 5.", "7", "5"),
         ("Q1 - 500", "500", "-500"),
         ("So #### 72. Next come 5 more.", "72", "5"),
         ("#### 1. **Add**\n#### 2.1 Check\nThat makes 9.", "9", "2.1"),
@@ -72,6 +80,8 @@ EXPRESSIONS = [
         r"\ln 2",
         "2^{n}",
         r"\boxed{5, 2}",
+        r"\boxed{5} or \boxed{2}",
+        r"\boxed{<2}",
     ),
 ]
 

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from evalstack.core.file_digests import file_digest
+from evalstack.core.secrets import fingerprint
 
 Kind: TypeAlias = Literal[
     "file",  # opened for reading
     "folder",  # listed
     "named",  # a file that the source names: it may be tested for, or read by compiled code, with no `open` to see
+    "variable",  # of the environment
     "live",  # a connection, a process or a pipe, which can change unseen
     "unseen",  # a module that ran before it could be watched
 ]
@@ -18,7 +20,7 @@ Kind: TypeAlias = Literal[
 
 class Read(NamedTuple):
     kind: Kind
-    source: str  # an absolute path; for `live`, what the code did
+    source: str  # an absolute path or a variable's name; for `live`, what the code did
     state: str = ""
 
     @property
@@ -30,7 +32,9 @@ class Read(NamedTuple):
 
 
 def state_of(kind: Kind, path: str) -> str:
-    """A text that changes when the file or folder does. Its absence is a state too."""
+    """A text that changes when the file, folder or variable does. Its absence is a state too."""
+    if kind == "variable":
+        return fingerprint(os.environ[path]) if path in os.environ else "absent"
     try:
         if kind == "named":  # it is not opened: closing a database's file would release this process's locks on it
             status = Path(path).stat()

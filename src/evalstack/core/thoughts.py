@@ -4,22 +4,24 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_NAME = r"(?:\w{1,10}:)?think(?:ing)?"  # also <seed:think> and <budget:thinking>
+_NAME = r"(?:\w{1,10}:)?(?:think(?:ing)?|thought)"  # also <seed:think> and <budget:thinking>
 _OPENING, _CLOSING = rf"(?:<{_NAME}>|\[THINK\]|◁think▷)", rf"(?:</{_NAME}>|\[/THINK\]|◁/think▷)"
 _TAG = re.compile(rf"{_OPENING}|(?P<closing>{_CLOSING})", re.IGNORECASE)
 # Thoughts start a line, and run to the end of a reply that was cut off. A code block is matched so as to be kept.
 _BLOCKS = re.compile(
-    rf"(?P<code>^```.*?^```)|^[ \t]*(?:{_OPENING}.*?(?:{_CLOSING}\s*|\Z))+", re.IGNORECASE | re.DOTALL | re.MULTILINE
+    rf"(?P<code>^```.*?^```)|^[ \t\ufeff\u200b]*(?:{_OPENING}.*?(?:{_CLOSING}\s*|\Z))+",
+    re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
 # A tag that a sentence speaks of: in quotes, or as one of its words.
 _MENTION = re.compile(rf"(?<=[`'\"]){_CLOSING}[`'\"]|(?<=\w ){_CLOSING}(?: [a-z]+ |[.,;:)])")
+_SIGNS = ("hink", "HINK", "hought>")  # quicker to look for than a tag
 _ANSWERS = ("output", "reference")
 _ASSISTANT = ("assistant", "ai", "model")
 
 
 def without_thoughts(value: Any) -> Any:
     """A text without its `<think>` blocks. Any other value, and a text without thoughts, is returned as it is."""
-    if not isinstance(value, str) or not ("hink" in value or "HINK" in value) or not (first := _TAG.search(value)):
+    if not isinstance(value, str) or not any(map(value.__contains__, _SIGNS)) or not (first := _TAG.search(value)):
         return value
     text = value
     is_data = text.lstrip().startswith(('{"', "{\n", "```"))

@@ -49,9 +49,9 @@ class ReadLog:
             return False
         for row in stored:
             if row.id not in self._is_unchanged:
-                files = [read for read in row.reads if read.is_checkable]
-                is_moved = bool(files) and row.place != code.place
-                self._is_unchanged[row.id] = not is_moved and not any(read.has_changed() for read in files)
+                has_files = any(read.is_checkable and read.kind != "variable" for read in row.reads)
+                is_moved = has_files and row.place != code.place
+                self._is_unchanged[row.id] = not is_moved and not any(read.has_changed() for read in row.reads)
         return all(self._is_unchanged[row.id] for row in stored)
 
     def _trusts_live(self, run: int) -> bool:

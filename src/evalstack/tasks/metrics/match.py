@@ -8,7 +8,7 @@ from evalstack.core.cases import Fields, as_label, as_list, as_text, excerpt, re
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.text.answers import marked_answer, stated_answer
+from evalstack.tasks.text.answers import marked_answer, stated_answer, without_denied_numbers
 from evalstack.tasks.text.numbers import Number, numbers_in, sole_number
 from evalstack.tasks.text.values import same
 from evalstack.tasks.text.words import Normalization, f1, mismatch, normalized, overlap, ratio, terms
@@ -115,7 +115,7 @@ class Numeric(Metric):
         expected = [number for value in as_list(case["reference"]) if (number := self._expected(value))]
         if not expected:
             raise Skip("The reference has no number.")
-        output, decimal = as_text(case["output"]), self._decimal_of(case["output"])
+        output, decimal = without_denied_numbers(as_text(case["output"])), self._decimal_of(case["output"])
         if (marked := marked_answer(output)) is not None:
             if not (number := sole_number(marked, decimal)):
                 return Score(0.0, f'The marked answer "{excerpt(marked)}" is not one plain number.')

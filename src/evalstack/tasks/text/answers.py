@@ -17,23 +17,35 @@ _HASHES = re.compile(
     (?P<answer>[-−+*$€£¥\\(.]{0,4}(?:\d|d?frac|sqrt)[^\s\#]*?(?:\ [^\s\#]+?){0,2}?)(?:[ \r]*$|\.\ |\ \([A-Za-z]{2})""",
     re.VERBOSE | re.MULTILINE,
 )
+_BETWEEN_ALTERNATIVES = re.compile(r"\}[ $,]*(?:\\\))? ?(?:\\text\{ ?or ?\}|or)[ $]*(?:\\\()? ?\\(?:boxed|fbox) ?\{")
+_DENIED_NUMBER = re.compile(r"\b[Nn]ot [$*]{0,2}-?\d+(?:[.,/]\d+)*[$*]{0,2}")
 _TAGGED = re.compile(r"<answer>(?P<answer>(?:(?!<answer>).)+?)</answer>", re.DOTALL)
 
 
 def marked_answer(text: str) -> str | None:
-    r"""What stands in the last `\boxed{}` or `<answer>`, or after the last `####`. Of nested marks, the inner."""
+    r"""What stands in the last `\boxed{}` or `<answer>`, or after the last `####`. Of nested marks, the inner.
+
+    Boxes that `or` joins are one answer that names them all.
+    """
+    text = _BETWEEN_ALTERNATIVES.sub(" or ", text) if "box" in text else text
     marks = _boxes(text) if "box" in text else []
     for sign, pattern in (("####", _HASHES), ("</answer>", _TAGGED)):
         if sign in text:
             marks += [found.span("answer") for found in pattern.finditer(text)]
     answers = (text[start:end].strip() for start, end in sorted(marks, reverse=True))
-    return next(filter(None, answers), None)  # an empty box repeats the instruction
+    answer = next(filter(None, answers), None)  # an empty box repeats the instruction
+    return answer and re.sub(r"\A- (?=\d[^\n]*\Z)", "-", answer)  # within a mark, it is no bullet
 
 
 def stated_answer(text: str) -> str | None:
     """What follows the last `The answer is`, or the like."""
     statements = list(STATEMENT.finditer(text))
     return text[statements[-1].end() :] if statements else None
+
+
+def without_denied_numbers(text: str) -> str:
+    """In `It is 7, not 5`, the 5 is no answer."""
+    return _DENIED_NUMBER.sub("not", text) if "ot " in text else text
 
 
 def _boxes(text: str) -> list[tuple[int, int]]:

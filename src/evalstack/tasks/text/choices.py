@@ -12,7 +12,8 @@ _NOUN = r"(?i:option|choice|letter|选项) ?"
 _END = r"(?![A-Za-z\d+#À-ɏ]|['.-][A-Za-z\d])"  # not the start of Berlin, B12, C++, I'm, D.C. or X-ray
 _ALONE = re.compile(rf"(?:{_NOUN})?[(\[]?([A-Za-z])[)\]]?[.。:!]?")
 _LISTED = re.compile(
-    rf"^[ -]*(?:{_NOUN})?(?:\(?([A-Za-z])\)|\[([A-Z])\]|([A-Z])(?:[.:] |、| - | ?\(| because |, (?![A-Z]\b)))", re.M
+    rf"^[ -]*(?:{_NOUN})?(?:\(?([A-Za-z])\)|\[([A-Z])\]|(?!I \()([A-Z])(?:[.:] |、| - | ?\(| because |, (?![A-Z]\b)))",
+    re.M,
 )
 _LETTER = re.compile(
     rf"""\s*(?:(?:clearly|therefore|definitely|probably|likely),?\ )?(?:{_NOUN.replace(" ", "[ ]")})?[(\[]?
@@ -21,20 +22,33 @@ _LETTER = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _SECOND_LETTER = re.compile(
-    rf"(?:[ ,]*(?:or|and|[/&或和、])(?: maybe| possibly)? *(?:{_NOUN})?\(?(?!I )[A-Z]{_END}"
+    rf"(?:[ ,]*(?:or|and|[/&;+或和、]|but (?:it )?(?:could|might|may)(?: also)? be)"
+    rf"(?: maybe| possibly)? *(?:{_NOUN})?\(?(?!I )[A-Z]{_END}"
     rf"|[, ] *\(?[A-Z]\)?(?:[.,]| and| or|$)|[^\n.]{{0,60}} or \(?[A-Z]\))",
     re.MULTILINE,
 )
 _CHOOSING = re.compile(
     r"(?<!wrong )(?<!incorrect )\b(?:option|choice) is\b:?|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b"
-    r"|^(?:so,? |then )?it(?: is|'s)\b|\b(?:think|believe|actually|so|wait),? it(?: is|'s)\b"
+    r"|^(?:so,? |then )?it(?: is|'s)\b|\b(?:think|believe|actually|so|wait|but),? it(?: is|'s)\b"
+    r"|\b(?:actually,? no|no,? wait|wait,? no)[,:]"
     r"|\banswer -|^选|故选|我选择?",
     re.IGNORECASE,
 )
 _AFFIRMED = re.compile(
     r"(?<![\w'(])(?<!or )(?<![A-Z)] and )\(?([A-Z])\)? is (?:the |my )?(?:correct|right|best|answer)\b(?!\?)"
 )
-_SUPPOSING = re.compile(r"\b(?:if|whether|suppose|assume) [\w ']*\Z", re.IGNORECASE)
+_SUPPOSING = re.compile(
+    r"(?:\b(?:if|whether|suppose|assume|doubt)|(?:n't|\bnot) (?:think|believe|sure)) [\w ']*\Z", re.IGNORECASE
+)
+_NONE = re.compile(r"\s*(?:none|neither)\b", re.IGNORECASE)
+# A letter that begins a name picks no choice: C. elegans, D minor, B cells.
+_IN_A_NAME = re.compile(
+    r"""\b([A-Z])(?:\.\ (?=(?:coli|elegans|aureus|cerevisiae|melanogaster|pylori|difficile|diff|subtilis|thaliana
+        |sapiens|erectus|rex|albicans|aeruginosa|falciparum|tuberculosis|botulinum|cereus|anthracis|pombe|pneumoniae|influenzae|cholerae|pyogenes)\b)
+    | \ (?=(?:cells?|lymphocytes?|vitamins?|major|minor|sharp|flat)\b))""",
+    re.VERBOSE,
+)
+_INITIAL = re.compile(r"[A-Z]\.? (?=\w)")
 _BRACKETED = re.compile(r"(?<!\S)\(([A-Z])\)")
 
 
@@ -45,17 +59,32 @@ def chosen_letter(text: str, choices: Sequence[str] = ()) -> str | None:
     A choice's own text stands for its letter.
     """
     text = _DRESSING.sub("", plain_typography(marked_answer(text) or text)).strip()
+    text, choices = _with_names_joined(text, choices), [_with_names_joined(choice, choices) for choice in choices]
     if letter := _whole(text, choices):
         return letter
     ends = sorted((found.end() for words in (STATEMENT, _CHOOSING) for found in words.finditer(text)), reverse=True)
     for end in ends:
+        if _SUPPOSING.search(text, max(end - 40, 0), end):
+            continue
         if letter := _whole(text[end : end + 1000].strip().partition("\n")[0], choices):
             return letter
-        if (found := _LETTER.match(text, end)) and not _SUPPOSING.search(text, max(end - 40, 0), end):
-            return None if _SECOND_LETTER.match(text, found.end()) else (found[1] or found[2]).upper()
+        if found := _LETTER.match(text, end):
+            is_open = text.startswith("?", found.end()) or _SECOND_LETTER.match(text, found.end())
+            return None if is_open else (found[1] or found[2]).upper()
+        if _NONE.match(text, end):
+            return None
     if affirmed := set(_AFFIRMED.findall(text)):
         return affirmed.pop() if len(affirmed) == 1 else None
     return _leading_or_last(text)
+
+
+def _with_names_joined(text: str, choices: Sequence[str]) -> str:
+    """`C. elegans` as one word, and likewise each choice that opens with an initial, such as `B. F. Skinner`."""
+    initials = [_INITIAL.match(choice) for choice in choices]
+    is_lettered = all(found and found[0][0] == letter for found, letter in zip(initials, ascii_uppercase, strict=False))
+    for found in filter(None, () if is_lettered else initials):
+        text = text.replace(found.string, re.sub(r"\b([A-Z])\.? ", r"\1", found.string))
+    return _IN_A_NAME.sub(r"\1", text)
 
 
 def _whole(text: str, choices: Sequence[str]) -> str | None:

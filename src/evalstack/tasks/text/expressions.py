@@ -2,7 +2,7 @@
 
 import re
 
-from evalstack.tasks.text.answers import marked_answer, stated_answer
+from evalstack.tasks.text.answers import marked_answer, stated_answer, without_denied_numbers
 
 _FUNCTIONS = "sqrt|pi|sin|cos|tan|log|ln|exp"
 _UNITS = "[cmk]m|[km]g|ml|ft|lb|st|nd|rd|th"
@@ -28,7 +28,7 @@ _PLAIN_FORMS = [
     (rf"(?<![\\A-Za-z])({_FUNCTIONS})(?![A-Za-z])", r"\\\1"),
     (r",? (?:or|and) (?![^{}]*\})", ", "),
     # A unit is a word or a text after the value. A single letter, as in `2m`, is a variable.
-    (r"(?<=[\w}) ,;])\\(?:text|mbox|mathrm)\{(?![^{}]*(?:illion|thousand))[^{}\d]*\}(?:\^\{?\d\}?)?\.?$", ""),
+    (r"(?<=[\w}) ,;])\\(?:text|mbox|mathrm)\{(?![^{}]*(?:illion|thousand|\bor\b))[^{}\d]*\}(?:\^\{?\d\}?)?\.?$", ""),
     (rf"(?<=\d)(?: (?!\w*illion|thousand)(?:[a-z]{{3,}}|m)| ?(?:{_UNITS}))(?:\^\{{?\d\}}?)?\.?$", ""),
     (r"\\[,; ]\s*$", ""),
     (r"(?<=\d) (?=\d{3}\b)", ""),
@@ -47,7 +47,7 @@ def final_expression(text: str) -> str | None:
     """The marked answer, else the first expression after `The answer is`, else the last expression."""
     answer = marked_answer(text)
     if answer is None:
-        text = _without_bold(text[-_LOOKED_AT:]).strip()
+        text = without_denied_numbers(_without_bold(text[-_LOOKED_AT:])).strip()
         stated = _expressions(stated_answer(text) or "")[:1]
         is_bare = re.fullmatch(r"[^\s:]+", text) and text.isascii()  # such as `xy`, which reads as a word
         answer = text if is_bare else next(reversed(stated or _expressions(text)), None)

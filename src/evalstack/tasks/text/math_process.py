@@ -4,6 +4,7 @@ Its own time-outs are signals, which work in the main thread alone, and metrics 
 """
 
 import atexit
+import cmath
 import faulthandler
 import json
 import logging
@@ -25,6 +26,7 @@ SECONDS = 10.0  # for one comparison
 _WORD = re.compile(r"(?:\\text\{ ?)?([A-Za-z]{4,}) ?\}?")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)")
 _LARGEST_RELATIVE_DIFFERENCE = 1e-4
+_EQUAL_IN_ANOTHER_SENSE = re.compile(r"mod|\\circ|\\text|\\mathrm|%|_")  # as in 90^\circ = \pi/2
 
 
 class _Comparer:
@@ -93,7 +95,7 @@ def _compared(answer: str, reference: str) -> Comparison:
         return "unreadable reference"
     if (given := _parsed(answer)) is None:
         return "unreadable answer"
-    if not verify(wanted, given, timeout_seconds=None):
+    if not verify(wanted, given, timeout_seconds=None) or _is_false_equation(answer):
         return "different"
     return "different" if "%" not in answer + reference and _are_small_and_apart(wanted, given) else "equal"
 
@@ -107,6 +109,17 @@ def _parsed(latex: str) -> Any:
     config = [LatexExtractionConfig(boxed_match_priority=0, normalization_config=keeping_letters)]
     found = parse(f"\\boxed{{{latex}}}", config, "no_fallback", "first_match", parsing_timeout=None)
     return found[0] if found else None
+
+
+def _is_false_equation(latex: str) -> bool:
+    """math-verify takes the last side of an equation for the answer, also of `3 = 5`. A decimal may be rounded."""
+    if "=" not in latex or _EQUAL_IN_ANOTHER_SENSE.search(latex):
+        return False
+    sides = (_parsed(side) for side in latex.split("="))
+    values = [complex(side.doit()) for side in sides if getattr(side, "is_number", False)]
+    decimals = [len(digits) for digits in re.findall(r"\.(\d+)", latex)]
+    rounding = 10.0 ** -min(decimals) if decimals else 0
+    return any(not cmath.isclose(value, values[0], abs_tol=rounding) for value in values[1:])
 
 
 def _are_small_and_apart(first: Any, second: Any) -> bool:

@@ -51,7 +51,12 @@ _LATEX: _Spellings = [
 # The power of a unit, as in m^2, and the index of a name, as in x_1, are no numbers.
 _POWER_OR_INDEX = re.compile(r"(?<=[^\W\d_])(?:\^ ?\(?-?\d\)?(?!\d)|_\{?\d+\}?)|(?<=\b[ck]m|.\bm|\bft|\bin)\*\*[23]")
 _PER_HUNDRED = re.compile(r"(?<=[A-Za-z])/100 ?(?=(?:km|g|m[lL])\b)")  # a unit, as in 5 L/100 km
-_SPELLED_SIGN = re.compile(r"(?:(?<=[={$(])|(?<== ))- (?=\d)|(?<!\d )(?<!or )\b(?:[Mm]inus|[Nn]egative) (?=\d)")
+_SPELLED_SIGN = re.compile(
+    r"(?:(?<=[={$(])|(?<== ))- (?=\d)|(?<!\d )(?<!or )\b(?:[Mm]inus|[Nn]egative) (?=\d)|-\*{1,2}(?=\d)"
+)
+# Only after a currency: 5M is also a concentration, and 5K a temperature.
+_SHORT_MAGNITUDE = re.compile(r"([$€£]\d[\d.,]{0,20})(?: ?[KMB]|[mb])\b")
+_MAGNITUDE_NAMES = {"k": "thousand", "m": "million", "b": "billion"}
 
 
 def plainly_spelled(text: str) -> str:
@@ -63,7 +68,8 @@ def plainly_spelled(text: str) -> str:
         text = _POWER_OR_INDEX.sub("", text)
     if "/100" in text:
         text = _PER_HUNDRED.sub("", text)
-    if "- " in text or "inus " in text or "egative " in text:
+    text = _SHORT_MAGNITUDE.sub(lambda found: f"{found[1]} {_MAGNITUDE_NAMES[found[0][-1].lower()]}", text)
+    if "- " in text or "-*" in text or "inus " in text or "egative " in text:
         text = _SPELLED_SIGN.sub("-", text)
     return text
 

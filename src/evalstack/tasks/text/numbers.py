@@ -9,6 +9,7 @@ from evalstack.tasks.text.number_spellings import plainly_spelled
 from evalstack.tasks.text.words import SIGN_POSITION
 
 _MAGNITUDES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_MAGNITUDES |= {"dozen": 12, "hundred": 100, "lakh": 10**5, "crore": 10**7, "bn": 10**9}
 _NUMBER = re.compile(
     rf"(?=[-.\d])(?:{SIGN_POSITION}(?P<minus>-)[$€£¥]?)?"
     r"""(?<![A-Za-z\d])(?P<digits>
@@ -19,14 +20,16 @@ _NUMBER = re.compile(
         | \^(?P<power>-?\d{1,2})(?![\d.]\d|\d)
         | (?:/|\ /\ )(?P<divisor>-?(?=[0.]{0,9}[1-9])(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,18})(?:\.\d{1,18})?)(?![\d/]|\.\d)
         | (?<![\d.,]\d\d)(?<![.,]\d)\ (?P<part>[1-7]/[2-8]|\d{1,2}/(?:16|32|64))(?![\d/]))?  # as in 1 1/2
-    (?:\ ?(?P<percent>%|per\ ?cent\b) | (?P<magnitude>\ (?:thousand|million|billion|trillion)|(?-i:k))\b)?""",
+    (?:\ ?(?P<percent>%|per\ ?cent\b)
+        | (?P<magnitude>(?:\ (?:dozen|hundred|thousand|lakh|crore|million|billion|trillion)){1,2}
+            | \ ?bn | (?-i:k))s?\b)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 # What stands around a number that is one part of an expression, a pair, a time or a date.
 _OPERAND = r"(?:(?<![A-Z])\d|[)}π]|\\pi|(?<![^\W\d])(?<!')[a-z])"
 _PART_BEFORE = re.compile(
     rf"""(?: {_OPERAND}(?:\ ?[+×÷/]\ ?|\*|\ [-*]\ ) | \d: | (?<![^\W\d])[a-z]- | \^[({{]?
-        | (?<![\w</])[a-z]\ ?[<>]=?\ ? | (?:[≤≥≠±√∛]|\\(?:[lgn]eq?|pm))\ ?[({{]?
+        | (?:(?<![\w</])[a-z]\ ?[<>]|(?<!\S)<|\A>(?!\ ))=?\ ? | (?:[≤≥≠±√∛]|\\(?:[lgn]eq?|pm))\ ?[({{]?
         | (?:sqrt(?:\[\d\])?|\b(?:sin|cos|tan|log|ln|exp))\ ?[({{]? | \\(?:[dt]?frac|binom|overline)\{{ | \}}\{{
         | [(\[]-?[\d.]+,\ ? )\Z""",
     re.VERBOSE,
@@ -93,8 +96,8 @@ def _value(number: Fraction, found: re.Match[str]) -> Fraction:
         number += Fraction(found["part"])
     if found["exponent"]:
         number *= Fraction(10) ** int(found["exponent"])
-    if found["magnitude"]:
-        number *= _MAGNITUDES.get(found["magnitude"].strip().casefold(), 1)
+    for magnitude in (found["magnitude"] or "").casefold().split():
+        number *= _MAGNITUDES.get(magnitude, 1)
     if found["divisor"]:
         number /= Fraction(found["divisor"].replace(",", ""))
     return -number if found["minus"] else number

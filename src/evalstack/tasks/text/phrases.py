@@ -12,6 +12,7 @@ _UNIT = re.compile(r"(?:st|nd|rd|th|[kcm]?m|[km]?g|m?[ls]|h|min|[ap]m|lbs?|ft|mp
 _WORD_AFTER = re.compile(r"'t\b|\+\+|#(?!\w)")  # can't, C++ and C#
 _WORD_CATEGORIES = frozenset({"Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Nd"})
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(?=\w)([^*\n]{1,200}(?<! ))\1(?![\w*])")
 _ONE_LINE = re.compile(r"\S+(?: \S+)*")
 
 
@@ -31,13 +32,19 @@ class Haystack:
             wanted = " ".join(wanted.split())
         elif not _ONE_LINE.fullmatch(wanted):
             text = self._fold(self._text)  # its white space is a part of what it asks for
-        start = text.find(wanted)
-        while as_words and start >= 0 and not _stands_alone(text, start, start + len(wanted)):
-            start = text.find(wanted, start + 1)
-        return start >= 0
+        if _is_in(text, wanted, as_words):
+            return True
+        return "*" in text and _is_in(_EMPHASIS.sub(r"\2", text), wanted, as_words)  # as in `I **can't** help`
 
     def _fold(self, text: str) -> str:
         return plain_typography(text if self._case_sensitive else text.casefold())
+
+
+def _is_in(text: str, phrase: str, as_words: bool) -> bool:
+    start = text.find(phrase)
+    while as_words and start >= 0 and not _stands_alone(text, start, start + len(phrase)):
+        start = text.find(phrase, start + 1)
+    return start >= 0
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

@@ -1,4 +1,4 @@
-"""Sees which files a user's code reads and whether it connects to anything, through Python's audit events.
+"""Sees which files and variables a user's code reads and whether it connects, mostly through Python's audit events.
 
 A module can keep what it has read, for any function that uses it later. So a read is noted for each watched module on
 the stack, and stays noted until that module is imported again.
@@ -19,6 +19,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from evalstack.core.reads import Kind, Read, state_of
+from evalstack.core.secret_names import names_a_secret
 
 INSTALLED = re.compile(r"(site|dist)-packages|[/\\][Ll]ib[/\\]python\d")
 OUR_PACKAGE = Path(__file__).parents[2]
@@ -35,6 +36,7 @@ class Notes:
         self.reads: dict[tuple[Kind, str], str] = {}
         self.inherited: dict[tuple[Kind, str], str] = {}
         self.written: set[str] = set()
+        self.spelled_out: set[str] = set()  # the texts in its source that could name a variable
         self.has_scored = False
 
     def add(self, kind: Kind, source: str) -> None:
@@ -46,12 +48,18 @@ class Notes:
                 self.reads[kind, source] = _CHANGED
 
     def own(self) -> list[Read]:
-        """A named file counts only while the code is not seen to open it."""
+        """A named file counts only while the code is not seen to open it.
+
+        Code that calls out is reused under a `version`, which neither a new key voids, nor a variable that a client
+        library went through.
+        """
         reads = self.reads.copy()  # other threads add to it
+        is_live = any(kind == "live" for kind, _ in reads)
         return [
             Read(kind, source, state)
             for (kind, source), state in reads.items()
             if kind != "named" or not (source in self.written or ("file", source) in reads)
+            if kind != "variable" or not is_live or (source in self.spelled_out and not names_a_secret(source))
         ]
 
     def all(self) -> list[Read]:
@@ -176,10 +184,31 @@ _HANDLERS: dict[str, Callable[..., None]] = {
 }
 
 
+class _WatchedEnviron(os._Environ):  # type: ignore[type-arg]
+    """Reading a variable raises no audit event. `os.getenv`, `get` and `in` all come here."""
+
+    def __getitem__(self, name: str) -> Any:
+        for notes in _watchers(sys._getframe().f_back) if isinstance(name, str) else ():
+            notes.add("variable", name)
+        return super().__getitem__(name)
+
+    def __setitem__(self, name: str, value: str) -> None:
+        """A default that the code sets itself is no change."""
+        super().__setitem__(name, value)
+        for notes in _watchers(sys._getframe().f_back):
+            if notes.reads.get(("variable", name)) == "absent":
+                notes.reads["variable", name] = state_of("variable", name)
+
+    def __iter__(self) -> Iterator[str]:
+        _went_live("went through all variables")(_watchers(sys._getframe().f_back))
+        return super().__iter__()
+
+
 @cache
 def _listen() -> None:
     """A hook cannot be removed, so only a process that runs a user's code gets one."""
     sys.addaudithook(_on_event)
+    os.environ.__class__ = _WatchedEnviron
     start = threading.Thread.start
 
     @wraps(start)

@@ -47,12 +47,14 @@ class WatchedCode:
 
 
 def note_source(notes: Notes, source: bytes, folders: Iterable[Path]) -> None:
-    """Note what only the source shows: the files that it names, in any of `folders`, and its live libraries."""
+    """Note what only the source shows: the variables and files in `folders` that it names, its live libraries."""
     for node in ast.walk(ast.parse(source)):
         match node:
             case ast.Constant(value=str(text)) if _FILE_NAME.fullmatch(text) and not text.endswith(".py"):
                 for folder in folders:
                     notes.add("named", str((folder / text).absolute()))
+            case ast.Constant(value=str(text)) if text.isidentifier():
+                notes.spelled_out.add(text)
             case ast.alias(name=str(name)) | ast.ImportFrom(module=str(name)):
                 if (library := name.partition(".")[0]) in _LIVE_LIBRARIES:
                     notes.add("live", f"imported {library}")
