@@ -12,7 +12,7 @@ from support.scoring import metric
 from evalstack.authoring.promptfoo.convert import convert
 from evalstack.core import paths, templates
 from evalstack.core.errors import CaseError, InvalidInput
-from evalstack.core.messages import tool_call, transcript
+from evalstack.core.messages import UnknownForm, as_chat, as_transcript, read_messages, tool_call
 from evalstack.core.yamltext import parse_yaml
 from evalstack.datasets.readers.traces import read_traces
 from evalstack.datasets.source import Source
@@ -197,8 +197,11 @@ CALL = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "f"
 
 
 @given(spoiled([CALL, {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "r"}]}]))
-def test_any_messages_have_a_transcript(messages):
-    assert transcript(messages)
+def test_any_messages_are_read_or_refused(messages):
+    with suppress(UnknownForm):
+        read = read_messages(messages)
+        assert bool(as_transcript(read)) == bool(read)
+        json.dumps(as_chat(read))
 
 
 @given(span=spoiled(SPAN))

@@ -28,10 +28,10 @@ def test_hashes_and_keys_are_pinned():
 @pytest.mark.parametrize(
     ("name", "options", "expected"),
     [
-        ("trajectory", {}, "e65e5cb76a1be83b95ec93c07aec29cd"),
-        ("tool_selection", {}, "38d5f7493014f20d4a64320b8d20ccd3"),
-        ("tool_arguments", {}, "8ba6ceff02e7fac4c9e5d2560b652639"),
-        ("efficiency", {}, "ea125d0ce289a9496ed2ce3c50699c96"),
+        ("trajectory", {}, "4fe5961666a4a541398277ea87e19855"),
+        ("tool_selection", {}, "087f9515421437f32088d8f985df361d"),
+        ("tool_arguments", {}, "f65c06130c836ce428fa21a9e6984b17"),
+        ("efficiency", {}, "b731ed03431b64d184542e1b925f6cf9"),
         ("tool_groundedness", {"model": GRADER}, "a83adcf5a2bcabcfbc207fad35599d7b"),
         ("contains", {"value": "a"}, "af25b45ebc68a678112906920c450135"),
         ("regex", {"pattern": "a"}, "8d4b0432c8a37a72751f674347c6b83d"),

@@ -1,8 +1,11 @@
 """A case as a target answered it. Runs, rescoring, review and the pages all see it through `with_output`."""
 
+from contextlib import suppress
 from typing import Any
 
-from evalstack.core.cases import MEASURED, Fields
+from evalstack.core.cases import MEASURED, Fields, as_list, as_text
+from evalstack.core.messages import UnknownForm, read_messages
+from evalstack.core.messages.turns import is_history, up_to_last_user_turn
 from evalstack.core.operands import column_behind
 
 # These describe one answer. Contexts are not among them: a target may be given the data's, and be judged against them.
@@ -16,6 +19,18 @@ def with_output(case: Fields, produced: Fields, trial: int) -> dict[str, Any]:
     }
     answered.update(produced, trial=trial)
     has_only_recorded_messages = "messages" in case and "messages" not in produced
-    if has_only_recorded_messages and answered.get("tool_calls") is None:
-        answered["tool_calls"] = []  # or else the calls in those messages would be read as the target's
+    if has_only_recorded_messages:
+        with suppress(UnknownForm):  # which any metric that reads them will raise
+            answered["messages"] = before_the_answer(case)["messages"]
+        if answered.get("tool_calls") is None:
+            answered["tool_calls"] = []  # or else the calls in those messages would be read as the target's
     return answered
+
+
+def before_the_answer(case: Fields) -> Fields:
+    """A case as a target is given it: a logged conversation ends with the user's last turn."""
+    log = case.get("messages")
+    if not log or (asked := up_to_last_user_turn(log)) == log:
+        return case
+    answers = [as_text(answer) for answer in (case.get("output"), *as_list(case.get("reference")))]
+    return case if is_history(read_messages(log), as_text(case.get("input")), answers) else {**case, "messages": asked}

@@ -16,7 +16,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from evalstack.core.cases import Fields, as_text, as_typed
 from evalstack.core.errors import CaseError, describe
-from evalstack.core.messages import transcript
+from evalstack.core.messages import as_transcript, read_messages
 
 _ONE_EXPRESSION = re.compile(r"\s*\{\{-?((?:(?!\}\}|\{\{).)*?)-?\}\}\s*", re.DOTALL)
 _ROLE_LINE = re.compile(r"^--- *(system|user|assistant) *---[ \t]*\n", re.MULTILINE)
@@ -62,7 +62,7 @@ def _environment(includes: tuple[tuple[str, str], ...] = ()) -> ImmutableSandbox
         loader=jinja2.DictLoader(dict(includes)),
     )
     environment.filters["fence"] = _fence
-    environment.filters["transcript"] = transcript
+    environment.filters["transcript"] = lambda log: as_transcript(read_messages(_settled(log)))
     environment.filters["tojson"] = _to_json
     del environment.filters["random"], environment.globals["lipsum"]  # a version must fix what is rendered
     return environment

@@ -10,7 +10,7 @@ from evalstack.core import limits
 from evalstack.core.cases import FAULT, OUTPUT_SIDE, Fields, Record, as_label, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.jsontext import encode
-from evalstack.core.messages import turns
+from evalstack.core.messages import UnknownForm, read_messages
 from evalstack.core.paths import is_too_deep
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
@@ -126,7 +126,7 @@ class _Scanner:
         """From the input side alone, so that the cases of two runs pair although their outputs differ."""
         given = {name: value for name, value in case.items() if not is_blank(value)}
         if "input" not in given and "messages" in given:
-            given["input"] = next((turn.text for turn in turns(given["messages"]) if turn.role == "user"), "")
+            given["input"] = next(iter(_said_by_user(given["messages"])), "")
         names = _INPUT_SIDE if "input" in given or is_repeated else given.keys() - self.ignored
         side = {name: as_text(given[name]) for name in names if name in given}
         stem = digest(encode([side, cluster], canonical=True))[:6]
@@ -141,9 +141,7 @@ class _Scanner:
         ignored = self.ignored - {"contexts", "messages"} if self.reading.produced else self.ignored
         others = {name: as_text(given[name]) for name in given.keys() - ignored - set(_INPUT_SIDE)}
         if "messages" in given:
-            others.setdefault(
-                "messages", as_text([turn.text for turn in turns(given["messages"]) if turn.role == "user"])
-            )
+            others.setdefault("messages", as_text(_said_by_user(given["messages"])))
         return others
 
     def _slice(self, row: Row, name: str, value: Any) -> str:
@@ -152,6 +150,14 @@ class _Scanner:
             what = f"The slice `{name}` has over {limits.SLICE_VALUES:,} values."
             raise InvalidInput(Problem(row.where, what, "Slice by a column that groups the cases."))
         return label
+
+
+def _said_by_user(log: Any) -> list[str]:
+    """A log that cannot be read is the error of whichever metric reads it, and still needs an id."""
+    try:
+        return [message.text for message in read_messages(log) if message.role == "user"]
+    except UnknownForm:
+        return [as_text(log)]
 
 
 def _trial(row: Row, value: Any) -> int:

@@ -6,7 +6,8 @@ from typing import Any
 from evalstack.core.cases import excerpt, is_blank
 from evalstack.core.cells import items, structure
 from evalstack.core.errors import invalid
-from evalstack.core.messages import turns
+from evalstack.core.messages import UnknownForm, is_conversation, read_messages
+from evalstack.core.messages.reading import items_of
 from evalstack.datasets.rows import Row
 
 _STRUCTURED = frozenset({"contexts", "messages", "tool_calls", "expected_tool_calls", "retrieved_ids", "relevance"})
@@ -20,11 +21,15 @@ def read_shapes(case: dict[str, Any], row: Row, columns: Mapping[str, str]) -> t
     if row.is_text and "reference" in case:
         case["reference"] = _references(case["reference"], case.get("output"))
     given = structure(case.get("input")) if row.is_text else case.get("input")
-    if isinstance(given, list) and given and all(isinstance(item, dict) and "content" in item for item in given):
-        case["input"] = next((turn.text for turn in reversed(list(turns(given))) if turn.role == "user"), "")
-        case.setdefault("messages", given)
-        return ("messages",)
-    return ()
+    if not is_conversation(given):
+        return ()
+    try:
+        messages = read_messages(given)
+    except UnknownForm as error:
+        raise invalid(row.where, f"`{columns.get('input', 'input')}` holds a conversation. {error}") from None
+    case["input"] = next((message.text for message in reversed(messages) if message.role == "user"), "")
+    case.setdefault("messages", items_of(given))
+    return ("messages",)
 
 
 def _structured(field: str, text: str, row: Row, column: str) -> Any:

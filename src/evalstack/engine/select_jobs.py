@@ -8,7 +8,7 @@ from evalstack.core import templates
 from evalstack.core.cases import FAULT, Case, Fields, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
-from evalstack.core.overlay import with_output
+from evalstack.core.overlay import before_the_answer, with_output
 from evalstack.core.redaction import revealed
 from evalstack.core.scores import Output, Score
 from evalstack.core.thoughts import without_thoughts
@@ -95,6 +95,7 @@ class _Selector:
             raise CaseError(fields[FAULT])
         is_queued = self.step.queue is not None and self.step.queue.holds(case)
         if metric is None:
+            fields = before_the_answer(fields) if "messages" in self.step.inputs else fields
             view = self._view(self.step.inputs, fields | {"trial": slot[1]}, slot)  # type: ignore[operator]
             return Job(slot, self.key(view, slot[1]), self.step.work, view, is_queued)
         if metric.sample is not None and not is_queued and not in_sample(case.id, metric.sample):

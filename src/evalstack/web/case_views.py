@@ -8,7 +8,7 @@ from typing import Any
 
 from evalstack.core.cases import Fields, as_text, is_blank
 from evalstack.core.errors import CaseError, invalid
-from evalstack.core.messages import turns
+from evalstack.core.messages import ToolCall, messages_to_show
 from evalstack.core.overlay import with_output
 from evalstack.registry import browsing, cases, results, runs, scores
 from evalstack.registry.store import Store
@@ -58,7 +58,7 @@ def case(store: Store, name: str, position: int, trial: int) -> dict[str, Any]:
         side["steps"] = _steps(side["fields"])
     shown = {"id", "trial", "input", "output", "reference", "contexts", "messages", "tool_calls", "expected_tool_calls"}
     others = {key: value for key, value in row["case"].items() if key not in shown and not is_blank(value)}
-    return row | {"run": found, "turns": list(turns(row["case"].get("messages"))), "others": others}
+    return row | {"run": found, "turns": messages_to_show(row["case"].get("messages")), "others": others}
 
 
 def _rows(store: Store, found: Any, steps: Sequence[Any], slots: list[tuple[int, int]]) -> list[dict[str, Any]]:
@@ -103,8 +103,9 @@ def _marked(passage: str, claims: list[Any]) -> Iterator[tuple[str, str | None]]
 
 def _steps(fields: Fields) -> list[dict[str, Any]]:
     """The calls made, each beside the expected call that it is nearest to; then those that were not made."""
-    expected, pairs, made = [], [], calls_made(fields)
+    expected, pairs, made = [], [], list[ToolCall]()
     with suppress(CaseError):  # the scores beside them say what is wrong
+        made = calls_made(fields)
         expected = calls_expected(fields)
         pairs = Matching().pairs(expected, made)
     partners = {at: (expected[wanted], "as expected" if equal else "other arguments") for wanted, at, equal in pairs}

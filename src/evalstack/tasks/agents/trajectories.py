@@ -8,7 +8,7 @@ from typing import Any
 from evalstack.core.cases import Fields, as_list, excerpt
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
-from evalstack.core.messages import ToolCall, tool_call, turns
+from evalstack.core.messages import ToolCall, read_messages, tool_call
 
 _LONGEST_LOOP = 4  # calls
 _LOOP_ROUNDS = 3
@@ -19,7 +19,7 @@ _NOT_ARGUMENTS = {"function", "output", "result", "metadata"}
 def calls_made(case: Fields) -> list[ToolCall]:
     if case.get("tool_calls") is not None:
         return list(map(tool_call, as_list(case["tool_calls"])))
-    return [call for turn in turns(case.get("messages")) for call in turn.calls]
+    return [call for message in read_messages(case.get("messages")) for call in message.calls]
 
 
 def calls_expected(case: Fields) -> list[ToolCall]:

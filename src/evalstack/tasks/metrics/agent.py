@@ -9,7 +9,8 @@ from pydantic import BeforeValidator, Field
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import Skip
 from evalstack.core.jsontext import dumps
-from evalstack.core.messages import ToolCall, tool_call, turns
+from evalstack.core.messages import ToolCall, read_messages, tool_call
+from evalstack.core.messages.turns import last_text
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
 from evalstack.tasks.agents.call_matching import Matching
@@ -27,6 +28,7 @@ _IGNORED = "Argument names to leave out, at any depth: ids, timestamps."
 class _AgainstExpected(Metric):
     layer: ClassVar[Layer] = "agent"
     needs: ClassVar[tuple[Need, ...]] = (CALLS, "expected_tool_calls")
+    revision = 2
 
 
 class Trajectory(_AgainstExpected):
@@ -219,11 +221,12 @@ class ToolGroundedness(ClaimJudge):
         return ("input", "output")
 
     def texts(self, case: Fields) -> list[str]:
-        said = [turn.text for turn in turns(case.get("messages")) if turn.role == "assistant" and turn.text]
-        return [as_text(case["output"])] if "output" in case else said[-1:] or [""]
+        if "output" in case:
+            return [as_text(case["output"])]
+        return [last_text(read_messages(case.get("messages")), "assistant")]
 
     def sources(self, case: Fields) -> list[str]:
-        heard = [turn for turn in turns(case.get("messages")) if turn.role in ("user", "tool")]
+        heard = [turn for turn in read_messages(case.get("messages")) if turn.role in ("user", "tool")]
         sources = [
             _result(turn.answers, turn.text, turn.failed) if turn.role == "tool" else f"The user said: {turn.text}"
             for turn in heard

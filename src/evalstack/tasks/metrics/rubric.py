@@ -10,7 +10,8 @@ from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields, as_list, as_text
 from evalstack.core.errors import CaseError
-from evalstack.core.messages import transcript, without_last_answer
+from evalstack.core.messages import Message, as_transcript, read_messages
+from evalstack.core.messages.turns import without_last_answer
 from evalstack.core.options import Options, PromptOption
 from evalstack.core.scores import Score
 from evalstack.core.templates import Prompt
@@ -212,16 +213,16 @@ class Rubric(Judge):
         return [{"role": "system", "content": form}, *messages]
 
     def _prepared(self, case: Fields) -> dict[str, Any]:
-        output, messages = as_text(case.get("output")), as_list(case.get("messages"))
+        output, messages = as_text(case.get("output")), read_messages(case.get("messages"))
         is_whole = self.over == "conversation" or (self.over is None and bool(messages) and case.get("output") is None)
         said = without_last_answer(messages, output)
         if is_whole and output:
-            said = [*said, {"role": "assistant", "content": output}]
+            said = [*said, Message("assistant", (output,))]
         return {
             "scale": self.scale,
             "examples": self.examples,
             "question": as_text(case.get("input")),
-            "conversation": transcript(said),
+            "conversation": as_transcript(said),
             "references": as_list(case.get("reference")) if self.reference else [],
             "answer": None if is_whole else output,
         }

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from evalstack.core.cases import Fields, as_list, as_text
+from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import CaseError
+from evalstack.core.messages import Chat, as_chat, read_messages
 from evalstack.core.options import PromptOption, Secret
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Reply, Request, Session
@@ -87,12 +88,20 @@ class ModelTarget(Target):
         wrapped = [tool if "function" in tool else {"type": "function", "function": tool} for tool in self.tools]
         return {"tools": wrapped} if wrapped else {}
 
-    def _messages(self, case: Fields) -> list[dict[str, Any]]:
+    def _messages(self, case: Fields) -> Chat:
+        logged = read_messages(case.get("messages")) if self.history or not self.prompt else []
+        if logged and logged[-1].role == "assistant":  # any other log was cut at the user's last turn
+            raise CaseError(
+                "`messages` ends with an answer and does not hold the case's `input`, so that answer may be the old "
+                "one. End `messages` with the user's question."
+            )
         if self.prompt:
-            return [*self.prompt.render(case), *(as_list(case.get("messages")) if self.history else ())]
-        if not (case.get("messages") or as_text(case.get("input"))):
-            raise CaseError("The case has neither `messages` nor `input`, and the target has no `prompt`.")
-        return as_list(case.get("messages")) or [{"role": "user", "content": as_text(case["input"])}]
+            return [*self.prompt.render(case), *as_chat(logged)]
+        if not any(message.role == "user" for message in logged) and (question := as_text(case.get("input"))):
+            return [*as_chat(logged), {"role": "user", "content": question}]
+        if not (chat := as_chat(logged)):
+            raise CaseError("The case has neither `input` nor a user's turn in `messages`, and there is no `prompt`.")
+        return chat
 
     def _read(self, reply: Reply) -> dict[str, Any]:
         if reply.get("finish_reason") == "content_filter" and not reply.get("content"):

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from evalstack.core.cases import OUTPUT_SIDE, Fields
 from evalstack.core.errors import CaseError, listed
-from evalstack.core.messages import turns
+from evalstack.core.messages import read_messages
 from evalstack.core.options import Texts
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
@@ -71,7 +71,7 @@ class PythonTarget(LiveTarget):
             return {"output": result}
         if "output" in result:
             return result
-        answers = [turn.text for turn in turns(result.get("messages")) if turn.role == "assistant"]
+        answers = [turn.text for turn in read_messages(result.get("messages")) if turn.role == "assistant"]
         if not answers and (strays := result.keys() - self.provides()):
             raise CaseError(f"The function returned {listed(map(str, strays))} but no `output`. Name the answer so.")
         return {"output": answers[-1] if answers else "", **result}

@@ -1,0 +1,58 @@
+"""A tool call in any of its forms."""
+
+import json
+from typing import Any
+
+from evalstack.core.cases import as_text, excerpt
+from evalstack.core.messages.keys import Logged, first, first_text, plain_keys
+from evalstack.core.messages.model import ToolCall, UnknownForm
+from evalstack.core.paths import within_depth
+
+WRAPPERS = ("function", "custom", "function_call", "tool_use", "tool_call", "tool_invocation")
+_ARGUMENTS = ("arguments", "args", "input", "input_parameters", "kwargs", "parameters", "params", "tool_input")
+_IDS = ("call_id", "tool_call_id", "tool_use_id", "id")
+
+# The tools that OpenAI runs or defines are logged as `<tool>_call`, with their arguments under these keys.
+BUILT_IN_TOOLS = {
+    "web_search": ("action",),
+    "file_search": ("queries",),
+    "code_interpreter": ("code",),
+    "image_generation": ("revised_prompt",),
+    "computer": ("action", "actions"),
+    "local_shell": ("action",),
+    "shell": ("action",),
+    "apply_patch": ("operation",),
+    "tool_search": ("arguments",),
+}
+
+
+def tool_call(raw: Any) -> ToolCall:
+    """A bare name stands for a call whose arguments are not given. Raises UnknownForm where no tool is named."""
+    if isinstance(raw, list):
+        raise UnknownForm(f"`{excerpt(as_text(raw), 60)}` is a list, where one tool call should be.")
+    if not isinstance(raw, dict):
+        return ToolCall(as_text(raw), None)
+    outer = plain_keys(raw)
+    body = next((plain_keys(outer[key]) for key in WRAPPERS if isinstance(outer.get(key), dict)), outer)
+    kind, call_id = as_text(outer.get("type")), first_text(outer, *_IDS) or first_text(body, *_IDS)
+    if kind.endswith("_call") and (tool := kind.removesuffix("_call")) in BUILT_IN_TOOLS:
+        return ToolCall(tool, _built_in_arguments(tool, outer), id=call_id)
+    name = first_text(body, "name", "tool_name", "function_name", "function", "tool", "tool_type")
+    if name is None and kind.startswith("tool-") and "state" in outer:  # the Vercel AI SDK's UI messages
+        name = kind.removeprefix("tool-")
+    if name is None:
+        raise UnknownForm(f"The tool call `{excerpt(as_text(raw), 60)}` names no tool. Give it a `name`.")
+    arguments = first(body, *_ARGUMENTS)
+    if isinstance(arguments, str) and kind in ("custom", "custom_tool_call"):  # such a tool takes free text
+        return ToolCall(name, {"input": arguments}, id=call_id)
+    if isinstance(arguments, str):
+        try:
+            arguments = within_depth(json.loads(arguments)) if arguments.strip() else {}
+        except (ValueError, RecursionError):
+            return ToolCall(name, arguments, broken=True, id=call_id)
+    return ToolCall(name, arguments, id=call_id)
+
+
+def _built_in_arguments(tool: str, item: Logged) -> Any:
+    given = {key: item[key] for key in BUILT_IN_TOOLS[tool] if key in item}
+    return next((value for value in given.values() if isinstance(value, dict)), given)

@@ -1,0 +1,124 @@
+"""A logged conversation as messages.
+
+The forms are those of OpenAI's chat and Responses APIs, Anthropic, Gemini, Bedrock, Ollama, the Vercel AI SDK,
+LangChain, MCP and OpenTelemetry. They are told apart part by part, because gateways and frameworks mix them.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from evalstack.core.cases import as_list, as_text, is_blank
+from evalstack.core.messages.items import ROLES, Item, is_bare_part, read_item
+from evalstack.core.messages.keys import first, plain_keys
+from evalstack.core.messages.model import Message, ToolCall, ToolResult, UnknownForm
+from evalstack.core.messages.parts import result_parts
+
+
+def read_messages(log: Any) -> list[Message]:
+    """Raises UnknownForm, which names the message, where any part of `log` is not understood."""
+    items, calls = items_of(log), _OpenCalls()
+    approved = {item["approval_request_id"] for item in items if _is_approved_call(item)}
+    return [
+        message
+        for index, item in enumerate(items)
+        # A request for approval counts as the call, unless the call itself follows.
+        if not (approved and isinstance(item, dict) and as_text(item.get("id")) in approved)
+        for message in _messages(read_numbered_item(items, index), calls)
+    ]
+
+
+def messages_to_show(log: Any) -> list[Message]:
+    """For people, and never for a score: a log that cannot be read is shown as it is, with the reason."""
+    try:
+        return read_messages(log)
+    except UnknownForm as error:
+        return [Message("system", (str(error), as_text(log)), failed=True)]
+
+
+def items_of(log: Any) -> list[Any]:
+    """The items of a list of messages, of a whole request, or of a list that holds one such list, as BFCL's does."""
+    request = plain_keys(log)
+    if "role" not in request and isinstance(items := first(request, "messages", "contents", "input"), list):
+        system = first(request, "system", "system_instruction", "instructions")
+        return [{"role": "system", "content": plain_keys(system).get("parts", system)}, *items] if system else items
+    match items := as_list(log):
+        case [[dict(), *_] as inner]:
+            return list(inner)
+    return items
+
+
+def is_conversation(value: Any) -> bool:
+    """Whether a value that may be any data, such as a case's `input`, is a list of messages."""
+    match value:
+        case [[dict(), *_], *_]:
+            return all(isinstance(turn, list) and all("role" in plain_keys(item) for item in turn) for turn in value)
+        case [_, *_] if all(isinstance(item, dict) for item in value):
+            return any(map(_is_message, value)) or all("content" in item and "type" not in item for item in value)
+    return False
+
+
+def _is_message(item: dict[str, Any]) -> bool:
+    speaker = first(item, "role", "from", "type")
+    has_content = not item.keys().isdisjoint(("content", "parts", "value", "data", "tool_calls"))
+    is_spoken = has_content and ("role" in item or (isinstance(speaker, str) and speaker.lower() in ROLES))
+    return is_spoken or "lc" in item or ("call_id" in item and is_bare_part(item))
+
+
+def read_numbered_item(items: list[Any], index: int) -> Item:
+    try:
+        return read_item(items[index])
+    except UnknownForm as error:
+        fix = "Convert it to OpenAI's chat form, or take it out of the log."
+        raise UnknownForm(f"Message {index + 1} cannot be read. {error} {fix}") from None
+
+
+def _is_approved_call(item: Any) -> bool:
+    is_call = isinstance(item, dict) and item.get("type") == "mcp_call"
+    return is_call and isinstance(item.get("approval_request_id"), str)
+
+
+def _messages(item: Item, calls: "_OpenCalls") -> Iterator[Message]:
+    for are_results, group in groupby(item.pieces, lambda piece: isinstance(piece, ToolResult)):
+        pieces = list(group)
+        for result in (piece for piece in pieces if isinstance(piece, ToolResult)):
+            yield Message("tool", result.parts, answers=calls.answered_by(result), failed=result.failed)
+        if not are_results:
+            made = tuple(piece for piece in pieces if isinstance(piece, ToolCall))
+            parts = tuple(piece for piece in pieces if not isinstance(piece, ToolCall | ToolResult))
+            calls.add(made)
+            yield Message("assistant" if made else item.role, parts, made, name=item.name)
+    if not item.pieces and item.role in ("user", "assistant") and not item.is_part:
+        yield Message(item.role, name=item.name)
+
+
+class _OpenCalls:
+    """Finds the call that a result answers: by its id, else the first unanswered one of its tool, or of any."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, ToolCall] = {}  # ids are reused, so a result belongs to the latest call with its id
+        self._waiting: dict[str | None, deque[ToolCall]] = defaultdict(deque)
+        self._answered: set[int] = set()
+
+    def add(self, calls: tuple[ToolCall, ...]) -> None:
+        if calls and self._answered:  # a new round: what is still open was never answered
+            self._waiting.clear()
+            self._answered.clear()
+        for call in calls:
+            self._latest |= {call.id: call} if call.id else {}
+            self._waiting[call.name].append(call)
+            self._waiting[None].append(call)
+
+    def answered_by(self, result: ToolResult) -> ToolCall | None:
+        call = self._latest.get(result.call_id or "")
+        waiting = self._waiting[result.name] if result.name or not result.call_id else deque()
+        while call is None and waiting:
+            call = None if id(oldest := waiting.popleft()) in self._answered else oldest
+        self._answered.add(id(call))
+        return call
+
+
+def text_of(content: Any) -> str:
+    """The text of a message's content, whether that is a string or a list of parts. Other parts are kept as JSON."""
+    return "\n".join(part for part in result_parts(content) if isinstance(part, str) and not is_blank(part))

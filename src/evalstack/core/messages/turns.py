@@ -1,0 +1,50 @@
+"""Where the question ends and the answer starts in a logged conversation."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from evalstack.core.messages.model import Message
+from evalstack.core.messages.reading import items_of, read_messages, read_numbered_item
+
+
+def up_to_last_user_turn(log: Any) -> list[Any]:
+    """The log's own items, without the answer that was recorded or the calls that led to it."""
+    items = items_of(log)
+    for index in reversed(range(len(items))):
+        if read_numbered_item(items, index).is_users_turn:
+            return items[: index + 1]
+    return [item for index, item in enumerate(items) if read_numbered_item(items, index).role == "system"]
+
+
+def is_history(messages: Sequence[Message], question: str, answers: Iterable[str] = ()) -> bool:
+    """Whether `messages` ends before the question, so that its last answer is to an earlier one."""
+    asked = [_spaced(message.text) for message in messages if message.role == "user"]
+    if not (question := _spaced(question)) or not asked or question in asked or question in asked[-1]:
+        return False
+    last = messages[-1]
+    return last.role == "assistant" and not last.calls and _spaced(last.text) not in map(_spaced, answers)
+
+
+def earlier_turns(log: Any, question: str, answers: Iterable[str] = ()) -> list[Message]:
+    """What a reader of the question needs to understand it. A single turn has none."""
+    if is_history(messages := read_messages(log), question, answers):
+        return messages
+    messages = read_messages(up_to_last_user_turn(log))
+    if question.strip() and sum(message.role != "system" for message in messages) < 2:
+        return []
+    return messages[:-1] if messages and _spaced(messages[-1].text) == _spaced(question) != "" else messages
+
+
+def without_last_answer(messages: list[Message], answer: str) -> list[Message]:
+    """A log may end with the very answer that is also the case's output."""
+    last = messages[-1] if answer and messages else None
+    is_repeated = last and (last.role, last.text, last.calls, last.images) == ("assistant", answer, (), [])
+    return messages[:-1] if is_repeated else messages
+
+
+def last_text(messages: Sequence[Message], role: str) -> str:
+    return next((message.text for message in reversed(messages) if message.role == role and message.text), "")
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())
