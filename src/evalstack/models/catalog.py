@@ -1,13 +1,21 @@
 """LiteLLM's list of prices and windows, read without the seconds that importing LiteLLM takes."""
 
+from datetime import date
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-_SELF_HOSTED = {"hosted_vllm", "huggingface", "infinity", "litellm_proxy", "llamafile", "lm_studio", "ollama_chat"}
+from evalstack.models.providers.table import PROVIDERS
+
+SUGGESTED_MODEL = "openai/gpt-5.4-mini"  # wherever the starter, a message or the docs give an example
+
+
+class Retirement(NamedTuple):
+    day: date
+    successor: str | None
 
 
 @cache
@@ -33,4 +41,21 @@ def provider_of(model_id: str) -> str:
 
 
 def is_provider(name: str) -> bool:
-    return bool(name) and (name in _SELF_HOSTED or any(e.get("litellm_provider") == name for e in _entries().values()))
+    return bool(name) and (name in PROVIDERS or any(e.get("litellm_provider") == name for e in _entries().values()))
+
+
+def retirement(model_id: str) -> Retirement | None:
+    """When its provider stops serving the model, where that is announced."""
+    listed = entry(model_id)
+    day = listed.get("deprecation_date")
+    return Retirement(date.fromisoformat(day), listed.get("successor_model")) if day else None
+
+
+def default_reasoning_effort(model_id: str) -> str:
+    """How hard a model reasons unless told otherwise. Older Claude models can reason, but do so only when asked."""
+    listed = entry(model_id)
+    if "claude" in model_id:
+        reasons = listed.get("thinking_on_by_default") or listed.get("thinking_always_on")
+    else:
+        reasons = listed.get("supports_reasoning")
+    return str(listed.get("default_reasoning_effort", "medium")) if reasons else "none"

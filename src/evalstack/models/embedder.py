@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from evalstack.core.calls import Call
-from evalstack.models.limiter import Failure
+from evalstack.models.limiter import FAULTS_OF_ONE_CASE, Failure
 from evalstack.models.model import Model
 
 TEXTS_A_REQUEST = 64
@@ -46,7 +46,7 @@ class Embedder:
         try:
             vectors, call = await self._vectors_of(model, list(batch))
         except Exception as error:
-            if isinstance(error, Failure) and error.kind in ("refused", "too_long") and len(batch) > 1:
+            if isinstance(error, Failure) and error.kind in FAULTS_OF_ONE_CASE and len(batch) > 1:
                 items = list(batch.items())  # one bad text must not fail its neighbours
                 await asyncio.gather(*(self._request(model, dict(items[half::2])) for half in (0, 1)))
                 return

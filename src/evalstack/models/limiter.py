@@ -13,12 +13,23 @@ from evalstack.core import limits
 from evalstack.core.errors import CaseError, Halt
 
 T = TypeVar("T")
-FailureKind: TypeAlias = Literal["passing", "unreachable", "limited", "refused", "too_long", "fatal"]
+FailureKind: TypeAlias = Literal[
+    "passing",  # tried again, after a wait
+    "limited",  # the same, and all other calls wait too
+    "unreachable",  # tried again; several calls in a row that end so stop the run
+    "amended",  # the request was changed, and goes again at once without using up an attempt
+    "refused",  # an error on this case
+    "too_long",  # the same, though a caller may send less
+    "flagged",  # the same, for what the case says
+    "forbidden",  # the same where the service answers others, as when a firewall blocks one text; else fatal
+    "fatal",  # stops the run
+]
+FAULTS_OF_ONE_CASE = ("refused", "too_long", "flagged", "forbidden")
 
 _STAGGER = 0.003  # the most that requests are held apart: those that start together stay in step, and queue for the CPU
 _FIRST_DELAY = 0.5
 _LONGEST_WAIT = 600
-_UNREACHABLE_CALLS = 8
+_LOST_CALLS = 8  # in a row, unreachable or forbidden
 
 
 class Failure(CaseError):
@@ -32,7 +43,7 @@ class Failure(CaseError):
 def kind_of_status(status: int) -> FailureKind:
     if status == 429:
         return "limited"
-    if status in (401, 402, 403, 404, 405):
+    if status in (401, 402, 403, 404, 405, 407):
         return "fatal"
     return "passing" if status in (408, 409, 425) or status >= 500 else "refused"
 
@@ -47,11 +58,13 @@ def seconds_to_wait(retry_after: str | None) -> float | None:
 
 
 class Limiter:
-    def __init__(self, name: str, concurrency: int) -> None:
-        self.name, self.concurrency = name, concurrency
+    """With `starts_slowly`, one call goes alone, and each reply lets one more be in flight."""
+
+    def __init__(self, name: str, concurrency: int, *, starts_slowly: bool = False) -> None:
+        self.name, self.concurrency, self._starts_slowly = name, concurrency, starts_slowly
         self._request_seconds = self._token_seconds = 0.0
         self._allowed = float(concurrency)
-        self._in_flight = self._unreachable = 0
+        self._in_flight = self._lost = self._answered = 0
         self._gap = _STAGGER
         self._next_request = self._next_token = self._backed_off_at = 0.0
         self._queue = asyncio.Lock()
@@ -72,20 +85,23 @@ class Limiter:
 
     async def persist(self, attempt: Callable[[], Awaitable[T]], tokens: float = 0) -> T:
         """The result of the first attempt that succeeds. Each attempt holds a slot until it returns."""
-        for number in range(1, limits.ATTEMPTS + 1):
+        number = 0
+        while True:
             async with self._slot(tokens):
                 started = time.monotonic()
                 try:
                     result = await attempt()
                 except Failure as failure:
+                    if failure.kind == "amended":
+                        continue
+                    number += 1
                     delay = self._after(failure, number, started)
                 else:
-                    self._unreachable = 0
+                    self._lost, self._answered = 0, self._answered + 1
                     self._gap = min(self._gap, 0.9 * (time.monotonic() - started) / self.concurrency)
                     self._allowed = min(self.concurrency, self._allowed + 1 / self._allowed**0.5 / 4)
                     return result
             await asyncio.sleep(delay)
-        raise AssertionError("the last attempt returns or raises")
 
     def correct(self, tokens: float) -> None:
         """Account for tokens beyond the estimate or, where negative, short of it."""
@@ -94,13 +110,14 @@ class Limiter:
     def _after(self, failure: Failure, number: int, started: float) -> float:
         """The seconds until the next attempt. Raises where there is none."""
         last = number == limits.ATTEMPTS
-        self._unreachable += failure.kind == "unreachable" and last
+        self._lost += failure.kind == "forbidden" or (failure.kind == "unreachable" and last)
+        is_fatal = failure.kind == "fatal" or (failure.kind == "forbidden" and not self._answered)
         wait = failure.retry_after or 0
-        if failure.kind == "fatal" or self._unreachable >= _UNREACHABLE_CALLS or wait > _LONGEST_WAIT:
+        if is_fatal or self._lost >= _LOST_CALLS or wait > _LONGEST_WAIT:
             later = f" It asks to wait {wait / 60:.0f} minutes." if wait > _LONGEST_WAIT else ""
             self._halted = self._halted or f"{self.name} cannot be used. {failure}{later}"
             raise Halt(self._halted) from None
-        if failure.kind in ("refused", "too_long") or last:
+        if failure.kind in FAULTS_OF_ONE_CASE or last:
             raise failure
         delay = failure.retry_after
         if delay is None:
@@ -119,7 +136,7 @@ class Limiter:
     async def _slot(self, tokens: float) -> AsyncIterator[None]:
         async with self._queue:
             while not self._halted:
-                if self._in_flight >= int(self._allowed):
+                if self._in_flight >= int(self._allowed) or (self._starts_slowly and self._in_flight > self._answered):
                     self._freed.clear()
                     await self._freed.wait()
                 elif (wait := max(self._next_request, self._next_token) - time.monotonic()) > 0:

@@ -13,9 +13,12 @@ from evalstack.core import secrets
 from evalstack.core.options import Headers, Options, Secret, Url, names
 from evalstack.core.settings_secrets import hashed_address, hashed_headers, hashed_settings
 from evalstack.core.versions import Version
-from evalstack.models import catalog, provider_keys
+from evalstack.models import catalog
+from evalstack.models.providers import keys
+from evalstack.models.providers.table import Provider, provider_named
 
 LOCAL_JUDGE = "google/flan-t5-base"
+CHARACTERS_PER_TOKEN = 4
 _SET_BY_US = {"model", "messages", "stream", "n", "drop_params", "max_retries", "num_retries", "fallbacks", "tools"}
 _OWN_OPTION = {"api_key": "api_key", "api_base": "api_base", "base_url": "api_base", "extra_headers": "headers"}
 _OWN_OPTION |= {"headers": "headers", "timeout": "timeout"}
@@ -63,7 +66,9 @@ class Model(Limits):
     params: dict[str, Any] = Field({}, description="Passed to LiteLLM: `temperature`, `seed`, `max_tokens`...")
     tokens_per_minute: float | None = Field(None, gt=0, description="Tokens are spread evenly under this rate.")
     price: Price | None = Field(None, description="For a model that LiteLLM's price list lacks.")
-    context_window: int | None = Field(None, ge=256, description="In tokens, for a model that LiteLLM's list lacks.")
+    context_window: int | None = Field(
+        None, ge=256, description="In tokens, for a model that LiteLLM's list lacks. Ollama is told to use it."
+    )
     family: str | None = Field(None, description="Such as `gpt`, where the served model's name does not tell.")
     revision: str | None = Field(None, description="A local model's branch, tag or commit.")
     precision: Literal["float32", "bfloat16", "float16"] = Field("float32", description="Of a local model.")
@@ -79,9 +84,13 @@ class Model(Limits):
         return params
 
     @cached_property
+    def provider(self) -> Provider:
+        return provider_named(catalog.provider_of(self.model))
+
+    @cached_property
     def endpoint(self) -> str | None:
         """The address really used, also where the environment sets it."""
-        address = self.api_base or provider_keys.address_in_environment(catalog.provider_of(self.model))
+        address = self.api_base or keys.address_in_environment(catalog.provider_of(self.model))
         if address:
             secrets.remember_url(address)
         return address
@@ -102,7 +111,7 @@ class Model(Limits):
     def is_sent_no_key(self) -> bool:
         """Whether it has no `api_key`, and an `api_base` to which the key in the provider's variable may not go."""
         provider = catalog.provider_of(self.model)
-        return not (self.api_key or self.api_base is None or provider_keys.is_providers_own(provider, self.api_base))
+        return not (self.api_key or self.api_base is None or keys.is_providers_own(provider, self.api_base))
 
     @cached_property
     def known_price(self) -> Price | None:
@@ -110,7 +119,7 @@ class Model(Limits):
             return self.price
         entry = catalog.entry(self.model)
         if "input_cost_per_token" not in entry:
-            return None
+            return Price(input=0) if self.provider.is_free else None
         return Price(input=entry["input_cost_per_token"] * 1e6, output=entry.get("output_cost_per_token", 0) * 1e6)
 
     @property
@@ -141,7 +150,7 @@ class Model(Limits):
         key = self.api_key.get_secret_value() if self.api_key else None
         is_openai_like = self.endpoint and catalog.provider_of(self.model) == "openai"
         if self.is_sent_no_key or (is_openai_like and not key and not os.environ.get("OPENAI_API_KEY")):
-            key = provider_keys.NO_KEY
+            key = keys.NO_KEY
         headers = {name: value.get_secret_value() for name, value in self.headers.items()}
         address, login = _split_login(self.endpoint or "")
         given = {"api_base": address, "api_key": key, "extra_headers": login | headers}

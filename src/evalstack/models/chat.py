@@ -1,0 +1,172 @@
+"""A request to a chat model, and the attempts that it takes to get a reply that can be used."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalstack.core.calls import Call, CallLog
+from evalstack.core.errors import CaseError
+from evalstack.core.jsontext import encode
+from evalstack.models.budget import OutOfDollars
+from evalstack.models.limiter import Failure
+from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
+from evalstack.models.providers import parameters
+from evalstack.models.providers.cut_prompts import why_cut
+from evalstack.models.reply_length import ReplyLimit
+from evalstack.models.sender import Sender
+
+Reply = dict[str, Any]
+
+_FADING = 0.9  # one long reply does not raise the limit of all later ones
+
+
+class Unreadable(CaseError):
+    """A reply does not hold what was asked for. It is asked for once more."""
+
+
+class TooLong(CaseError):
+    """A request is past the model's window."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[dict[str, Any]]
+    required: dict[str, Any] = field(default_factory=dict)  # parameters without which the reply is of no use
+    preferred: dict[str, Any] = field(default_factory=dict)  # parameters to leave out where the model refuses them
+    is_for_target: bool = False  # the system under test gets text as it is; any other model is a third party
+
+
+class ChatAttempts:
+    """The attempts at one request. Each that the next one amends raises a Failure of the kind `amended`."""
+
+    def __init__(
+        self, sender: Sender, log: CallLog, model: Model, request: Request, key: bytes, read: Callable[[Reply], object]
+    ) -> None:
+        self.sender, self.log, self.model, self.request, self.key, self.read = sender, log, model, request, key, read
+        self.service = sender.service(model)
+        self.messages = request.messages
+        self.call = Call(model.version.hash, {}, attempts=0)
+        self.calls: list[Call] = []
+        self._doubted: set[str] = set()  # left out, to see whether they were the cause of a refusal
+        self._limit: ReplyLimit | None = None
+        self._cut_at: int | None = None
+        self._is_asked_again = False
+
+    @property
+    def prompt_tokens(self) -> float:
+        return len(encode(self.messages)) / CHARACTERS_PER_TOKEN
+
+    async def attempt(self) -> None:
+        model, service = self.model, self.service
+        left_out = service.refused | self._doubted | model.params.keys() | parameters.advised_against(model)
+        optional = {name: value for name, value in self.request.preferred.items() if name not in left_out}
+        self.call.request = {"messages": self.messages, **self.request.required, **optional}
+        if not self._limit and not model.output_limit and self.sender.budget.counts_dollars_of(model):
+            self._limit = ReplyLimit.first(model, self.prompt_tokens, service.longest_reply.get(model.version.hash, 0))
+        try:
+            await self.sender.send(
+                model, "chat", self.call, is_for_target=self.request.is_for_target, limit=self._limit
+            )
+        except Failure as failure:
+            raise self._after_failure(failure, set(optional) - service.accepted) from None
+        except OutOfDollars:
+            if not self._cut_at:
+                raise
+            # One reply that runs on must not stop the others, for which there may be enough.
+            cut = f"The reply was cut off at {self._cut_at:,} tokens, and the budget has no room for more."
+            raise Failure("refused", f"{cut} Raise `budget`.") from None
+        service.answered_versions.add(model.version.hash)
+        service.accepted |= optional.keys()
+        service.refused |= self._doubted - service.accepted
+        self._keep_reply()
+
+    def ask_again(self, reply: Reply, error: Unreadable) -> None:
+        """Have the next attempt show the model its reply, and what is wrong with it."""
+        said = {"role": "assistant", "content": (reply.get("content") or "").strip() or "(nothing)"}
+        again = {"role": "user", "content": f"{error} Reply again with only the JSON that was asked for."}
+        self.messages, self._is_asked_again = [*self.messages, said, again], True
+
+    def give_up(self, error: str) -> None:
+        if self.call.attempts or not (self._is_asked_again and self.calls[-1].error):
+            self.call.error = error
+            self._keep(record=bool(self.call.attempts))
+
+    @property
+    def _tokens_allowed(self) -> int | None:
+        """The limit that the budget put on the latest attempt."""
+        return self.call.request.get("max_tokens") or self.call.request.get("max_completion_tokens")
+
+    def _after_failure(self, failure: Failure, unproven: set[str]) -> Failure:
+        """Where a parameter of ours may be the cause, go again without it. One of the user's stops the run."""
+        said, is_refused = str(failure), failure.kind == "refused"
+        if (ours := parameters.named_in(said, unproven)) and (is_refused or failure.kind == "passing"):
+            self.service.refused |= ours
+        elif (is_refused or failure.kind == "too_long") and self._amend_limit(said):
+            pass
+        elif is_refused and (theirs := self._users_parameters_in(said)):
+            fix = f"Change or remove {' and '.join(f'`{name}`' for name in theirs)} in the model's `params`."
+            return Failure("fatal", f"{said.rstrip('.')}. {fix}")
+        elif is_refused and "response_format" in unproven:
+            self._doubted.add("response_format")
+        elif is_refused and not self.call.attempts:  # LiteLLM would refuse every call alike
+            return Failure("fatal", said)
+        else:
+            return failure
+        return Failure("amended", said)
+
+    def _amend_limit(self, refusal: str) -> bool:
+        """Whether the refusal is of our limit on the reply, and another name or a lower limit is left to try."""
+        if not (self._limit and (tokens := self._tokens_allowed)):
+            return False
+        if parameters.wants_completion_tokens(refusal) and "max_tokens" in self.call.request:
+            self.service.limit_parameter = "max_completion_tokens"
+            return True
+        shorter = self._limit.shorter_than(tokens) if parameters.is_about_reply_limit(refusal, tokens) else None
+        if shorter and shorter.wanted > (self._cut_at or 0):
+            self._limit = shorter
+            return True
+        return False
+
+    def _users_parameters_in(self, refusal: str) -> list[str]:
+        """Once a call with them has been answered, a refusal is about its case, whatever it names."""
+        if self.model.version.hash in self.service.answered_versions:
+            return []
+        return sorted(parameters.named_in(refusal, parameters.names_in(self.model.params)))
+
+    def _keep_reply(self) -> None:
+        reply = self.call.reply or {}
+        if cut := why_cut(self.model, self.messages, self.call.input_tokens):
+            raise Failure("too_long", cut)
+        try:
+            self._check_length(reply)
+            self.read(reply)
+        except CaseError as error:
+            self.call.error = str(error)
+            self._keep()
+            if isinstance(error, Unreadable) and not self._is_asked_again:
+                self.ask_again(reply, error)
+                raise Failure("amended", str(error)) from None
+            if isinstance(error, Failure):
+                raise
+        else:
+            self._keep()
+
+    def _check_length(self, reply: Reply) -> None:
+        """A reply that our own limit cut is asked for again, with more room. It is never scored."""
+        if not (self._limit and (tokens := self._tokens_allowed)):
+            return
+        if reply.get("finish_reason") != "length":
+            longest, version = self.service.longest_reply, self.model.version.hash
+            if (written := self.call.output_tokens or 0) <= tokens:
+                longest[version] = max(written, int(_FADING * longest.get(version, 0)))
+        elif longer := self._limit.longer_than(tokens):
+            self._limit, self._cut_at = longer, tokens
+            raise Failure("amended", f"The reply was cut off at {tokens:,} tokens, and is asked for again with more.")
+        elif not self._limit.is_models_own:
+            raise CaseError(f"The reply was cut off at {tokens:,} tokens. Set `max_tokens` in the model's `params`.")
+
+    def _keep(self, *, record: bool = True) -> None:
+        if record:
+            self.log.record(self.call, None if self.call.error else self.key)
+        self.calls.append(self.call)
+        self.call = Call(self.model.version.hash, {}, attempts=0)

@@ -1,0 +1,98 @@
+"""The one table of what is particular to a provider. One that is not listed gets the defaults."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Extra(NamedTuple):
+    """An optional part of evalstack, and a module that shows whether it is installed."""
+
+    name: str
+    module: str
+
+
+@dataclass(frozen=True)
+class Provider:
+    # Where the key in its variable may go.
+    domains: tuple[str, ...] = ()
+    base_variables: tuple[str, ...] = ()  # in the order in which LiteLLM reads them; by default, PROVIDER_API_BASE
+    has_fixed_address: bool = True  # else each customer has an address of their own, and `api_base` is the provider
+
+    is_free: bool = False
+    extra: Extra | None = None
+    # LiteLLM prepares each call in a thread. Where it only computes there, one thread beats many that contend.
+    may_block: bool = True
+    chat_prefix: str | None = None  # the prefix under which LiteLLM uses its chat interface, where that is another
+    # For a server that cuts a long prompt and reports success: the parameter that sets its window.
+    window_parameter: str | None = None
+
+
+_OWN_ADDRESS = Provider(has_fixed_address=False)
+_COHERE = Provider(("cohere.com", "cohere.ai"))
+_MISTRAL = Provider(("mistral.ai",))
+# Under `ollama/`, LiteLLM flattens the roles into one text and reports a cut reply as finished.
+_OLLAMA = Provider(
+    base_variables=("OLLAMA_API_BASE",),
+    has_fixed_address=False,
+    is_free=True,
+    chat_prefix="ollama_chat",
+    window_parameter="num_ctx",
+)
+
+PROVIDERS: dict[str, Provider] = {
+    "anthropic": Provider(("anthropic.com",), ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"), may_block=False),
+    "azure": _OWN_ADDRESS,
+    "azure_ai": _OWN_ADDRESS,
+    "azure_text": _OWN_ADDRESS,
+    "bedrock": _OWN_ADDRESS,
+    "bedrock_converse": _OWN_ADDRESS,
+    "cerebras": Provider(("cerebras.ai",)),
+    "cloudflare": _OWN_ADDRESS,
+    "codestral": _MISTRAL,
+    "cohere": _COHERE,
+    "cohere_chat": _COHERE,
+    "dashscope": Provider(("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com")),
+    "databricks": _OWN_ADDRESS,
+    "datarobot": _OWN_ADDRESS,
+    "deepinfra": Provider(("deepinfra.com",)),
+    "deepseek": Provider(("deepseek.com",)),
+    "fireworks_ai": Provider(("fireworks.ai",)),
+    "gemini": Provider(("generativelanguage.googleapis.com",)),
+    "groq": Provider(("groq.com",)),
+    "heroku": _OWN_ADDRESS,
+    "hosted_vllm": Provider(has_fixed_address=False, may_block=False),
+    "huggingface": Provider(("huggingface.co", "endpoints.huggingface.cloud")),
+    "infinity": _OWN_ADDRESS,
+    "litellm_proxy": _OWN_ADDRESS,
+    "llamafile": _OWN_ADDRESS,
+    "lm_studio": _OWN_ADDRESS,
+    "minimax": Provider(("minimax.io", "minimaxi.com")),
+    "mistral": _MISTRAL,
+    "moonshot": Provider(("moonshot.ai", "moonshot.cn")),
+    "nebius": Provider(("nebius.ai", "nebius.com")),
+    "nvidia_nim": Provider(("api.nvidia.com",)),
+    "oci": _OWN_ADDRESS,
+    "ollama": _OLLAMA,
+    "ollama_chat": _OLLAMA,
+    "openai": Provider(("openai.com",), ("OPENAI_BASE_URL", "OPENAI_API_BASE"), may_block=False),
+    "openai_like": _OWN_ADDRESS,
+    "openrouter": Provider(("openrouter.ai",)),
+    "perplexity": Provider(("perplexity.ai",)),
+    "sagemaker": _OWN_ADDRESS,
+    "sagemaker_chat": _OWN_ADDRESS,
+    "sambanova": Provider(("sambanova.ai",)),
+    "snowflake": _OWN_ADDRESS,
+    "together_ai": Provider(("together.xyz", "together.ai")),
+    "triton": _OWN_ADDRESS,
+    "vertex_ai": Provider(has_fixed_address=False, extra=Extra("vertex", "google.auth")),
+    "voyage": Provider(("voyageai.com",)),
+    "watsonx": _OWN_ADDRESS,
+    "xai": Provider(("x.ai",)),
+    "xinference": _OWN_ADDRESS,
+}
+_UNLISTED = Provider()
+
+
+def provider_named(name: str) -> Provider:
+    """LiteLLM's list divides Vertex into many, such as `vertex_ai-language-models`."""
+    return PROVIDERS.get("vertex_ai" if name.startswith("vertex_ai") else name, _UNLISTED)

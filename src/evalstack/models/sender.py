@@ -1,0 +1,102 @@
+"""One attempt at a request to a model: within the budget, through LiteLLM, and noted in its `Call`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalstack.core import secrets
+from evalstack.core.calls import Call
+from evalstack.core.jsontext import encode
+from evalstack.core.redaction import masked, revealed
+from evalstack.models.budget import Budget, BudgetTracker, Hold
+from evalstack.models.limiter import Failure, Limiter
+from evalstack.models.litellm_client import LiteLLMClient
+from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, strictest_limits
+from evalstack.models.providers.cut_prompts import arguments_against_cuts
+from evalstack.models.providers.parameters import prompt_caching
+from evalstack.models.reply_length import ReplyLimit
+
+_NO_KEY_SENT = "If this `api_base` needs a key, set `api_key`: a provider's variable is not sent to it."
+
+
+@dataclass
+class ServiceState:
+    """The limiter of one model at one address, and what the run has learned of it."""
+
+    limiter: Limiter
+    refused: set[str] = field(default_factory=set)  # of the parameters that we add
+    accepted: set[str] = field(default_factory=set)
+    answered_versions: set[str] = field(default_factory=set)  # declarations whose own `params` it has taken
+    limit_parameter: str = "max_tokens"
+    longest_reply: dict[str, int] = field(default_factory=dict)  # of late, in tokens, by model version
+
+
+class Sender:
+    def __init__(self, budget: Budget, client: LiteLLMClient) -> None:
+        self.budget, self.client = BudgetTracker(budget), client
+        self._services: dict[tuple[str, str | None], ServiceState] = {}
+
+    def service(self, model: Model) -> ServiceState:
+        """Two declarations of one model, with other parameters say, draw on one limit."""
+        if (service := self._services.get(model.service)) is None:
+            # Under a budget, what a call really costs must be seen before many are in flight.
+            starts_slowly = self.budget.counts_dollars_of(model)
+            limiter = Limiter(f"The model {model.model}", model.concurrency, starts_slowly=starts_slowly)
+            service = self._services[model.service] = ServiceState(limiter)
+        service.limiter.tighten(**strictest_limits([model]))
+        return service
+
+    async def send(
+        self, model: Model, operation: str, call: Call, *, is_for_target: bool = False, limit: ReplyLimit | None = None
+    ) -> None:
+        """Fills in `call`, or raises Failure."""
+        if not is_for_target:
+            call.request = masked(call.request)
+        service, size = self.service(model), len(encode(call.request))
+        hold = await self.budget.hold(model, size, limit)
+        if hold.max_tokens:
+            call.request[service.limit_parameter] = hold.max_tokens
+        outcome: dict[str, Any] = {}
+        try:
+            outcome = await self.client.send(operation, arguments_of(model, operation, call.request))
+        finally:
+            self.settle(model, hold, outcome)
+        fill_in(call, model, operation, outcome)
+        if call.input_tokens:
+            service.limiter.correct(call.input_tokens + (call.output_tokens or 0) - size / CHARACTERS_PER_TOKEN)
+
+    def settle(self, model: Model, hold: Hold, outcome: dict[str, Any]) -> None:
+        """Price the outcome, and charge it to the budget. The spec's price goes before LiteLLM's."""
+        price = model.known_price if outcome.get("cost_usd") is None else model.price
+        if price and outcome.get("input_tokens"):
+            outcome["cost_usd"] = price.of(outcome["input_tokens"], outcome["output_tokens"])
+        self.budget.learn(model, hold, outcome.get("output_tokens") or 0)
+        self.budget.settle(hold, outcome.get("cost_usd"), sent=outcome.get("sent", True))
+
+
+def arguments_of(model: Model, operation: str, request: dict[str, Any]) -> dict[str, Any]:
+    """All that LiteLLM is given for a request."""
+    return {
+        "model": model.model,
+        "timeout": model.timeout,
+        **model.params,
+        **arguments_against_cuts(model, operation),
+        **model.credentials(),
+        **prompt_caching(model, request.get("messages", [])),
+        **request,
+    }
+
+
+def fill_in(call: Call, model: Model, operation: str, outcome: dict[str, Any]) -> None:
+    """Note an attempt's outcome in its call. Raises Failure where it is one."""
+    call.attempts += outcome.get("sent", True)
+    call.latency_ms = outcome["latency_ms"]
+    if "failure" in outcome:
+        kind, message = outcome["failure"] if outcome["sent"] else "refused", secrets.scrub(outcome["message"])
+        if kind in ("fatal", "forbidden") and model.is_sent_no_key:
+            message += f" {_NO_KEY_SENT}"
+        if kind == "too_long" and model.provider.window_parameter:
+            message = f"{message.rstrip('.')}. Check the model's `context_window`."
+        raise Failure(kind, message, outcome["retry_after"])
+    call.reply = revealed(outcome["reply"], if_known=True) if operation == "chat" else outcome["reply"]
+    call.model_served, call.cost_usd = outcome["model_served"], outcome["cost_usd"]
+    call.input_tokens, call.output_tokens = outcome["input_tokens"], outcome["output_tokens"]
