@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 from pydantic import BaseModel
 
-from evalstack.authoring.manual import metric_manual, option_manual, section_models
+from evalstack.authoring.manual import OptionManual, metric_manual, option_manual, section_models
 from evalstack.cli.app import app
 from evalstack.registry import tables
 from evalstack.registry.scores import LINEAGE_COLUMNS
@@ -23,8 +23,8 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
-def options_table(options: list[dict[str, str]]) -> str:
-    rows = [(f"`{o['name']}`", o["takes"], o["default"], o["description"]) for o in options]
+def options_table(options: list[OptionManual]) -> str:
+    rows = [(f"`{o.name}`", o.takes, o.default, o.description) for o in options]
     return table(("Option", "Takes", "Default", "Meaning"), rows) if rows else ""
 
 
@@ -35,10 +35,10 @@ def metrics_page() -> Iterator[str]:
         "A metric may stand in any layer; these are the usual ones. [Choosing metrics](../choosing-metrics.md) "
         "says which to use."
     )
-    layers = {layer: [m for m in manuals if m["layer"] == layer] for layer in ("objective", "judge", "rag", "agent")}
+    layers = {layer: [m for m in manuals if m.layer == layer] for layer in ("objective", "judge", "rag", "agent")}
     yield table(
         ("Layer", "Metrics"),
-        [(layer, ", ".join(f"[{m['name']}](#{m['name']})" for m in ms)) for layer, ms in layers.items()],
+        [(layer, ", ".join(f"[{m.name}](#{m.name})" for m in ms)) for layer, ms in layers.items()],
     )
     yield "## Options of every metric"
     yield options_table(option_manual(Metric))
@@ -47,10 +47,10 @@ def metrics_page() -> Iterator[str]:
         "keeps the type of its value."
     )
     for manual in (manual for layer in layers.values() for manual in layer):
-        yield f"## {manual['name']}"
-        yield manual["description"]
-        yield f"Reads {manual['reads']}."
-        yield options_table(manual["options"])
+        yield f"## {manual.name}"
+        yield manual.description
+        yield f"Reads {manual.reads}."
+        yield options_table(manual.options)
 
 
 def spec_page() -> Iterator[str]:

@@ -11,8 +11,8 @@ from evalstack.core.errors import EvalstackError, InvalidInput, Skip, suggest
 from evalstack.core.scores import Score
 from evalstack.registry.location import store_url
 from evalstack.reports.report import Calibrations, Comparison, Report, Result
-from evalstack.services.environment import Environment
-from evalstack.services.runner import Runner
+from evalstack.services.runtime.environment import Environment
+from evalstack.services.runtime.runner import Runner
 from evalstack.tasks.metric import Metric
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def run(
 ) -> Run:
     """Run a spec, as `evalstack run` does. A failed gate is a `status`; a bad spec raises InvalidInput."""
     with Runner(Environment(store, runner, verbose)) as opened:
-        from evalstack.services import running
+        from evalstack.services.runs import run as running
 
         request = running.RunRequest(
             Path(spec), fresh, resume, None if baseline is None else _name_of(baseline), stop_early
@@ -91,7 +91,7 @@ def compare(
         before, after = selections(opened, _name_of(first), None if second is None else _name_of(second))
         if not rescore:
             return compare_runs(before, after)
-        from evalstack.services.rescoring import compare_rescored
+        from evalstack.services.runs.rescore import compare_rescored
 
         with Runner(Environment(store)) as runner:
             return compare_rescored(runner, before, after)
@@ -100,7 +100,7 @@ def compare(
 def calibrate(spec: str | PathLike[str], *, probe: bool = False, store: str | None = None) -> Calibrations:
     """Measure each of a spec's judges against people's labels."""
     with Runner(Environment(store)) as runner:
-        from evalstack.services import calibrating
+        from evalstack.services.judges import calibrate as calibrating
         from evalstack.specs.loader import load
 
         return calibrating.calibrate(runner, load(Path(spec)), probe=probe)

@@ -17,9 +17,9 @@ from evalstack.engine.walk import Chunk
 from evalstack.engine.worker import compute_in_worker
 from evalstack.registry.runs import RunEnded
 from evalstack.registry.store import Store
-from evalstack.services import running
-from evalstack.services.environment import Environment
-from evalstack.services.runner import Runner
+from evalstack.services.runs import run as running
+from evalstack.services.runtime.environment import Environment
+from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import load
 
 

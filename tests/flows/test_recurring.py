@@ -18,7 +18,7 @@ import evalstack
 from evalstack.flows.prefect_api import PrefectApi, applied
 from evalstack.flows.recurring import _is_stale, recurring
 from evalstack.registry.store import Store
-from evalstack.services import notifying
+from evalstack.services.schedules import notify as notifying
 from evalstack.specs.schedules import Recurring, Schedule
 
 

@@ -16,6 +16,7 @@ from support.prefect_api import task_runs_of
 from support.workspace import ROOT, rows, wait_for
 
 import evalstack
+from evalstack.flows.placement import Placement
 
 COMPOSE = ROOT / "infra" / "compose.yaml"
 DASK = [sys.executable, "-m", "dask"]
@@ -279,8 +280,6 @@ def test_other_machines_refuse_sqlite(ws):
     ],
 )
 def test_a_placement_that_cannot_work_is_refused(options, expected):
-    from evalstack.flows.deployments import Placement
-
     with pytest.raises(evalstack.InvalidInput, match=expected) as refused:
         Placement("evalstack", **options)
     assert "1234" not in str(refused.value)

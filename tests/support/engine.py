@@ -1,7 +1,7 @@
 """Runs that the engine walks by itself, with no Prefect server."""
 
 from evalstack.core.event_loop import run_to_end
-from evalstack.services.runner import Runner
+from evalstack.services.runtime.runner import Runner
 
 
 def without_prefect(monkeypatch):

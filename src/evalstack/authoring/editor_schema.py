@@ -51,7 +51,7 @@ def spec_schema() -> dict[str, Any]:
 
 def _metric(metrics: dict[str, Any], judged: dict[str, Any]) -> dict[str, Any]:
     """A name that is not known may be the user's own metric."""
-    summaries = {name: metric_manual(metric)["summary"] for name, metric in metrics.items()}
+    summaries = {name: metric_manual(metric).summary for name, metric in metrics.items()}
     shorthand = {"type": ["string", "number", "array", "null"]}
     named = {
         name: {"description": summaries[name], "anyOf": [_ref(metric.__name__), shorthand]}

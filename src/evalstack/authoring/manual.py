@@ -1,6 +1,7 @@
 """What the declarations say of themselves, for the reference pages and `evalstack metrics`."""
 
 import inspect
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -14,13 +15,35 @@ from evalstack.models.model import Model, Price
 from evalstack.specs.schedules import Notify, Schedule
 from evalstack.specs.sections import Gate, Human, Spec
 from evalstack.tasks.judging.scales import Scale
-from evalstack.tasks.metric import Metric
+from evalstack.tasks.metric import Layer, Metric
 from evalstack.tasks.targets.http import Http, HttpTarget
 from evalstack.tasks.targets.model import ModelTarget
 from evalstack.tasks.targets.python import PythonTarget
 
 _KINDS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 _KINDS |= {"array": "list", "object": "mapping"}
+
+
+@dataclass(frozen=True)
+class OptionManual:
+    """One option, in words."""
+
+    name: str
+    takes: str
+    default: str
+    description: str
+
+
+@dataclass(frozen=True)
+class MetricManual:
+    """One metric, in words, with the options that are its own."""
+
+    name: str
+    layer: Layer
+    summary: str
+    description: str
+    reads: str
+    options: list[OptionManual]
 
 
 def section_models() -> dict[str, type[BaseModel]]:
@@ -42,28 +65,30 @@ def section_models() -> dict[str, type[BaseModel]]:
     }
 
 
-def metric_manual(metric: type[Metric]) -> dict[str, Any]:
+def metric_manual(metric: type[Metric]) -> MetricManual:
+    """Describe a metric from its declaration."""
     description = inspect.cleandoc(metric.__doc__ or "")
     needs = [" or ".join(f"`{name}`" for name in ([need] if isinstance(need, str) else need)) for need in metric.needs]
-    return {
-        "name": metric.name,
-        "layer": metric.layer,
-        "summary": " ".join(description.partition("\n\n")[0].split()),
-        "description": description,
-        "reads": ", ".join(needs) or "the fields that its options name",
-        "options": [option for option in option_manual(metric) if option["name"] not in Metric.model_fields],
-    }
+    return MetricManual(
+        name=metric.name,
+        layer=metric.layer,
+        summary=" ".join(description.partition("\n\n")[0].split()),
+        description=description,
+        reads=", ".join(needs) or "the fields that its options name",
+        options=[option for option in option_manual(metric) if option.name not in Metric.model_fields],
+    )
 
 
-def option_manual(model: type[BaseModel]) -> list[dict[str, str]]:
+def option_manual(model: type[BaseModel]) -> list[OptionManual]:
+    """Describe each option of a metric, or of a section of a spec."""
     properties = json_schema(model).get("properties", {})
     return [
-        {
-            "name": field.alias or name,
-            "takes": " or ".join(dict.fromkeys(_kinds(properties[field.alias or name]))),
-            "default": "required" if field.is_required() else _default(field.default),
-            "description": field.description or "",
-        }
+        OptionManual(
+            name=field.alias or name,
+            takes=" or ".join(dict.fromkeys(_kinds(properties[field.alias or name]))),
+            default="required" if field.is_required() else _default(field.default),
+            description=field.description or "",
+        )
         for name, field in model.model_fields.items()
     ]
 

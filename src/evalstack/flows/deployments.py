@@ -4,11 +4,8 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
-from urllib.parse import urlsplit
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas import filters
@@ -24,44 +21,18 @@ from evalstack.core import secrets
 from evalstack.core.errors import invalid
 from evalstack.core.versions import digest
 from evalstack.flows.flow import flow_name
+from evalstack.flows.placement import Placement
 from evalstack.flows.prefect_api import PrefectApi, applied
 from evalstack.flows.recurring import recurring
 from evalstack.registry.types import now
-from evalstack.specs.schedules import Recurring
+from evalstack.specs.schedules import CheckedFlow, Recurring
 from evalstack.specs.workspace import Workspace, unload_env
 
 _POLL_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class Placement:
-    """Where a pool's workers find the workspace."""
-
-    pool: str
-    workspace: str | None = None
-    git: str | None = None
-    branch: str | None = None
-    image: str | None = None
-
-    def __post_init__(self) -> None:
-        address = urlsplit(self.git or "")
-        if address.password or (address.scheme.startswith("http") and address.username):  # `git@` alone is no secret
-            what = "Prefect would store the credentials in this address."
-            raise invalid("--git", what, "Give them to the workers' Git instead.")
-        if self.branch and not self.git:
-            raise invalid("--branch", "It names a branch of --git, which is not given.")
-        if self.workspace and not self.git and not PurePosixPath(self.workspace).is_absolute():
-            raise invalid("--workspace", "A worker starts each run in an empty folder.", "Give an absolute path.")
-
-
-def upcoming(flow: Recurring) -> dict[str, Any]:
-    return {"flow": flow.name, "next": list(islice(flow.schedule.times_after(now()), 3))}
-
-
-def serve(
-    flows: Sequence[tuple[Recurring, str]], store_url: str, prefect: PrefectApi, ready: Callable[[], None]
-) -> None:
-    """Each flow comes with its spec's name. Returns when interrupted."""
+def serve(flows: Sequence[CheckedFlow], store_url: str, prefect: PrefectApi, ready: Callable[[], None]) -> None:
+    """Register flows and start their runs when they are due, until interrupted."""
     unload_env()  # each run reads the file as it is then
     os.environ["EVALSTACK_STORE"] = store_url  # for the runs' processes: a parameter would be stored by Prefect
     while True:
@@ -126,7 +97,8 @@ async def _cancel_missed(deployment_id: Any) -> None:
                 )
 
 
-def deploy(flows: Sequence[tuple[Recurring, str]], store_url: str, prefect: PrefectApi, placement: Placement) -> None:
+def deploy(flows: Sequence[CheckedFlow], store_url: str, prefect: PrefectApi, placement: Placement) -> None:
+    """Register flows on a work pool, whose workers then run them."""
     with applied(prefect.connect(private=False)), get_client(sync_client=True) as client:
         try:
             pool = client.read_work_pool(placement.pool)

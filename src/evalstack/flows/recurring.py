@@ -30,7 +30,7 @@ class _ScheduledRuns(Protocol):
 
 def _service() -> _ScheduledRuns:
     """Prefect enters a scheduled run here, as a user would at a front door, so this one call goes up by name."""
-    service: _ScheduledRuns = resolve_name("evalstack.services.scheduled_runs")
+    service: _ScheduledRuns = resolve_name("evalstack.services.schedules.scheduled_run")
     return service
 
 

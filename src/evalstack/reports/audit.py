@@ -1,15 +1,63 @@
 """What produced a score, from the database alone."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict
 
+from evalstack.core.cases import Fields
 from evalstack.core.errors import invalid
 from evalstack.labels import agreement
 from evalstack.registry import calls, cases, results, runs, scores, versions
 from evalstack.registry.store import Store
 
 
-def of_score(store: Store, score_id: str) -> dict[str, Any]:
+class Produced(TypedDict):
+    """The target's output that a score is of, and what produced that."""
+
+    version: str
+    target_version: str
+    definition: dict[str, Any]
+    fields: dict[str, Any] | None
+    error: str | None
+    model_served: str | None
+    produced_at: datetime
+    calls: list[dict[str, Any]]
+
+
+class Audit(TypedDict):
+    """A score with all that produced it."""
+
+    score_id: int
+    run: str
+    spec: str
+    git_commit: str | None
+    case_id: str
+    position: int
+    trial: int
+    target: str
+    metric: str
+    status: str
+    value: float | None
+    reason: str | None
+    details: dict[str, Any] | None
+    scale: tuple[float, float] | None
+    scored_at: datetime
+    computed_in_run: str
+    version: str
+    signature: str
+    metric_version: str
+    judge_version: str | None
+    prompt_version: str | None
+    model_version: str | None
+    model_served: str | None
+    definition: dict[str, Any]
+    calls: list[dict[str, Any]]
+    calibration: dict[str, Any] | str | None  # the one in force then
+    calibrated_since: dict[str, Any] | str | None  # the one in force now, where that is another
+    case: Fields
+    produced: Produced | None
+
+
+def of_score(store: Store, score_id: str) -> Audit:
     found = scores.by_ids(store, [int(score_id)]) if score_id.isdecimal() and len(score_id) < 19 else []
     if not found:
         fix = "Score ids are numbers, shown by `evalstack show` and `export`. For a case, use --case."
@@ -17,9 +65,7 @@ def of_score(store: Store, score_id: str) -> dict[str, Any]:
     return _audit(store, found[0])
 
 
-def of_case(
-    store: Store, case_id: str, at: datetime | None, spec: str | None, metric: str | None
-) -> list[dict[str, Any]]:
+def of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, metric: str | None) -> list[Audit]:
     ids = scores.ids_of_case(store, case_id, at, spec)
     found = [row for row in scores.by_ids(store, ids) if metric in (None, row.metric)]
     if not found:
@@ -28,20 +74,25 @@ def of_case(
     return [_audit(store, row, at) for row in found]
 
 
-def _audit(store: Store, score: Any, at: datetime | None = None) -> dict[str, Any]:
+def _audit(store: Store, score: Any, at: datetime | None = None) -> Audit:
     run, steps = runs.by_number(store, score.run), runs.steps_of(store, score.run)
     step = next(step for step in steps if step.id == score.step)
     target = next((other for other in steps if other.target == step.target and other.metric is None), None)
     here = range(score.position, score.position + 1)
+    calibration = step.judge_version and agreement.in_force(store, step.judge_version, at or run.finished_at)
+    latest = step.judge_version and agreement.in_force(store, step.judge_version)
     return {
         "score_id": score.id,
         "run": run.id,
         "spec": run.spec,
         "git_commit": run.git_commit,
-        **{
-            name: getattr(score, name)
-            for name in ("case_id", "position", "trial", "target", "metric", "status", "value")
-        },
+        "case_id": score.case_id,
+        "position": score.position,
+        "trial": score.trial,
+        "target": score.target,
+        "metric": score.metric,
+        "status": score.status,
+        "value": score.value,
         "reason": score.reason,
         "details": score.details,
         "scale": step.settings["scale"],
@@ -56,18 +107,14 @@ def _audit(store: Store, score: Any, at: datetime | None = None) -> dict[str, An
         "model_served": score.model_served,
         "definition": versions.expanded(store, step.version),
         "calls": calls.by_ids(store, score.calls or []),
-        **_calibrations(store, step.judge_version, at or run.finished_at),
+        "calibration": calibration,
+        "calibrated_since": latest if latest != calibration else None,
         "case": cases.load(store, run.number, here)[0].fields,
-        "produced": target and _produced(store, target, score),
+        "produced": _produced(store, target, score) if target else None,
     }
 
 
-def _calibrations(store: Store, judge_version: str | None, at: datetime | None) -> dict[str, Any]:
-    then, now = (judge_version and agreement.in_force(store, judge_version, moment) for moment in (at, None))
-    return {"calibration": then, "calibrated_since": now if now != then else None}
-
-
-def _produced(store: Store, target: Any, score: Any) -> dict[str, Any] | None:
+def _produced(store: Store, target: Any, score: Any) -> Produced | None:
     if (output := results.output_at(store, target.id, (score.position, score.trial))) is None:
         return None
     return {

@@ -2,7 +2,8 @@
 
 import difflib
 from collections.abc import Iterator
-from typing import Any
+from datetime import datetime
+from typing import Any, TypedDict
 
 from evalstack.core.cases import as_text
 from evalstack.labels import agreement
@@ -10,22 +11,60 @@ from evalstack.registry import versions
 from evalstack.registry.store import Store
 
 
-def judge_versions(store: Store, metric: str | None = None) -> list[dict[str, Any]]:
+class PartChange(TypedDict):
+    """One part in which two versions differ, with both texts and a unified diff."""
+
+    part: str
+    before: str | None
+    after: str | None
+    diff: str
+
+
+class JudgeVersion(TypedDict):
+    """One version of a judge, with its use and how far it can be trusted."""
+
+    version: str
+    metric: str
+    judge_version: str
+    prompt_version: str | None
+    model_version: str | None
+    first_used: datetime
+    last_used: datetime
+    runs: int
+    scores: int
+    model: str
+    changed: list[str]  # the parts in which it differs from the version before
+    calibration: dict[str, Any] | str
+    drift: str | None
+    agreement: list[dict[str, Any]]
+
+
+def judge_versions(store: Store, metric: str | None = None) -> list[JudgeVersion]:
+    """The versions of every judge or of one, oldest first."""
     listed = []
     earlier: dict[str, dict[str, Any]] = {}
     for row in versions.judges(store, metric):
         definition = versions.expanded(store, row.judge_version)
         changes = _changes(earlier.get(row.metric, definition), definition)
         earlier[row.metric] = definition
-        facts = row._asdict() | {
-            "scores": int(row.scores),
-            "model": model_name(definition),
-            "changed": [change["part"] for change in changes],
-            "calibration": agreement.in_force(store, row.judge_version),
-            "drift": agreement.drift(store, row.judge_version),
-            "agreement": agreement.agreement_over_time(store, row.judge_version),
-        }
-        listed.append({"version": facts.pop("label"), **facts})
+        listed.append(
+            JudgeVersion(
+                version=row.label,
+                metric=row.metric,
+                judge_version=row.judge_version,
+                prompt_version=row.prompt_version,
+                model_version=row.model_version,
+                first_used=row.first_used,
+                last_used=row.last_used,
+                runs=row.runs,
+                scores=int(row.scores),
+                model=model_name(definition),
+                changed=[change["part"] for change in changes],
+                calibration=agreement.in_force(store, row.judge_version),
+                drift=agreement.drift(store, row.judge_version),
+                agreement=agreement.agreement_over_time(store, row.judge_version),
+            )
+        )
     return listed
 
 
@@ -34,12 +73,12 @@ def model_name(definition: dict[str, Any]) -> str:
     return ", ".join(member["model"] for member in model.get("panel", [model]) if member)
 
 
-def differences(store: Store, before: str, after: str) -> list[dict[str, Any]]:
+def differences(store: Store, before: str, after: str) -> list[PartChange]:
     """Each part in which two versions differ, with both texts and a unified diff."""
     return _changes(versions.expanded(store, before), versions.expanded(store, after))
 
 
-def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[dict[str, Any]]:
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[PartChange]:
     old, new = dict(parts(before)), dict(parts(after))
     return [
         {"part": part, "before": old.get(part), "after": new.get(part), "diff": _diff(old.get(part), new.get(part))}

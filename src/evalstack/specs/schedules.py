@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -139,6 +139,13 @@ class Recurring:
     def name(self) -> str:
         """What the store knows it by. It does not rest on the spec, which may be broken just now."""
         return f"{self.path.stem} ({self.spec_path.stem})"
+
+
+class CheckedFlow(NamedTuple):
+    """A recurring flow whose spec has been read without a mistake."""
+
+    flow: Recurring
+    spec_name: str
 
 
 def read_flows(paths: list[Path]) -> list[Recurring]:

@@ -7,8 +7,7 @@ import typer
 
 from evalstack.cli.options import JsonOption, SpecName, StoreOption
 from evalstack.cli.terminal import print_json
-from evalstack.core.errors import invalid, suggest
-from evalstack.registry.store import Store
+from evalstack.core.errors import invalid
 
 commands = typer.Typer()
 
@@ -27,19 +26,20 @@ def audit(
 ) -> None:
     """Show what produced a score: judge version, prompt, model, messages and raw reply."""
     from evalstack.cli.views.audit import show_audit
-    from evalstack.reports.audit import of_case, of_score
+    from evalstack.services.store.audit import audit_case, audit_score
 
     if score_id is not None and case is None and at is None:
-        audited = of_score(Store.read(store), score_id)
-        return print_json(audited) if as_json else show_audit(audited)
+        audited = audit_score(store, score_id)
+        print_json(audited) if as_json else show_audit(audited)
+        return
     if case is None or score_id is not None:
         raise invalid("audit", "Give either a score id, or --case with or without --at.")
-    found = of_case(Store.read(store), case, _end_of(at) if at else None, spec, metric)
+    found = audit_case(store, case, at=_end_of(at) if at else None, spec=spec, metric=metric)
     if as_json:
-        return print_json({"case_id": case, "scores": found})
-    for audited in found:
-        show_audit(audited)
-    return None
+        print_json({"case_id": case, "scores": found})
+    else:
+        for audited in found:
+            show_audit(audited)
 
 
 def _end_of(date: str) -> datetime:
@@ -61,18 +61,14 @@ def judges(
 ) -> None:
     """List judge versions with their use, or show how two differ."""
     from evalstack.cli.views.judges import show_changes, show_judges
-    from evalstack.registry import versions
-    from evalstack.reports import history
+    from evalstack.services.judges.versions import compare_versions, list_versions
 
-    if len(names or ()) > 2:
+    names = names or []
+    if len(names) > 2:
         raise invalid("judges", "Name one judge, or two versions.")
-    if names and len(names) == 2:
-        opened = Store.read(store)
-        before, after = (versions.find(opened, name) for name in names)
-        changes = history.differences(opened, before, after)
-        return print_json({"before": before, "after": after, "changes": changes}) if as_json else show_changes(changes)
-    listed = history.judge_versions(existing) if (existing := Store.existing(store)) else []
-    chosen = [judge for judge in listed if not names or names[0] in (judge["metric"], judge["version"])]
-    if names and not chosen:
-        raise invalid(names[0], "There is no such judge.", suggest(names[0], (judge["metric"] for judge in listed)))
-    return print_json({"judges": chosen}) if as_json else show_judges(chosen)
+    if len(names) == 2:
+        difference = compare_versions(store, *names)
+        print_json(difference) if as_json else show_changes(difference.changes)
+    else:
+        listed = list_versions(store, *names)
+        print_json({"judges": listed}) if as_json else show_judges(listed)

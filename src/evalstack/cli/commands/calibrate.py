@@ -6,7 +6,6 @@ import typer
 
 from evalstack.cli.exit_codes import INCOMPLETE
 from evalstack.cli.options import JsonOption, SpecArgument, StoreOption, VerboseOption
-from evalstack.cli.session import running
 from evalstack.cli.terminal import print_json
 
 commands = typer.Typer()
@@ -23,12 +22,15 @@ def calibrate(
     as_json: JsonOption = False,
 ) -> None:
     """Judge the labelled outputs afresh, and measure each judge's agreement with people."""
-    with running(store, verbose) as runner:
+    from evalstack.cli.environment import terminal_environment
+    from evalstack.services.runtime.runner import Runner
+
+    with terminal_environment(store, verbose) as environment, Runner(environment) as runner:
         from evalstack.cli.views.calibration import show_calibrations
-        from evalstack.services import calibrating
+        from evalstack.services.judges import calibrate as service
         from evalstack.specs.loader import load
 
-        found = calibrating.calibrate(runner, load(spec), probe=probe)
+        found = service.calibrate(runner, load(spec), probe=probe)
     print_json(found.model_dump(mode="json")) if as_json else show_calibrations(found)
     if any(judge.errors and judge.labels_in_force is None for judge in found.judges):
         raise typer.Exit(INCOMPLETE)

@@ -3,13 +3,12 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from evalstack.cli.options import JsonOption, StoreOption
-from evalstack.cli.terminal import heading, print_json, print_table, say, tell
-from evalstack.core.errors import invalid, suggest
+from evalstack.cli.terminal import print_json, tell
 
 commands = typer.Typer()
 
@@ -21,39 +20,16 @@ def metrics(
     as_json: JsonOption = False,
 ) -> None:
     """List the metrics, or explain one."""
-    from evalstack.authoring.manual import metric_manual
-    from evalstack.specs.sections import LAYERS
-    from evalstack.specs.workspace import Workspace
-    from evalstack.tasks import catalog
+    from evalstack.cli.views.catalog import show_catalog, show_manual
+    from evalstack.services.authoring.catalog import explain_metric, list_metrics
 
-    workspace = Workspace.around(Path.cwd())
     if name is None:
-        manuals = sorted(
-            map(metric_manual, catalog.built_in().values()), key=lambda manual: LAYERS.index(manual["layer"])
-        )
-        if as_json:
-            return print_json({"metrics": manuals, "judges": list(workspace.shared("judges"))})
-        print_table("Layer", "Metric", "What it tells", rows=[(m["layer"], m["name"], m["summary"]) for m in manuals])
-        say(f"\nJudges for `use:`: {', '.join(workspace.shared('judges'))}")
-        return say("`evalstack metrics NAME` explains one metric.")
-    try:
+        catalog = list_metrics(Path.cwd())
+        print_json(catalog) if as_json else show_catalog(catalog)
+    else:
         with redirect_stdout(sys.stderr):
-            if (found := catalog.find(name, workspace.root)) is None:
-                raise ValueError(f"There is no such metric. {suggest(name, catalog.names(workspace.root))}")
-    except ValueError as error:
-        raise invalid(name, str(error)) from None
-    manual = metric_manual(found)
-    return print_json(manual) if as_json else _explain(manual)
-
-
-def _explain(manual: dict[str, Any]) -> None:
-    say(f"{manual['name']} ({manual['layer']})", "bold")
-    say(f"{manual['description']}\n\nIt reads {manual['reads']}.")
-    if manual["options"]:
-        heading("Options")
-        print_table(
-            "Option", "Takes", "Default", "Meaning", rows=[list(option.values()) for option in manual["options"]]
-        )
+            manual = explain_metric(Path.cwd(), name)
+        print_json(manual) if as_json else show_manual(manual)
 
 
 @commands.command()
@@ -66,9 +42,9 @@ def copy(
 ) -> None:
     """Copy a ready judge or a built-in prompt into registry/, to edit it."""
     from evalstack.core.files import shown
-    from evalstack.specs.workspace import Workspace
+    from evalstack.services.authoring.copy import copy_built_in
 
-    file = shown(Workspace.around(Path.cwd()).copy_out(name))
+    file = shown(copy_built_in(Path.cwd(), name))
     tell({"file": file}, f"Wrote {file}. Specs here now use it in place of the original.", as_json)
 
 

@@ -19,7 +19,7 @@ def check(
 ) -> None:
     """Find every mistake in a spec and its data, and show the plan with its cost. Calls no model."""
     from evalstack.cli.views.plan import show_plan
-    from evalstack.services.checking import check_spec
+    from evalstack.services.authoring.check import check_spec
 
     with redirect_stdout(sys.stderr):
         checked = check_spec(spec, store, fresh)
@@ -37,12 +37,10 @@ def try_cases(
 ) -> None:
     """Score a few cases at once and show the prompts and replies. Nothing is stored or reused."""
     from evalstack.cli.views.audit import show_tried
-    from evalstack.core.redaction import masked_reasons
-    from evalstack.services.trying import try_out
-    from evalstack.specs.loader import load
+    from evalstack.services.authoring import try_cases as service
 
     with redirect_stdout(sys.stderr):
-        tried = masked_reasons([each.as_document() for each in try_out(load(spec), cases, case or [], metric)])
+        tried = service.try_cases(spec, cases, case or [], metric)
     print_json({"cases": tried}) if as_json else show_tried(tried)
     if any(step["status"] == "error" for each in tried for step in each["steps"]):
         raise typer.Exit(INCOMPLETE)

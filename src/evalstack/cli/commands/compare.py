@@ -6,9 +6,7 @@ from typing import Annotated
 import typer
 
 from evalstack.cli.options import JsonOption, StoreOption, VerboseOption
-from evalstack.cli.session import running
 from evalstack.cli.terminal import print_json
-from evalstack.registry.store import Store
 
 commands = typer.Typer()
 
@@ -26,15 +24,10 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Compare two runs case by case, and show what changed between them."""
+    from evalstack.cli.environment import terminal_environment
     from evalstack.cli.views.comparison import show_comparison
-    from evalstack.reports.comparisons.comparison import compare_runs, selections
+    from evalstack.services.runs import compare as service
 
-    before, after = selections(Store.read(store), first, second)
-    if rescore:
-        with running(store, verbose) as runner:
-            from evalstack.services.rescoring import compare_rescored
-
-            comparison = compare_rescored(runner, before, after, spec)
-    else:
-        comparison = compare_runs(before, after)
+    with terminal_environment(store, verbose) as environment:
+        comparison = service.compare(environment, first, second, rescore=rescore, spec=spec)
     print_json(comparison.model_dump(mode="json")) if as_json else show_comparison(comparison)

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -34,42 +34,31 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a workspace that runs as it is. It asks five questions unless flags answer them, and overwrites nothing."""
-    from evalstack.authoring import scaffold
-    from evalstack.core.files import create, shown
+    from evalstack.services.authoring.init import QUESTIONS, init_from_answers, init_from_file
 
-    folder = folder.absolute()
     if source:
-        draft = _from_file(folder, source.absolute(), judge, fields or [])
+        written = init_from_file(folder, source, judge, _columns(fields or []))
     else:
-        answers = dict(zip(scaffold.QUESTIONS, (exact, free_text, rag, agent, monitor), strict=True))
-        if not any(answers.values()):
-            is_asked = sys.stdin.isatty()
-            answers = {
-                key: typer.confirm(question, err=True) if is_asked else key == "objective"
-                for key, question in scaffold.QUESTIONS.items()
-            }
-        draft = scaffold.from_answers(
-            folder, [key for key, yes in answers.items() if yes], judge or scaffold.default_judge()
-        )
-    create(scaffold.with_schema(draft, folder).files)
+        flags = {"objective": exact, "judge": free_text, "rag": rag, "agent": agent, "monitor": monitor}
+        answered_yes = [key for key, is_set in flags.items() if is_set] or _ask(QUESTIONS)
+        written = init_from_answers(folder, answered_yes, judge)
     if as_json:
-        return print_json({"spec": shown(draft.spec), "files": list(map(shown, draft.files)), "notes": draft.notes})
-    say("Wrote " + ", ".join(map(shown, draft.files)), "green")
-    for note in draft.notes:
+        print_json(written)
+        return
+    say("Wrote " + ", ".join(written.files), "green")
+    for note in written.notes:
         say(note, "yellow" if note.startswith("Not carried") else "")
-    return say(f"\nNext: evalstack check {shown(draft.spec)}, then evalstack run {shown(draft.spec)}", "bold")
+    say(f"\nNext: evalstack check {written.spec}, then evalstack run {written.spec}", "bold")
 
 
-def _from_file(folder: Path, file: Path, judge: str | None, fields: list[str]) -> Any:
-    from evalstack.authoring import scaffold
-    from evalstack.authoring.promptfoo.convert import convert, is_promptfoo
-    from evalstack.core.yamltext import read_yaml
+def _ask(questions: dict[str, str]) -> list[str]:
+    """The keys of the questions that get a yes. Where nobody can be asked, answers have one correct value."""
+    if not sys.stdin.isatty():
+        return ["objective"]
+    return [key for key, question in questions.items() if typer.confirm(question, err=True)]
 
-    may_be_config = file.suffix.lower() in (".yaml", ".yml") or "promptfoo" in file.name
-    if may_be_config and is_promptfoo(read_yaml(file).data):
-        return convert(folder, file, judge)
+
+def _columns(fields: list[str]) -> dict[str, str]:
     if wrong := next((field for field in fields if "=" not in field), None):
         raise invalid("--field", f"`{wrong}` is not of the form output=COLUMN.")
-    return scaffold.from_data(
-        folder, file, judge or scaffold.default_judge(), dict(field.split("=", 1) for field in fields)
-    )
+    return dict(field.split("=", 1) for field in fields)

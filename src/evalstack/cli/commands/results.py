@@ -7,12 +7,8 @@ from typing import Annotated
 import typer
 
 from evalstack.cli.options import JsonOption, RunArgument, SpecName, StoreOption
-from evalstack.cli.terminal import print_json, print_table, say, tell, text
-from evalstack.core import wording
+from evalstack.cli.terminal import print_json, tell
 from evalstack.core.files import replacing
-from evalstack.formats import run_text
-from evalstack.registry import runs, scores
-from evalstack.registry.store import Store
 
 commands = typer.Typer()
 
@@ -24,27 +20,12 @@ def list_runs(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List runs."""
-    from evalstack.registry import runs
+    """List runs, with their results or their progress."""
+    from evalstack.cli.views.runs import show_runs
+    from evalstack.services.runs import list_runs as service
 
-    opened = Store.existing(store)
-    listed = [runs.overview(run) for run in runs.recent(opened, spec, limit)] if opened else []
-    if as_json:
-        return print_json({"runs": listed})
-    if not listed:
-        return say("No runs yet. `evalstack run SPEC` makes one.")
-    rows = [
-        (
-            run["run"],
-            run["spec"],
-            wording.moment(run["started_at"]),
-            text(run["status"], run_text.STATUS_COLOURS[run["status"]]),
-            f"{run['cases']:,}",
-            ", ".join(f"{result['metric']} {wording.number(result['value'])}" for result in run["results"][:4]),
-        )
-        for run in listed
-    ]
-    return print_table("Run", "Spec", "Started", "Status", ">Cases", "Results", rows=rows)
+    listed = service.list_runs(store, spec, limit)
+    print_json({"runs": listed}) if as_json else show_runs(listed)
 
 
 @commands.command()
@@ -56,17 +37,17 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a run's report again."""
-    from evalstack.cli.views.report import show_report
-    from evalstack.reports.stored import report_of
-
-    opened = Store.read(store)
     if html is None:
-        return show_report(opened, report_of(opened, runs.find(opened, run)), as_json, store, worst)
-    from evalstack.web import rendering, views
+        from evalstack.cli.views.report import show_report
+        from evalstack.services.runs.show import show_run
 
-    with replacing(html) as file:
-        file.write(rendering.standalone("run", **views.run(opened, run)).encode())
-    return tell({"file": html}, f"Wrote {html}. It quotes the worst cases.", as_json)
+        show_report(show_run(store, run, worst), as_json, store)
+    else:
+        from evalstack.web.standalone import run_page
+
+        with replacing(html) as file:
+            file.write(run_page(store, run).encode())
+        tell({"file": html}, f"Wrote {html}. It quotes the worst cases.", as_json)
 
 
 @commands.command()
@@ -83,21 +64,15 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's scores, with their lineage, one to a row."""
-    from evalstack.formats.exports import Rows, write_table, writer_for
+    from evalstack.formats.exports import write_table, writer_for
+    from evalstack.services.runs.export import score_table
 
-    opened = Store.read(store)
-    found = runs.find(opened, run)
-    columns: tuple[str, ...] = scores.LINEAGE_COLUMNS
-    rows: Rows = scores.lineage(opened, found.id)
-    if baseline:
-        from evalstack.reports.comparisons.baseline import COLUMNS, baseline_rows
-        from evalstack.reports.comparisons.comparison import Selection
-
-        columns, rows = COLUMNS, baseline_rows(Selection(opened, found))
-    if output:
-        write_table(output, columns, rows, form)
-        tell({"run": found.id, "file": output}, f"Wrote the scores of run {found.id} to {output}.", as_json)
-    elif as_json:
-        print_json({"run": found.id, "scores": [dict(zip(columns, row, strict=True)) for row in rows]})
-    else:
-        writer_for(form or "csv", "--format")(sys.stdout.buffer, columns, rows)
+    with score_table(store, run, as_baseline=baseline) as table:
+        if output:
+            write_table(output, table.columns, table.rows, form)
+            tell({"run": table.run, "file": output}, f"Wrote the scores of run {table.run} to {output}.", as_json)
+        elif as_json:
+            scores = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+            print_json({"run": table.run, "scores": scores})
+        else:
+            writer_for(form or "csv", "--format")(sys.stdout.buffer, table.columns, table.rows)

@@ -6,11 +6,7 @@ from typing import Annotated
 import typer
 
 from evalstack.cli.options import JsonOption, RunArgument, StoreOption
-from evalstack.cli.terminal import print_json, say
-from evalstack.core.errors import invalid
-from evalstack.core.wording import count
-from evalstack.registry import runs
-from evalstack.registry.store import Store
+from evalstack.cli.terminal import print_json
 
 commands = typer.Typer()
 review = typer.Typer(help="Give a run's queue to people as a sheet, and take their labels back.", no_args_is_help=True)
@@ -30,26 +26,11 @@ def export_sheet(
     as_json: JsonOption = False,
 ) -> None:
     """Write the queue as a sheet, with the judge's rubric and without its scores."""
-    from evalstack.formats.exports import write_table
-    from evalstack.labels.review import queue_of, sheet, unlabelled
-    from evalstack.registry.store import Store
+    from evalstack.cli.views.review import show_sheet
+    from evalstack.services.judges import review as service
 
-    opened = Store.read(store)
-    if not (items := queue_of(opened, runs.find(opened, run))):
-        raise invalid(
-            run, "This run has queued nothing for review.", "Give its spec a judge and `human: {sample: 0.02}`."
-        )
-    if output.exists():
-        raise invalid(str(output), "This file exists, and may hold someone's labels.", "Name another with -o.")
-    items = items if everything else unlabelled(opened, items)
-    if items:
-        write_table(output, *sheet(items), for_people=True)
-    if as_json:
-        return print_json({"file": output if items else None, "items": len(items)})
-    filled = f"Fill in `label`, then run `evalstack review import {output}`."
-    return say(
-        f"Wrote {count(len(items), 'item')} to {output}. {filled}" if items else "All of this queue is labelled."
-    )
+    sheet = service.export_sheet(store, run, output, with_labelled=everything)
+    print_json(sheet) if as_json else show_sheet(sheet)
 
 
 @review.command("import")
@@ -66,17 +47,7 @@ def import_sheets(
 ) -> None:
     """Store the labels of filled-in sheets: all of them or, if a cell cannot be read, none."""
     from evalstack.cli.views.review import show_import
-    from evalstack.labels import agreement
-    from evalstack.labels import review as reviewing
+    from evalstack.services.judges import review as service
 
-    opened = Store.read(store)
-    imported = reviewing.import_sheets(opened, files, rater or by_model, "model" if by_model else "human")
-    imported["judges"] = [
-        {
-            "version": label,
-            "agreement": agreement.agreement_over_time(opened, version),
-            "drift": agreement.drift(opened, version),
-        }
-        for version, label in imported["judges"].items()
-    ]
+    imported = service.import_sheets(store, files, rater=rater, by_model=by_model)
     print_json(imported) if as_json else show_import(imported)

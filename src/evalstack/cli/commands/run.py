@@ -2,15 +2,17 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
 from evalstack.cli.exit_codes import GATE_FAILED, INCOMPLETE
 from evalstack.cli.options import FreshOption, JsonOption, RunArgument, SpecArgument, StoreOption, VerboseOption
-from evalstack.cli.session import running
 from evalstack.cli.terminal import tell
 from evalstack.core.files import replacing
+
+if TYPE_CHECKING:
+    from evalstack.reports.report import Report
 
 commands = typer.Typer()
 
@@ -42,39 +44,47 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Score a spec's cases, store the results and check its gates."""
-    from evalstack.services.early_import import head_start_for
+    from evalstack.cli.environment import terminal_environment
+    from evalstack.services.runtime.early_import import import_litellm_early
 
     with ExitStack() as files:  # opened first, so that a path that cannot be written is found before any call
-        wanted = {
-            form: files.enter_context(replacing(path))
-            for form, path in (("junit", junit), ("markdown", markdown))
-            if path
-        }
-        with head_start_for(spec, verbose), running(store, verbose, dask) as runner:
-            from evalstack.services import running as service
-            from evalstack.services.runner import Interrupted
+        junit_file = files.enter_context(replacing(junit)) if junit else None
+        markdown_file = files.enter_context(replacing(markdown)) if markdown else None
+        with import_litellm_early(spec, verbose), terminal_environment(store, verbose, dask) as environment:
+            from evalstack.services.runtime.runner import Interrupted, Runner
 
-            try:
-                report = service.run(runner, service.RunRequest(spec, fresh, resume, baseline, stop_early))
-            except Interrupted as interrupted:
-                report = interrupted.report
-        for form, file in wanted.items():
-            from evalstack.formats.junit import junit_of
-            from evalstack.formats.markdown import markdown_of
+            with Runner(environment) as runner:
+                from evalstack.services.runs import run as service
+                from evalstack.services.runs.show import with_worst_cases
 
-            file.write((junit_of if form == "junit" else markdown_of)(report).encode())
+                try:
+                    report = service.run(runner, service.RunRequest(spec, fresh, resume, baseline, stop_early))
+                except Interrupted as interrupted:
+                    report = interrupted.report
+        _write_for_ci(report, junit_file, markdown_file)
     from evalstack.cli.views.report import show_report
 
-    show_report(runner.store, report, as_json, store)
+    show_report(with_worst_cases(runner.store, report), as_json, store)
     raise typer.Exit({"failed": GATE_FAILED, "incomplete": INCOMPLETE}.get(report.status, 0))
+
+
+def _write_for_ci(report: "Report", junit_file: IO[bytes] | None, markdown_file: IO[bytes] | None) -> None:
+    if junit_file:
+        from evalstack.formats.junit import junit_of
+
+        junit_file.write(junit_of(report).encode())
+    if markdown_file:
+        from evalstack.formats.markdown import markdown_of
+
+        markdown_file.write(markdown_of(report).encode())
 
 
 @commands.command()
 def cancel(run: RunArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Stop a run, wherever it is running. It is recorded as interrupted, and what it computed is kept."""
-    from evalstack.services import cancelling
+    from evalstack.services.runs import cancel as service
 
-    ended = cancelling.cancel(store, run)
+    ended = service.cancel(store, run)
     if not ended.was_running:
         sentence = f"Run {ended.run} had ended already: {ended.status}."
     elif ended.status == "running":

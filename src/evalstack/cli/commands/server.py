@@ -3,7 +3,7 @@
 import typer
 
 from evalstack.cli.options import JsonOption, StoreOption
-from evalstack.cli.terminal import print_json, say, tell
+from evalstack.cli.terminal import tell
 
 commands = typer.Typer()
 server = typer.Typer(help="The private Prefect server, which runs start by themselves.", no_args_is_help=True)
@@ -13,21 +13,19 @@ commands.add_typer(server, name="server")
 @server.command()
 def stop(store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Stop it now. Left alone, it exits after ten idle minutes."""
-    from evalstack.flows.local_server import all_servers
+    from evalstack.services.runs.server import stop_servers
 
-    stopped = sum(local.stop() for local in all_servers()) > 0
+    stopped = stop_servers()
     tell({"stopped": stopped}, "Stopped." if stopped else "It was not running.", as_json)
 
 
 @server.command()
 def status(store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Say whether it is running, and how to open Prefect's UI on it."""
-    from evalstack.flows.local_server import LocalServer
+    from evalstack.services.runs.server import server_status
 
-    address = LocalServer().address()
-    if as_json:
-        print_json({"running": bool(address), "url": address and address.url, "login": address and address.auth})
-    elif address:
-        say(f"Prefect's UI is at {address.url}; log in with {address.auth}")
+    found = server_status()
+    if found.running:
+        tell(found, f"Prefect's UI is at {found.url}; log in with {found.login}", as_json)
     else:
-        say("It is not running. The next run starts it.")
+        tell(found, "It is not running. The next run starts it.", as_json)

@@ -7,7 +7,6 @@ import typer
 from evalstack.cli.options import JsonOption, StoreOption
 from evalstack.cli.terminal import tell
 from evalstack.core.errors import invalid
-from evalstack.registry.store import Store
 
 commands = typer.Typer()
 
@@ -21,13 +20,12 @@ def prune(
 ) -> None:
     """Blank, for good, the text that came from cases in old runs. Values, versions and prompt templates stay."""
     from evalstack.core.durations import duration
-    from evalstack.registry import pruning
-    from evalstack.registry.types import now
+    from evalstack.services.store import prune as service
 
     try:
         age = duration(older_than)
     except ValueError as error:
         raise invalid("--older-than", str(error)) from None
-    blanked = pruning.prune(Store.read(store), now() - age, dry_run=dry_run)
-    counts = ", ".join(f"{n:,} {kind}" for kind, n in blanked.items())
-    tell(blanked, f"{'Would blank' if dry_run else 'Blanked'} the text of {counts}.", as_json)
+    counts = service.prune(store, age, dry_run=dry_run).counts()
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    tell(counts, f"{'Would blank' if dry_run else 'Blanked'} the text of {listed}.", as_json)

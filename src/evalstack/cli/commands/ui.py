@@ -1,16 +1,12 @@
 """`ui`: serving the web app."""
 
-import os
-import socket
 import sys
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from evalstack.cli.options import JsonOption, StoreOption
 from evalstack.cli.terminal import tell
-from evalstack.core.errors import invalid
 
 commands = typer.Typer()
 
@@ -26,23 +22,10 @@ def ui(
     as_json: JsonOption = False,
 ) -> None:
     """Serve the web app, to read runs, audit scores, compare and review."""
-    import uvicorn
+    from evalstack.web.server import serve
 
-    from evalstack.registry.location import store_url
-    from evalstack.web.app import create_app
-    from evalstack.web.guard import Guard
+    def announce(url: str) -> None:
+        tell({"url": url}, f"evalstack is at {url}. Ctrl-C stops it.", as_json)
+        sys.stdout.flush()
 
-    app = create_app(store_url(store), Guard(host, os.environ.get("EVALSTACK_UI_TOKEN") or None, names or ()))
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise invalid(
-            f"{host}:{port}", f"The app cannot listen here: {error.strerror}.", "Choose another --port."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    tell({"url": url}, f"evalstack is at {url}. Ctrl-C stops it.", as_json)
-    sys.stdout.flush()
-    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
-    with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+    serve(store, host, port, names or (), announce)

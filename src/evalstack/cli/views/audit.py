@@ -1,16 +1,21 @@
 """Audited and tried scores in the terminal."""
 
 from textwrap import indent
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalstack.cli.terminal import heading, print_table, say, text
 from evalstack.core import wording
 from evalstack.core.cases import as_text
 from evalstack.formats import judge_text, run_text
+from evalstack.reports.audit import Audit
 from evalstack.reports.history import parts
 
+if TYPE_CHECKING:  # an audit has no need to import the engine
+    from evalstack.services.authoring.try_cases import TriedCase, TriedStep
 
-def show_audit(audit: dict[str, Any]) -> None:
+
+def show_audit(audit: Audit) -> None:
+    """Print a score with its versions, its case, and every prompt and reply behind it."""
     scale = wording.on_scale(audit["value"], audit["scale"])
     value = _value_or_status(audit) + (f" ({scale})" if scale else "")
     say(f"Score {audit['score_id']}: {audit['metric']} on case {audit['case_id']}: {value}", "bold")
@@ -22,7 +27,10 @@ def show_audit(audit: dict[str, Any]) -> None:
             "git commit": audit["git_commit"],
             "scored": wording.moment(audit["scored_at"]) + reused,
             "version": audit["version"],
-            **{f"{kind} version": audit[f"{kind}_version"] for kind in ("metric", "judge", "prompt", "model")},
+            "metric version": audit["metric_version"],
+            "judge version": audit["judge_version"],
+            "prompt version": audit["prompt_version"],
+            "model version": audit["model_version"],
             "model served": audit["model_served"],
             "calibration": judge_text.calibration(audit["calibration"]),
             "calibrated since": judge_text.calibration(audit["calibrated_since"]),
@@ -47,7 +55,8 @@ def show_audit(audit: dict[str, Any]) -> None:
     say()
 
 
-def show_tried(tried: list[dict[str, Any]]) -> None:
+def show_tried(tried: list["TriedCase"]) -> None:
+    """Print each tried case with its prompts, replies and scores."""
     for each in tried:
         case = dict(each["case"])
         say(f"Case {case.pop('id')}", "bold reverse")
@@ -59,7 +68,7 @@ def show_tried(tried: list[dict[str, Any]]) -> None:
         say()
 
 
-def _value_or_status(result: dict[str, Any]) -> str:
+def _value_or_status(result: "Audit | TriedStep") -> str:
     return wording.number(result["value"]) if result["status"] == "scored" else str(result["status"])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evalstack.cli.terminal import heading, print_table, say, text
-from evalstack.cli.views.judges import show_changes
+from evalstack.cli.views.judges import show_diff
 from evalstack.core.cases import excerpt
 from evalstack.core.wording import interval, number, signed
 from evalstack.formats import run_text
@@ -24,10 +24,10 @@ def show_comparison(comparison: Comparison) -> None:
     if comparison.not_in_both:
         say(f"Not in both: {', '.join(comparison.not_in_both)}", "dim")
     heading("What changed")
-    show_changes(
-        [{"part": f"{change.of}: {change.part}", "diff": change.diff} for change in comparison.changes],
-        "Nothing that lineage records.",
-    )
+    for change in comparison.changes:
+        show_diff(f"{change.of}: {change.part}", change.diff)
+    if not comparison.changes:
+        say("Nothing that lineage records.")
     rows = [
         (
             _named(result, comparison.results),

@@ -1,13 +1,13 @@
 """Judge versions, and how two differ, in the terminal."""
 
-from typing import Any
-
 from evalstack.cli.terminal import print_table, say, text
 from evalstack.core import wording
 from evalstack.formats import judge_text
+from evalstack.reports.history import JudgeVersion, PartChange
 
 
-def show_judges(judges: list[dict[str, Any]]) -> None:
+def show_judges(judges: list[JudgeVersion]) -> None:
+    """Print one row for each judge version."""
     if not judges:
         return say("No judge has been used yet.")
     rows = [
@@ -29,10 +29,16 @@ def show_judges(judges: list[dict[str, Any]]) -> None:
     )
 
 
-def show_changes(changes: list[dict[str, Any]], if_none: str = "They are the same version.") -> None:
+def show_changes(changes: list[PartChange]) -> None:
+    """Print each part in which two versions differ."""
     if not changes:
-        say(if_none)
+        say("They are the same version.")
     for change in changes:
-        say(change["part"], "bold")
-        for line in change["diff"].splitlines():
-            say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1], "dim"))
+        show_diff(change["part"], change["diff"])
+
+
+def show_diff(title: str, diff: str) -> None:
+    """Print a unified diff, with what was added in green and what was removed in red."""
+    say(title, "bold")
+    for line in diff.splitlines():
+        say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1], "dim"))

@@ -1,50 +1,50 @@
 """A checked plan in the terminal."""
 
 from textwrap import indent
-from typing import Any
 
 from evalstack.cli.terminal import print_table, say, text
 from evalstack.core.wording import count, dollars
+from evalstack.services.authoring.check import CheckedPlan
 
 
-def show_plan(plan: dict[str, Any]) -> None:
-    say(f"{plan['spec']} is valid: {count(plan['cases'], 'case')}, {count(len(plan['steps']), 'step')}", "bold green")
-    if plan["columns"]:
-        say("Read as: " + ", ".join(f"{column} -> {field}" for field, column in plan["columns"].items()), "dim")
+def show_plan(plan: CheckedPlan) -> None:
+    """Print the steps of a valid spec, what they would cost, and advice on the spec."""
+    say(f"{plan.spec} is valid: {count(plan.cases, 'case')}, {count(len(plan.steps), 'step')}", "bold green")
+    if plan.columns:
+        say("Read as: " + ", ".join(f"{column} -> {field}" for field, column in plan.columns.items()), "dim")
     say()
     rows = [
         (
-            step["layer"] or "target",
-            step["step"],
-            text(step["version"], "dim"),
-            ", ".join(step["after"]),
-            f"{step['cached']:,}",
-            f"{step['skipped']:,}" if step["skipped"] else "",
-            ("up to " if step["is_upper_bound"] else "") + f"{step['to_compute']:,}",
-            f"{step['calls']:,}" if step["calls"] else "",
+            step.layer or "target",
+            step.step,
+            text(step.version, "dim"),
+            ", ".join(step.after),
+            f"{step.cached:,}",
+            f"{step.skipped:,}" if step.skipped else "",
+            ("up to " if step.is_upper_bound else "") + f"{step.to_compute:,}",
+            f"{step.calls:,}" if step.calls else "",
         )
-        for step in plan["steps"]
+        for step in plan.steps
     ]
     print_table("Layer", "Step", "Version", "After", ">Cached", ">Skipped", ">To compute", ">Calls", rows=rows)
     say()
     say(_bill(plan))
-    for advice in plan["advice"]:
+    for advice in plan.advice:
         say()
-        say(text(f"Advice, {advice['topic']}: ", "yellow") + text(advice["reason"]))
-        if advice["lines"]:
-            say(indent(advice["lines"], "    "), "cyan")
+        say(text(f"Advice, {advice.topic}: ", "yellow") + text(advice.reason))
+        if advice.lines:
+            say(indent(advice.lines, "    "), "cyan")
 
 
-def _bill(plan: dict[str, Any]) -> str:
-    estimate = plan["estimate"]
-    if not estimate["calls"]:
+def _bill(plan: CheckedPlan) -> str:
+    estimate = plan.estimate
+    if not estimate.calls:
         return "A run would call no remote model."
-    tokens = count(estimate["input_tokens"] + estimate["output_tokens"], "token")
-    bill = f"A run would take about {count(estimate['calls'], 'call')} and {tokens}"
-    bill += f", for {dollars(estimate['cost_usd'])}." if estimate["cost_usd"] or not plan["unpriced"] else "."
-    if plan["unpriced"]:
-        bill += f" The price of {', '.join(plan['unpriced'])} is unknown."
-    budget = plan["budget"]
-    if estimate["calls"] > budget.get("calls", float("inf")) or estimate["cost_usd"] > budget.get("usd", float("inf")):
+    tokens = count(estimate.input_tokens + estimate.output_tokens, "token")
+    bill = f"A run would take about {count(estimate.calls, 'call')} and {tokens}"
+    bill += f", for {dollars(estimate.cost_usd)}." if estimate.cost_usd or not plan.unpriced else "."
+    if plan.unpriced:
+        bill += f" The price of {', '.join(plan.unpriced)} is unknown."
+    if plan.is_over_budget:
         bill += " That is over the budget, which would stop it."
     return bill

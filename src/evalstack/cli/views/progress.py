@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from evalstack.cli.terminal import console, say, table, text
 from evalstack.core.wording import dollars, duration
-from evalstack.services.environment import Started
+from evalstack.services.runtime.environment import Started
 
 _LOG_SECONDS = 30
 _BAR = 20

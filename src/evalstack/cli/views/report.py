@@ -1,24 +1,22 @@
 """A run's report in the terminal."""
 
 import shlex
-from typing import Any
+
+from rich.text import Text
 
 from evalstack.cli.terminal import heading, print_json, print_table, say, text
+from evalstack.cli.views.comparison import show_compared
 from evalstack.core import secrets, wording
 from evalstack.core.cases import excerpt
 from evalstack.formats import judge_text, run_text
-from evalstack.registry import runs, scores
-from evalstack.registry.store import Store
 from evalstack.reports.report import GateOutcome, Report, Result
-from evalstack.reports.stored import ScoreRow, worst_cases
+from evalstack.reports.stored import ScoreRow
+from evalstack.services.runs.show import ShownRun
 
-_WORST_LINES = 12
 
-
-def show_report(
-    store: Store, report: Report, as_json: bool, store_option: str | None, worst_each: int | None = None
-) -> None:
-    worst = worst_cases(store, report, worst_each or max(1, min(3, _WORST_LINES // max(len(report.results), 1))))
+def show_report(run: ShownRun, as_json: bool, store_option: str | None) -> None:
+    """Print a run's figures, gates and worst cases. `store_option` is repeated in the command that it suggests."""
+    report, worst = run.report, run.worst
     if as_json:
         print_json(report.model_dump(mode="json") | {"worst": [row.model_dump() for row in worst]})
         if report.stopped:
@@ -38,9 +36,9 @@ def show_report(
     _worst(worst, report)
     say()
     _closing(report)
-    if example := _score_to_audit(store, report, worst):
+    if run.score_to_audit:
         option = f" --store {shlex.quote(secrets.without_credentials(store_option))}" if store_option else ""
-        say(f"Audit a score: evalstack audit {example}{option}", "dim")
+        say(f"Audit a score: evalstack audit {run.score_to_audit}{option}", "dim")
 
 
 def _results(report: Report) -> None:
@@ -78,15 +76,13 @@ def _named(result: Result | ScoreRow | GateOutcome, report: Report) -> str:
     return f"{result.metric} [{result.target}]" if len(report.targets) > 1 else result.metric
 
 
-def _counts(result: Result) -> Any:
+def _counts(result: Result) -> Text:
     styles = {"error": "red", "errors": "red", "not reached": "yellow", "reused": "dim"}
     return text(", ").join(text(words, styles.get(kind, "")) for kind, words in run_text.count_parts(result))
 
 
 def _baseline(report: Report) -> None:
     if report.against_baseline:
-        from evalstack.cli.views.comparison import show_compared
-
         heading(f"This run (B) against the baseline {report.baseline} (A)")
         show_compared(report.against_baseline)
 
@@ -141,12 +137,3 @@ def _closing(report: Report) -> None:
         if not gate.passed:
             say(f"✗ {_named(gate, report)}: {gate.reason}", "red")
     say(run_text.verdict(report), f"bold {run_text.STATUS_COLOURS[report.status]}")
-
-
-def _score_to_audit(store: Store, report: Report, worst: list[ScoreRow]) -> int | None:
-    """A judge's, if there is one: it has the most to show."""
-    judged = {result.metric for result in report.results if result.judge_version}
-    if chosen := next((row for row in worst if row.metric in judged or not judged), None):
-        return chosen.score_id
-    steps = [step for step in runs.steps_of(store, runs.find(store, report.run).number) if step.metric]
-    return scores.first_id(store, max(steps, key=lambda step: step.metric in judged).id)

@@ -1,25 +1,35 @@
-"""Imported labels in the terminal."""
-
-from typing import Any
+"""Review sheets and imported labels in the terminal."""
 
 from evalstack.cli.terminal import heading, print_table, say
-from evalstack.core import wording
-from evalstack.core.wording import count
+from evalstack.core.wording import count, moment
+from evalstack.services.judges.review import ImportedLabels, WrittenSheet
+
+_POINTS_SHOWN = 8
 
 
-def show_import(imported: dict[str, Any]) -> None:
-    by = f" by {', '.join(imported['raters'])}" if imported["raters"] else ""
+def show_sheet(sheet: WrittenSheet) -> None:
+    """Say what was written, and what to do with it."""
+    if sheet.file is None:
+        say("All of this queue is labelled.")
+    else:
+        next_step = f"Fill in `label`, then run `evalstack review import {sheet.file}`."
+        say(f"Wrote {count(sheet.items, 'item')} to {sheet.file}. {next_step}")
+
+
+def show_import(imported: ImportedLabels) -> None:
+    """Say how many labels were added, and how each judge has agreed with people of late."""
+    by = f" by {', '.join(imported.raters)}" if imported.raters else ""
     say(
-        f"Added {count(imported['added'], 'label')}{by}; {imported['known']:,} known already, "
-        f"{count(imported['blank'], 'row')} left open."
+        f"Added {count(imported.added, 'label')}{by}; {imported.known:,} known already, "
+        f"{count(imported.blank, 'row')} left open."
     )
-    for judge in imported["judges"]:
-        if judge["agreement"]:
-            heading(f"Agreement of {judge['version']} with people")
+    for judge in imported.judges:
+        if judge.agreement:
+            heading(f"Agreement of {judge.version} with people")
             rows = [
-                (wording.moment(p["at"]), p["source"], f"{p['n']:,}", f"{p['accuracy']:.0%}")
-                for p in judge["agreement"][-8:]
+                (moment(point["at"]), point["source"], f"{point['n']:,}", f"{point['accuracy']:.0%}")
+                for point in judge.agreement[-_POINTS_SHOWN:]
             ]
             print_table("When", "From", ">Labels", ">Agreement", rows=rows)
-        if judge["drift"]:
-            say(f"Drift: {judge['drift']}.", "red")
+        if judge.drift:
+            say(f"Drift: {judge.drift}.", "red")

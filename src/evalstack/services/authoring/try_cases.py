@@ -1,13 +1,15 @@
 """`try`: a few cases at once, without Prefect and without the store."""
 
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict, cast
 
-from evalstack.core.cases import Case
+from evalstack.core.cases import Fields
 from evalstack.core.errors import Halt, invalid, suggest
 from evalstack.core.event_loop import run_to_end
+from evalstack.core.redaction import masked_reasons
 from evalstack.core.scores import Output, Score
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.plan import Plan, compile_plan
@@ -16,31 +18,49 @@ from evalstack.engine.executors import Executors
 from evalstack.engine.run_results import MemoryResults
 from evalstack.models.gateway import Gateway
 from evalstack.models.litellm_client import LiteLLMClient
-from evalstack.specs.loader import Stack
+from evalstack.specs.loader import Stack, load
 
 
-@dataclass(frozen=True)
-class Tried:
-    case: Case
-    results: dict[str, Score | Output]  # by step
+class TriedStep(TypedDict):
+    """What one step gave for a case: the parts of a target's Output, or those of a metric's Score."""
 
-    def as_document(self) -> dict[str, Any]:
-        steps = [{"step": step, "status": result.status, **asdict(result)} for step, result in self.results.items()]
-        return {"case": self.case.fields, "steps": steps}
+    step: str
+    status: str
+    calls: list[dict[str, Any]]
+    fields: NotRequired[dict[str, Any]]
+    error: NotRequired[str | None]
+    value: NotRequired[float | None]
+    reason: NotRequired[str | None]
+    details: NotRequired[dict[str, Any] | None]
+    counts: NotRequired[dict[str, float] | None]
+    skip_cause: NotRequired[str | None]
 
 
-def try_out(stack: Stack, count: int, case_ids: list[str], metric: str | None) -> list[Tried]:
-    """One trial of the named cases, or else of the first `count`. With `metric`, only that and what it reads."""
+class TriedCase(TypedDict):
+    """A case, and what each step gave for it."""
+
+    case: Fields
+    steps: list[TriedStep]
+
+
+def try_cases(spec: Path, count: int, case_ids: list[str], metric: str | None) -> list[TriedCase]:
+    """Score the named cases once, or else the first `count`. With `metric`, only that and what it reads is run."""
+    stack = load(spec)
     plan, results = _plan(stack, _chosen(stack.dataset, count, case_ids), metric), MemoryResults()
     with closing(LiteLLMClient()) as client, closing(Executors(plan, with_processes=False)) as executors:
         execution = Execution("try", plan, results, Gateway(results.call_log, stack.spec.budget, client), executors)
         run_to_end(execution.run())
     if execution.stopped:
         raise Halt(execution.stopped)
-    return [
-        Tried(case, {step.name: results.at(step, (case.position, case.trial)) for step in plan.steps})
-        for case in plan.stack.dataset
-    ]
+    tried = []
+    for case in plan.stack.dataset:
+        steps = [_tried_step(step.name, results.at(step, (case.position, case.trial))) for step in plan.steps]
+        tried.append(TriedCase(case=case.fields, steps=steps))
+    return masked_reasons(tried)
+
+
+def _tried_step(step: str, result: Score | Output) -> TriedStep:
+    return cast("TriedStep", {"step": step, "status": result.status, **asdict(result)})
 
 
 def _chosen(dataset: Dataset, count: int, case_ids: list[str]) -> Dataset:

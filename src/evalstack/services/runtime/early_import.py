@@ -13,8 +13,11 @@ from evalstack.specs.workspace import Workspace
 _NAMES_A_MODEL = re.compile(r"""model["']?: *(?!["' ]*local\b)""")
 
 
-def head_start_for(spec: Path, verbose: bool) -> AbstractContextManager[None]:
-    """Only a guess: a wrong one costs some time on another core, and changes nothing else."""
+def import_litellm_early(spec: Path, verbose: bool) -> AbstractContextManager[None]:
+    """Start LiteLLM's process if the spec's text seems to name a remote model.
+
+    A wrong guess costs some time on another core, and changes nothing else.
+    """
     with suppress(InvalidInput):  # the loader reports it
         if (os.cpu_count() or 1) > 1 and spec.is_file() and _NAMES_A_MODEL.search(read_text(spec, limits.SPEC_BYTES)):
             from evalstack.models.litellm_client import head_start

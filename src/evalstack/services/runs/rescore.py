@@ -14,7 +14,7 @@ from evalstack.registry.store import Store
 from evalstack.reports.comparisons import comparison
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.report import Comparison
-from evalstack.services.runner import Runner
+from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import Stack, load
 
 _ROWS = 2000

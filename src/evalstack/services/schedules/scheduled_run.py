@@ -21,11 +21,11 @@ from evalstack.reports import flow_events
 from evalstack.reports.comparisons.baseline import FIRST_RUN, Baseline, load_baseline
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.report import Report
-from evalstack.services import calibrating
-from evalstack.services.environment import Environment
-from evalstack.services.notifying import announce
-from evalstack.services.rescoring import rescore
-from evalstack.services.runner import Runner
+from evalstack.services.judges.calibrate import calibrate
+from evalstack.services.runs.rescore import rescore
+from evalstack.services.runtime.environment import Environment
+from evalstack.services.runtime.runner import Runner
+from evalstack.services.schedules.notify import announce
 from evalstack.specs.loader import Stack, load
 from evalstack.specs.schedules import Recurring
 from evalstack.specs.workspace import unload_env
@@ -120,6 +120,6 @@ def _with_people(runner: Runner, recurring_flow: Recurring, report: Report) -> N
             sheet = recurring_flow.path.parent / schedule.review / f"{report.started_at:%Y-%m-%d}-{report.run}.xlsx"
             write_table(sheet, *review.sheet(items), for_people=True)
         if schedule.calibrate:
-            calibrating.calibrate(runner, load(recurring_flow.spec_path))
+            calibrate(runner, load(recurring_flow.spec_path))
     except EvalstackError as error:  # such as there being no labels yet
         print(f"{recurring_flow.name}: {error}", file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from evalstack.core.errors import invalid, missing_extra
 from evalstack.flows.prefect_api import PrefectApi
 from evalstack.registry.location import shared_store_url
-from evalstack.services.environment import Environment, Started
+from evalstack.services.runtime.environment import Environment, Started
 
 if TYPE_CHECKING:
     from evalstack.engine.evaluation import Evaluation, RunSettings
@@ -61,7 +61,7 @@ class Runner:
     def execute(self, stack: "Stack", settings: "RunSettings") -> "Report":
         """All that can be refused is refused first, and helper processes start while Prefect is imported."""
         from evalstack.engine.evaluation import Evaluation
-        from evalstack.services.recalibrating import update_calibrations
+        from evalstack.services.runtime.recalibration import update_calibrations
 
         dask, verbose = self.environment.dask, self.environment.verbose
         with Evaluation(self.store, stack, settings, with_processes=not dask, verbose=verbose) as evaluation:

@@ -11,7 +11,7 @@ from evalstack.engine.reuse import Reuse
 from evalstack.registry import results, runs
 from evalstack.registry.store import Store
 from evalstack.reports.report import Report
-from evalstack.services.runner import Runner
+from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import Stack
 
 if TYPE_CHECKING:

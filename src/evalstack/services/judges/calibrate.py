@@ -21,7 +21,7 @@ from evalstack.labels.records import Calibration
 from evalstack.registry import labels, runs, scores
 from evalstack.registry.store import Store
 from evalstack.reports.report import Calibrations
-from evalstack.services.runner import Runner
+from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Spec
 from evalstack.specs.wiring import Input, Wired

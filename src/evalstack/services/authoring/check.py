@@ -1,0 +1,118 @@
+"""`check`: every mistake in a spec and its data or, where there is none, the plan and what it would cost."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from evalstack.authoring.advice import Advice, advise
+from evalstack.engine.compiler.plan import Step, compile_plan
+from evalstack.engine.forecast import Forecast, forecast, refuse_surprises
+from evalstack.engine.reuse import Reuse
+from evalstack.engine.windows import position_by_hand
+from evalstack.registry import labels, versions
+from evalstack.registry.store import Store
+from evalstack.specs.loader import load
+
+
+@dataclass(frozen=True)
+class PlannedStep:
+    """What a run would do in one step."""
+
+    step: str
+    metric: str | None
+    target: str
+    layer: str | None  # None for the step that calls a target
+    signature: str | None
+    version: str
+    hash: str
+    after: Sequence[str]
+    cached: int
+    skipped: int
+    to_compute: int
+    is_upper_bound: bool
+    cost_usd: float
+    calls: int
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
+class Spending:
+    """What a run would spend on remote models."""
+
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    """The plan of a valid spec."""
+
+    spec: str
+    cases: int
+    columns: dict[str, str]  # by field, where the data has another name for it
+    chunks: int
+    steps: list[PlannedStep]
+    advice: list[Advice]
+    estimate: Spending
+    unpriced: list[str]  # the models that the estimate of the cost leaves out
+    budget: dict[str, float]  # the limits that the spec sets, on `usd` and on `calls`
+
+    @property
+    def is_over_budget(self) -> bool:
+        """Whether the budget would stop the run."""
+        spent = {"usd": self.estimate.cost_usd, "calls": self.estimate.calls}
+        return any(spent[name] > limit for name, limit in self.budget.items())
+
+
+def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> CheckedPlan:
+    """Check a spec and forecast its run. No model is called, and no store is created."""
+    stack = load(path, partial(position_by_hand, store_url))
+    with closing(stack.dataset):
+        plan, store, reuse = compile_plan(stack), Store.existing(store_url), Reuse(fresh)
+        refuse_surprises(plan, store, reuse)
+        forecasts = forecast(plan, store, reuse)
+        advice = advise(stack, lambda judge_version: bool(store and labels.calibrations_of(store, judge_version)))
+    steps = [_planned(step, forecasts[step.name], store) for step in plan.steps]
+    return CheckedPlan(
+        spec=stack.spec.name,
+        cases=len(stack.dataset),
+        columns={field: column for field, column in stack.dataset.columns.mapping.items() if field != column},
+        chunks=len(plan.chunks),
+        steps=steps,
+        advice=advice,
+        estimate=Spending(
+            calls=sum(step.calls for step in steps),
+            input_tokens=sum(step.input_tokens for step in steps),
+            output_tokens=sum(step.output_tokens for step in steps),
+            cost_usd=sum(step.cost_usd for step in steps),
+        ),
+        unpriced=sorted({model for each in forecasts.values() for model in each.unpriced}),
+        budget=stack.spec.budget.model_dump(exclude_none=True),
+    )
+
+
+def _planned(step: Step, forecast: Forecast, store: Store | None) -> PlannedStep:
+    stored = step.stored()
+    return PlannedStep(
+        step=step.name,
+        metric=stored.metric,
+        target=step.target,
+        layer=step.layer,
+        signature=stored.settings.get("signature"),
+        version=versions.label(store, step.version_name, step.work.lineage),
+        hash=step.version.hash,
+        after=step.after,
+        cached=forecast.cached,
+        skipped=forecast.skipped,
+        to_compute=forecast.to_compute,
+        is_upper_bound=forecast.is_upper_bound,
+        cost_usd=forecast.cost_usd,
+        calls=round(forecast.calls),
+        input_tokens=round(forecast.input_tokens),
+        output_tokens=round(forecast.output_tokens),
+    )

@@ -1,0 +1,1 @@
+"""Finding out whether judges can be trusted: their versions, calibration, and review by people."""

@@ -1,0 +1,1 @@
+"""Making runs, and reading, exporting and comparing them."""

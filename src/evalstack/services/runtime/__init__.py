@@ -1,0 +1,1 @@
+"""What the services that make a run share: where it is carried out, and how."""

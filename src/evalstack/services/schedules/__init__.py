@@ -1,0 +1,1 @@
+"""Runs that recur on a schedule."""

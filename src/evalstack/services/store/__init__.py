@@ -1,0 +1,1 @@
+"""Auditing what the store holds, and looking after it."""

@@ -1,0 +1,30 @@
+"""`prune`: blanking the text of old runs."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import timedelta
+
+from evalstack.registry import pruning
+from evalstack.registry.store import Store
+from evalstack.registry.types import now
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """How many records lost their text. A dry run counts only the runs."""
+
+    runs: int
+    outputs: int | None = None
+    scores: int | None = None
+    calls: int | None = None
+    cases: int | None = None
+
+    def counts(self) -> dict[str, int]:
+        """What was counted, by kind."""
+        return {kind: count for kind, count in vars(self).items() if count is not None}
+
+
+def prune(store_url: str | None, older_than: timedelta, *, dry_run: bool = False) -> Pruned:
+    """Blank, for good, the text that came from cases in the runs older than this."""
+    with closing(Store.read(store_url)) as store:
+        return Pruned(**pruning.prune(store, now() - older_than, dry_run=dry_run))
