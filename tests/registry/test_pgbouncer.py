@@ -9,6 +9,8 @@ from support import pgbouncer, postgres
 from support.traffic import Traffic
 from support.workspace import rows, wait_for
 
+from evalstack.datasets.readers.sql import connected
+from evalstack.datasets.source import Query
 from evalstack.registry import postgres_lock
 from evalstack.registry.store import Store
 
@@ -74,12 +76,11 @@ def test_runs_leave_nothing_in_the_shared_sessions(ws):
         assert one.execute(text(left)).all() == other.execute(text(left)).all() == []
 
 
-def test_a_query_on_a_window_goes_through_the_pooler_too(ws, pooler):
+def test_a_users_query_prepares_nothing_either(pooler, tmp_path):
     traffic = Traffic(postgres.new_database(pooler))
-    for number in range(7):  # more windows to read again than it takes to have a statement prepared
-        traffic.add(**{f"row{number}": 600})
-        traffic.engine.dispose()  # so that it prepares none itself
-        ws.run(traffic.dataset(), objective=[{"length": {"min": 1}}])
-    assert ws.sql("SELECT count(*), count(DISTINCT case_id) FROM score_lineage") == [(7, 7)]
-    with traffic.engine.connect() as session:
-        assert session.execute(text("SELECT name FROM pg_prepared_statements")).all() == []
+    traffic.add(recent=600)
+    query = Query.model_validate(traffic.dataset()["sql"])
+    with connected(query, tmp_path, "spec.yaml") as database:
+        for _ in range(7):  # psycopg prepares a statement from its sixth use
+            assert [row["id"] for row in database.rows(query.window(None))] == ["recent"]
+        assert database.connection.execute(text("SELECT name FROM pg_prepared_statements")).all() == []
