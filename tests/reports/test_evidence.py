@@ -73,10 +73,22 @@ def test_no_loss_past_max_skipped_leaves_a_gate_passing(data, size, trials, allo
     }
 
 
-@pytest.mark.parametrize(("before", "after", "expected"), [(1, 60, False), (10, 20, True), (30, 300, True)])
+@pytest.mark.parametrize(
+    ("before", "after", "expected"), [(1, 60, False), (10, 20, True), (30, 300, True), (30, 301, False)]
+)
 def test_new_cases_are_no_loss_unless_a_handful_would_speak_for_them(before, after, expected):
     sides = (side({f"c{n}": ["scored"] for n in range(size)}) for size in (before, after))
     assert passes(Gate(metric="m", max_drop=0), *sides) == {"max_drop": expected}
+
+
+def test_a_small_part_hides_no_drop_in_the_rest(ws):
+    first = {"baseline": ws.run(rows(40), {"baseline": "none"}, **NO_DROP).run}
+    assert ws.run(rows(200), first, **NO_DROP).status == "passed"
+    grown = ws.run(rows(200, wrong=range(40, 200)), first, **NO_DROP).gates[0]
+    assert (grown.passed, grown.reason[:48]) == (False, "The baseline covers only 40 of these 200 cases, ")
+    for when, passed in (("id != 'c1'", True), ("id == 'c0'", False)):
+        run = ws.run(rows(40), first, **NO_DROP | {"objective": [{"exact_match": {"when": when}}]})
+        assert run.gates[0].passed == passed
 
 
 def test_a_case_counts_once_however_many_trials_it_has():

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 _NAME = r"(?:\w{1,10}:)?(?:think(?:ing)?|thought)"  # also <seed:think> and <budget:thinking>
-_OPENING, _CLOSING = rf"(?:<{_NAME}>|\[THINK\]|◁think▷)", rf"(?:</{_NAME}>|\[/THINK\]|◁/think▷)"
-_TAG = re.compile(rf"{_OPENING}|(?P<closing>{_CLOSING})", re.IGNORECASE)
+OPENING, CLOSING = rf"(?:<{_NAME}>|\[THINK\]|◁think▷)", rf"(?:</{_NAME}>|\[/THINK\]|◁/think▷)"
+_TAG = re.compile(rf"{OPENING}|(?P<closing>{CLOSING})", re.IGNORECASE)
 # Thoughts start a line, and run to the end of a reply that was cut off. A code block is matched so as to be kept.
 _BLOCKS = re.compile(
-    rf"(?P<code>^```.*?^```)|^[ \t\ufeff\u200b]*(?:{_OPENING}.*?(?:{_CLOSING}\s*|\Z))+",
+    rf"(?P<code>^```.*?^```)|^[ \t\ufeff\u200b]*(?:{OPENING}.*?(?:{CLOSING}\s*|\Z))+",
     re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
 # A tag that a sentence speaks of: in quotes, or as one of its words.
-_MENTION = re.compile(rf"(?<=[`'\"]){_CLOSING}[`'\"]|(?<=\w ){_CLOSING}(?: [a-z]+ |[.,;:)])")
+_MENTION = re.compile(rf"(?<=[`'\"]){CLOSING}[`'\"]|(?<=\w ){CLOSING}(?: [a-z]+ |[.,;:)])")
 _SIGNS = ("hink", "HINK", "hought>")  # quicker to look for than a tag
 _ANSWERS = ("output", "reference")
 _ASSISTANT = ("assistant", "ai", "model")

@@ -12,6 +12,7 @@ from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import UnknownForm, read_messages
 from evalstack.core.paths import is_too_deep
+from evalstack.core.redaction import masked
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset
@@ -101,7 +102,7 @@ class _Scanner:
             is_oversliced = any(len(values) > limits.SLICE_VALUES for values in self.slice_values.values())
             if not self.reading.keeps_faulty_rows or is_the_rule or is_oversliced:
                 raise
-            given_id = excerpt(as_label(row.values.get(self.columns.mapping.get("id", "id"))))
+            given_id = excerpt(masked(as_label(row.values.get(self.columns.mapping.get("id", "id")))))
             fault = encode({FAULT: f"The row cannot be read. {error.problems[0].what}"})
             return Record(f"{given_id} (row {row.line})".strip(), 0, None, None, fault)
 
@@ -113,13 +114,15 @@ class _Scanner:
         is_repeated = cluster is not None and "trial" in case
         given_id, trial = as_label(case.pop("id", None)), _trial(row, case.pop("trial", None))
         fields = _encoded(row, case)
-        case_id = given_id or self._derived_id(case, trial, cluster, is_repeated)
+        # Ids, clusters and slices go into reports and baselines, so a secret in one is hidden from the start.
+        case_id = masked(given_id) or self._derived_id(case, trial, cluster, is_repeated)
         if (mark := hash((case_id, trial))) in self.seen:
             fix = "Give each case its own id, or number repeats of one case in a `trial` column."
             raise InvalidInput(Problem(row.where, f"The id `{excerpt(case_id)}` is used again.", fix))
         self.seen.add(mark)
         if len(case_id) > limits.ID_CHARACTERS:
             raise InvalidInput(Problem(row.where, f"The id is over the limit of {limits.ID_CHARACTERS} characters."))
+        cluster, slices = masked((cluster, slices)) if cluster or slices else (None, None)
         return Record(case_id, trial, cluster, slices, fields)
 
     def _derived_id(self, case: dict[str, Any], trial: int, cluster: str | None, is_repeated: bool) -> str:

@@ -10,6 +10,8 @@ from evalstack.labels.records import NEVER_CALIBRATED, CalibrationInForce
 from evalstack.reports.report import Compared, Coverage, Result
 from evalstack.specs.sections import FEWEST_CASES, Gate
 
+_SMALLEST_PART = 0.1  # of a run's cases, that its baseline must cover
+
 
 class EarlyVerdict(NamedTuple):
     passed: bool
@@ -69,12 +71,26 @@ def _too_few_pairs(gate: Gate, evidence: Evidence) -> str | None:
             f"{_lost(coverage)} of the baseline have no pair, {_over(gate)}. A pair is a case with the same id "
             "and a score in both. If the cases were changed on purpose, make a new baseline."
         )
-    # New cases are no loss, but a handful of old ones cannot speak for them.
-    covered, meant_here = coverage.meant - coverage.lost, evidence.result.coverage
-    if meant_here and covered < min(FEWEST_CASES, meant_here.meant / 2, meant_here.meant * (1 - gate.max_skipped)):
-        return f"The baseline covers only {covered:.0f} of these {meant_here.meant:,} cases. Make a new baseline."
+    covered = coverage.meant - coverage.lost
+    if too_small := _too_small_a_part(gate, evidence.result, compared, covered):
+        return f"{too_small} Make a new baseline."
     if compared.difference is None and (compared.pairs or not covered):
         return compared.summary
+    return None
+
+
+def _too_small_a_part(gate: Gate, result: Result, compared: Compared, covered: float) -> str | None:
+    """Cases that are new, or now left out by choice, are no loss. But a small part cannot speak for the rest."""
+    meant = result.coverage.meant if result.coverage else 0
+    if covered < meant * min(0.5, 1 - gate.max_skipped):
+        part = f"The baseline covers only {covered:.0f} of these {meant:,} cases"
+        if covered < max(FEWEST_CASES, meant * _SMALLEST_PART):
+            return f"{part}."
+        drop = 0 if compared.a is None or result.value is None else compared.a - result.value
+        if drop > (gate.max_drop or 0) + TOLERANCE:
+            return f"{part}, and their figure is {drop:.4f} below its own."
+    if result.when and covered < min(FEWEST_CASES, compared.unpaired) * (1 - gate.max_skipped):
+        return f"`when` leaves only {covered:.0f} of the baseline's cases to compare."
     return None
 
 

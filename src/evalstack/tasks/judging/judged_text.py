@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from evalstack.core.cases import Fields, as_text
+from evalstack.core.thoughts import CLOSING
 
 _WORD_OR_SEPARATOR = re.compile(r"[^\W_]+|[:=]")
 _UNICODE_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
-_END_OF_THOUGHTS = re.compile(r"</\s*(think|thinking|budget:thinking|reasoning)\s*>")
+_END_OF_THOUGHTS = re.compile(rf"</\s*(think|thinking|budget:thinking|reasoning)\s*>|{CLOSING}", re.IGNORECASE)
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
 
 
 class JudgedText:
@@ -55,7 +57,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _folded(text: str) -> str:
     unescaped = _UNICODE_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
-    return unicodedata.normalize("NFKC", unescaped).casefold()
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", unescaped)).casefold()
 
 
 def _words(text: str) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evalstack.core import paths
+from evalstack.core import paths, thoughts
 from evalstack.core.errors import CaseError
 from evalstack.models.gateway import Reply, Unreadable
 from evalstack.tasks.judging.judged_text import JudgedText
 
-_START_OF_THOUGHTS = re.compile(r"\s*<(think|thinking|reasoning)>")
+_START_OF_THOUGHTS = re.compile(rf"\s*({thoughts.OPENING}|<reasoning>)", re.IGNORECASE)
 _OBJECT_START = re.compile(r'\{\s*"')
 _ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})?')
 _FAILED_STARTS = 50  # each may scan to the end of the text
@@ -63,7 +63,8 @@ def _end_of_thoughts(content: str, has_reasoning: bool, judged: JudgedText) -> i
     opening = _START_OF_THOUGHTS.match(content)
     if not (opening or has_reasoning) and judged.holds_end_of_thoughts:
         return 0
-    closing = f"</{opening[1]}>" if opening else "</think(?:ing)?>" if has_reasoning else "</think>"
+    unopened = "</think(?:ing)?>" if has_reasoning else "</think>"
+    closing = re.escape(f"{opening[1][0]}/{opening[1][1:]}") if opening else unopened
     if ends := [tag.end() for tag in re.finditer(closing, content)]:
         objects = list(objects_in(content, _DECODER))
         ends = [end for end in ends if not any(span.start < end < span.end for span in objects)]
