@@ -58,7 +58,7 @@ class StoredResults:
     ) -> Self:
         """By the run's id, in any process. With `calls_of`, only the calls of those runs are reused."""
         run = runs.find(store, run_id).number
-        step_ids = {step.settings["name"]: step.id for step in runs.steps_of(store, run)}
+        step_ids = {step.settings.name: step.id for step in runs.steps_of(store, run)}
         by_name = {cache.step.name: cache for cache in caches}
         return cls(store, run, step_ids, by_name, SqlCallLog(store, run, calls_of))
 

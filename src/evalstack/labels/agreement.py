@@ -11,8 +11,12 @@ from evalstack.core.wording import count
 from evalstack.labels.records import NEVER_CALIBRATED
 from evalstack.registry import labels
 from evalstack.registry.labels import StoredCalibration
+from evalstack.registry.records import (
+    ReviewLabel,
+)
 from evalstack.registry.store import Store
 from evalstack.specs.sections import FEWEST_LABELS
+from evalstack.tasks.judging.labelling import HUMAN, Labelling
 
 
 def index_in_force(sizes: Sequence[int], min_labels: int = FEWEST_LABELS) -> int:
@@ -45,10 +49,10 @@ def agreement_over_time(store: Store, judge_version: str) -> list[dict[str, Any]
         for found in labels.calibrations_of(store, judge_version)
         if found.accuracy is not None
     ]
-    by_run: dict[tuple[str, float | None], dict[bytes, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    by_run: dict[tuple[str, float | None], dict[bytes, list[ReviewLabel]]] = defaultdict(lambda: defaultdict(list))
     for label in labels.reviewed_against(store, judge_version):
-        if label.made_by == "human":
-            by_run[label.run_id, label.settings["pass_at"]][label.subject].append(label)
+        if label.made_by == HUMAN:
+            by_run[label.run_id, label.settings.pass_at][label.subject].append(label)
     for (run, pass_at), outputs in by_run.items():
         shares = [fmean(map(_agrees, given)) for given in outputs.values()]
         at = max(label.created_at for given in outputs.values() for label in given)
@@ -62,14 +66,16 @@ def _point(
     return {"at": at, "source": source, "n": n, "accuracy": accuracy, "kappa": kappa, "pass_at": pass_at}
 
 
-def _agrees(label: Any) -> bool:
-    if (pass_at := label.settings["pass_at"]) is not None:
-        return bool((label.value >= pass_at - TOLERANCE) == (label.judged >= pass_at - TOLERANCE))
-    levels = label.settings["review"]["scale"]["levels"]
-    steps = len(levels) - 1 if isinstance(levels[0], str) else levels[1] - levels[0]
-    if label.settings["review"]["is_share"]:
-        return bool((label.value >= 1) == (label.judged >= 1))
-    return bool(round(label.value * steps) == round(label.judged * steps))
+def _agrees(label: ReviewLabel) -> bool:
+    """Whether the person and the judge are on the same side of `pass_at` or, without one, on the same level."""
+    labelling = Labelling.of(label.settings)
+    assert labelling  # or there would have been nothing to review
+    if (pass_at := label.settings.pass_at) is not None:
+        return (label.value >= pass_at - TOLERANCE) == (label.judged >= pass_at - TOLERANCE)
+    if labelling.is_share:
+        return (label.value >= 1) == (label.judged >= 1)
+    steps = labelling.scale.high - labelling.scale.low
+    return round(label.value * steps) == round(label.judged * steps)
 
 
 def drift(store: Store, judge_version: str) -> str | None:

@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from evalstack.core.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.labels.records import Calibration, Disagreement, RaterAgreement
+from evalstack.registry.records import (
+    MetricStep,
+    StoredScore,
+)
 from evalstack.specs.sections import FEWEST_LABELS
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Floats, Indices, bounded_interval
@@ -29,7 +32,7 @@ _MOST_LEVELS = 21
 class Judged:
     """One labelled output, with the judge's score of it."""
 
-    score: Any
+    score: StoredScore
     labels: dict[str, float]  # by rater
     cluster: str | None
 
@@ -53,11 +56,12 @@ class _Levels:
         on_levels = np.allclose(self.of(values), np.asarray(values) * (len(self.names) - 1))
         return len(self.names) <= _MOST_LEVELS and (self.pass_at is not None or on_levels)
 
-    def verdicts(self, score: Any) -> list[float]:
+    def verdicts(self, score: StoredScore) -> list[float]:
         """A comparison has one for each order."""
         if not self.is_pairwise:
-            return [score.value]
-        return [WORTH_TO_B[score.details[order]] for order in ("a_first", "b_first")]
+            return [score.scored_value]
+        orders = score.details or {}
+        return [WORTH_TO_B[orders[order]] for order in ("a_first", "b_first")]
 
     def kappa(self, first: Sequence[float], second: Sequence[float]) -> float | None:
         return agreement.kappa(
@@ -65,10 +69,11 @@ class _Levels:
         )
 
 
-def calibration(step: Any, labelling: Labelling, labelled: Sequence[Judged]) -> Calibration:
+def calibration(step: MetricStep, labelling: Labelling, labelled: Sequence[Judged]) -> Calibration:
     """With several raters the judge is set against each: a majority label would flatter it."""
+    assert step.judge_version
     judged = [each for each in labelled if each.score.status == "scored"]
-    levels = _Levels(labelling, step.settings["pass_at"])
+    levels = _Levels(labelling, step.settings.pass_at)
     report = Calibration(
         metric=step.metric,
         version=step.label,
@@ -83,13 +88,19 @@ def calibration(step: Any, labelling: Labelling, labelled: Sequence[Judged]) -> 
     if judged:
         _add_figures(report, judged, levels)
         report.raters = _raters(judged, levels)
-        worst = sorted(judged, key=lambda each: -abs(each.score.value - fmean(each.labels.values())))[:_DISAGREEMENTS]
+        worst = sorted(judged, key=lambda each: -abs(each.score.scored_value - fmean(each.labels.values())))[
+            :_DISAGREEMENTS
+        ]
         report.disagreements = [
             Disagreement(
-                case_id=e.score.case_id, score_id=e.score.id, judge=e.score.value, people=people, reason=e.score.reason
+                case_id=e.score.case_id,
+                score_id=e.score.id,
+                judge=e.score.scored_value,
+                people=people,
+                reason=e.score.reason,
             )
             for e in worst
-            if abs(e.score.value - (people := fmean(e.labels.values()))) > TOLERANCE
+            if abs(e.score.scored_value - (people := fmean(e.labels.values()))) > TOLERANCE
         ]
     report.notes = list(_notes(report))
     return report
@@ -106,7 +117,7 @@ def _add_figures(report: Calibration, judged: Sequence[Judged], levels: _Levels)
     is_clustered = any(each.cluster for each in judged)
     units = np.unique([each.cluster or each.score.case_id for each in judged], return_inverse=True)[1]
     means = np.array([fmean(each.labels.values()) for each in judged])
-    values = np.array([each.score.value for each in judged])
+    values = np.array([each.score.scored_value for each in judged])
     report.spearman = agreement.spearman(means, values)
     report.spearman_ci = agreement.resampled_interval(lambda rows: agreement.spearman(means[rows], values[rows]), units)
     if levels.is_pairwise:

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from evalstack.core.cases import as_text
+from evalstack.registry.records import (
+    StoredScore,
+)
 from evalstack.stats import agreement, paired
 
 
@@ -15,8 +18,8 @@ from evalstack.stats import agreement, paired
 class Probed:
     """One output, judged three times as it is and once padded."""
 
-    trials: list[Any]
-    padded: Any
+    trials: list[StoredScore]
+    padded: StoredScore
     length: int
     label: float | None
 
@@ -30,12 +33,12 @@ def probes(probed: Sequence[Probed], is_pairwise: bool) -> dict[str, Any]:
     whole = [each for each in probed if all(score.status == "scored" for score in (*each.trials, each.padded))]
     if not whole:
         return {}
-    ratings = [[score.value for score in each.trials] for each in whole]
+    ratings = [[score.scored_value for score in each.trials] for each in whole]
     shift = paired.of_means(
-        np.array([each.padded.value - fmean(values) for each, values in zip(whole, ratings, strict=True)])
+        np.array([each.padded.scored_value - fmean(values) for each, values in zip(whole, ratings, strict=True)])
     )
     gaps = np.array(
-        [(each.length, each.trials[0].value - each.label) for each in whole if each.label is not None]
+        [(each.length, each.trials[0].scored_value - each.label) for each in whole if each.label is not None]
     ).reshape(-1, 2)
     found = {
         "n": len(whole),
@@ -50,7 +53,7 @@ def probes(probed: Sequence[Probed], is_pairwise: bool) -> dict[str, Any]:
             "length_against_error": agreement.spearman(gaps[:, 0], gaps[:, 1]),
         },
     }
-    return found | ({"position": _position([each.trials[0].details for each in whole])} if is_pairwise else {})
+    return found | ({"position": _position([each.trials[0].details or {} for each in whole])} if is_pairwise else {})
 
 
 def _position(verdicts: list[dict[str, str]]) -> dict[str, Any]:

@@ -3,10 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from evalstack.labels.review import judged_cases, queued_positions
 from evalstack.registry import cases, labels, scores
+from evalstack.registry.records import (
+    MetricStep,
+    StoredRun,
+    StoredStep,
+)
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store, batches
 from evalstack.stats.correction import FEWEST_LABELS
@@ -16,7 +21,12 @@ LabelsBySlot: TypeAlias = dict[Slot, dict[str, Label]]  # and then by rater
 
 
 def random_labels(
-    store: Store, run: Any, step: Any, steps: Sequence[Any], labelling: Labelling, scored: Sequence[Slot]
+    store: Store,
+    run: StoredRun,
+    step: MetricStep,
+    steps: Sequence[StoredStep],
+    labelling: Labelling,
+    scored: Sequence[Slot],
 ) -> LabelsBySlot:
     """The larger of two samples: the label columns that the spec declares random, and the run's review queue."""
     declared = _declared_random(store, step, steps, labelling, scored)
@@ -31,10 +41,10 @@ def are_shares(given: LabelsBySlot) -> bool:
 
 
 def _declared_random(
-    store: Store, step: Any, steps: Sequence[Any], labelling: Labelling, scored: Sequence[Slot]
+    store: Store, step: MetricStep, steps: Sequence[StoredStep], labelling: Labelling, scored: Sequence[Slot]
 ) -> LabelsBySlot:
     """The labels in the data are of its recorded outputs, and count only where this run's output is the same."""
-    columns = step.settings.get("random_labels")
+    columns = step.settings.random_labels
     given = {}
     for slots in batches(scored if columns else ()):
         recorded = {
@@ -49,8 +59,10 @@ def _declared_random(
     return given
 
 
-def _from_queue(store: Store, run: Any, step: Any, steps: Sequence[Any], labelling: Labelling) -> LabelsBySlot:
-    if not step.settings.get("queue"):
+def _from_queue(
+    store: Store, run: StoredRun, step: MetricStep, steps: Sequence[StoredStep], labelling: Labelling
+) -> LabelsBySlot:
+    if not step.settings.queue:
         return {}
     known = [label for label in labels.reviewed(store, run.spec, step.metric) if label.made_by == HUMAN]
     by_subject: dict[bytes, dict[str, Label]] = defaultdict(dict)
@@ -59,7 +71,7 @@ def _from_queue(store: Store, run: Any, step: Any, steps: Sequence[Any], labelli
             by_subject[label.subject][label.rater] = Label(label.value, label.scale)
     if len(by_subject) < FEWEST_LABELS:
         return {}
-    queued = queued_positions(store, run, step.settings["queue"])
+    queued = queued_positions(store, run, step.settings.queue)
     slots = [(score.position, score.trial) for score in scores.scored_at(store, step.id, queued)]
     found = zip(slots, judged_cases(store, step, steps, slots), strict=True)
     given = {slot: values for slot, case in found if (values := by_subject.get(labelling.subject(case)))}

@@ -14,12 +14,23 @@ from evalstack.core.errors import CaseError, InvalidInput, Problem, invalid
 from evalstack.core.files import shown
 from evalstack.core.messages import transcript
 from evalstack.core.overlay import with_output
-from evalstack.core.versions import digest, in_sample
+from evalstack.core.step_settings import ReviewQueue
+from evalstack.core.versions import digest
 from evalstack.datasets.columns import plain
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
 from evalstack.registry import cases, labels, results, runs, scores
+from evalstack.registry.records import (
+    MetricStep,
+    ScorePlace,
+    StoredLabel,
+    StoredRun,
+    StoredScore,
+    StoredStep,
+    metric_steps,
+    target_steps,
+)
 from evalstack.registry.store import Store
 from evalstack.tasks.judging.labelling import HUMAN, Label, Labelling, field_of
 from evalstack.tasks.judging.passages import passages_of
@@ -35,8 +46,8 @@ _NO_RATER = re.compile(r"(note|comment|remark|reason|rationale|explanation|confi
 class Item:
     """One score that waits for a person. It never holds the judge's value or reason."""
 
-    run: Any
-    step: Any
+    run: StoredRun
+    step: MetricStep
     score_id: int
     slot: tuple[int, int]
     labelling: Labelling
@@ -65,26 +76,25 @@ class Item:
         }
         return {name: text for name in SHOWN if name in read and (text := texts.get(name, as_text(view.get(name))))}
 
-    def label(self, given: Label, rater: str, made_by: str = HUMAN, origin: str = "review") -> dict[str, Any]:
-        return {
-            "metric": self.step.metric,
-            "score": self.score_id,
-            "subject": self.subject,
-            "scale": given.scale,
-            "value": given.value,
-            "rater": rater,
-            "made_by": made_by,
-            "origin": origin,
-        }
+    def label(self, given: Label, rater: str, made_by: str = HUMAN, origin: str = "review") -> StoredLabel:
+        """A label of this item, ready for the store."""
+        return StoredLabel(
+            metric=self.step.metric,
+            score=self.score_id,
+            subject=self.subject,
+            value=given.value,
+            scale=given.scale,
+            rater=rater,
+            made_by=made_by,
+            origin=origin,
+        )
 
 
 def judged_cases(
-    store: Store, step: Any, steps: Sequence[Any], slots: Sequence[tuple[int, int]]
+    store: Store, step: MetricStep, steps: Sequence[StoredStep], slots: Sequence[tuple[int, int]]
 ) -> Iterator[dict[str, Any]]:
     """For each slot, the case with the outputs that a step saw."""
-    calling = {
-        other.target: other for other in steps if other.settings["name"] in step.settings["after"] and not other.metric
-    }
+    calling = target_steps(other for other in steps if other.settings.name in step.settings.after)
     positions = [position for position, _ in slots]
     found = {case.position: case.fields for case in cases.load(store, step.run, positions)}
     produced = {target: results.outputs_in(store, other.id, positions) for target, other in calling.items()}
@@ -93,7 +103,7 @@ def judged_cases(
         if not all(outputs.values()):  # pruned: the data's own output must not take its place
             yield {"id": found[slot[0]]["id"], "trial": slot[1]}
             continue
-        own = {} if step.settings["kind"] == "pairwise" else outputs.get(step.target, {})
+        own = {} if step.settings.kind == "pairwise" else outputs.get(step.target, {})
         if own:
             yield with_output(found[slot[0]], own, slot[1])
         else:
@@ -101,16 +111,18 @@ def judged_cases(
             yield {**found[slot[0]], **compared, "trial": slot[1]}
 
 
-def queued_positions(store: Store, run: Any, queue: dict[str, Any]) -> list[int]:
+def queued_positions(store: Store, run: StoredRun, queue: ReviewQueue) -> list[int]:
+    """The positions of the cases of a run that its review queue draws."""
     drawn = cases.groupings(store, run.number)
-    return [row.position for row in drawn if in_sample(row.cluster or row.case_id, queue["share"], queue["salt"])]
+    return [row.position for row in drawn if queue.draws(row.cluster or row.case_id)]
 
 
-def queue_of(store: Store, run: Any) -> list[Item]:
+def queue_of(store: Store, run: StoredRun) -> list[Item]:
     """In an order that has nothing to do with the cases, so that any first part of it is a random sample too."""
     steps = runs.steps_of(store, run.number)
-    judges = [step for step in steps if step.settings.get("queue") and step.settings.get("review")]
-    positions = queued_positions(store, run, judges[0].settings["queue"]) if judges else []
+    judges = [step for step in metric_steps(steps) if step.settings.queue and step.settings.review]
+    queue = judges[0].settings.queue if judges else None  # all judges of a run have the same
+    positions = queued_positions(store, run, queue) if queue else []
     items = [
         item
         for step in judges
@@ -119,7 +131,13 @@ def queue_of(store: Store, run: Any) -> list[Item]:
     return sorted(items, key=lambda item: digest(item.case["id"].encode()))
 
 
-def items_of(store: Store, run: Any, step: Any, steps: Sequence[Any], scored: Sequence[Any]) -> list[Item]:
+def items_of(
+    store: Store,
+    run: StoredRun,
+    step: MetricStep,
+    steps: Sequence[StoredStep],
+    scored: Sequence[ScorePlace | StoredScore],
+) -> list[Item]:
     if (labelling := Labelling.of(step.settings)) is None:
         return []
     slots = [(score.position, score.trial) for score in scored]
@@ -168,9 +186,8 @@ def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
     items = []
     for (number, step_id), scored in by_step.items():
         steps = runs.steps_of(store, number)
-        items += items_of(
-            store, runs.by_number(store, number), next(s for s in steps if s.id == step_id), steps, scored
-        )
+        step = next(step for step in metric_steps(steps) if step.id == step_id)
+        items += items_of(store, runs.by_number(store, number), step, steps, scored)
     return {item.score_id: item for item in items}
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import Text, exists, func, null, select, type_coerce
 
 from evalstack.core.jsontext import dumps
 from evalstack.registry.store import Store
-from evalstack.registry.tables import cases, outputs, run_cases, runs, scores, steps
+from evalstack.registry.tables import cases, outputs, run_cases, runs, scores
 from evalstack.registry.types import AnyRow, storable
 
 SHOWN: dict[str, Any] = {
@@ -68,9 +68,3 @@ def specs(store: Store) -> Sequence[AnyRow]:
     """Each spec's name and number of runs, the most recently run first."""
     query = select(runs.c.spec, func.count().label("runs")).where(runs.c.kind == "run").group_by(runs.c.spec)
     return store.rows(query.order_by(func.max(runs.c.number).desc()))
-
-
-def steps_of_runs(store: Store, numbers: Sequence[int]) -> Sequence[AnyRow]:
-    return store.rows(
-        select(*(column for column in steps.c if column.name != "settings")).where(steps.c.run.in_(numbers))
-    )

@@ -4,9 +4,13 @@ from typing import Any
 
 from sqlalchemy import select
 
+from evalstack.registry.records import (
+    StoredRun,
+)
+from evalstack.registry.runs import ALL_RUNS, selected
 from evalstack.registry.store import Store
 from evalstack.registry.tables import announcements, runs
-from evalstack.registry.types import AnyRow, now
+from evalstack.registry.types import now
 
 
 def pinned_baseline(store: Store, flow: str) -> str | None:
@@ -18,8 +22,9 @@ def pinned_baseline(store: Store, flow: str) -> str | None:
     return None
 
 
-def last_run(store: Store, flow: str) -> AnyRow | None:
-    return store.first(select(runs).where(runs.c.flow == flow).order_by(runs.c.number.desc()).limit(1))
+def last_run(store: Store, flow: str) -> StoredRun | None:
+    newest = ALL_RUNS.where(runs.c.flow == flow).order_by(runs.c.number.desc()).limit(1)
+    return next(iter(selected(store, newest)), None)
 
 
 def last_announced(store: Store, flow: str) -> dict[str, Any]:

@@ -1,15 +1,22 @@
 """People's labels and judges' calibrations. Both are dated, and only ever added."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 
+from evalstack.registry.records import (
+    ReviewLabel,
+    StoredLabel,
+    columns_for,
+)
 from evalstack.registry.store import Store
 from evalstack.registry.tables import calibrations, labels, runs, scores, steps
-from evalstack.registry.types import AnyRow, Query, now
+from evalstack.registry.types import AnyRow, now
+
+_LABELS = select(*columns_for(StoredLabel, labels)).select_from(labels).order_by(labels.c.id)
 
 
 @dataclass(frozen=True)
@@ -22,55 +29,55 @@ class StoredCalibration:
     report: dict[str, Any]
 
 
-def add(store: Store, spec: str, new: Sequence[Mapping[str, Any]]) -> int:
-    """Returns how many were added: one that its rater's latest label of that output says already is not."""
+def add(store: Store, spec: str, new: Sequence[StoredLabel]) -> int:
+    """Store labels, and return how many were added. One that repeats its rater's latest of that output is not."""
 
-    def identity(label: Mapping[Any, Any]) -> tuple[Any, ...]:
-        return label["metric"], label["subject"], label["rater"], label["made_by"], label["origin"]
+    def identity(label: StoredLabel) -> tuple[object, ...]:
+        return label.metric, label.subject, label.rater, label.made_by, label.origin
 
     with store.writing(alone=True) as connection:
-        stored = connection.execute(select(labels).where(labels.c.spec == spec).order_by(labels.c.id)).mappings()
-        latest = {identity(label): (label["value"], label["scale"]) for label in stored}
+        stored = (StoredLabel(*row) for row in connection.execute(_LABELS.where(labels.c.spec == spec)))
+        latest = {identity(label): (label.value, label.scale) for label in stored}
         rows = [
-            {**label, "spec": spec, "created_at": now()}
+            asdict(label) | {"spec": spec, "created_at": now()}
             for label in new
-            if latest.get(identity(label)) != (label["value"], label["scale"])
+            if latest.get(identity(label)) != (label.value, label.scale)
         ]
         if rows:
             connection.execute(labels.insert(), rows)
     return len(rows)
 
 
-def _reviewed() -> Query:
-    of_score = scores.c.step, scores.c.position, scores.c.trial, scores.c.value.label("judged")
-    return (
-        select(labels, *of_score, steps.c.run, steps.c.settings, runs.c.id.label("run_id"), runs.c.started_at)
+def _reviewed(store: Store, wanted: ColumnElement[bool]) -> list[ReviewLabel]:
+    of_score = runs.c.id.label("run_id"), scores.c.step, steps.c.settings, scores.c.value.label("judged")
+    query = (
+        _LABELS.add_columns(labels.c.created_at, *of_score)
         .join(scores, scores.c.id == labels.c.score)
         .join(steps, steps.c.id == scores.c.step)
         .join(runs, runs.c.number == steps.c.run)
-        .where(labels.c.origin == "review")
-        .order_by(labels.c.id)
+        .where(labels.c.origin == "review", wanted)
     )
+    return [ReviewLabel.from_row(row) for row in _latest(store.rows(query))]
 
 
 def _latest(rows: Sequence[AnyRow]) -> list[AnyRow]:
     return list({(row.subject, row.rater, row.made_by): row for row in rows}.values())
 
 
-def reviewed(store: Store, spec: str, metric: str) -> list[AnyRow]:
+def reviewed(store: Store, spec: str, metric: str) -> list[ReviewLabel]:
     """Each reviewer's latest label of each output."""
-    return _latest(store.rows(_reviewed().where(labels.c.spec == spec, labels.c.metric == metric)))
+    return _reviewed(store, (labels.c.spec == spec) & (labels.c.metric == metric))
 
 
-def reviewed_against(store: Store, judge_version: str) -> list[AnyRow]:
-    """The same, of the outputs that one judge version scored."""
-    return _latest(store.rows(_reviewed().where(steps.c.judge_version == judge_version)))
+def reviewed_against(store: Store, judge_version: str) -> list[ReviewLabel]:
+    """Each reviewer's latest label of each of the outputs that one judge version scored."""
+    return _reviewed(store, steps.c.judge_version == judge_version)
 
 
-def given_until(store: Store, spec: str, metric: str, until: datetime) -> list[AnyRow]:
+def given_until(store: Store, spec: str, metric: str, until: datetime) -> list[StoredLabel]:
     """Each rater's latest label of each output up to a moment, from reviews and from columns."""
     wanted = (labels.c.spec == spec) & (labels.c.metric == metric) & (labels.c.created_at <= until)
-    return _latest(store.rows(select(labels).where(wanted).order_by(labels.c.id)))
+    return [StoredLabel(*row) for row in _latest(store.rows(_LABELS.where(wanted)))]
 
 
 def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[str, Any]) -> None:

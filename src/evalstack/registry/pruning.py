@@ -7,6 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, delete, null, or_, select, update
 
 from evalstack.registry import runs as run_records
+from evalstack.registry.records import (
+    StoredStep,
+)
 from evalstack.registry.store import Store, among
 from evalstack.registry.tables import calls, cases, metric_reads, outputs, run_cases, runs, scores, steps
 from evalstack.registry.types import Query, now
@@ -41,7 +44,7 @@ def prune(store: Store, before: datetime, *, dry_run: bool = False) -> dict[str,
 def _retire(store: Store, number: int) -> None:
     """End the reuse of a run's work, and take the quotations out of its counts and its report."""
     own, report = run_records.steps_of(store, number), run_records.by_number(store, number).report
-    quoting = [step for step in own if step.settings.get("kind") in _COUNTS_QUOTE_OUTPUTS]
+    quoting = [step for step in own if step.settings.kind in _COUNTS_QUOTE_OUTPUTS]
     for result in report["results"] if report else ():
         if any(step.metric == result["metric"] for step in quoting):
             result["details"] = {name: v for name, v in result["details"].items() if not isinstance(v, dict)}
@@ -55,9 +58,9 @@ def _retire(store: Store, number: int) -> None:
         connection.execute(update(runs).where(runs.c.number == number).values(pruned_at=now(), report=report or null()))
 
 
-def _drop_quoting_counts(connection: Connection, step: Any) -> None:
+def _drop_quoting_counts(connection: Connection, step: StoredStep) -> None:
     of_step = (scores.c.step == step.id) & scores.c.counts.is_not(None)
-    if step.settings["kind"] != "entities":
+    if step.settings.kind != "entities":
         connection.execute(update(scores).where(of_step).values(counts=null()))
         return
     kept = [  # its headline rests on those that name no type

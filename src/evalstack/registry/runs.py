@@ -12,14 +12,21 @@ from sqlalchemy import Connection, bindparam, null, select, update
 
 from evalstack.core.errors import Halt, invalid, listed
 from evalstack.core.progress import StepProgress
+from evalstack.core.step_settings import StepSettings
 from evalstack.core.versions import Lineage
 from evalstack.registry import versions
+from evalstack.registry.records import (
+    RunStatus,
+    StoredRun,
+    StoredStep,
+    columns_for,
+)
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, steps
-from evalstack.registry.types import AnyRow, now
+from evalstack.registry.types import Query, now
 
 _SILENCE = timedelta(minutes=3)  # after which a run on another machine counts as crashed
-_LISTED = [column for column in runs.c if column.name != "spec_text"]
+ALL_RUNS = select(*columns_for(StoredRun, runs))
 _CANCELLED_AT = select(runs.c.cancelled_at).where(runs.c.number == bindparam("run"))
 _FINISHED_AT = select(runs.c.finished_at).where(runs.c.number == bindparam("run"))
 
@@ -30,7 +37,7 @@ class NewStep:
     metric: str | None
     layer: str | None
     lineage: Lineage
-    settings: Mapping[str, Any]
+    settings: StepSettings
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ def start(store: Store, new: NewRun, planned: Sequence[NewStep]) -> int:
             row = {name: version and version.hash for name, version in parts.items()}
             row |= {"target": step.target, "metric": step.metric, "layer": step.layer, "label": label}
             connection.execute(
-                steps.insert(), row | {"run": number, "version": lineage.own.hash, "settings": step.settings}
+                steps.insert(), row | {"run": number, "version": lineage.own.hash, "settings": asdict(step.settings)}
             )
     return number
 
@@ -128,13 +135,13 @@ def finish(store: Store, number: int, status: str, report: Mapping[str, Any], wi
     store.patiently(freeze)
 
 
-def is_dead(run: AnyRow) -> bool:
+def is_dead(run: StoredRun) -> bool:
     """Whether a run that is stored as running has lost its process."""
     import psutil
 
     host, pid, started = run.process
     if host != socket.gethostname():
-        return bool(now() - run.alive_at > _SILENCE)
+        return now() - run.alive_at > _SILENCE
     try:
         process = psutil.Process(pid)
         return process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - started) > 60
@@ -142,11 +149,12 @@ def is_dead(run: AnyRow) -> bool:
         return True
 
 
-def status_of(run: AnyRow) -> str:
-    return "crashed" if run.status == "running" and is_dead(run) else str(run.status)
+def status_of(run: StoredRun) -> RunStatus:
+    """The stored status, or `crashed` where the process of a running one is gone."""
+    return "crashed" if run.status == "running" and is_dead(run) else run.status
 
 
-def overview(run: AnyRow) -> dict[str, Any]:
+def overview(run: StoredRun) -> dict[str, Any]:
     results = run.report["results"] if run.report else []
     return {
         "run": run.id,
@@ -157,26 +165,25 @@ def overview(run: AnyRow) -> dict[str, Any]:
     }
 
 
-def bury_dead(store: Store) -> list[AnyRow]:
+def bury_dead(store: Store) -> list[StoredRun]:
     """Mark killed runs as crashed, and return them."""
-    dead = [run for run in store.rows(select(*_LISTED).where(runs.c.status == "running")) if is_dead(run)]
+    dead = [run for run in selected(store, ALL_RUNS.where(runs.c.status == "running")) if is_dead(run)]
     for run in dead:
         still_running = (runs.c.number == run.number) & (runs.c.status == "running")
         store.execute(update(runs).where(still_running).values(status="crashed", finished_at=run.alive_at))
     return dead
 
 
-def find(store: Store, name: str) -> AnyRow:
+def find(store: Store, name: str) -> StoredRun:
     """By id, the start of an id, `latest`, or `previous` for the one of the same spec before that."""
-    newest = select(runs).order_by(runs.c.number.desc())
+    newest = ALL_RUNS.order_by(runs.c.number.desc())
     if name in ("latest", "previous"):
         newest = newest.where(runs.c.kind == "run")
-        run = store.first(newest.limit(1))
-        if run and name == "previous":
-            run = store.first(newest.where(runs.c.spec == run.spec, runs.c.number < run.number).limit(1))
-        matches = [run] if run else []
+        matches = selected(store, newest.limit(1))
+        if matches and name == "previous":
+            matches = recent(store, matches[0].spec, limit=1, before=matches[0].number)
     else:
-        matches = list(store.rows(newest.where(runs.c.id.startswith(name.lower(), autoescape=True)).limit(6)))
+        matches = selected(store, newest.where(runs.c.id.startswith(name.lower(), autoescape=True)).limit(6))
     if len(matches) > 1:
         raise invalid(name, "Several runs start like this.", f"Type more of one: {listed(run.id for run in matches)}.")
     if not matches:
@@ -185,18 +192,26 @@ def find(store: Store, name: str) -> AnyRow:
     return matches[0]
 
 
-def by_number(store: Store, number: int) -> AnyRow:
-    return store.rows(select(runs).where(runs.c.number == number))[0]
+def selected(store: Store, query: Query) -> list[StoredRun]:
+    """The runs of a query that narrows `ALL_RUNS`."""
+    return [StoredRun(*row) for row in store.rows(query)]
 
 
-def recent(store: Store, spec: str | None = None, limit: int = 20, before: int | None = None) -> Sequence[AnyRow]:
-    query = select(*_LISTED).where(runs.c.kind == "run").order_by(runs.c.number.desc()).limit(limit)
+def by_number(store: Store, number: int) -> StoredRun:
+    return selected(store, ALL_RUNS.where(runs.c.number == number))[0]
+
+
+def recent(store: Store, spec: str | None = None, limit: int = 20, before: int | None = None) -> list[StoredRun]:
+    """The newest runs first, without those that only served another command. `before` is a run's number."""
+    query = ALL_RUNS.where(runs.c.kind == "run").order_by(runs.c.number.desc()).limit(limit)
     query = query if before is None else query.where(runs.c.number < before)
-    return store.rows(query.where(runs.c.spec == spec) if spec else query)
+    return selected(store, query.where(runs.c.spec == spec) if spec else query)
 
 
-def steps_of(store: Store, number: int) -> Sequence[AnyRow]:
-    return store.rows(select(steps).where(steps.c.run == number).order_by(steps.c.id))
+def steps_of(store: Store, *numbers: int) -> list[StoredStep]:
+    """The steps of one or more runs, each after those that it reads."""
+    query = select(*columns_for(StoredStep, steps)).where(steps.c.run.in_(numbers)).order_by(steps.c.id)
+    return [StoredStep.from_row(row) for row in store.rows(query)]
 
 
 def _this_process() -> list[Any]:

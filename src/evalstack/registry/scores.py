@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
-from sqlalchemy import Text, column, func, null, select, table, type_coerce
+from sqlalchemy import ColumnElement, Text, column, func, null, select, table, type_coerce
 
+from evalstack.registry.records import (
+    ScoreCount,
+    ScorePlace,
+    StoredScore,
+    StoredStep,
+)
 from evalstack.registry.store import Store, among
 from evalstack.registry.tables import outputs, run_cases, runs, scores, steps
-from evalstack.registry.types import AnyRow, Moment, Query
+from evalstack.registry.types import AnyRow, Moment
 
 LINEAGE_COLUMNS = (
     *("score_id", "run_id", "spec", "case_id", "trial", "target", "metric", "status", "value", "reason"),
@@ -20,16 +26,15 @@ _lineage = table("score_lineage", *(column(name, Moment if name == "scored_at" e
 _origin = scores.alias("origin")
 
 
-def tallies(store: Store, run: int, step: int) -> Sequence[AnyRow]:
+def tallies(store: Store, run: int, step: int) -> list[ScoreCount]:
     """A step's scores, counted by status, cause of skipping, served model and whether they are reused."""
     kept = select(scores, (scores.c.computed_in != run).label("reused")).where(scores.c.step == step).subquery().c
     keys = kept.status, kept.skip_cause, kept.model_served, kept.reused
-    return store.rows(
-        select(*keys, func.count().label("n"), func.min(kept.computed_at).label("oldest")).group_by(*keys)
-    )
+    query = select(*keys, func.count(), func.min(kept.computed_at)).group_by(*keys)
+    return [ScoreCount(*row) for row in store.rows(query)]
 
 
-def models_served(store: Store, step: Any) -> list[str]:
+def models_served(store: Store, step: StoredStep) -> list[str]:
     results = scores if step.metric else outputs
     query = select(results.c.model_served).where(results.c.step == step.id, results.c.model_served != "")
     return [row.model_served for row in store.rows(query.distinct())]
@@ -59,11 +64,11 @@ def unscored(store: Store, step: int, causes: Sequence[str]) -> Iterator[AnyRow]
     return store.stream(select(scores.c.position, scores.c.skip_cause).where(scores.c.step == step, wanted))
 
 
-def detailed() -> Query:
+def _detailed(store: Store, wanted: ColumnElement[bool]) -> list[StoredScore]:
     """Scores with their case, their step, and the text of the score that they reuse."""
     texts = (func.coalesce(scores.c[name], _origin.c[name]).label(name) for name in ("reason", "details", "calls"))
     own = (scores.c[name] for name in ("id", "step", "position", "trial", "status", "skip_cause", "value"))
-    return (
+    query = (
         select(*own, *texts, scores.c.model_served, scores.c.computed_in, scores.c.computed_at)
         .add_columns(run_cases.c.case_id, steps.c.run, steps.c.metric, steps.c.target, steps.c.label)
         .select_from(steps)
@@ -71,30 +76,31 @@ def detailed() -> Query:
         .join(run_cases, (run_cases.c.run == steps.c.run) & (run_cases.c.position == scores.c.position))
         .outerjoin(_origin, _origin.c.id == scores.c.origin)
     )
+    return [StoredScore(**row._asdict()) for row in store.rows(query.where(wanted))]
 
 
-def by_ids(store: Store, ids: Sequence[int]) -> list[AnyRow]:
-    found = {row.id: row for part in among(scores.c.id, list(ids)) for row in store.rows(detailed().where(part))}
+def by_ids(store: Store, ids: Sequence[int]) -> list[StoredScore]:
+    found = {row.id: row for part in among(scores.c.id, list(ids)) for row in _detailed(store, part)}
     return [found[number] for number in ids if number in found]
 
 
-def of_step(store: Store, step: int) -> Sequence[AnyRow]:
-    return store.rows(detailed().where(steps.c.id == step))
+def of_step(store: Store, step: int) -> list[StoredScore]:
+    return _detailed(store, steps.c.id == step)
 
 
-def at(store: Store, step_ids: Sequence[int], positions: Sequence[int]) -> Sequence[AnyRow]:
+def at(store: Store, step_ids: Sequence[int], positions: Sequence[int]) -> list[StoredScore]:
     wanted = scores.c.step.in_(step_ids) & scores.c.position.in_(positions)
-    return sorted(store.rows(detailed().where(wanted)), key=lambda row: row.step)
+    return sorted(_detailed(store, wanted), key=lambda row: row.step)
 
 
-def scored_at(store: Store, step: int, positions: Sequence[int]) -> list[AnyRow]:
+def scored_at(store: Store, step: int, positions: Sequence[int]) -> list[ScorePlace]:
     query = select(scores.c.id, scores.c.position, scores.c.trial).where(
         scores.c.step == step, scores.c.status == "scored"
     )
-    return [row for part in among(scores.c.position, positions) for row in store.rows(query.where(part))]
+    return [ScorePlace(*row) for part in among(scores.c.position, positions) for row in store.rows(query.where(part))]
 
 
-def id_of(store: Store, step: Any, case_id: str) -> int | None:
+def id_of(store: Store, step: StoredStep, case_id: str) -> int | None:
     positions = select(run_cases.c.position).where(run_cases.c.run == step.run, run_cases.c.case_id == case_id)
     row = store.first(select(scores.c.id).where(scores.c.step == step.id, scores.c.position.in_(positions)))
     return row.id if row else None

@@ -10,6 +10,11 @@ from evalstack.core.scores import TOLERANCE
 from evalstack.labels import agreement
 from evalstack.labels.random_labels import LabelsBySlot, are_shares, random_labels
 from evalstack.registry import versions
+from evalstack.registry.records import (
+    MetricStep,
+    StoredRun,
+    StoredStep,
+)
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store
 from evalstack.reports.measures import Measured
@@ -24,9 +29,11 @@ _SAY_ONLY_WHETHER = (
 )
 
 
-def add_corrected(result: Result, store: Store, run: Any, step: Any, steps: Sequence[Any], measured: Measured) -> None:
+def add_corrected(
+    result: Result, store: Store, run: StoredRun, step: MetricStep, steps: Sequence[StoredStep], measured: Measured
+) -> None:
     """Give a result its corrected value or, where its labels measure another quantity, the reason that it has none."""
-    if (labelling := Labelling.of(step.settings)) is None or not measured.cases:
+    if (labelling := Labelling.of(step.settings)) is None or not step.judge_version or not measured.cases:
         return
     given = random_labels(store, run, step, steps, labelling, _slots(measured))
     is_sampled = len(given) >= FEWEST_LABELS
@@ -41,7 +48,9 @@ def add_corrected(result: Result, store: Store, run: Any, step: Any, steps: Sequ
         result.corrected, result.not_corrected = found, None
 
 
-def _other_quantity(store: Store, step: Any, labelling: Labelling, measured: Measured, has_shares: bool) -> str | None:
+def _other_quantity(
+    store: Store, step: MetricStep, labelling: Labelling, measured: Measured, has_shares: bool
+) -> str | None:
     """Why the mean of people's labels would not be the headline that a perfect judge gives."""
     if not labelling.is_share:
         return None
@@ -66,8 +75,8 @@ def _with_labels(given: LabelsBySlot, measured: Measured) -> Corrected | None:
     return Corrected(value=value, ci=interval, labels=len(rows), method="PPI++")
 
 
-def _with_calibration(report: dict[str, Any], step: Any, measured: Measured) -> Corrected | None:
-    is_plain = measured.cases == len(measured.values) and not measured.grouping.clusters and not step.settings["when"]
+def _with_calibration(report: dict[str, Any], step: MetricStep, measured: Measured) -> Corrected | None:
+    is_plain = measured.cases == len(measured.values) and not measured.grouping.clusters and not step.settings.when
     if not is_plain or not np.isin(measured.values, (0, 1)).all():
         return None
     if len(report["levels"]) != 2 or not report["confusion"] or report["pass_at"] != measured.pass_at:

@@ -12,6 +12,9 @@ import numpy as np
 
 from evalstack.core.scores import TOLERANCE
 from evalstack.registry import cases, scores
+from evalstack.registry.records import (
+    StoredStep,
+)
 from evalstack.registry.store import Store
 from evalstack.stats.bootstrap import ROWS, Counts, CountsBuilder, percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, means_by
@@ -84,9 +87,9 @@ class Measured:
     counts: Counts
 
     @classmethod
-    def load(cls, store: Store, step: Any, grouping: Grouping, *, with_details: bool = True) -> Self:
+    def load(cls, store: Store, step: StoredStep, grouping: Grouping, *, with_details: bool = True) -> Self:
         """Without details, counts are read only where the headline rests on them."""
-        kind, settings = catalog.aggregating(step.settings["kind"]), step.settings
+        kind, settings = catalog.aggregating(step.settings.kind), step.settings
         positions, trials, values, counts = array("q"), array("q"), array("d"), CountsBuilder()
         for page in scores.values(store, step.id, with_counts=with_details or kind.is_corpus):
             positions.extend(page.positions)
@@ -94,7 +97,7 @@ class Measured:
             values.extend(page.values)
             counts.extend(page.counts)
         arrays = np.asarray(positions), np.asarray(trials), np.asarray(values), counts.build()
-        return cls(kind, settings["floor"], settings["pass_at"], grouping, *arrays)
+        return cls(kind, settings.floor, settings.pass_at, grouping, *arrays)
 
     def take(self, rows: Indices) -> Self:
         arrays = self.positions[rows], self.trials[rows], self.raw[rows], self.counts.take(rows)

@@ -1,12 +1,14 @@
 """The results of a run, as they are frozen in the store, printed as JSON and returned to Python."""
 
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self
 
 from evalstack.core.records import Interval, JsonRecord
 from evalstack.labels.records import Calibration, CalibrationInForce
-
-RunStatus: TypeAlias = Literal["running", "passed", "failed", "incomplete", "no_data", "crashed"]
+from evalstack.registry.records import (
+    RunStatus,
+    StoredRun,
+)
 
 
 class Slice(JsonRecord):
@@ -177,6 +179,11 @@ class Report(JsonRecord):
     usage: Usage
     stopped: str | None = None  # why the run ended early
     notes: list[str] = []
+
+    @classmethod
+    def frozen_in(cls, run: StoredRun) -> Self | None:
+        """The report that was stored when a run finished. One that is running, or was killed, has none."""
+        return cls.model_validate(run.report) if run.report else None
 
     @property
     def targets(self) -> list[str]:

@@ -1,9 +1,12 @@
 """A stored run as people read it: its report, and the cases behind it."""
 
-from typing import Any
-
 from evalstack.core.records import JsonRecord
 from evalstack.registry import labels, runs, scores
+from evalstack.registry.records import (
+    StoredRun,
+    StoredScore,
+    metric_steps,
+)
 from evalstack.registry.store import Store
 from evalstack.reports.report import Report
 
@@ -20,24 +23,24 @@ class ScoreRow(JsonRecord):
     reason: str | None
 
 
-def report_of(store: Store, run: Any) -> Report:
+def report_of(store: Store, run: StoredRun) -> Report:
     """The frozen report or, for a run that has none, what its scores amount to so far."""
-    if run.report:
-        return _with_later_labels(store, run, Report.model_validate(run.report))
+    if frozen := Report.frozen_in(run):
+        return _with_later_labels(store, run, frozen)
     from evalstack.reports.summary import so_far
 
     return so_far(store, run)
 
 
-def _with_later_labels(store: Store, run: Any, report: Report) -> Report:
+def _with_later_labels(store: Store, run: StoredRun, report: Report) -> Report:
     """A queue is labelled after its run. The judge's own figures stay as they were frozen."""
     steps = runs.steps_of(store, run.number)
     results = {(result.metric, result.target): result for result in report.results if not result.partial}
-    for step in steps:
+    for step in metric_steps(steps):
         result = results.get((step.metric, step.target))
         if (
             result
-            and step.settings.get("queue")
+            and step.settings.queue
             and any(row.step == step.id for row in labels.reviewed(store, run.spec, step.metric))
         ):
             from evalstack.reports.correction import add_corrected
@@ -48,7 +51,7 @@ def _with_later_labels(store: Store, run: Any, report: Report) -> Report:
     return report
 
 
-def score_row(row: Any) -> ScoreRow:
+def score_row(row: StoredScore) -> ScoreRow:
     return ScoreRow(
         score_id=row.id, **{name: getattr(row, name) for name in ScoreRow.model_fields if name != "score_id"}
     )
@@ -58,7 +61,7 @@ def worst_cases(store: Store, report: Report, each: int = 3) -> list[ScoreRow]:
     """For each result, its first errors and its lowest scores."""
     results = {(result.metric, result.target): result for result in report.results}
     ids: list[int] = []
-    for step in runs.steps_of(store, runs.find(store, report.run).number):
+    for step in metric_steps(runs.steps_of(store, runs.find(store, report.run).number)):
         if result := results.get((step.metric, step.target)):
             ids += scores.worst_ids(store, step.id, each, errors=True) if result.errors else []
             ids += scores.worst_ids(store, step.id, each)

@@ -1,9 +1,9 @@
 """A run's report, from what is stored."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +11,19 @@ from evalstack.core.scores import LOST, PASSED, TOLERANCE
 from evalstack.labels import agreement
 from evalstack.labels.records import CalibrationInForce
 from evalstack.registry import calls, runs, scores
+from evalstack.registry.records import (
+    MetricStep,
+    RunStatus,
+    StoredRun,
+    StoredStep,
+    metric_steps,
+)
 from evalstack.registry.store import Store
 from evalstack.registry.types import now
 from evalstack.reports import coverage, gates
 from evalstack.reports.evidence import EarlyVerdicts
 from evalstack.reports.measures import Grouping, Measured
-from evalstack.reports.report import Report, Result, RunStatus, Slice, Usage
+from evalstack.reports.report import Report, Result, Slice, Usage
 from evalstack.reports.targets import target_notes, target_summary
 from evalstack.reports.windows import window_notes
 from evalstack.specs.sections import FEWEST_LABELS, Spec
@@ -56,11 +63,11 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     return report
 
 
-def so_far(store: Store, run: Any, *, figures: bool = True, spec: Spec | None = None) -> Report:
+def so_far(store: Store, run: StoredRun, *, figures: bool = True, spec: Spec | None = None) -> Report:
     """Without `figures` there are only counts, which are quick on any size of run."""
     grouping = Grouping.load(store, run.number, run.cases) if figures else None
     steps = runs.steps_of(store, run.number)
-    results = [_result(store, run, step, steps, grouping, spec) for step in steps if step.metric]
+    results = [_result(store, run, step, steps, grouping, spec) for step in metric_steps(steps)]
     produced = [target_summary(store, step) for step in steps if not step.metric and figures]
     spent = calls.usage(store, run.number)
     return Report(
@@ -69,7 +76,7 @@ def so_far(store: Store, run: Any, *, figures: bool = True, spec: Spec | None = 
         status=runs.status_of(run),
         started_at=run.started_at,
         cases=run.cases,
-        window=run.window_end and (run.window_start, run.window_end),
+        window=run.window,
         results=results,
         produced=produced,
         usage=Usage(
@@ -100,18 +107,15 @@ def _status(report: Report, spec: Spec) -> RunStatus:
 
 
 def _result(
-    store: Store, run: Any, step: Any, steps: Sequence[Any], grouping: Grouping | None, spec: Spec | None
+    store: Store,
+    run: StoredRun,
+    step: MetricStep,
+    steps: Sequence[StoredStep],
+    grouping: Grouping | None,
+    spec: Spec | None,
 ) -> Result:
-    tallies = scores.tallies(store, run.number, step.id)
-
-    def count_by(key: str, **only: Any) -> Counter[str]:
-        counted: Counter[str] = Counter()
-        for tally in tallies:
-            if getattr(tally, key) and all(getattr(tally, name) == value for name, value in only.items()):
-                counted[getattr(tally, key)] += tally.n
-        return counted
-
-    statuses, settings = count_by("status"), step.settings
+    tallies, settings = scores.tallies(store, run.number, step.id), step.settings
+    statuses = _summed((tally.status, tally.n) for tally in tallies)
     result = Result(
         metric=step.metric,
         target=step.target,
@@ -119,18 +123,23 @@ def _result(
         scored=statuses["scored"],
         skipped=statuses["skipped"],
         errors=statuses["error"],
-        reused=count_by("status", reused=True).total(),
-        missing=run.cases * settings["trials"] - statuses.total(),
-        skipped_by=count_by("skip_cause"),
-        models_served=count_by("model_served", status="scored"),
+        reused=sum(tally.n for tally in tallies if tally.reused),
+        missing=run.cases * settings.trials - statuses.total(),
+        skipped_by=_summed((tally.skip_cause, tally.n) for tally in tallies),
+        models_served=_summed((tally.model_served, tally.n) for tally in tallies if tally.status == "scored"),
         oldest_reused=min((tally.oldest for tally in tallies if tally.reused), default=None),
         version=step.label,
         metric_version=step.version,
         judge_version=step.judge_version,
-        **{name: settings[name] for name in ("signature", "parts", "scale", "when", "sample", "pass_at")},
+        signature=settings.signature,
+        parts=settings.parts,
+        scale=settings.scale,
+        when=settings.when,
+        sample=settings.sample,
+        sample_filled=settings.sample_filled,
+        pass_at=settings.pass_at,
     )
-    result.sample_filled = settings.get("sample_filled", False)
-    result.all_passed = not result.scored and PASSED in result.skipped_by and settings["is_passing_good"]
+    result.all_passed = not result.scored and PASSED in result.skipped_by and settings.is_passing_good
     result.partial = "stop_early" in result.skipped_by
     if step.judge_version:
         min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS
@@ -142,14 +151,21 @@ def _result(
         has_unscored = result.errors or result.skipped_by.keys() & {*LOST, PASSED}
         unscored = coverage.Unscored.load(store, step.id, grouping) if has_unscored else coverage.Unscored()
         result.coverage = coverage.of_run(measured, unscored)
-        has_labels = (
-            settings["random_labels"] or settings["queue"] or isinstance(result.calibration, CalibrationInForce)
-        )
+        has_labels = settings.random_labels or settings.queue or isinstance(result.calibration, CalibrationInForce)
         if has_labels and run.kind == "run" and not result.partial:
             from evalstack.reports.correction import add_corrected
 
             add_corrected(result, store, run, step, steps, measured)
     return result
+
+
+def _summed(counts: Iterable[tuple[str | None, int]]) -> Counter[str]:
+    """The total for each name. Counts without a name are left out."""
+    totals: Counter[str] = Counter()
+    for name, n in counts:
+        if name:
+            totals[name] += n
+    return totals
 
 
 def _add_figures(result: Result, measured: Measured) -> None:

@@ -1,7 +1,6 @@
 """What a report says of the targets themselves."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,14 @@ from evalstack.core.redaction import names_of_secrets
 from evalstack.core.wording import count
 from evalstack.models.families import family_of
 from evalstack.registry import results, scores
+from evalstack.registry.records import (
+    StoredStep,
+)
 from evalstack.registry.store import Store
 from evalstack.reports.report import TargetSummary
 
 
-def target_summary(store: Store, step: Any) -> TargetSummary:
+def target_summary(store: Store, step: StoredStep) -> TargetSummary:
     tally = dict.fromkeys(("outputs", "errors", "reused", "truncated"), 0)
     amounts: dict[str, list[float]] = {"latency_ms": [], "tokens": [], "cost_usd": []}
     for row in results.every_output(store, step.id):
@@ -39,7 +41,7 @@ def target_summary(store: Store, step: Any) -> TargetSummary:
     )
 
 
-def target_notes(store: Store, steps: Sequence[Any], produced: Sequence[TargetSummary]) -> Iterator[str]:
+def target_notes(store: Store, steps: Sequence[StoredStep], produced: Sequence[TargetSummary]) -> Iterator[str]:
     for summary in produced:
         if summary.truncated:
             answers = count(summary.truncated, "answer")
@@ -48,7 +50,7 @@ def target_notes(store: Store, steps: Sequence[Any], produced: Sequence[TargetSu
     yield from _kinship(store, steps)
 
 
-def _leaks(store: Store, steps: Sequence[Any]) -> Iterator[str]:
+def _leaks(store: Store, steps: Sequence[StoredStep]) -> Iterator[str]:
     for step in (step for step in steps if not step.metric):
         if held := list(filter(None, map(names_of_secrets, results.outputs_with_secrets(store, step.id)))):
             names, answers = listed(sorted(set().union(*held))), count(len(held), "answer")
@@ -58,16 +60,16 @@ def _leaks(store: Store, steps: Sequence[Any]) -> Iterator[str]:
             )
 
 
-def _kinship(store: Store, steps: Sequence[Any]) -> Iterator[str]:
+def _kinship(store: Store, steps: Sequence[StoredStep]) -> Iterator[str]:
     """Judges tend to favour the writing of their own family."""
 
-    def families(step: Any) -> set[str]:
+    def families(step: StoredStep) -> set[str]:
         names = (name for served in scores.models_served(store, step) for name in served.split(", "))
-        return set(step.settings["families"] or filter(None, map(family_of, names)))
+        return set(step.settings.families or filter(None, map(family_of, names)))
 
-    targets = {step.settings["name"]: step for step in steps if step.metric is None and step.model_version}
+    targets = {step.settings.name: step for step in steps if step.metric is None and step.model_version}
     for judge in (step for step in steps if step.judge_version):
-        for target in (targets[name] for name in judge.settings["after"] if name in targets):
+        for target in (targets[name] for name in judge.settings.after if name in targets):
             for family in sorted(families(judge) & families(target)):
                 kin = f"the same model family ({family}) as the target {target.target}"
                 yield f"{judge.label} is of {kin}, and may favour it."

@@ -4,14 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
-from evalstack.registry import browsing
+from evalstack.registry import runs
+from evalstack.registry.records import (
+    StoredRun,
+)
 from evalstack.registry.store import Store
+from evalstack.reports.report import Report
 
 
 @dataclass
 class Point:
+    """One run's value of a metric."""
+
     run: str
     at: datetime
     value: float
@@ -19,35 +24,33 @@ class Point:
     changes: list[str] = field(default_factory=list)  # since the point before
 
 
-def trends(store: Store, newest_first: Sequence[Any]) -> dict[tuple[str, str], list[Point]]:
-    """By metric and target, for those of the newest run that has results."""
-    finished = [run for run in reversed(newest_first) if run.report and run.cases]
-    calling = {
-        (step.run, step.target): step
-        for step in browsing.steps_of_runs(store, [run.number for run in finished])
-        if not step.metric
-    }
+def trends(store: Store, newest_first: Sequence[StoredRun]) -> dict[tuple[str, str], list[Point]]:
+    """A line of points for each metric and target of the newest run that has results."""
+    finished = {run.number: report for run in reversed(newest_first) if run.cases and (report := Report.frozen_in(run))}
+    target_labels = {(step.run, step.target): step.label for step in runs.steps_of(store, *finished) if not step.metric}
     points: dict[tuple[str, str], list[Point]] = defaultdict(list)
-    last: dict[tuple[str, str], dict[str, Any]] = {}
-    for run in finished:
-        served = {summary["target"]: summary["models_served"] for summary in run.report["produced"]}
-        for result in (result for result in run.report["results"] if result["value"] is not None):
-            key, target = (result["metric"], result["target"]), calling.get((run.number, result["target"]))
+    last: dict[tuple[str, str], dict[str, str]] = {}
+    for number, report in finished.items():
+        served = {summary.target: summary.models_served for summary in report.produced}
+        for result in report.results:
+            if result.value is None:
+                continue
+            key = result.metric, result.target
             facts = {
-                "judge" if result["judge_version"] else "metric": result["version"],
-                "target": target and target.label,
-                "the judge's served model": ", ".join(sorted(result["models_served"])),
-                "the target's served model": ", ".join(sorted(served.get(result["target"], []))),
+                "judge" if result.judge_version else "metric": result.version,
+                "target": target_labels.get((number, result.target), ""),
+                "the judge's served model": ", ".join(sorted(result.models_served)),
+                "the target's served model": ", ".join(sorted(served.get(result.target, []))),
             }
-            points[key].append(
-                Point(run.id, run.started_at, result["value"], result["ci"], list(_changes(last.get(key, {}), facts)))
-            )
+            changes = list(_changes(last.get(key, {}), facts))
+            points[key].append(Point(report.run, report.started_at, result.value, result.ci, changes))
             last[key] = facts
-    current = [(result["metric"], result["target"]) for run in finished[-1:] for result in run.report["results"]]
+    newest = list(finished.values())[-1].results if finished else []
+    current = [(result.metric, result.target) for result in newest]
     return {key: points[key] for key in current if points[key]}
 
 
-def _changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+def _changes(before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
     for name, now in after.items():
         if before.get(name) and now and before[name] != now:
             yield f"{name}: {before[name]} → {now}"

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from evalstack.core import limits
 from evalstack.core.wording import count
 from evalstack.registry import windows
+from evalstack.registry.records import (
+    StoredRun,
+)
 from evalstack.registry.store import Store
-from evalstack.registry.types import AnyRow
 
 
-def window_notes(store: Store, run: AnyRow) -> Iterator[str]:
+def window_notes(store: Store, run: StoredRun) -> Iterator[str]:
     if run.window_end is None:
         return
     rows = windows.carried(store, run.number)

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from evalstack.registry.records import (
+    StoredStep,
+)
+
 WIDTH, HEIGHT = 520, 170
 _LEFT, _RIGHT, _TOP, _BOTTOM = 40, 14, 16, 24
 _NODE = {"width": 168, "height": 30, "across": 216, "down": 40}
@@ -33,15 +37,15 @@ def trend(points: Sequence[Any]) -> dict[str, Any]:
     }
 
 
-def graph(steps: Sequence[Any]) -> dict[str, Any]:
+def graph(steps: Sequence[StoredStep]) -> dict[str, Any]:
     """Each step stands one column to the right of the last that it waits for."""
     nodes: dict[str, dict[str, Any]] = {"": {"label": "cases", "column": 0, "row": 0, "after": [], "layer": None}}
     for step in steps:
-        after = step.settings["after"] or [""]
+        after = step.settings.after or [""]
         column = 1 + max(nodes[name]["column"] for name in after)
         row = sum(node["column"] == column for node in nodes.values())
-        nodes[step.settings["name"]] = {
-            "label": step.settings["name"],
+        nodes[step.settings.name] = {
+            "label": step.settings.name,
             "column": column,
             "row": row,
             "after": after,

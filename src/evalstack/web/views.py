@@ -9,6 +9,9 @@ from evalstack.formats import run_text
 from evalstack.labels import agreement, review
 from evalstack.labels.records import Calibration
 from evalstack.registry import browsing, runs, versions
+from evalstack.registry.records import (
+    StoredStep,
+)
 from evalstack.registry.store import Store
 from evalstack.reports import history, stored
 from evalstack.reports.comparisons.comparison import Selection, compare_runs, selections
@@ -84,8 +87,8 @@ def runs_with_queues(store: Store) -> list[dict[str, Any]]:
     return [runs.overview(found) for found in recent if _has_queue(runs.steps_of(store, found.number))]
 
 
-def _has_queue(steps: Sequence[Any]) -> bool:
-    return any(step.settings.get("queue") for step in steps)
+def _has_queue(steps: Sequence[StoredStep]) -> bool:
+    return any(step.settings.queue for step in steps)
 
 
 def next_to_review(store: Store, name: str, rater: str, skip: int) -> dict[str, Any]:
@@ -105,6 +108,7 @@ def next_to_review(store: Store, name: str, rater: str, skip: int) -> dict[str, 
         "agreement": {
             label: (step.metric, agreement.agreement_over_time(store, step.judge_version))
             for label, step in judges.items()
+            if step.judge_version
         },
     }
 

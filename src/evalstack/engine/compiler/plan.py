@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
-from evalstack.core.cases import RECORDED, Case, as_label
+from evalstack.core.cases import RECORDED
 from evalstack.core.redaction import SecretsForWorkers
-from evalstack.core.versions import Version, in_sample
+from evalstack.core.step_settings import ReviewQueue, StepSettings
+from evalstack.core.versions import Version
 from evalstack.engine.compiler.samples import filled
 from evalstack.engine.compiler.skip_rules import SkipRules
 from evalstack.models.model import Model
@@ -16,7 +16,7 @@ from evalstack.registry.runs import NewStep
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, Wired
 from evalstack.tasks.composite import Composite
-from evalstack.tasks.judging.labelling import HUMAN, Labelling
+from evalstack.tasks.judging.labelling import HUMAN, review_question
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.targets.base import Target
 
@@ -26,18 +26,6 @@ _TASKS_TO_STOP_EARLY = 200  # a target answers a whole chunk before any of it is
 _CHUNK_BYTES = 16_000_000
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = {"target": 25, "model": 500, "computation": 2500}
-
-
-@dataclass(frozen=True)
-class Queue:
-    """The cases that go to people: whole clusters, drawn by hash, so that the same data gives the same queue."""
-
-    share: float
-    salt: str
-    cluster_field: str | None
-
-    def holds(self, case: Case) -> bool:
-        return in_sample(as_label(case.fields.get(self.cluster_field or "")) or case.id, self.share, self.salt)
 
 
 @dataclass(frozen=True)
@@ -53,7 +41,7 @@ class Step:
     condition: Mapping[str, Input] = field(default_factory=dict)
     scores: Mapping[str, str] = field(default_factory=dict)  # by metric id, the steps whose scores it reads
     outputs: Mapping[str, str] = field(default_factory=dict)  # by target, the steps whose outputs it reads
-    queue: Queue | None = None
+    queue: ReviewQueue | None = None
     random_labels: Sequence[str] = ()
     secrets: SecretsForWorkers = field(default_factory=SecretsForWorkers, compare=False, repr=False)
     skip_rules: SkipRules = field(default_factory=SkipRules)
@@ -81,29 +69,28 @@ class Step:
         return self.work.width
 
     def stored(self) -> NewStep:
+        """The step as the store keeps it."""
+        families = [model.family for model in self.models if model.family]
         inputs = {name: list(source) for name, source in self.inputs.items()}
-        settings: dict[str, Any] = {
-            "name": self.name,
-            "after": self.after,
-            "trials": self.trials or 1,
-            "inputs": inputs,
-            "families": [model.family for model in self.models if model.family],
-        }
+        settings = StepSettings(self.name, self.after, self.trials or 1, inputs, families)
         if not isinstance(metric := self.work, Metric):
             return NewStep(self.target, None, None, metric.lineage, settings)
-        settings |= Labelling.settings(metric, inputs) | {
-            "queue": self.queue and vars(self.queue),
-            "random_labels": self.random_labels,
-            "signature": metric.signature(),
-            "floor": metric.floor,
-            "parts": metric.shares() if isinstance(metric, Composite) else {},
-            "scale": metric.scale_range(),
-            "when": metric.when,
-            "sample": metric.sample,
-            "is_passing_good": self.skip_rules.is_passing_good,
-            "sample_filled": self.sample_filled,
-            "pass_at": metric.pass_at,
-        }
+        settings = replace(
+            settings,
+            queue=self.queue,
+            kind="python" if getattr(metric, "code", None) else metric.name,
+            signature=metric.signature(),
+            floor=metric.floor,
+            scale=metric.scale_range(),
+            parts=metric.shares() if isinstance(metric, Composite) else {},
+            pass_at=metric.pass_at,
+            when=metric.when,
+            is_passing_good=self.skip_rules.is_passing_good,
+            sample=metric.sample,
+            sample_filled=self.sample_filled,
+            review=review_question(metric),
+            random_labels=self.random_labels,
+        )
         return NewStep(self.target, metric.label, self.layer, metric.lineage, settings)
 
 
@@ -156,7 +143,7 @@ def _with_people(step: Step, stack: Stack) -> Step:
     human = stack.spec.human
     if isinstance(step.work, Metric) and not step.work.lineage.judge:
         return step
-    queue = Queue(human.sample, stack.dataset.hash, stack.cluster_field) if human.sample else None
+    queue = ReviewQueue(human.sample, stack.dataset.hash, stack.cluster_field) if human.sample else None
     is_random = human.random and human.made_by == HUMAN
     return replace(step, queue=queue, random_labels=stack.label_columns.get(step.version_name, []) if is_random else [])
 

@@ -81,7 +81,7 @@ def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:
 def _rows_of(side: Side) -> Iterator[tuple[Any, ...]]:
     size: int | None = len(side.measured.raw) + side.unscored.lost.total() + side.unscored.passed.total()
     for *figures, status in _figures_of(side):
-        yield side.metric, side.target, *figures, side.step.settings["kind"], side.version, status, size
+        yield side.metric, side.target, *figures, side.step.settings.kind, side.version, status, size
         size = None
 
 

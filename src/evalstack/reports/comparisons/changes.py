@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from heapq import nsmallest
-from typing import Any
 
 import orjson
 
 from evalstack.core.wording import count
 from evalstack.registry import cases, scores
+from evalstack.registry.records import (
+    StoredRun,
+    StoredStep,
+    target_steps,
+)
 from evalstack.registry.store import Store
 from evalstack.reports import history
 from evalstack.reports.report import Change
@@ -18,7 +22,7 @@ _IDS_SHOWN = 5
 _FIELDS_SHOWN = 8
 
 
-def data_changes(store: Store, before: Any, after: Any) -> Iterator[Change]:
+def data_changes(store: Store, before: StoredRun, after: StoredRun) -> Iterator[Change]:
     if before.dataset_hash == after.dataset_hash:
         return
     old, new = cases.keys(store, before.number), cases.keys(store, after.number)
@@ -47,10 +51,13 @@ def _differing_fields(store: Store, key_pairs: list[tuple[bytes, bytes]]) -> Cou
 
 
 def version_changes(
-    store: Store, before: Sequence[Any], after: Sequence[Any], compared: Sequence[tuple[Any, Any]]
+    store: Store,
+    before: Sequence[StoredStep],
+    after: Sequence[StoredStep],
+    compared: Sequence[tuple[StoredStep, StoredStep]],
 ) -> Iterator[Change]:
     """`before` and `after` are the steps of the two runs, and `compared` pairs those of their metrics."""
-    old_calls, new_calls = ({step.target: step for step in steps if not step.metric} for steps in (before, after))
+    old_calls, new_calls = target_steps(before), target_steps(after)
     found = []
     for a, b in dict.fromkeys((old.target, new.target) for old, new in compared):
         if a in old_calls and b in new_calls:
@@ -62,14 +69,14 @@ def version_changes(
     return (Change(of=of, part=part, diff=diff) for of, part, diff in dict.fromkeys(found))
 
 
-def _of_step(store: Store, kind: str, old: Any, new: Any) -> list[tuple[str, str, str]]:
+def _of_step(store: Store, kind: str, old: StoredStep, new: StoredStep) -> list[tuple[str, str, str]]:
     diffs = {change["part"]: change["diff"] for change in history.differences(store, old.version, new.version)}
     if old.model_version and new.model_version:
         was, now = (", ".join(sorted(scores.models_served(store, step))) for step in (old, new))
         if was and now and was != now:
             diffs["served model"] = _replaced(was, now)
-    for name, (_, column) in old.settings["inputs"].items():
-        _, new_column = new.settings["inputs"].get(name, (None, column))
+    for name, (_, column) in old.settings.inputs.items():
+        _, new_column = new.settings.inputs.get(name, (None, column))
         if new_column != column:
             diffs[f"column of {name}"] = _replaced(column, new_column)
     title = f"{kind} {old.label}" if old.label == new.label else f"{kind} {old.label} -> {new.label}"

@@ -3,17 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from evalstack.core.errors import invalid, listed, suggest
 from evalstack.registry import runs, scores
+from evalstack.registry.records import (
+    StoredRun,
+    StoredStep,
+    metric_steps,
+)
 from evalstack.registry.store import Store
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.comparisons.changes import data_changes, version_changes
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import Grouping, Measured
-from evalstack.reports.report import Compared, Comparison, Split
+from evalstack.reports.report import Compared, Comparison, Report, Split
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Selection:
     """A run, or one of its targets."""
 
     store: Store
-    run: Any
+    run: StoredRun
     target: str | None = None
 
     @classmethod
@@ -35,10 +40,10 @@ class Selection:
 
     @property
     def name(self) -> str:
-        return f"{self.run.id}:{self.target}" if self.target else str(self.run.id)
+        return f"{self.run.id}:{self.target}" if self.target else self.run.id
 
     @cached_property
-    def steps(self) -> list[Any]:
+    def steps(self) -> list[StoredStep]:
         return [step for step in runs.steps_of(self.store, self.run.number) if self.target in (None, step.target)]
 
     @property
@@ -57,12 +62,12 @@ class Selection:
                 Unscored.load(self.store, step.id, grouping),
                 step,
             )
-            for step in self.steps
-            if step.metric
+            for step in metric_steps(self.steps)
         ]
 
     def refuse_if_partial(self) -> None:
-        if any(result.get("partial") for result in (self.run.report or {}).get("results", [])):
+        report = Report.frozen_in(self.run)
+        if report and any(result.partial for result in report.results):
             what = "This run stopped early, and the mean at which a run stops is biased."
             raise invalid(self.run.id, what, "Run it again without --stop-early: what it scored is cached.")
 

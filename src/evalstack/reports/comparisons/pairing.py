@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from evalstack.core.scores import TOLERANCE
 from evalstack.core.wording import count
+from evalstack.registry.records import (
+    MetricStep,
+)
 from evalstack.reports import coverage
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import Measured
@@ -28,7 +30,14 @@ class Side:
     version: str
     measured: Measured
     unscored: Unscored
-    step: Any = field(default=None, compare=False)
+    source: MetricStep | None = field(default=None, compare=False)  # None for a baseline file
+
+    @property
+    def step(self) -> MetricStep:
+        """The step that scored it, for code that knows it to be from a run."""
+        if self.source is None:
+            raise ValueError(f"The scores of {self.metric} are from a file, not from a run.")
+        return self.source
 
 
 def matched(before: Sequence[Side], after: Sequence[Side]) -> Iterator[tuple[Side, Side]]:

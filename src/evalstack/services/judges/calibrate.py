@@ -19,6 +19,12 @@ from evalstack.labels.calibration import Judged, calibration
 from evalstack.labels.probes import Probed, padded, probes
 from evalstack.labels.records import Calibration
 from evalstack.registry import labels, runs, scores
+from evalstack.registry.records import (
+    MetricStep,
+    StoredRun,
+    StoredScore,
+    metric_steps,
+)
 from evalstack.registry.store import Store
 from evalstack.reports.report import Calibrations
 from evalstack.services.runtime.runner import Runner
@@ -72,14 +78,14 @@ def calibrate(runner: Runner, stack: Stack, *, probe: bool = False) -> Calibrati
     if report.stopped:
         raise Halt(report.stopped)
     run = runs.find(store, report.run)
-    steps = {step.metric: step for step in runs.steps_of(store, run.number)}
+    steps = {step.metric: step for step in metric_steps(runs.steps_of(store, run.number))}
     found = [_conclude(store, run, steps[judge.wired.id], judge, rows, stack.spec) for judge in judges]
     return Calibrations(run=run.id, spec=stack.spec.name, judges=found, usage=report.usage)
 
 
 def _judges(stack: Stack, store: Store, probe: bool) -> Iterator[_Judge]:
     for wired in stack.metrics:
-        if labelling := Labelling.of(Labelling.settings(wired.metric, wired.inputs)):
+        if labelling := Labelling.of_metric(wired.metric, wired.inputs):
             judge = _Judge(wired, labelling)
             _read_reviews(judge, store, stack.spec.name)
             _read_columns(judge, stack)
@@ -133,7 +139,7 @@ def _choose_probed(judge: _Judge, stack: Stack, store: Store) -> None:
 def _last_outputs(judge: _Judge, stack: Stack, store: Store) -> Iterator[dict[str, Any]]:
     for run in runs.recent(store, stack.spec.name, 1):
         steps = runs.steps_of(store, run.number)
-        for step in (step for step in steps if step.metric == judge.wired.id):
+        for step in (step for step in metric_steps(steps) if step.metric == judge.wired.id):
             scored = scores.scored_at(store, step.id, range(_OUTPUTS_TO_CHOOSE_FROM))
             yield from (item.case for item in review.items_of(store, run, step, steps, scored))
 
@@ -159,7 +165,9 @@ def _only_its_rows(judge: _Judge) -> Wired:
     return replace(judge.wired, metric=metric, condition={_FOR: Input("field", _FOR)})
 
 
-def _conclude(store: Store, run: Any, step: Any, judge: _Judge, rows: list[Any], spec: Spec) -> Calibration:
+def _conclude(
+    store: Store, run: StoredRun, step: MetricStep, judge: _Judge, rows: list[Any], spec: Spec
+) -> Calibration:
     scored = {score.position: score for score in scores.of_step(store, step.id)}
     labelled = [output for output in judge.outputs.values() if output.labels]
     judged = [Judged(scored[output.positions[0]], output.labels, rows[output.positions[0]][1]) for output in labelled]
@@ -175,17 +183,17 @@ def _conclude(store: Store, run: Any, step: Any, judge: _Judge, rows: list[Any],
     ]
     labels.add(store, run.spec, new)
     if report.n and report.errors <= spec.max_error_rate * len(labelled):
-        earlier = [stored.n for stored in labels.calibrations_of(store, step.judge_version)]
+        earlier = [stored.n for stored in labels.calibrations_of(store, report.judge_version)]
         sizes = [*earlier, report.n]
         chosen = agreement.index_in_force(sizes, spec.min_labels(step.metric))
         report.in_force = chosen == len(earlier)
         report.labels_in_force = sizes[chosen]
-        labels.add_calibration(store, step.judge_version, run.number, report.for_store())
-    report.drift = agreement.drift(store, step.judge_version)
+        labels.add_calibration(store, report.judge_version, run.number, report.for_store())
+    report.drift = agreement.drift(store, report.judge_version)
     return report
 
 
-def _probed(output: _Output, judge: _Judge, scored: dict[int, Any]) -> Probed:
+def _probed(output: _Output, judge: _Judge, scored: dict[int, StoredScore]) -> Probed:
     *trials, longer = (scored[position] for position in output.positions)
     label = fmean(output.labels.values()) if output.labels else None
     return Probed(trials, longer, len(as_text(output.case[judge.answer_field])), label)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from evalstack.core.cases import Fields
 from evalstack.core.errors import Halt, invalid
@@ -10,6 +9,9 @@ from evalstack.core.overlay import with_output
 from evalstack.engine.compiler.derived_stacks import restacked
 from evalstack.engine.evaluation import RunSettings
 from evalstack.registry import cases, results, runs
+from evalstack.registry.records import (
+    StoredRun,
+)
 from evalstack.registry.store import Store
 from evalstack.reports.comparisons import comparison
 from evalstack.reports.comparisons.comparison import Selection
@@ -48,7 +50,7 @@ def rescore(runner: Runner, earlier: Selection, stack: Stack, versions: set[str]
     return rescored
 
 
-def _outputs(store: Store, run: Any, target: str) -> Iterator[tuple[Fields, str | None]]:
+def _outputs(store: Store, run: StoredRun, target: str) -> Iterator[tuple[Fields, str | None]]:
     if run.pruned_at:
         raise invalid(run.id, "This run's outputs were pruned, so they cannot be scored again.")
     calling = next(

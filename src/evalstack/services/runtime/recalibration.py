@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from types import SimpleNamespace
-from typing import Any
+from dataclasses import replace
 
 from evalstack.core import templates
 from evalstack.core.calls import Call
@@ -15,6 +14,12 @@ from evalstack.labels.records import Calibration
 from evalstack.models.replay import ReplaySession
 from evalstack.registry import calls, cases, labels, runs, scores, versions
 from evalstack.registry.labels import StoredCalibration
+from evalstack.registry.records import (
+    MetricStep,
+    StoredRun,
+    StoredScore,
+    metric_steps,
+)
 from evalstack.registry.store import Store
 from evalstack.tasks.judging.judge import READING, Judge
 from evalstack.tasks.judging.labelling import HUMAN, Labelling
@@ -37,7 +42,7 @@ async def _recomputed(store: Store, judge: Judge, stored: StoredCalibration) -> 
     from evalstack.labels.calibration import Judged, calibration
 
     before, run = Calibration.model_validate(stored.report), runs.by_number(store, stored.run)
-    step = next(step for step in runs.steps_of(store, run.number) if step.metric == before.metric)
+    step = next(step for step in metric_steps(runs.steps_of(store, run.number)) if step.metric == before.metric)
     labelling = Labelling.of(step.settings)
     assert labelling
     extract = (versions.content(store, step.version) or {}).get("extract")
@@ -50,7 +55,7 @@ async def _recomputed(store: Store, judge: Judge, stored: StoredCalibration) -> 
         if row.status != "error":
             score = await _read_again(judge, view, ReplaySession(_calls_behind(store, row)))
             read = {name: getattr(score, name) for name in ("status", "value", "details", "reason")}
-            row = SimpleNamespace(**row._asdict() | read)
+            row = replace(row, **read)
         judged.append(Judged(row, given, clusters[row.position]))
     after = calibration(step, labelling, judged)
     after.errors = max(after.errors, before.n + before.errors + before.skipped - after.n - after.skipped)
@@ -60,8 +65,8 @@ async def _recomputed(store: Store, judge: Judge, stored: StoredCalibration) -> 
 
 
 def _labelled(
-    store: Store, run: Any, step: Any, labelling: Labelling, stored: StoredCalibration
-) -> Iterator[tuple[Any, Fields, dict[str, float]]]:
+    store: Store, run: StoredRun, step: MetricStep, labelling: Labelling, stored: StoredCalibration
+) -> Iterator[tuple[StoredScore, Fields, dict[str, float]]]:
     """Each labelled output's first score in the run, with its case and its labels as they were then."""
     by_subject: dict[bytes, dict[str, float]] = defaultdict(dict)
     for label in labels.given_until(store, run.spec, step.metric, stored.created_at):
@@ -73,7 +78,7 @@ def _labelled(
             yield rows[case.position], case.fields, given
 
 
-def _calls_behind(store: Store, score: Any) -> list[Call]:
+def _calls_behind(store: Store, score: StoredScore) -> list[Call]:
     found = calls.by_ids(store, score.calls or [])
     return [Call(call["model_version"], call["request"], call["reply"], call["error"]) for call in found]
 

@@ -8,6 +8,7 @@ from evalstack.core.cases import Fields, as_list, as_text, as_typed, is_blank
 from evalstack.core.cells import structure
 from evalstack.core.jsontext import encode
 from evalstack.core.redaction import masked
+from evalstack.core.step_settings import ReviewQuestion, StepSettings
 from evalstack.core.versions import digest
 from evalstack.tasks.judging.judge import Judge
 from evalstack.tasks.judging.scales import Scale
@@ -27,7 +28,7 @@ class Label(NamedTuple):
 
 @dataclass(frozen=True)
 class Labelling:
-    """Of one judge, from the settings of its step."""
+    """How people label the outputs that one judge scores."""
 
     scale: Scale
     guide: str
@@ -36,20 +37,17 @@ class Labelling:
     is_share: bool
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> Self | None:
-        if not (review := settings.get("review")):
+    def of(cls, settings: StepSettings) -> Self | None:
+        """Of a stored step. None where people cannot label what its metric scores."""
+        if (asked := settings.review) is None:
             return None
-        is_pairwise = settings["kind"] == "pairwise"
-        return cls(
-            Scale.from_content(review["scale"]), review["guide"], settings["inputs"], is_pairwise, review["is_share"]
-        )
+        scale = Scale.from_content(asked.scale)
+        return cls(scale, asked.guide, settings.inputs, settings.kind == "pairwise", asked.is_share)
 
     @classmethod
-    def settings(cls, metric: Metric, inputs: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-        """What `of` reads."""
-        asked = metric.question() if isinstance(metric, Judge) else None
-        review = asked and {"guide": asked.guide, "scale": asked.scale.content(), "is_share": asked.is_share}
-        return {"review": review, "inputs": inputs, "kind": "python" if getattr(metric, "code", None) else metric.name}
+    def of_metric(cls, metric: Metric, inputs: Mapping[str, Sequence[str]]) -> Self | None:
+        """The same as `of` gives once the metric has run."""
+        return cls.of(StepSettings(metric.label, (), 1, inputs, kind=metric.name, review=review_question(metric)))
 
     @property
     def scale_name(self) -> str:
@@ -100,6 +98,13 @@ class Labelling:
         if "output" in judged:
             judged.pop("messages", None)  # whether a judge's prompt shows the history does not change the answer
         return digest(encode([case["id"], *masked([as_text(case.get("input")), judged])], canonical=True))
+
+
+def review_question(metric: Metric) -> ReviewQuestion | None:
+    """What a person is asked in place of this metric, if it is a judge that has a question for people."""
+    if isinstance(metric, Judge) and (asked := metric.question()):
+        return ReviewQuestion(asked.guide, asked.scale.content(), asked.is_share)
+    return None
 
 
 def _number_in(cell: Any) -> Any:
