@@ -7,6 +7,7 @@ from evalstack.core.cases import Fields
 from evalstack.core.errors import invalid
 from evalstack.labels import agreement
 from evalstack.registry import calls, cases, results, runs, scores, versions
+from evalstack.registry.records import StoredScore, StoredStep, target_steps
 from evalstack.registry.store import Store
 
 
@@ -74,10 +75,10 @@ def of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, m
     return [_audit(store, row, at) for row in found]
 
 
-def _audit(store: Store, score: Any, at: datetime | None = None) -> Audit:
+def _audit(store: Store, score: StoredScore, at: datetime | None = None) -> Audit:
     run, steps = runs.by_number(store, score.run), runs.steps_of(store, score.run)
     step = next(step for step in steps if step.id == score.step)
-    target = next((other for other in steps if other.target == step.target and other.metric is None), None)
+    target = target_steps(steps).get(step.target)
     here = range(score.position, score.position + 1)
     calibration = step.judge_version and agreement.in_force(store, step.judge_version, at or run.finished_at)
     latest = step.judge_version and agreement.in_force(store, step.judge_version)
@@ -95,11 +96,11 @@ def _audit(store: Store, score: Any, at: datetime | None = None) -> Audit:
         "value": score.value,
         "reason": score.reason,
         "details": score.details,
-        "scale": step.settings["scale"],
+        "scale": step.settings.scale,
         "scored_at": score.computed_at,
         "computed_in_run": runs.by_number(store, score.computed_in).id,
         "version": step.label,
-        "signature": step.settings["signature"],
+        "signature": step.settings.signature,
         "metric_version": step.version,
         "judge_version": step.judge_version,
         "prompt_version": step.prompt_version,
@@ -114,7 +115,7 @@ def _audit(store: Store, score: Any, at: datetime | None = None) -> Audit:
     }
 
 
-def _produced(store: Store, target: Any, score: Any) -> Produced | None:
+def _produced(store: Store, target: StoredStep, score: StoredScore) -> Produced | None:
     if (output := results.output_at(store, target.id, (score.position, score.trial))) is None:
         return None
     return {

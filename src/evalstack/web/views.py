@@ -58,13 +58,19 @@ def run(store: Store, name: str) -> dict[str, Any]:
 def judge(store: Store, name: str) -> dict[str, Any]:
     if not (found := history.judge_versions(store, name)):
         raise invalid(name, "There is no such judge.")
+    shown = []
     for version, earlier in zip(found, [found[0], *found], strict=False):
         own = version["judge_version"]
-        version["definition"] = versions.expanded(store, own)
-        version["changes"] = history.differences(store, earlier["judge_version"], own)
         in_force = agreement.stored_in_force(store, own)
-        version["report"] = Calibration.model_validate(in_force.report) if in_force else None
-    return {"name": name, "versions": found[::-1]}
+        shown.append(
+            {
+                **version,
+                "definition": versions.expanded(store, own),
+                "changes": history.differences(store, earlier["judge_version"], own),
+                "report": Calibration.model_validate(in_force.report) if in_force else None,
+            }
+        )
+    return {"name": name, "versions": shown[::-1]}
 
 
 def comparison(store: Store | None, a: str, b: str) -> dict[str, Any]:

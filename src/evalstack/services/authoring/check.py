@@ -103,7 +103,7 @@ def _planned(step: Step, forecast: Forecast, store: Store | None) -> PlannedStep
         metric=stored.metric,
         target=step.target,
         layer=step.layer,
-        signature=stored.settings.get("signature"),
+        signature=stored.settings.signature or None,
         version=versions.label(store, step.version_name, step.work.lineage),
         hash=step.version.hash,
         after=step.after,

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from evalstack.core.progress import StepProgress
 from evalstack.registry import runs
+from evalstack.registry.records import StoredRun
 from evalstack.registry.store import Store
-from evalstack.registry.types import AnyRow
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def list_runs(store_url: str | None, spec: str | None, limit: int) -> list[Liste
         return [_listed(run) for run in runs.recent(store, spec, limit)]
 
 
-def _listed(run: AnyRow) -> ListedRun:
+def _listed(run: StoredRun) -> ListedRun:
     results = run.report["results"] if run.report else []
     return ListedRun(
         run=run.id,
