@@ -6,7 +6,7 @@ from support.provider import Completion, grade
 from support.workspace import rows
 
 from evalstack.core.errors import CaseError
-from evalstack.models.families import family_of
+from evalstack.models.providers.families import family_of
 from evalstack.specs.workspace import Workspace
 from evalstack.tasks.judging.grades import read_grade
 from evalstack.tasks.judging.judged_text import JudgedText

@@ -8,7 +8,7 @@ from pydantic import Field
 from evalstack.core.errors import Halt
 from evalstack.core.options import Options
 from evalstack.models.model import Model
-from evalstack.models.reply_length import ReplyLimit
+from evalstack.models.parameters.reply_length import ReplyLimit
 
 _OVERRUN_MARGIN = 1.5  # the next call may reason longer than any so far
 _GO_ON = "What was computed is kept: raise `budget`, or run again, to go on."

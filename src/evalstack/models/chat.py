@@ -10,9 +10,9 @@ from evalstack.core.jsontext import encode
 from evalstack.models.budget import OutOfDollars
 from evalstack.models.limiter import Failure
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
-from evalstack.models.providers import parameters
-from evalstack.models.providers.cut_prompts import why_cut
-from evalstack.models.reply_length import ReplyLimit
+from evalstack.models.parameters import by_model
+from evalstack.models.parameters.cut_prompts import why_cut
+from evalstack.models.parameters.reply_length import ReplyLimit
 from evalstack.models.sender import Sender
 
 Reply = dict[str, Any]
@@ -58,7 +58,7 @@ class ChatAttempts:
 
     async def attempt(self) -> None:
         model, service = self.model, self.service
-        left_out = service.refused | self._doubted | model.params.keys() | parameters.advised_against(model)
+        left_out = service.refused | self._doubted | model.params.keys() | by_model.advised_against(model)
         optional = {name: value for name, value in self.request.preferred.items() if name not in left_out}
         self.call.request = {"messages": self.messages, **self.request.required, **optional}
         if not self._limit and not model.output_limit and self.sender.budget.counts_dollars_of(model):
@@ -99,7 +99,7 @@ class ChatAttempts:
     def _after_failure(self, failure: Failure, unproven: set[str]) -> Failure:
         """Where a parameter of ours may be the cause, go again without it. One of the user's stops the run."""
         said, is_refused = str(failure), failure.kind == "refused"
-        if (ours := parameters.named_in(said, unproven)) and (is_refused or failure.kind == "passing"):
+        if (ours := by_model.named_in(said, unproven)) and (is_refused or failure.kind == "passing"):
             self.service.refused |= ours
         elif (is_refused or failure.kind == "too_long") and self._amend_limit(said):
             pass
@@ -118,10 +118,10 @@ class ChatAttempts:
         """Whether the refusal is of our limit on the reply, and another name or a lower limit is left to try."""
         if not (self._limit and (tokens := self._tokens_allowed)):
             return False
-        if parameters.wants_completion_tokens(refusal) and "max_tokens" in self.call.request:
+        if by_model.wants_completion_tokens(refusal) and "max_tokens" in self.call.request:
             self.service.limit_parameter = "max_completion_tokens"
             return True
-        shorter = self._limit.shorter_than(tokens) if parameters.is_about_reply_limit(refusal, tokens) else None
+        shorter = self._limit.shorter_than(tokens) if by_model.is_about_reply_limit(refusal, tokens) else None
         if shorter and shorter.wanted > (self._cut_at or 0):
             self._limit = shorter
             return True
@@ -131,7 +131,7 @@ class ChatAttempts:
         """Once a call with them has been answered, a refusal is about its case, whatever it names."""
         if self.model.version.hash in self.service.answered_versions:
             return []
-        return sorted(parameters.named_in(refusal, parameters.names_in(self.model.params)))
+        return sorted(by_model.named_in(refusal, by_model.names_in(self.model.params)))
 
     def _keep_reply(self) -> None:
         reply = self.call.reply or {}

@@ -8,12 +8,12 @@ from evalstack.core.calls import Call
 from evalstack.core.jsontext import encode
 from evalstack.core.redaction import masked, revealed
 from evalstack.models.budget import Budget, BudgetTracker, Hold
-from evalstack.models.limiter import Failure, Limiter
+from evalstack.models.limiter import Failure, FailureKind, Limiter
 from evalstack.models.litellm_client import LiteLLMClient
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, strictest_limits
-from evalstack.models.providers.cut_prompts import arguments_against_cuts
-from evalstack.models.providers.parameters import prompt_caching
-from evalstack.models.reply_length import ReplyLimit
+from evalstack.models.parameters.by_model import prompt_caching
+from evalstack.models.parameters.cut_prompts import arguments_against_cuts
+from evalstack.models.parameters.reply_length import ReplyLimit
 
 _NO_KEY_SENT = "If this `api_base` needs a key, set `api_key`: a provider's variable is not sent to it."
 
@@ -91,7 +91,8 @@ def fill_in(call: Call, model: Model, operation: str, outcome: dict[str, Any]) -
     call.attempts += outcome.get("sent", True)
     call.latency_ms = outcome["latency_ms"]
     if "failure" in outcome:
-        kind, message = outcome["failure"] if outcome["sent"] else "refused", secrets.scrub(outcome["message"])
+        kind: FailureKind = outcome["failure"] if outcome["sent"] else "refused"
+        message = secrets.scrub(outcome["message"])
         if kind in ("fatal", "forbidden") and model.is_sent_no_key:
             message += f" {_NO_KEY_SENT}"
         if kind == "too_long" and model.provider.window_parameter:

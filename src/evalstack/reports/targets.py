@@ -8,7 +8,7 @@ from evalstack.core.cases import as_typed
 from evalstack.core.errors import listed
 from evalstack.core.redaction import names_of_secrets
 from evalstack.core.wording import count
-from evalstack.models.families import family_of
+from evalstack.models.providers.families import family_of
 from evalstack.registry import results, scores
 from evalstack.registry.records import (
     StoredStep,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evalstack.models import catalog
 from evalstack.models.model import Model
-from evalstack.models.providers.cut_prompts import window_sent
+from evalstack.models.parameters.cut_prompts import window_sent
 
 _USUAL_REPLY = 1024
 _SHORTEST_REPLY = 256
