@@ -1,6 +1,7 @@
 """How far a step has come, as the terminal shows it and the store keeps it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypedDict
 
 
 @dataclass
@@ -18,6 +19,16 @@ class Tally:
             setattr(self, name, getattr(self, name) + count)
 
 
+class BatchProgress(TypedDict):
+    """A batch that a step waits for."""
+
+    id: str | None  # the provider's, once it has one
+    model: str
+    status: str
+    done: int
+    total: int
+
+
 @dataclass(frozen=True)
 class StepProgress:
     step: str
@@ -26,3 +37,4 @@ class StepProgress:
     reused: int
     errors: int
     cost_usd: float
+    batches: list[BatchProgress] = field(default_factory=list)

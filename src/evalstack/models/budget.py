@@ -19,7 +19,11 @@ class Budget(Options):
     calls: int | None = Field(None, ge=0, description="The most requests that one run may send to models.")
 
 
-class OutOfDollars(Halt):
+class BudgetSpent(Halt):
+    """No further call is allowed. Those that were allowed still finish."""
+
+
+class OutOfDollars(BudgetSpent):
     """What is left of the budget does not cover a call."""
 
 
@@ -44,15 +48,17 @@ class BudgetTracker:
         """Whether this model's replies draw on a budget in dollars."""
         return self.budget.usd is not None and bool(model.known_price and model.known_price.output)
 
-    async def hold(self, model: Model, request_bytes: int, limit: ReplyLimit | None = None) -> Hold:
+    async def hold(
+        self, model: Model, request_bytes: int, limit: ReplyLimit | None = None, price_share: float = 1
+    ) -> Hold:
         """Wait until the call is covered. Without `limit`, its reply has the model's own `max_tokens`, or is free."""
-        while (hold := self._affordable(model, request_bytes, limit)) is None:
+        while (hold := self._affordable(model, request_bytes, limit, price_share)) is None:
             if not self._open_holds:
                 raise OutOfDollars(f"The budget of ${self.budget.usd:g} allows no further call. {_GO_ON}")
             self._settled.clear()
             await self._settled.wait()
         if self.budget.calls is not None and self.calls >= self.budget.calls:
-            raise Halt(f"The budget of {self.budget.calls:,} calls is spent. {_GO_ON}")
+            raise BudgetSpent(f"The budget of {self.budget.calls:,} calls is spent. {_GO_ON}")
         self.calls += 1
         self._open_holds += 1
         self._held_usd += hold.usd
@@ -73,15 +79,18 @@ class BudgetTracker:
             version, usd = model.version.hash, model.known_price.of(0, output_tokens)
             self._overrun_usd[version] = max(usd, self._overrun_usd.get(version, 0))
 
-    def _affordable(self, model: Model, request_bytes: int, limit: ReplyLimit | None) -> Hold | None:
+    def _affordable(
+        self, model: Model, request_bytes: int, limit: ReplyLimit | None, price_share: float
+    ) -> Hold | None:
+        """It reckons in live prices, of which a call in a batch is billed `price_share`."""
         if self.budget.usd is None or (price := model.known_price) is None:
             return Hold()
         prompt_usd = price.of(request_bytes, 0)  # no text has more tokens than bytes
-        for_reply = self.budget.usd - self.spent_usd - self._held_usd - prompt_usd
+        for_reply = (self.budget.usd - self.spent_usd - self._held_usd) / price_share - prompt_usd
         tokens = None
         if limit:  # a call waits for others to finish sooner than go with less than it wants
             room = int(for_reply / price.of(0, 1))
             tokens = limit.wanted if self._open_holds else max(limit.least, min(limit.wanted, room))
         overrun_usd = _OVERRUN_MARGIN * self._overrun_usd.get(model.version.hash, 0)
         reply_usd = max(price.of(0, tokens or model.output_limit or 0), overrun_usd)
-        return Hold(prompt_usd + reply_usd, tokens) if reply_usd <= for_reply + 1e-12 else None
+        return Hold((prompt_usd + reply_usd) * price_share, tokens) if reply_usd <= for_reply + 1e-12 else None

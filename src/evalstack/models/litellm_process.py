@@ -47,7 +47,13 @@ async def embed(arguments: dict[str, Any]) -> dict[str, Any]:
     return embedding_outcome(await litellm.aembedding(**_with_openai_key(arguments), max_retries=0))
 
 
-OPERATIONS = {"chat": chat, "embed": embed}
+async def batch(arguments: dict[str, Any]) -> dict[str, Any]:
+    from evalstack.models.batches.operations import perform
+
+    return await perform(**_with_openai_key(arguments))
+
+
+OPERATIONS = {"chat": chat, "embed": embed, "batch": batch}
 
 
 async def _answer(number: int, operation: str, arguments: dict[str, Any], writer: asyncio.StreamWriter) -> None:

@@ -12,6 +12,16 @@ class Extra(NamedTuple):
 
 
 @dataclass(frozen=True)
+class BatchRules:
+    """What a provider's batch API takes in one batch, and what it bills."""
+
+    rows: int = 50_000
+    size_bytes: int = 200_000_000  # also where a provider takes more: a batch is built in memory
+    price_share: float = 0.5  # of the live price, for a model whose batch price is not listed
+    answers_live: bool = True  # whether a model that takes batches takes single calls too
+
+
+@dataclass(frozen=True)
 class Provider:
     # Where the key in its variable may go.
     domains: tuple[str, ...] = ()
@@ -25,11 +35,11 @@ class Provider:
     chat_prefix: str | None = None  # the prefix under which LiteLLM uses its chat interface, where that is another
     # For a server that cuts a long prompt and reports success: the parameter that sets its window.
     window_parameter: str | None = None
+    batches: BatchRules | None = None
 
 
 _OWN_ADDRESS = Provider(has_fixed_address=False)
 _COHERE = Provider(("cohere.com", "cohere.ai"))
-_MISTRAL = Provider(("mistral.ai",))
 # Under `ollama/`, LiteLLM flattens the roles into one text and reports a cut reply as finished.
 _OLLAMA = Provider(
     base_variables=("OLLAMA_API_BASE",),
@@ -40,15 +50,20 @@ _OLLAMA = Provider(
 )
 
 PROVIDERS: dict[str, Provider] = {
-    "anthropic": Provider(("anthropic.com",), ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"), may_block=False),
-    "azure": _OWN_ADDRESS,
+    "anthropic": Provider(
+        ("anthropic.com",),
+        ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
+        may_block=False,
+        batches=BatchRules(100_000, 256_000_000),
+    ),
+    "azure": Provider(has_fixed_address=False, batches=BatchRules(100_000, answers_live=False)),
     "azure_ai": _OWN_ADDRESS,
     "azure_text": _OWN_ADDRESS,
     "bedrock": _OWN_ADDRESS,
     "bedrock_converse": _OWN_ADDRESS,
     "cerebras": Provider(("cerebras.ai",)),
     "cloudflare": _OWN_ADDRESS,
-    "codestral": _MISTRAL,
+    "codestral": Provider(("mistral.ai",)),
     "cohere": _COHERE,
     "cohere_chat": _COHERE,
     "dashscope": Provider(("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com")),
@@ -57,7 +72,7 @@ PROVIDERS: dict[str, Provider] = {
     "deepinfra": Provider(("deepinfra.com",)),
     "deepseek": Provider(("deepseek.com",)),
     "fireworks_ai": Provider(("fireworks.ai",)),
-    "gemini": Provider(("generativelanguage.googleapis.com",)),
+    "gemini": Provider(("generativelanguage.googleapis.com",), batches=BatchRules()),
     "groq": Provider(("groq.com",)),
     "heroku": _OWN_ADDRESS,
     "hosted_vllm": Provider(has_fixed_address=False, may_block=False),
@@ -67,14 +82,14 @@ PROVIDERS: dict[str, Provider] = {
     "llamafile": _OWN_ADDRESS,
     "lm_studio": _OWN_ADDRESS,
     "minimax": Provider(("minimax.io", "minimaxi.com")),
-    "mistral": _MISTRAL,
+    "mistral": Provider(("mistral.ai",), batches=BatchRules(100_000)),
     "moonshot": Provider(("moonshot.ai", "moonshot.cn")),
     "nebius": Provider(("nebius.ai", "nebius.com")),
     "nvidia_nim": Provider(("api.nvidia.com",)),
     "oci": _OWN_ADDRESS,
     "ollama": _OLLAMA,
     "ollama_chat": _OLLAMA,
-    "openai": Provider(("openai.com",), ("OPENAI_BASE_URL", "OPENAI_API_BASE"), may_block=False),
+    "openai": Provider(("openai.com",), ("OPENAI_BASE_URL", "OPENAI_API_BASE"), may_block=False, batches=BatchRules()),
     "openai_like": _OWN_ADDRESS,
     "openrouter": Provider(("openrouter.ai",)),
     "perplexity": Provider(("perplexity.ai",)),
@@ -87,7 +102,7 @@ PROVIDERS: dict[str, Provider] = {
     "vertex_ai": Provider(has_fixed_address=False, extra=Extra("vertex", "google.auth")),
     "voyage": Provider(("voyageai.com",)),
     "watsonx": _OWN_ADDRESS,
-    "xai": Provider(("x.ai",)),
+    "xai": Provider(("x.ai",), batches=BatchRules(price_share=1)),
     "xinference": _OWN_ADDRESS,
 }
 _UNLISTED = Provider()

@@ -1,0 +1,56 @@
+"""The record of a batch of requests at a provider, and where such records are kept."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Protocol, TypeAlias
+
+Outcome: TypeAlias = dict[str, Any]  # of one request, as LiteLLM's process gives it: a reply or a failure
+
+
+@dataclass
+class BatchRecord:
+    name: str  # ours, which exists before the provider's
+    model_version: str
+    model: str
+    endpoint: str | None  # without credentials
+    size: int
+    created_at: datetime
+    provider_id: str | None = None
+    files: list[str] = field(default_factory=list)  # what the provider still keeps of it; the upload comes first
+    is_cancelled: bool = False
+    is_collected: bool = False  # the replies are in its rows
+
+
+@dataclass(frozen=True)
+class BatchRow:
+    batch: str
+    position: int
+    key: bytes  # of the request. Unlike a call's key, it is the same for every trial
+    sent: dict[str, Any]  # the parameters that were sent, and any messages after the request's own
+
+
+class BatchLog(Protocol):
+    """It keeps a row until its reply has become a call, and so each reply is used once."""
+
+    def pending(self, model_version: str) -> list[BatchRecord]:
+        """The batches that earlier runs left."""
+
+    def usable_rows(self, batch: BatchRecord) -> list[BatchRow]:
+        """The rows whose replies this run may take."""
+
+    def add(self, batch: BatchRecord, rows: Sequence[BatchRow]) -> None: ...
+
+    def save(self, batch: BatchRecord) -> None:
+        """Keep its id, its files and whether it was cancelled."""
+
+    def take_over(self, batch: BatchRecord) -> None:
+        """Make it this run's, so that cancelling this run cancels it."""
+
+    def keep_replies(self, batch: BatchRecord, outcomes: Mapping[int, Outcome]) -> None:
+        """Mark it as collected, and drop the rows that have no reply. Only the first to do so has an effect."""
+
+    def replies(self, batch: BatchRecord) -> dict[int, Outcome] | None:
+        """By position. None until it has been collected."""
+
+    def remove(self, rows: Collection[BatchRow]) -> None: ...

@@ -1,0 +1,77 @@
+"""What every provider's batch API can do, and how a request becomes a row of it."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import litellm
+from litellm.types.utils import CallTypes
+from litellm.utils import return_raw_request
+
+from evalstack.models.batches.state import BatchState
+
+Json: TypeAlias = dict[str, Any]
+
+
+class CannotBatch(Exception):
+    """A request that LiteLLM does not turn into a row."""
+
+
+@dataclass(frozen=True)
+class RowError:
+    status: int | None  # None where the provider never got to the row
+    message: str
+
+
+Result: TypeAlias = tuple[str, Json | RowError]  # a row's id, and its reply or its error
+
+
+class BatchApi:
+    """`connection` has the key, the address, the headers and the time-out, under LiteLLM's names."""
+
+    def __init__(self, model: str, connection: Json) -> None:
+        self.model, self.connection = model, connection
+        self.bare_model, self.provider = litellm.get_llm_provider(model)[:2]
+
+    async def prepare(self, request: Json) -> Json:
+        """The body and the headers that a live call would have: a row bypasses LiteLLM's mapping of parameters."""
+        raw = return_raw_request(CallTypes.completion, {name: v for name, v in request.items() if name != "api_key"})
+        if not (body := raw.get("raw_request_body")):
+            raise CannotBatch(raw.get("error"))
+        return self._row(body, raw.get("raw_request_headers") or {})
+
+    async def upload(self, name: str, rows: list[Json]) -> list[str]:
+        """The ids of the files that were made, if the provider takes its rows as files."""
+        raise NotImplementedError
+
+    async def create(self, name: str, files: list[str], rows: list[Json]) -> str:
+        raise NotImplementedError
+
+    async def find(self, files: list[str], size: int, began: float) -> str | None:
+        """The id of the batch that a `create` without a reply has made, if it made one."""
+        raise NotImplementedError
+
+    async def state(self, batch: str) -> BatchState:
+        raise NotImplementedError
+
+    def results(self, file: str) -> AsyncIterator[Result]:
+        """In any order."""
+        raise NotImplementedError
+
+    def response(self, body: Json) -> Any:
+        """A row's reply as the ModelResponse that a live call would give."""
+        raise NotImplementedError
+
+    async def cancel(self, batch: str) -> None:
+        raise NotImplementedError
+
+    async def delete(self, file: str) -> None:
+        raise NotImplementedError
+
+    def _row(self, body: Json, headers: dict[str, str]) -> Json:
+        raise NotImplementedError
+
+
+def row_id(name: str, position: int) -> str:
+    """It names the batch too, so that no other batch's result can pass for this row's."""
+    return f"{name}-{position}"

@@ -1,0 +1,32 @@
+"""What a provider says of a batch, in one form for all of them."""
+
+import re
+from dataclasses import dataclass, field
+
+_QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued token limit", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class BatchState:
+    status: str  # in OpenAI's words, or `gone` for a batch that the provider does not know
+    done: int = 0
+    files: list[str] = field(default_factory=list)  # that hold its results
+    error: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.status in ("completed", "expired", "failed", "cancelled", "gone")
+
+    @property
+    def is_at_work(self) -> bool:
+        return not self.is_over and self.status != "cancelling"
+
+
+def is_queue_full(error: str) -> bool:
+    """Whether a batch was refused because the account has too many tokens waiting."""
+    return bool(_QUEUE_FULL.search(error))
+
+
+def failed(message: str, kind: str = "passing", *, sent: bool = True) -> dict[str, object]:
+    """The outcome of a row that has no reply, and is not billed."""
+    return {"failure": kind, "message": message, "retry_after": None, "sent": sent, "cost_usd": 0.0}
