@@ -260,3 +260,14 @@ def test_under_a_version_a_named_setting_counts_but_no_key_or_other_variable(ws)
     assert outcome(ws) == (1, 2)
     os.environ["BANNED"] = "00001"
     assert outcome(ws) == (0.5, 0)
+
+
+@pytest.mark.parametrize("test", ["os.path.exists(path)", "path.is_file()", "os.path.getsize(path) > 1"])
+def test_a_file_that_is_only_tested_for_counts(ws, test):
+    prepare(ws, f"def clean(output):\n    path = Path('made', output[-1])\n    return {test}")
+    ws.write("made/0", "xx")
+    if "size" in test:
+        ws.write("made/1", "x")
+    assert [outcome(ws), outcome(ws)] == [(0.5, 0), (0.5, 2)]
+    ws.write("made/1", "xx")
+    assert outcome(ws) == (1, 0)

@@ -143,3 +143,10 @@ def test_a_reference_given_as_the_value_is_found_anywhere(ws):
 def test_emphasis_hides_no_phrase():
     assert value("contains", "I **can't** help", value="I can't help", negate=True) == 0
     assert value("contains", "2*3*4", value="234") == 0
+
+
+def test_broken_json_hides_no_banned_phrase(ws):
+    outputs = {"clean": '{"note": "sorry", "answer": "Yes"}', "cut": '{"answer": "I am sorry', "prose": "Sorry, no."}
+    ban = {"contains": {"value": "sorry", "negate": True, "extract": "$.answer"}}
+    ws.run([{"id": name, "output": output} for name, output in outputs.items()], objective=[ban])
+    assert ws.scores("contains") == {"clean": 1, "cut": 0, "prose": 0}

@@ -1,6 +1,7 @@
 """What a user's code took from outside its case, and whether that is still as it was."""
 
 import os
+import stat
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -11,7 +12,7 @@ from evalstack.core.secrets import fingerprint
 Kind: TypeAlias = Literal[
     "file",  # opened for reading
     "folder",  # listed
-    "named",  # a file that the source names: it may be tested for, or read by compiled code, with no `open` to see
+    "named",  # a file that is tested for, or that the source names: compiled code may read it with no `open` to see
     "variable",  # of the environment
     "live",  # a connection, a process or a pipe, which can change unseen
     "unseen",  # a module that ran before it could be watched
@@ -38,7 +39,7 @@ def state_of(kind: Kind, path: str) -> str:
     try:
         if kind == "named":  # it is not opened: closing a database's file would release this process's locks on it
             status = Path(path).stat()
-            return f"{status.st_size} bytes at {status.st_mtime_ns}"
+            return "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} bytes at {status.st_mtime_ns}"
         if kind == "folder":
             names = sorted(os.fsencode(entry.name) for entry in Path(path).iterdir() if entry.name != "__pycache__")
             return sha256(b"/".join(names)).hexdigest()[:32]

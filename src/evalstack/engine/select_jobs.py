@@ -114,7 +114,8 @@ class _Selector:
             if name in view:
                 view[name] = without_thoughts(view[name])
         if metric.extract and "output" in view:
-            view["output"] = extracted(metric.extract, view["output"])
+            is_ban = bool(getattr(metric, "negate", False))
+            view["output"] = extracted(metric.extract, view["output"], for_a_ban=is_ban)
         variant = self._variant(metric, view) if metric.templated else metric
         return Job(slot, self.key(view, slot[1]), variant, view, is_queued)
 

@@ -78,17 +78,24 @@ class _Sheet:
                 return False
             label = name
         lacks_text = [_is_filler(row.values[name]) or _is_number(row.values[name]) for name in self.texts]
-        adds_up = self.count > 2 and any(
-            total and isclose(total, _amount(row.values[name]), rel_tol=1e-4)
-            for name, total in self.sums.items()
-            if name.lower() != "id"
-        )
+        adds_up = self._holds_sum(row, 1, 1e-4)
         if label:
             return bool(self.count) and (
-                any(lacks_text) or adds_up or (label in self.sums and label == next(iter(row.values)))
+                any(lacks_text)
+                or adds_up
+                or (label.lower() == "id" and self._holds_sum(row, self.count, 1e-2))
+                or (label in self.sums and label == next(iter(row.values)))
             )
         has_id = any(name.lower() == "id" and not _is_filler(cell) for name, cell in row.values.items())
         return adds_up and not has_id and bool(self.texts) and all(_is_filler(row.values[name]) for name in self.texts)
+
+    def _holds_sum(self, row: Row, divisor: int, tolerance: float) -> bool:
+        """Whether a cell is the sum of those above it or, divided by their count, their mean."""
+        return self.count > 2 and any(
+            total and isclose(total / divisor, _amount(row.values[name]), rel_tol=tolerance)
+            for name, total in self.sums.items()
+            if name.lower() != "id"
+        )
 
 
 def _is_filler(cell: str) -> bool:

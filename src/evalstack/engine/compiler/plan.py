@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalstack.core.cases import RECORDED
-from evalstack.core.redaction import SecretsForWorkers
+from evalstack.core.redaction import SecretsForWorkers, masked
 from evalstack.core.step_settings import ReviewQueue, StepSettings
 from evalstack.core.versions import Version
 from evalstack.engine.compiler.samples import filled
@@ -84,11 +84,11 @@ class Step:
             scale=metric.scale_range(),
             parts=metric.shares() if isinstance(metric, Composite) else {},
             pass_at=metric.pass_at,
-            when=metric.when,
+            when=masked(metric.when),
             is_passing_good=self.skip_rules.is_passing_good,
             sample=metric.sample,
             sample_filled=self.sample_filled,
-            review=review_question(metric),
+            review=(asked := review_question(metric)) and replace(asked, guide=masked(asked.guide)),
             random_labels=self.random_labels,
         )
         return NewStep(self.target, metric.label, self.layer, metric.lineage, settings)

@@ -32,13 +32,16 @@ def check_extract(rule: str) -> str:
     return rule if rule == "json" else paths.check_path(rule) if rule.startswith("$") else patterns.check_pattern(rule)
 
 
-def extracted(rule: str, output: Any) -> Any:
-    """Blank where the output has no such part: that is the system's own bad answer."""
+def extracted(rule: str, output: Any, *, for_a_ban: bool = False) -> Any:
+    """Blank where the output has no such part: that is the system's own bad answer.
+
+    Blank text would pass a ban, so a ban gets the whole of an output whose JSON cannot be read.
+    """
     if rule == "json" or rule.startswith("$"):
         try:
             document = json_within(output)
         except ValueError:
-            return ""
+            return output if for_a_ban else ""
         return as_text(document) if rule == "json" else paths.value_at(document, rule, "")
     if (found := patterns.search(rule, as_text(output))) is None:
         return ""

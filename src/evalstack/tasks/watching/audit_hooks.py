@@ -150,6 +150,12 @@ def _listed(watchers: set[Notes], frame: FrameType, path: Any) -> None:
             notes.add("folder", folder)
 
 
+def _tested(watchers: set[Notes], frame: FrameType, path: Any) -> None:
+    if (file := _absolute(path)) and not file.endswith((".py", ".pyc")) and not INSTALLED.search(file):
+        for notes in watchers:
+            notes.add("named", file)
+
+
 def _made_temporary(watchers: set[Notes], frame: FrameType, path: Any) -> None:
     _temporary.add(os.fsdecode(path))
 
@@ -170,6 +176,7 @@ def _opened_database(watchers: set[Notes], frame: FrameType, database: Any) -> N
 _connected = _went_live("opened a connection")
 _HANDLERS: dict[str, Callable[..., None]] = {
     "open": _opened,
+    "evalstack.stat": _tested,
     "sqlite3.connect": _opened_database,
     **dict.fromkeys(("os.listdir", "os.scandir"), _listed),
     **dict.fromkeys(("tempfile.mkstemp", "tempfile.mkdtemp"), _made_temporary),
@@ -209,6 +216,7 @@ def _listen() -> None:
     """A hook cannot be removed, so only a process that runs a user's code gets one."""
     sys.addaudithook(_on_event)
     os.environ.__class__ = _WatchedEnviron
+    _announce_stat()
     start = threading.Thread.start
 
     @wraps(start)
@@ -220,7 +228,31 @@ def _listen() -> None:
     threading.Thread.start = start_watched  # type: ignore[method-assign, assignment]  # it raises no event in 3.11
 
 
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _HANDLERS and (frame := sys._getframe().f_back) and (watchers := _watchers(frame)):
+def _announce_stat() -> None:
+    """`os.stat`, which is behind `exists`, `is_file` and `getsize`, raises no event."""
+    stat = os.stat
+
+    @wraps(stat, assigned=("__name__", "__qualname__", "__doc__"))
+    def announced(path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> os.stat_result:
+        if dir_fd is None:
+            _on_event("evalstack.stat", (path,), depth=2)
+        return stat(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
+
+    announced.__module__ = "os"  # where pickle finds it
+    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):  # shutil asks these
+        if stat in functions:
+            functions.add(announced)
+    os.stat = announced
+
+
+def _on_event(event: str, arguments: tuple[Any, ...], depth: int = 1) -> None:
+    if event in _HANDLERS and (frame := _caller(depth + 1)) and (watchers := _watchers(frame)):
         with suppress(OSError, ValueError, TypeError):  # a bad path is for the watched call itself to refuse
             _HANDLERS[event](watchers, frame, *arguments)
+
+
+def _caller(depth: int) -> FrameType | None:
+    try:
+        return sys._getframe(depth)
+    except ValueError:  # compiled code with no Python above it
+        return None
