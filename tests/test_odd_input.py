@@ -21,6 +21,8 @@ from evalstack.specs.loader import load
 from evalstack.specs.schedules import Recurring
 from evalstack.tasks import catalog
 from evalstack.tasks.judging.grades import read_grade
+from evalstack.tasks.judging.judged_text import JudgedText
+from evalstack.tasks.judging.replies import answer_in
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.text.extraction import extracted
 
@@ -69,11 +71,16 @@ def traces_in(path):
     return list(read_traces(path.parent, Source(traces=path.name)))
 
 
+def grade_in(reply):
+    return read_grade(answer_in({"content": reply}, JudgedText(CASE)), SCALE)
+
+
 def test_json_too_deep_to_store_is_not_json():
     assert extracted("json", DEEP) == extracted("json", f"Here: {DEEP}") == ""
     assert tool_call({"name": "f", "arguments": DEEP}).broken
+    assert grade_in('{"reason": [[]], "score": 4}').value == 0.75
     with pytest.raises(Unreadable):
-        read_grade(f'{{"reason": {DEEP}, "score": 4}}', SCALE)
+        grade_in(f'{{"reason": {DEEP}, "score": 4}}')
 
 
 @pytest.mark.parametrize("index", ["--1", DIGITS], ids=["two signs", "long"])
@@ -176,7 +183,7 @@ def test_odd_spans(file):
 @given(joined('{"score": ', '"reason": ', "Score: ", "4", "/5", "NaN", '"', ", ", "}", "\n", DEEP, DIGITS))
 def test_a_reply_is_a_grade_or_unreadable(reply):
     with suppress(Unreadable):
-        assert 0 <= read_grade(reply, SCALE).value <= 1
+        assert 0 <= grade_in(reply).value <= 1
 
 
 @given(joined("n", "absent", "1", ",", "[", "]", ".a", " | list", " not ", " > ", "~", "}}", "{{"))

@@ -8,7 +8,7 @@ from support.provider import grade
 from support.workspace import rows
 
 import evalstack
-from evalstack.labels.agreement import index_in_force
+from evalstack.labels.in_force import index_in_force
 from evalstack.labels.records import CalibrationInForce
 from evalstack.reports.evidence import Evidence, shortfall
 from evalstack.reports.report import Coverage, Result

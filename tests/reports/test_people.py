@@ -10,6 +10,7 @@ from support.provider import grade
 from support.workspace import questions, rows
 
 import evalstack
+from evalstack.stats.correction import FEWEST_IN_A_CLASS
 
 
 def number_of(request):
@@ -137,11 +138,15 @@ def test_from_queue_to_correction_calibration_and_drift(ws, provider):
         1,
     )
     assert ws.cli("review", "import", "ada.csv", "--json").json["added"] == 0
-    assert evalstack.load_run().results[0].corrected.labels == given
-    assert evalstack.calibrate("spec.yaml").judges[0].kappa == 1
+    corrected = evalstack.load_run().results[0].corrected
+    assert (corrected.method, corrected.labels) == ("PPI++", given)
+    [calibration] = evalstack.calibrate("spec.yaml").judges
+    assert calibration.kappa == 1
 
     ws.run([row | {"output": "a new answer"} for row in rows(200)], **sections)
-    assert ws.last.results[0].corrected is None or ws.last.results[0].corrected.method != "PPI++"
+    # The same cases with other outputs: no label carries over, and the calibration has too few fails to correct by.
+    assert sum(calibration.confusion[0]) < FEWEST_IN_A_CLASS
+    assert (ws.last.results[0].calibration.n, ws.last.results[0].corrected) == (given, None)
     ws.cli("review", "export", "-o", "later.csv")
     fill(ws, "later.csv", lambda i: "pass" if i % 2 else "fail")
     assert (

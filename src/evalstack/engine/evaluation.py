@@ -46,7 +46,10 @@ class RunSettings:
 
 
 class Evaluation:
-    """Entering it refuses what must be refused and starts the helper processes. Then come `start` and `conclude`."""
+    """One run of a stack, from compiling its plan to freezing its report.
+
+    Entering it refuses what must be refused and starts the helper processes. Then come `start` and `conclude`.
+    """
 
     execution: Execution
     results: StoredResults

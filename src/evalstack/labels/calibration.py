@@ -53,11 +53,12 @@ class _Levels:
         return np.asarray(given * (len(self.names) - 1) + 0.5, dtype=int)
 
     def fit(self, values: Sequence[float]) -> bool:
+        """Whether a confusion table can hold these values."""
         on_levels = np.allclose(self.of(values), np.asarray(values) * (len(self.names) - 1))
         return len(self.names) <= _MOST_LEVELS and (self.pass_at is not None or on_levels)
 
     def verdicts(self, score: StoredScore) -> list[float]:
-        """A comparison has one for each order."""
+        """The judge's values of one output: one, or for a comparison one for each order."""
         if not self.is_pairwise:
             return [score.scored_value]
         orders = score.details or {}
@@ -70,7 +71,10 @@ class _Levels:
 
 
 def calibration(step: MetricStep, labelling: Labelling, labelled: Sequence[Judged]) -> Calibration:
-    """With several raters the judge is set against each: a majority label would flatter it."""
+    """Measure a judge's agreement with people on the outputs that they labelled.
+
+    With several raters the judge is set against each: a majority label would flatter it.
+    """
     assert step.judge_version
     judged = [each for each in labelled if each.score.status == "scored"]
     levels = _Levels(labelling, step.settings.pass_at)

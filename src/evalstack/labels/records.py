@@ -22,6 +22,8 @@ class CalibrationInForce(JsonRecord):
 
 
 class Disagreement(JsonRecord):
+    """An output on which the judge and the people are far apart."""
+
     case_id: str
     score_id: int
     judge: float
@@ -30,6 +32,8 @@ class Disagreement(JsonRecord):
 
 
 class RaterAgreement(JsonRecord):
+    """How well people agree with each other, and the judge with each of them, on the same outputs."""
+
     n: int
     alpha: float | None
     between: dict[str, float | None]
@@ -37,6 +41,8 @@ class RaterAgreement(JsonRecord):
 
 
 class Calibration(JsonRecord):
+    """One judge version measured against people's labels."""
+
     metric: str
     version: str
     judge_version: str
@@ -68,5 +74,5 @@ class Calibration(JsonRecord):
     notes: list[str] = []
 
     def for_store(self) -> dict[str, Any]:
-        """Without the judge's reasons, which may quote cases and could never be pruned from it."""
+        """As JSON, without the judge's reasons, which may quote cases and could never be pruned from it."""
         return self.model_dump(mode="json", exclude={"disagreements": {"__all__": {"reason"}}})

@@ -68,6 +68,7 @@ class Item:
         return self.labelling.guide
 
     def texts(self) -> dict[str, str]:
+        """What a person reads to label it, by field."""
         view, read = self.labelling.view(self.case), {"input", *self.labelling.inputs}
         texts = {
             "contexts": "\n\n".join(passages_of(view.get("contexts"))),
@@ -118,7 +119,10 @@ def queued_positions(store: Store, run: StoredRun, queue: ReviewQueue) -> list[i
 
 
 def queue_of(store: Store, run: StoredRun) -> list[Item]:
-    """In an order that has nothing to do with the cases, so that any first part of it is a random sample too."""
+    """The items of a run's review queue.
+
+    Their order has nothing to do with the cases, so that any first part of it is a random sample too.
+    """
     steps = runs.steps_of(store, run.number)
     judges = [step for step in metric_steps(steps) if step.settings.queue and step.settings.review]
     queue = judges[0].settings.queue if judges else None  # all judges of a run have the same
@@ -138,6 +142,7 @@ def items_of(
     steps: Sequence[StoredStep],
     scored: Sequence[ScorePlace | StoredScore],
 ) -> list[Item]:
+    """Some scores of a step as items, but for those whose text was pruned."""
     if (labelling := Labelling.of(step.settings)) is None:
         return []
     slots = [(score.position, score.trial) for score in scored]
@@ -148,7 +153,7 @@ def items_of(
 
 
 def unlabelled(store: Store, items: Sequence[Item], rater: str | None = None) -> list[Item]:
-    """Without the outputs that `rater`, or else anyone, has labelled, and with each output once."""
+    """The items whose output `rater`, or else anyone, has yet to label, with each output once."""
     done = {
         (metric, label.subject)
         for spec, metric in {(item.run.spec, item.step.metric) for item in items}
@@ -161,6 +166,7 @@ def unlabelled(store: Store, items: Sequence[Item], rater: str | None = None) ->
 
 
 def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
+    """The headers and rows of a review sheet, with empty columns for the label and the rater."""
     texts = [item.texts() for item in items]
     columns = [name for name in SHOWN if any(name in each for each in texts)]
     rows = [
@@ -180,6 +186,7 @@ def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
 
 
 def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
+    """The items of these scores, by score id."""
     by_step = defaultdict(list)
     for score in scores.by_ids(store, list(dict.fromkeys(score_ids))):
         by_step[score.run, score.step].append(score)
@@ -192,6 +199,7 @@ def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
 
 
 def add_label(store: Store, name: str, label: str, rater: str) -> None:
+    """Store one person's label of the item with this name."""
     item = _named_items(store, [name]).get(name)
     try:
         if item is None or not rater.strip() or (value := item.labelling.label(label)) is None:
@@ -208,7 +216,7 @@ def _named_items(store: Store, names: Iterable[str]) -> dict[str, Item]:
 
 
 def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_by: str = HUMAN) -> dict[str, Any]:
-    """All labels or, where any cell cannot be read, none."""
+    """Store the labels of filled review sheets: all of them or, where any cell cannot be read, none."""
     rows = [(row, rater or path.stem) for path in paths for row in _rows(path.absolute())]
     named = [as_text(row.values["item"]).strip().lower() for row, _ in rows]
     items = _named_items(store, named)

@@ -33,6 +33,8 @@ _FINISHED_AT = select(runs.c.finished_at).where(runs.c.number == bindparam("run"
 
 @dataclass(frozen=True)
 class NewStep:
+    """A step of a run that is about to be recorded."""
+
     target: str
     metric: str | None
     layer: str | None
@@ -65,6 +67,7 @@ class RunEnded(Halt):
 
 
 def new_id() -> str:
+    """A random id, which a run has before it is stored."""
     return token_hex(6)
 
 
@@ -87,14 +90,17 @@ def start(store: Store, new: NewRun, planned: Sequence[NewStep]) -> int:
 
 
 def note_progress(store: Store, number: int, progress: Sequence[StepProgress]) -> None:
+    """Store how far each step has come, for other processes to see."""
     note(store, number, progress=[asdict(step) for step in progress])
 
 
 def request_cancel(store: Store, number: int) -> None:
+    """Ask a run to stop. Its own process sees the request within a second."""
     store.execute(update(runs).where(runs.c.number == number, runs.c.status == "running").values(cancelled_at=now()))
 
 
 def is_cancelled(store: Store, number: int) -> bool:
+    """Whether the run has been asked to stop."""
     return store.rows(_CANCELLED_AT, {"run": number})[0].cancelled_at is not None
 
 
@@ -116,11 +122,12 @@ def close(store: Store, number: int) -> None:
 
 
 def note(store: Store, number: int, **facts: Any) -> None:
-    """A sign of life, with whatever else has become known."""
+    """Record a sign of life of an unfinished run, and set any other columns that are given."""
     store.execute(update(runs).where(runs.c.number == number, runs.c.report.is_(None)).values(alive_at=now(), **facts))
 
 
 def finish(store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool) -> None:
+    """Freeze a run's status and report. With `window_closed`, the next window starts where its own ended."""
     counted = [
         {"of": result["metric"], "on": result["target"], "scored": result["scored"]} for result in report["results"]
     ]
@@ -154,17 +161,6 @@ def status_of(run: StoredRun) -> RunStatus:
     return "crashed" if run.status == "running" and is_dead(run) else run.status
 
 
-def overview(run: StoredRun) -> dict[str, Any]:
-    results = run.report["results"] if run.report else []
-    return {
-        "run": run.id,
-        "status": status_of(run),
-        **{name: getattr(run, name) for name in ("spec", "started_at", "finished_at", "cases", "git_commit")},
-        "progress": run.progress,
-        "results": [{name: result[name] for name in ("metric", "target", "value", "ci")} for result in results],
-    }
-
-
 def bury_dead(store: Store) -> list[StoredRun]:
     """Mark killed runs as crashed, and return them."""
     dead = [run for run in selected(store, ALL_RUNS.where(runs.c.status == "running")) if is_dead(run)]
@@ -175,7 +171,7 @@ def bury_dead(store: Store) -> list[StoredRun]:
 
 
 def find(store: Store, name: str) -> StoredRun:
-    """By id, the start of an id, `latest`, or `previous` for the one of the same spec before that."""
+    """The run that a user names: by id, the start of an id, `latest`, or `previous` for that spec's one before."""
     newest = ALL_RUNS.order_by(runs.c.number.desc())
     if name in ("latest", "previous"):
         newest = newest.where(runs.c.kind == "run")
@@ -198,6 +194,7 @@ def selected(store: Store, query: Query) -> list[StoredRun]:
 
 
 def by_number(store: Store, number: int) -> StoredRun:
+    """The run with this number, which must exist."""
     return selected(store, ALL_RUNS.where(runs.c.number == number))[0]
 
 

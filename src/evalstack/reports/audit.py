@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 from evalstack.core.cases import Fields
 from evalstack.core.errors import invalid
-from evalstack.labels import agreement
+from evalstack.labels.in_force import in_force_as_data
 from evalstack.registry import calls, cases, results, runs, scores, versions
 from evalstack.registry.records import StoredScore, StoredStep, target_steps
 from evalstack.registry.store import Store
@@ -80,8 +80,8 @@ def _audit(store: Store, score: StoredScore, at: datetime | None = None) -> Audi
     step = next(step for step in steps if step.id == score.step)
     target = target_steps(steps).get(step.target)
     here = range(score.position, score.position + 1)
-    calibration = step.judge_version and agreement.in_force(store, step.judge_version, at or run.finished_at)
-    latest = step.judge_version and agreement.in_force(store, step.judge_version)
+    calibration = step.judge_version and in_force_as_data(store, step.judge_version, at or run.finished_at)
+    latest = step.judge_version and in_force_as_data(store, step.judge_version)
     return {
         "score_id": score.id,
         "run": run.id,

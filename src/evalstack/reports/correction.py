@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evalstack.core.scores import TOLERANCE
-from evalstack.labels import agreement
+from evalstack.labels.in_force import stored_in_force
 from evalstack.labels.random_labels import LabelsBySlot, are_shares, random_labels
 from evalstack.registry import versions
 from evalstack.registry.records import (
@@ -37,7 +37,7 @@ def add_corrected(
         return
     given = random_labels(store, run, step, steps, labelling, _slots(measured))
     is_sampled = len(given) >= FEWEST_LABELS
-    calibration = None if is_sampled else agreement.stored_in_force(store, step.judge_version)
+    calibration = None if is_sampled else stored_in_force(store, step.judge_version)
     if not (is_sampled or calibration):
         return
     if reason := _other_quantity(store, step, labelling, measured, is_sampled and are_shares(given)):

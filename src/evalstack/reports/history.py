@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Any, TypedDict
 
 from evalstack.core.cases import as_text
-from evalstack.labels import agreement
+from evalstack.labels.drift import AgreementPoint, agreement_over_time, drift_of
+from evalstack.labels.in_force import in_force_as_data
 from evalstack.registry import versions
 from evalstack.registry.store import Store
 
@@ -36,7 +37,7 @@ class JudgeVersion(TypedDict):
     changed: list[str]  # the parts in which it differs from the version before
     calibration: dict[str, Any] | str
     drift: str | None
-    agreement: list[dict[str, Any]]
+    agreement: list[AgreementPoint]
 
 
 def judge_versions(store: Store, metric: str | None = None) -> list[JudgeVersion]:
@@ -60,9 +61,9 @@ def judge_versions(store: Store, metric: str | None = None) -> list[JudgeVersion
                 scores=int(row.scores),
                 model=model_name(definition),
                 changed=[change["part"] for change in changes],
-                calibration=agreement.in_force(store, row.judge_version),
-                drift=agreement.drift(store, row.judge_version),
-                agreement=agreement.agreement_over_time(store, row.judge_version),
+                calibration=in_force_as_data(store, row.judge_version),
+                drift=drift_of(store, row.judge_version),
+                agreement=agreement_over_time(store, row.judge_version),
             )
         )
     return listed

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evalstack.core.scores import LOST, PASSED, TOLERANCE
-from evalstack.labels import agreement
-from evalstack.labels.records import CalibrationInForce
+from evalstack.labels.drift import drift_of
+from evalstack.labels.in_force import calibration_in_force
+from evalstack.labels.records import NEVER_CALIBRATED, CalibrationInForce
 from evalstack.registry import calls, runs, scores
 from evalstack.registry.records import (
     MetricStep,
@@ -36,6 +37,8 @@ _FEW_CLUSTERS = 30
 
 @dataclass(frozen=True)
 class Ending:
+    """How a run ended, as far as the store does not tell."""
+
     stopped: str | None = None
     baseline: "Baseline | None" = None
     early: EarlyVerdicts = field(default_factory=dict)
@@ -64,7 +67,10 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
 
 
 def so_far(store: Store, run: StoredRun, *, figures: bool = True, spec: Spec | None = None) -> Report:
-    """Without `figures` there are only counts, which are quick on any size of run."""
+    """The report of what a run has stored, without its gates.
+
+    Without `figures` there are only counts, which are quick on any size of run.
+    """
     grouping = Grouping.load(store, run.number, run.cases) if figures else None
     steps = runs.steps_of(store, run.number)
     results = [_result(store, run, step, steps, grouping, spec) for step in metric_steps(steps)]
@@ -143,9 +149,8 @@ def _result(
     result.partial = "stop_early" in result.skipped_by
     if step.judge_version:
         min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS
-        found = agreement.in_force(store, step.judge_version, min_labels=min_labels)
-        result.calibration = found if isinstance(found, str) else CalibrationInForce(**found)
-        result.drift = agreement.drift(store, step.judge_version)
+        result.calibration = calibration_in_force(store, step.judge_version, min_labels=min_labels) or NEVER_CALIBRATED
+        result.drift = drift_of(store, step.judge_version)
     if grouping:
         _add_figures(result, measured := Measured.load(store, step, grouping))
         has_unscored = result.errors or result.skipped_by.keys() & {*LOST, PASSED}

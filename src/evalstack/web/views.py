@@ -6,7 +6,9 @@ from typing import Any
 
 from evalstack.core.errors import invalid
 from evalstack.formats import run_text
-from evalstack.labels import agreement, review
+from evalstack.labels import review
+from evalstack.labels.drift import agreement_over_time
+from evalstack.labels.in_force import stored_in_force
 from evalstack.labels.records import Calibration
 from evalstack.registry import browsing, runs, versions
 from evalstack.registry.records import (
@@ -17,6 +19,7 @@ from evalstack.reports import history, stored
 from evalstack.reports.comparisons.comparison import Selection, compare_runs, selections
 from evalstack.reports.report import Comparison
 from evalstack.reports.trends import trends
+from evalstack.services.runs.list_runs import ListedRun, in_brief
 
 _RUNS = 60
 _RUNS_OFFERED = 40
@@ -26,7 +29,7 @@ def home(store: Store | None) -> dict[str, Any]:
     found = browsing.specs(store) if store else ()
     return {
         "specs": [
-            {"name": spec.spec, "runs": spec.runs, "last": runs.overview(runs.recent(store, spec.spec, 1)[0])}
+            {"name": spec.spec, "runs": spec.runs, "last": in_brief(runs.recent(store, spec.spec, 1)[0])}
             for spec in found
             if store
         ]
@@ -37,7 +40,7 @@ def spec(store: Store, name: str, before: int | None) -> dict[str, Any]:
     if not (found := runs.recent(store, name, _RUNS, before)):
         raise invalid(name, "There is no run of a spec with this name.")
     older = found[-1].number if len(found) == _RUNS else None
-    return {"name": name, "runs": list(map(runs.overview, found)), "trends": trends(store, found), "older": older}
+    return {"name": name, "runs": list(map(in_brief, found)), "trends": trends(store, found), "older": older}
 
 
 def run(store: Store, name: str) -> dict[str, Any]:
@@ -61,7 +64,7 @@ def judge(store: Store, name: str) -> dict[str, Any]:
     shown = []
     for version, earlier in zip(found, [found[0], *found], strict=False):
         own = version["judge_version"]
-        in_force = agreement.stored_in_force(store, own)
+        in_force = stored_in_force(store, own)
         shown.append(
             {
                 **version,
@@ -80,7 +83,7 @@ def comparison(store: Store | None, a: str, b: str) -> dict[str, Any]:
         before, after = selections(store, a, b or None)
         are_finished = before.run.report and after.run.report
         found = _finished_comparison(store, before.name, after.name) if are_finished else compare_runs(before, after)
-    return {"runs": list(map(runs.overview, offered)), "a": a, "b": b, "comparison": found}
+    return {"runs": list(map(in_brief, offered)), "a": a, "b": b, "comparison": found}
 
 
 @lru_cache(maxsize=64)
@@ -88,9 +91,9 @@ def _finished_comparison(store: Store, before: str, after: str) -> Comparison:
     return compare_runs(Selection.named(store, before), Selection.named(store, after))
 
 
-def runs_with_queues(store: Store) -> list[dict[str, Any]]:
+def runs_with_queues(store: Store) -> list[ListedRun]:
     recent = runs.recent(store, limit=_RUNS_OFFERED)
-    return [runs.overview(found) for found in recent if _has_queue(runs.steps_of(store, found.number))]
+    return [in_brief(found) for found in recent if _has_queue(runs.steps_of(store, found.number))]
 
 
 def _has_queue(steps: Sequence[StoredStep]) -> bool:
@@ -112,7 +115,7 @@ def next_to_review(store: Store, name: str, rater: str, skip: int) -> dict[str, 
         "waiting": len(waiting),
         "item": item,
         "agreement": {
-            label: (step.metric, agreement.agreement_over_time(store, step.judge_version))
+            label: (step.metric, agreement_over_time(store, step.judge_version))
             for label, step in judges.items()
             if step.judge_version
         },

@@ -27,7 +27,7 @@ def show_import(imported: ImportedLabels) -> None:
         if judge.agreement:
             heading(f"Agreement of {judge.version} with people")
             rows = [
-                (moment(point["at"]), point["source"], f"{point['n']:,}", f"{point['accuracy']:.0%}")
+                (moment(point.at), point.source, f"{point.n:,}", f"{point.accuracy:.0%}")
                 for point in judge.agreement[-_POINTS_SHOWN:]
             ]
             print_table("When", "From", ">Labels", ">Agreement", rows=rows)

@@ -14,8 +14,10 @@ from evalstack.core.versions import digest
 from evalstack.engine.compiler.derived_stacks import restacked
 from evalstack.engine.evaluation import RunSettings
 from evalstack.engine.reuse import Reuse
-from evalstack.labels import agreement, review
+from evalstack.labels import review
 from evalstack.labels.calibration import Judged, calibration
+from evalstack.labels.drift import drift_of
+from evalstack.labels.in_force import index_in_force
 from evalstack.labels.probes import Probed, padded, probes
 from evalstack.labels.records import Calibration
 from evalstack.registry import labels, runs, scores
@@ -185,11 +187,11 @@ def _conclude(
     if report.n and report.errors <= spec.max_error_rate * len(labelled):
         earlier = [stored.n for stored in labels.calibrations_of(store, report.judge_version)]
         sizes = [*earlier, report.n]
-        chosen = agreement.index_in_force(sizes, spec.min_labels(step.metric))
+        chosen = index_in_force(sizes, spec.min_labels(step.metric))
         report.in_force = chosen == len(earlier)
         report.labels_in_force = sizes[chosen]
         labels.add_calibration(store, report.judge_version, run.number, report.for_store())
-    report.drift = agreement.drift(store, report.judge_version)
+    report.drift = drift_of(store, report.judge_version)
     return report
 
 

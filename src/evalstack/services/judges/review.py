@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from evalstack.core.errors import invalid
 from evalstack.formats.exports import write_table
-from evalstack.labels import agreement, review
+from evalstack.labels import review
+from evalstack.labels.drift import AgreementPoint, agreement_over_time, drift_of
 from evalstack.registry import runs
 from evalstack.registry.store import Store
 
@@ -26,7 +26,7 @@ class JudgeAgreement:
     """How a judge version has agreed with people, the new labels included."""
 
     version: str
-    agreement: list[dict[str, Any]]
+    agreement: list[AgreementPoint]
     drift: str | None
 
 
@@ -63,7 +63,7 @@ def import_sheets(
     with closing(Store.read(store_url)) as store:
         imported = review.import_sheets(store, files, rater or by_model, "model" if by_model else "human")
         judges = [
-            JudgeAgreement(label, agreement.agreement_over_time(store, version), agreement.drift(store, version))
+            JudgeAgreement(label, agreement_over_time(store, version), drift_of(store, version))
             for version, label in imported["judges"].items()
         ]
     return ImportedLabels(imported["added"], imported["known"], imported["blank"], imported["raters"], judges)

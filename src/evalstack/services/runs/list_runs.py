@@ -40,10 +40,11 @@ def list_runs(store_url: str | None, spec: str | None, limit: int) -> list[Liste
     if (store := Store.existing(store_url)) is None:
         return []
     with closing(store):
-        return [_listed(run) for run in runs.recent(store, spec, limit)]
+        return [in_brief(run) for run in runs.recent(store, spec, limit)]
 
 
-def _listed(run: StoredRun) -> ListedRun:
+def in_brief(run: StoredRun) -> ListedRun:
+    """A stored run as a list shows it."""
     results = run.report["results"] if run.report else []
     return ListedRun(
         run=run.id,

@@ -13,7 +13,8 @@ from evalstack.engine.reuse import Reuse
 from evalstack.flows.recurring import RunSkipped
 from evalstack.formats import run_text
 from evalstack.formats.exports import write_table
-from evalstack.labels import agreement, review
+from evalstack.labels import review
+from evalstack.labels.drift import drift_of
 from evalstack.registry import flows, runs
 from evalstack.registry.store import Store
 from evalstack.registry.types import now
@@ -85,9 +86,7 @@ def _run(runner: Runner, recurring_flow: Recurring) -> Report:
         return report
     _with_people(runner, recurring_flow, report)
     drifts = {
-        r.version: drift
-        for r in report.results
-        if r.judge_version and (drift := agreement.drift(store, r.judge_version))
+        r.version: drift for r in report.results if r.judge_version and (drift := drift_of(store, r.judge_version))
     }
     announce(store, recurring_flow, lambda before: flow_events.after_run(before, report, drifts), report)
     return report
