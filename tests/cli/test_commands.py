@@ -11,7 +11,7 @@ from support.workspace import rows
 
 from evalstack.registry.scores import LINEAGE_COLUMNS
 
-HEAVY = {"prefect", "litellm", "rouge_score", "sentence_transformers", "torch", "alembic"}
+HEAVY = {"prefect", "litellm", "rouge_score", "sentence_transformers", "torch", "alembic", "scipy.stats"}
 
 
 def test_a_report_has_figures_gates_and_worst_cases(ws):
@@ -107,9 +107,14 @@ def test_a_wrong_command_line_exits_with_2(ws):
 
 def test_quick_commands_import_nothing_heavy(ws, provider):
     ws.run(rows(1), objective=["rouge"], **provider.judging())
-    for arguments in (["--help"], ["check", "spec.yaml"], ["audit", "1"], ["show"]):
+
+    def imported(*arguments):
         err = ws.process(*arguments, command=[sys.executable, "-X", "importtime", "-m", "evalstack"]).err
-        assert not HEAVY & {line.rpartition("|")[2].strip() for line in err.splitlines()}
+        return {line.rpartition("|")[2].strip() for line in err.splitlines()}
+
+    assert not (HEAVY | {"sqlalchemy", "pydantic", "numpy"}) & imported("--help")
+    for arguments in (["check", "spec.yaml"], ["audit", "1"], ["show"], ["compare", "latest", "latest"]):
+        assert not HEAVY & imported(*arguments)
 
 
 def test_a_folder_is_no_place_for_a_report(ws):

@@ -1,5 +1,6 @@
 """A run as other processes see it: its id, its progress, and its end."""
 
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -35,6 +36,7 @@ def test_a_run_is_watched_and_cancelled_by_the_id_of_its_request(ws, provider):
         wait_for(lambda: len(provider.received) == 14)
         [listed] = wait_for(lambda: [run for run in ws.cli("runs", "--json").json["runs"] if run["progress"]])
         assert (listed["run"], listed["progress"][0]["total"]) == (request.id, 40)
+        assert re.search(r"running +40 +quality \d+/40 done", ws.cli("runs").out)
         ended = ws.cli("cancel", request.id, "--json").json
         released.set()
 

@@ -3,17 +3,21 @@ import gc
 import json
 import os
 import signal
+import threading
+from collections import defaultdict
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import httpx
+import loky
 import psutil
 import pytest
 from support.postgres import free_port
 from support.prefect_api import api, flow_run_of, task_runs_of
+from support.provider import grade
 from support.workspace import rows, wait_for
 
-from evalstack.engine.step_runner import StepRunner
+from evalstack.engine.worker import compute_in_worker
 from evalstack.flows.local_server import LocalServer, idle_seconds
 
 
@@ -37,18 +41,37 @@ def test_a_failed_gate_shows_in_prefect_and_no_case_text_does(ws):
 
 
 def test_independent_steps_overlap(ws, provider):
-    provider.delay = 0.4
+    both_asking = threading.Barrier(2, timeout=60)
+
+    def answer(request):
+        both_asking.wait()
+        return grade(5)
+
+    provider.answer = answer
     rubrics = [{"rubric": {"id": name, "criteria": name}} for name in ("first", "second")]
-    ws.run(rows(1), **provider.judging(*rubrics))
-    assert provider.peak == 2
+    run = ws.run(rows(1), **provider.judging(*rubrics))
+    assert ([result.value for result in run.results], len(provider.received)) == ([1, 1], 2)
 
 
 def test_a_large_run_uses_processes_and_few_tasks(ws, monkeypatch):
+    submit, tasks_by_process = loky.ProcessPoolExecutor.submit, defaultdict(list)
+
+    def submit_and_note_the_process(executor, work, *arguments):
+        future = submit(executor, work, *arguments)
+        if work is compute_in_worker:
+            tasks_by_process[submit(executor, os.getpid).result()].append(future)
+        return future
+
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
-    monkeypatch.setattr(StepRunner, "compute", None)  # in this process only, so the scores must come from others
+    monkeypatch.setattr(loky.ProcessPoolExecutor, "submit", submit_and_note_the_process)
     data = [row | {"input": "filler " * 100} for row in rows(12_000, wrong=range(3000))]
     run = ws.run(data, objective=["exact_match", "token_f1"])
-    assert [result.value for result in run.results] == [0.75, 0.75]
+
+    assert [(result.value, result.scored) for result in run.results] == [(0.75, 12_000)] * 2
+    computed = {pid: sum(task.result().computed for task in tasks) for pid, tasks in tasks_by_process.items()}
+    assert os.getpid() not in computed
+    assert sorted(computed.values()) == [2 * 5000, 2 * 7000]  # chunks of 2,500 cases go to the two in turn
+    assert not any(map(psutil.pid_exists, computed))
     assert len(task_runs_of(ws, run, 15)) == 15
 
 
@@ -71,15 +94,17 @@ def test_runs_that_start_together_share_one_server_which_ends_when_idle(ws):
     proxy = f"http://127.0.0.1:{free_port()}"
     env = {
         "EVALSTACK_HOME": str(ws.folder / "home"),
-        "EVALSTACK_SERVER_IDLE": "2s",
+        "EVALSTACK_SERVER_IDLE": "1s",
         "HTTP_PROXY": proxy,
         "NO_PROXY": "",
     }
     runs = [ws.start("run", "spec.yaml", env=env) for _ in range(3)]
     state = wait_for(lambda: next(ws.folder.glob("home/*/server.json"), None))
-    pid = json.loads(state.read_text())["pid"]
+    server = LocalServer(state.parent)
+    pid = server.join().pid  # so that it cannot end for idleness while a slow run is still starting
     assert [run.wait(120) for run in runs] == [0] * 3
-    assert json.loads(state.read_text())["pid"] == pid
+    assert server.address().pid == pid
+    server.leave()
     wait_for(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
 
     ws.process("run", "spec.yaml", env=env | {"CI": "true", "EVALSTACK_SERVER_IDLE": "600"})
@@ -101,21 +126,16 @@ def test_the_users_own_api_is_used_and_named(ws):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_keeps_its_scores_and_exits_with_3(ws, provider, how):
-    released = False
-
-    def answer(request):
-        wait_for(lambda: released or "reply-0000" in request.prompt)
-        return "4"
-
-    provider.answer = answer
+    released = threading.Event()
+    provider.answer = lambda request: ("reply-0000" in request.prompt or released.wait(300)) and "4"
     ws.spec(rows(40), **provider.judging(model=provider.model(concurrency=4)))
     running = ws.start("run", "spec.yaml", "--json")
     wait_for(lambda: len(provider.received) == 14)
     os.killpg(running.pid, how)
-    report = json.loads(running.communicate(timeout=20)[0])  # while four calls still hang
+    report = json.loads(running.communicate(timeout=60)[0])  # while four calls still hang
     assert (running.returncode, report["status"], report["results"][0]["scored"]) == (3, "incomplete", 10)
 
-    released = True
+    released.set()
     assert ws.run().result("quality").reused == 10
 
 

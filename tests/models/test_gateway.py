@@ -8,7 +8,7 @@ import psutil
 import pytest
 from support.postgres import free_port
 from support.provider import HALF, KEY, RESET, Completion, Http, failure, grade
-from support.workspace import rows
+from support.workspace import rows, wait_for
 
 WIRES = pytest.mark.parametrize("model", ["openai/grader", "anthropic/claude-sonnet-4-5"])
 
@@ -61,10 +61,6 @@ def test_a_reply_cut_by_the_token_limit_says_so(ws, provider, model):
 
 @pytest.mark.both_stores
 def test_passing_faults_lose_nothing(ws, provider):
-    def hang():
-        time.sleep(1.5)
-        return grade(1)
-
     faults = [
         failure(503),
         failure(500),
@@ -72,19 +68,28 @@ def test_passing_faults_lose_nothing(ws, provider):
         HALF,
         Http(200, {"error": {"message": "upstream hiccup"}}),
         Http(200, b"<html>"),
-        hang,
     ]
     attempts = Counter()
 
     def answer(request):
         case = int(request.prompt.rpartition("reply-")[2][:5])
         attempts[case] += 1
-        fault = faults[case // 5] if case % 5 == 0 and attempts[case] <= 2 else grade(5)
-        return fault() if callable(fault) else fault
+        return faults[case // 5] if case % 5 == 0 and attempts[case] <= 2 else grade(5)
 
     provider.answer = answer
-    run = ws.run(rows(35), **provider.judging(model=provider.model(timeout=1)))
-    assert (run.results[0].value, run.results[0].scored, run.usage.calls) == (1, 35, 35 + 2 * 7)
+    run = ws.run(rows(30), **provider.judging())
+    assert (run.results[0].value, run.results[0].scored, run.usage.calls) == (1, 30, 30 + 2 * 6)
+
+
+def test_a_call_that_hangs_is_sent_again_and_its_late_reply_is_not_used(ws, provider):
+    def answer(request):
+        if request is not provider.received[0]:
+            return grade(5)
+        wait_for(lambda: len(provider.received) > 1)
+        return grade(1)
+
+    provider.answer = answer
+    assert ws.run(rows(1), **provider.judging(model=provider.model(timeout=1))).results[0].value == 1
 
 
 def test_a_call_gets_five_attempts_and_a_refusal_one(ws, provider):
@@ -114,7 +119,8 @@ def test_the_limiter_finds_a_providers_capacity(ws, provider):
 
 
 def test_metrics_share_one_limit_and_equal_requests_are_sent_once(ws, provider):
-    provider.delay = 0.05
+    provider.delay = 0.05  # time for a fourth call to arrive, if the limit let it
+    provider.answer = lambda _: wait_for(lambda: provider.peak >= 3) and grade(4)
     rubrics = [
         {"rubric": {"id": name, "criteria": criteria}} for name, criteria in (("a", "A."), ("b", "B."), ("c", "B."))
     ]
@@ -126,8 +132,11 @@ def test_metrics_share_one_limit_and_equal_requests_are_sent_once(ws, provider):
 
 @pytest.mark.parametrize("limit", [{"requests_per_minute": 300}, {"tokens_per_minute": 55 * 300}])
 def test_rates_are_kept(ws, provider, limit):
-    ws.run(rows(6), **provider.judging(model=provider.model(**limit)))
-    assert provider.received[-1].at - provider.received[1].at >= 0.75
+    """The time is counted from before the first call could leave, so a slow machine can only lengthen it."""
+    ws.run(rows(1), **provider.judging())  # LiteLLM's start would take longer than the calls
+    began = time.monotonic()
+    ws.run(rows(6), {"fresh": True}, **provider.judging(model=provider.model(**limit)))
+    assert provider.received[-1].at - began >= 0.8
 
 
 @pytest.mark.parametrize(

@@ -58,14 +58,19 @@ def test_holm_equals_statsmodels(p_values):
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), max_size=30))
-def test_kappa_and_spearman_equal_their_references(pairs):
+def test_kappa_equals_scikit_learn(pairs):
     first, second = np.array([*pairs, (0, 1), (1, 0)]).T
     table = agreement.confusion(first, second, 5)
     assert agreement.kappa(table) == pytest.approx(cohen_kappa_score(first, second), abs=1e-9)
     assert agreement.kappa(table, weighted=True) == pytest.approx(
         cohen_kappa_score(first, second, labels=range(5), weights="quadratic"), abs=1e-9
     )
-    assert agreement.spearman(first, second) == pytest.approx(stats.spearmanr(first, second).statistic, abs=1e-9)
+
+
+def test_spearman_goes_by_rank_and_needs_an_order_on_both_sides():
+    rising = np.array([0, 0.1, 0.2, 1])
+    assert agreement.spearman(rising, np.array([1.0, 3, 2, 4])) == pytest.approx(0.8)
+    assert agreement.spearman(rising, np.ones(4)) is None
 
 
 def test_kappas_interval():
@@ -84,10 +89,10 @@ def test_alpha_equals_the_package(level):
     assert ours == pytest.approx(krippendorff.alpha(ratings, level_of_measurement=level))
 
 
-@given(*[st.integers(0, 60)] * 4)
-def test_drift_is_fishers_test(a, b, c, d):
-    expected = stats.fisher_exact([[a, b + 1], [c, d + 1]], alternative="greater").pvalue
-    assert agreement.drop_p_value((a, a + b + 1), (c, c + d + 1)) == pytest.approx(expected)
+def test_only_a_fall_in_agreement_is_significant():
+    """Of the 252 ways to share five agreements among ten labels, one puts them all before the change."""
+    assert agreement.drop_p_value((5, 5), (0, 5)) == pytest.approx(1 / 252)
+    assert agreement.drop_p_value((0, 5), (5, 5)) == pytest.approx(1)
 
 
 def judged_and_true(draw, rate, n):

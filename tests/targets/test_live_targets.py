@@ -106,24 +106,32 @@ def test_python_functions(ws):
     ws.write(
         "tasks/bots.py",
         """
-        import asyncio, time
+        import asyncio, os, time
 
         def plain(input):
             if "1" in input:
                 raise RuntimeError("down")
-            time.sleep(5 * ("2" in input))
             return "reply-00000"
+
+        def hanging(input):
+            while os.path.exists("hold"):
+                time.sleep(0.03)
 
         async def rich(input, trial=0):
             await asyncio.sleep(0)
             return {"output": "x", "state": {"n": trial, "more": 1}}
         """,
     )
-    ws.run(questions(3), targets={"plain": {"python": "bots.plain", "timeout": 0.5}}, objective=["exact_match"])
+    ws.run(questions(2), targets={"plain": {"python": "bots.plain"}}, objective=["exact_match"])
     assert ws.scores("exact_match", "reason") == {
         "c0": None,
         "c1": "The target `plain` failed. RuntimeError: down (tasks/bots.py:5)",
-        "c2": "The target `plain` failed. The function did not return within 0.5 s.",
+    }
+    hold = ws.write("hold", "")
+    ws.run(questions(1), targets={"slow": {"python": "bots.hanging", "timeout": 0.1}}, objective=["exact_match"])
+    hold.unlink()
+    assert ws.scores("exact_match", "reason") == {
+        "c0": "The target `slow` failed. The function did not return within 0.1 s."
     }
     sections = {
         "targets": {"rich": {"python": "rich", "returns": "state"}},

@@ -1,4 +1,5 @@
 import json
+import threading
 from itertools import cycle
 
 import pytest
@@ -109,12 +110,22 @@ def test_two_targets_are_judged_pairwise_and_kinship_is_named(ws, provider):
 
 
 def test_scoring_starts_while_outputs_arrive(ws, provider):
-    provider.delay, provider.answer = 0.02, lambda request: grade(5) + request.prompt[:12]
+    judging = threading.Event()
+
+    def answer(request):
+        """The last case gets no output until the judge has been asked about another."""
+        if request.body["model"] == "grader":
+            judging.set()
+            return grade(5)
+        if "Question 99?" in request.prompt and not judging.wait(60):
+            return failure(400)
+        return request.prompt
+
+    provider.answer = answer
     sections = bot(provider, bot={})
     sections["models"] = {"bot": provider.model("openai/bot", concurrency=4), "grader": provider.model()}
-    ws.run(questions(100), **sections, judge_model="grader", judge=[{"rubric": "Good."}])
-    order = [request.body["model"] for request in provider.received]
-    assert order[: order.index("grader")].count("bot") < 60
+    run = ws.run(questions(100), **sections, judge_model="grader", judge=[{"rubric": "Good."}])
+    assert run.results[0].scored == 100
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from evalstack.stats.bootstrap import DRAWS, percentile_interval
+from evalstack.stats.bootstrap import DRAWS, FEWEST_UNITS, percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, compact
 
 DRIFT_ALPHA = 0.01
@@ -13,7 +13,7 @@ _RESAMPLED_CELLS = 4_000_000  # bounds the work of a bootstrap that cannot be a 
 
 
 def confusion(people: Indices, judge: Indices, levels: int, weights: Floats | None = None) -> Floats:
-    """Rows are people's levels."""
+    """Count each pair of levels, with people's levels as the rows and the judge's as the columns."""
     return np.bincount(people * levels + judge, weights, levels * levels).reshape(levels, levels).astype(float)
 
 
@@ -26,13 +26,16 @@ def _kappas(tables: Floats, weighted: bool) -> Floats:
 
 
 def kappa(table: Floats, *, weighted: bool = False) -> float | None:
-    """Cohen's, with quadratic weights if asked. None where both sides use one and the same level."""
+    """Cohen's kappa, with quadratic weights if asked. None where both sides use one and the same level."""
     value = float(_kappas(table, weighted)) if table.sum() else math.nan
     return value if math.isfinite(value) else None
 
 
 def kappa_interval(table: Floats, *, weighted: bool = False) -> Interval | None:
-    """Dirichlet draws, with a little mass in each cell of the levels in use, so that perfect agreement has a width."""
+    """A 95% interval for kappa, from Dirichlet draws of the table.
+
+    Each cell of the levels in use gets a little mass, so that even perfect agreement has a width.
+    """
     used = table.sum(0) + table.sum(1) > 0
     cells = np.outer(used, used)
     draws = np.random.default_rng(0).gamma(table + 2 * cells / max(cells.sum(), 1), size=(DRAWS, *table.shape))
@@ -43,10 +46,10 @@ def kappa_interval(table: Floats, *, weighted: bool = False) -> Interval | None:
 
 
 def resampled_interval(statistic: Callable[[Indices], float | None], units: Indices) -> Interval | None:
-    """A bootstrap over whole units. `statistic` takes the rows drawn."""
+    """A 95% interval for any statistic, by a bootstrap over whole units. `statistic` takes the rows drawn."""
     units = compact(units)
     sizes, rng = np.bincount(units), np.random.default_rng(0)
-    if len(sizes) < 10:
+    if len(sizes) < FEWEST_UNITS:
         return None
     rows, draws = np.arange(len(units)), []
     for _ in range(max(200, min(DRAWS, _RESAMPLED_CELLS // len(units)))):
@@ -56,25 +59,23 @@ def resampled_interval(statistic: Callable[[Indices], float | None], units: Indi
 
 
 def spearman(first: Floats, second: Floats) -> float | None:
+    """Spearman's rank correlation. None where either side has only one value, and so no order."""
     if len(first) < 2 or not np.ptp(first) or not np.ptp(second):
         return None
-    return float(np.corrcoef(_ranks(first), _ranks(second))[0, 1])
+    from scipy.stats import spearmanr  # slow to import, and only a calibration needs it
 
-
-def _ranks(values: Floats) -> Floats:
-    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[level], dtype=float)
+    return float(spearmanr(first, second).statistic)
 
 
 def krippendorff_alpha(items: Sequence[Sequence[float]], *, nominal: bool = False) -> float | None:
-    """Each item has its ratings. Those rated once say nothing of agreement."""
+    """Krippendorff's alpha among raters, from each item's ratings. An item rated once says nothing of agreement."""
 
     def disagreement(ratings: Floats) -> float:
         """Summed over all ordered pairs, and divided by one less than their number."""
         if nominal:
-            return float(len(ratings) ** 2 - (np.unique(ratings, return_counts=True)[1] ** 2).sum()) / (
-                len(ratings) - 1
-            )
+            _, counts = np.unique(ratings, return_counts=True)
+            unequal_pairs = len(ratings) ** 2 - int((counts**2).sum())
+            return unequal_pairs / (len(ratings) - 1)
         return float(2 * len(ratings) * ratings.var(ddof=1))
 
     rated = [np.asarray(ratings, dtype=float) for ratings in items if len(ratings) > 1]
@@ -84,11 +85,7 @@ def krippendorff_alpha(items: Sequence[Sequence[float]], *, nominal: bool = Fals
 
 def drop_p_value(before: tuple[int, int], after: tuple[int, int]) -> float:
     """Fisher's exact test, one-sided, that the share of agreements has fallen. Each side is (agreements, labels)."""
-    agreed, total = before[0] + after[0], before[1] + after[1]
+    from scipy.stats import fisher_exact  # slow to import
 
-    def log_ways(n: int, k: int) -> float:
-        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-    outcomes = range(max(0, agreed - before[1]), after[0] + 1)
-    logs = (log_ways(after[1], k) + log_ways(before[1], agreed - k) - log_ways(total, agreed) for k in outcomes)
-    return min(1.0, sum(map(math.exp, logs)))
+    table = [[agreements, labels - agreements] for agreements, labels in (before, after)]
+    return float(fisher_exact(table, alternative="greater").pvalue)

@@ -19,6 +19,8 @@ ROWS = "rows"  # every total comes with the number of rows that it sums
 
 
 class CountsBuilder:
+    """Gathers the counts of many rows, a batch at a time, without keeping a dictionary for each."""
+
     def __init__(self) -> None:
         self._index: dict[str, int] = defaultdict(count().__next__)
         self._columns, self._values, self._lengths = array("i"), array("d"), array("q", [0])
@@ -84,7 +86,7 @@ def weights(size: int) -> Floats:
 
 
 def percentile_interval(draws: Floats) -> Interval | None:
-    """None at zero width, which would claim a certainty that the data cannot give."""
+    """The middle 95% of some draws. None at zero width, which would claim a certainty that data cannot give."""
     draws = draws[np.isfinite(draws)]
     if not len(draws):
         return None

@@ -14,6 +14,7 @@ Z = 1.959963984540054
 
 
 def t_quantile(degrees: float) -> float:
+    """How many standard errors a 95% interval reaches to each side, by Student's t."""
     from scipy.special import stdtrit  # slow to import, and most runs have no use for it
 
     return float(stdtrit(degrees, 0.975))
@@ -25,6 +26,7 @@ def compact(labels: Indices) -> Indices:
 
 
 def means_by(values: Floats, groups: Indices) -> Floats:
+    """The mean of the values in each group, in the order of the groups' numbers."""
     groups = compact(groups)
     return np.asarray(np.bincount(groups, values) / np.bincount(groups))
 
@@ -75,7 +77,9 @@ def standard_error(values: Floats, clusters: Indices | None = None) -> tuple[flo
 
 
 def t_interval(values: Floats, clusters: Indices | None = None) -> Interval | None:
+    """Student's interval for a mean. None with fewer than two values, or two clusters."""
     if (spread := standard_error(values, clusters)) is None:
         return None
-    mean, half = float(values.mean()), t_quantile(spread[1]) * spread[0]
+    error, degrees = spread
+    mean, half = float(values.mean()), t_quantile(degrees) * error
     return mean - half, mean + half

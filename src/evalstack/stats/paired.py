@@ -20,6 +20,8 @@ _ENOUGH_FOR_T = 30
 
 @dataclass(frozen=True)
 class Difference:
+    """How much higher the second run is than the first, and how sure that is."""
+
     value: float
     interval: Interval | None
     p_lower: float  # of a difference this low or lower, if nothing had changed
@@ -35,16 +37,14 @@ class Difference:
         return _Z_WITH_POWER * self.standard_error if self.standard_error else None
 
     def pairs_needed(self, pairs: int) -> int | None:
-        """To settle a difference of the size that was seen."""
-        return (
-            math.ceil(pairs * (self.detectable / self.value) ** 2)
-            if self.detectable and abs(self.value) > 1e-12
-            else None
-        )
+        """How many pairs it would take to settle a difference of the size that was seen."""
+        if not self.detectable or abs(self.value) <= 1e-12:
+            return None
+        return math.ceil(pairs * (self.detectable / self.value) ** 2)
 
 
 def of_means(differences: Floats, clusters: Indices | None = None, span: float = 1) -> Difference:
-    """`span` is the width of the metric's range."""
+    """The difference of two means, from the differences case by case. `span` is the width of the metric's range."""
     sums = differences if clusters is None else np.bincount(compact(clusters), differences).astype(float)
     moved = sums[np.abs(sums) > 1e-12]
     is_binary = bool(np.isin(differences, (-1, 0, 1)).all())
@@ -55,10 +55,11 @@ def of_means(differences: Floats, clusters: Indices | None = None, span: float =
 
 
 def of_draws(value: float, draws: Floats | None) -> Difference:
-    """From bootstrap draws of the difference, made with the same weights for both runs."""
+    """The difference of two corpus figures, from bootstrap draws made with the same weights for both runs."""
     if draws is None:
         return Difference(value, None, 1, 1, None)
-    lower, higher = ((np.count_nonzero(sign * draws >= -1e-12) + 1) / (len(draws) + 1) for sign in (1, -1))
+    lower = (np.count_nonzero(draws >= -1e-12) + 1) / (len(draws) + 1)
+    higher = (np.count_nonzero(draws <= 1e-12) + 1) / (len(draws) + 1)
     return Difference(value, percentile_interval(draws), float(lower), float(higher), float(draws.std()))
 
 
@@ -80,13 +81,14 @@ def _sign_flip(moved: Floats) -> tuple[float, float]:
         else list(product((0, 1), repeat=count))
     )
     sums = 2 * (np.asarray(flips) @ moved) - total
-    lower, higher = (
-        (np.count_nonzero(sign * (sums - total) <= 1e-9) + is_drawn) / (len(sums) + is_drawn) for sign in (1, -1)
-    )
+    seen = 1 if is_drawn else 0  # the signs that were seen count as one more draw, so that no p-value is 0
+    lower = (np.count_nonzero(sums - total <= 1e-9) + seen) / (len(sums) + seen)
+    higher = (np.count_nonzero(total - sums <= 1e-9) + seen) / (len(sums) + seen)
     return float(lower), float(higher)
 
 
 def holm(p_values: list[float]) -> list[float]:
+    """P-values adjusted for being several, by Holm's method, in the order given."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[index] = highest = min(1.0, max(highest, (len(p_values) - rank) * p_values[index]))
