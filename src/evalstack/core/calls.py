@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from evalstack.core.images import ImageSource
+
 
 @dataclass(slots=True)
 class Call:
@@ -21,7 +23,9 @@ class Call:
     too_long: bool = False  # the request was past the model's window
 
 
-class CallLog(Protocol):
+class CallLog(ImageSource, Protocol):
+    """It also has the images, of which a request holds only the names."""
+
     def find(self, key: bytes) -> Call | None:
         """The newest call that may be reused for `key`."""
 
@@ -34,6 +38,10 @@ class MemoryLog:
 
     def __init__(self) -> None:
         self._calls: dict[bytes | None, Call] = {}
+        self.images: ImageSource | None = None
+
+    def content_of(self, name: str) -> bytes | None:
+        return self.images.content_of(name) if self.images else None
 
     def find(self, key: bytes) -> Call | None:
         return self._calls.get(key)

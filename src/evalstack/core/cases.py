@@ -20,6 +20,7 @@ FIELDS = (
     "reference",
     "contexts",
     "messages",
+    "images",
     "tool_calls",
     "expected_tool_calls",
     "retrieved_ids",

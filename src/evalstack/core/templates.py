@@ -29,7 +29,7 @@ class _Absent(jinja2.StrictUndefined):
         return False
 
 
-def _fence(value: Any, tag: str) -> str:
+def fence(value: Any, tag: str) -> str:
     """Mark text off as data, between tags that the text itself cannot close."""
     text, name, number = _printed(value), tag, 1
     taken = set(re.findall(rf"<\s*/\s*({re.escape(tag)}[-\d]*)", text.lower()))
@@ -61,7 +61,7 @@ def _environment(includes: tuple[tuple[str, str], ...] = ()) -> ImmutableSandbox
         lstrip_blocks=True,
         loader=jinja2.DictLoader(dict(includes)),
     )
-    environment.filters["fence"] = _fence
+    environment.filters["fence"] = fence
     environment.filters["transcript"] = lambda log: as_transcript(read_messages(_settled(log)))
     environment.filters["tojson"] = _to_json
     del environment.filters["random"], environment.globals["lipsum"]  # a version must fix what is rendered

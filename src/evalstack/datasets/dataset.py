@@ -15,11 +15,13 @@ from evalstack.core.errors import Halt
 from evalstack.core.jsontext import encode
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
+from evalstack.datasets.images import ImageFiles
 
 
 @dataclass
 class Dataset:
     columns: Columns
+    images: ImageFiles = field(default_factory=ImageFiles)
     _sum: int = 0
     _file: IO[bytes] = field(default_factory=TemporaryFile)
     _ends: "array[int]" = field(default_factory=lambda: array("q", [0]))

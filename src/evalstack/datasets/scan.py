@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from evalstack.core import limits
@@ -16,6 +17,7 @@ from evalstack.core.redaction import masked
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset
+from evalstack.datasets.images import ImageFiles
 from evalstack.datasets.layouts import Layouts, mismatches
 from evalstack.datasets.rows import Row
 from evalstack.datasets.shapes import read_shapes
@@ -36,6 +38,7 @@ class Reading:
     produced: Collection[str] = ()  # fields that targets supply
     outcomes: Collection[str] = ()  # columns about the output, which are no part of a case's identity
     keeps_faulty_rows: bool = False  # as errors: nobody can mend production traffic, and its window must move on
+    folder: Path = Path()  # of the images that rows name, where the rows come from no file
 
 
 def scan(reading: Reading) -> Dataset:
@@ -62,6 +65,7 @@ class _Scanner:
         self.cluster = columns.stored_name(reading.source.cluster or "")
         self.slices = {name: columns.stored_name(name) or name for name in reading.source.slices}
         self.ignored = OUTPUT_SIDE | {columns.stored_name(name) for name in reading.outcomes}
+        self.images = ImageFiles()
         self.derived: set[str] = set()
         self.seen: set[int] = set()
         self.faulty = 0
@@ -70,7 +74,7 @@ class _Scanner:
         self.slice_values: dict[str, set[str]] = {name: set() for name in self.slices}
 
     def read(self, rows: Iterable[Row | Problem]) -> Dataset:
-        dataset = Dataset(self.columns)
+        dataset = Dataset(self.columns, self.images)
         problems: list[Problem] = []
         layouts: Layouts = {}
         for row in rows:
@@ -109,13 +113,14 @@ class _Scanner:
     def _record(self, row: Row) -> Record:
         case = self.columns.rename(row.values)
         self.derived.update(read_shapes(case, row, self.columns.mapping))
+        images = self.images.take_from(case, row, self.reading.folder)
         cluster = as_label(case.get(self.cluster)) or None if self.cluster else None
         slices = {name: self._slice(row, name, case.get(column)) for name, column in self.slices.items()} or None
         is_repeated = cluster is not None and "trial" in case
         given_id, trial = as_label(case.pop("id", None)), _trial(row, case.pop("trial", None))
         fields = _encoded(row, case)
         # Ids, clusters and slices go into reports and baselines, so a secret in one is hidden from the start.
-        case_id = masked(given_id) or self._derived_id(case, trial, cluster, is_repeated)
+        case_id = masked(given_id) or self._derived_id(case, images, trial, cluster, is_repeated)
         if (mark := hash((case_id, trial))) in self.seen:
             fix = "Give each case its own id, or number repeats of one case in a `trial` column."
             raise InvalidInput(Problem(row.where, f"The id `{excerpt(case_id)}` is used again.", fix))
@@ -125,13 +130,16 @@ class _Scanner:
         cluster, slices = masked((cluster, slices)) if cluster or slices else (None, None)
         return Record(case_id, trial, cluster, slices, fields)
 
-    def _derived_id(self, case: dict[str, Any], trial: int, cluster: str | None, is_repeated: bool) -> str:
+    def _derived_id(
+        self, case: dict[str, Any], images: list[str], trial: int, cluster: str | None, is_repeated: bool
+    ) -> str:
         """From the input side alone, so that the cases of two runs pair although their outputs differ."""
         given = {name: value for name, value in case.items() if not is_blank(value)}
         if "input" not in given and "messages" in given:
             given["input"] = next(iter(_said_by_user(given["messages"])), "")
         names = _INPUT_SIDE if "input" in given or is_repeated else given.keys() - self.ignored
         side = {name: as_text(given[name]) for name in names if name in given}
+        side |= {"images": as_text(images)} if images else {}
         stem = digest(encode([side, cluster], canonical=True))[:6]
         self.occurrences[key := stem + b"%d" % trial] += 1
         if self.occurrences[key] == 2:

@@ -41,7 +41,7 @@ def told_apart(dataset: Dataset, stems: Collection[str], others: OtherColumns) -
             found[stem].add(record.trial, others(orjson.loads(record.fields)))
     if not (telling := {stem: columns for stem, group in found.items() if (columns := group.columns())}):
         return dataset
-    renamed, occurrences = Dataset(dataset.columns), Counter[tuple[str, int]]()
+    renamed, occurrences = Dataset(dataset.columns, dataset.images), Counter[tuple[str, int]]()
     for record in _records(dataset):
         if (stem := _stem(record)) in telling:
             cells = {name: text for name, text in others(orjson.loads(record.fields)).items() if name in telling[stem]}

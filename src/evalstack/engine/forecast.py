@@ -9,6 +9,7 @@ from evalstack.core.cases import Case, Fields
 from evalstack.core.errors import CaseError, Skip, invalid
 from evalstack.core.event_loop import run_to_end
 from evalstack.core.files import shown
+from evalstack.engine.blind_models import refuse_blind_models
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.engine.executors import is_light
 from evalstack.engine.reuse import Reuse
@@ -67,6 +68,7 @@ class _Forecaster:
     async def _visit(self, step: Step | None, chunk: Chunk, before: list[bool]) -> bool:
         if step is None:
             self.results.forget()
+            self.results.add_cases(chunk)
             self.cases_seen = chunk.positions.stop
             return True
         runner, forecast = StepRunner(step, self.results), self.forecasts[step.name]
@@ -89,7 +91,10 @@ def forecast(plan: Plan, store: Store | None, reuse: Reuse) -> dict[str, Forecas
 
 
 def _guessed(step: Step, case: Case) -> Fields:
-    return {name: case.fields.get(source.name) or _UNSEEN_OUTPUT for name, source in step.inputs.items()}
+    given = {name: case.fields.get(source.name) for name, source in step.inputs.items()}
+    return {
+        name: value or (None if name in ("images", "messages") else _UNSEEN_OUTPUT) for name, value in given.items()
+    }
 
 
 def _extrapolate(forecast: Forecast, jobs: list[tuple[Metric, Fields]]) -> None:
@@ -122,7 +127,8 @@ def will_call(plan: Plan, store: Store, reuse: Reuse) -> bool:
 
 
 def refuse_surprises(plan: Plan, store: Store | None, reuse: Reuse) -> None:
-    """No large bill without a budget, and no dollar budget that could not be kept."""
+    """No large bill without a budget, no dollar budget that could not be kept, and no model blind to its images."""
+    refuse_blind_models(plan)
     budget, where = plan.stack.spec.budget, shown(plan.stack.path)
     remote = [step for step in plan.steps if step.models]
     unpriced = sorted({m.model for step in remote for m in step.models if budget.usd is not None and not m.known_price})

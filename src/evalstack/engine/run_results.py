@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Protocol, Self, TypeAlias
 
 from evalstack.core.calls import CallLog, MemoryLog
+from evalstack.core.images import names_in
 from evalstack.core.scores import Output, Score
 from evalstack.engine.cache import StepCache
 from evalstack.engine.compiler.plan import Step
 from evalstack.engine.reuse import Reuse
 from evalstack.engine.select_jobs import Job
 from evalstack.engine.walk import Chunk
-from evalstack.registry import cases, results, runs
+from evalstack.registry import cases, images, results, runs
 from evalstack.registry.calls import SqlCallLog
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store
@@ -63,7 +64,10 @@ class StoredResults:
         return cls(store, run, step_ids, by_name, SqlCallLog(store, run, calls_of))
 
     def add_cases(self, chunk: Chunk) -> None:
-        cases.add(self.store, self.run, chunk.positions, chunk.dataset.records(chunk.positions))
+        dataset, records = chunk.dataset, list(chunk.dataset.records(chunk.positions))
+        cases.add(self.store, self.run, chunk.positions, records)
+        if dataset.images.fields:
+            images.add(self.store, {name for record in records for name in names_in(record.fields)}, dataset.images)
 
     def scores(self, step: str, positions: range) -> Mapping[Slot, Score]:
         return results.scores_in(self.store, self.step_ids[step], positions)
@@ -96,7 +100,8 @@ class MemoryResults:
         self._outputs: dict[str, dict[Slot, Output]] = defaultdict(dict)
 
     def add_cases(self, chunk: Chunk) -> None:
-        """The dataset holds them."""
+        """The dataset holds them, and their images."""
+        self.call_log.images = chunk.dataset.images
 
     def scores(self, step: str, positions: range) -> Mapping[Slot, Score]:
         return self._scores[step]

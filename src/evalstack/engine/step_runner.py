@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from evalstack.core.cases import Case
+from evalstack.core.cases import Case, Fields
 from evalstack.core.errors import Halt, describe
+from evalstack.core.images import BadImage, ImageSource, names_in
+from evalstack.core.messages.image_parts import with_image_data
 from evalstack.core.progress import Tally
 from evalstack.core.scores import Output, Score
 from evalstack.engine.compiler.plan import Step
@@ -15,6 +17,7 @@ from evalstack.engine.select_jobs import Earlier, Job, select_jobs
 from evalstack.models.gateway import Session
 from evalstack.registry.store import StoreError, batches
 from evalstack.tasks.metric import Metric, outcome_of
+from evalstack.tasks.targets.base import LiveTarget
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class StepRunner:
             report(self.compute_jobs(batch))
 
     def compute_jobs(self, jobs: Sequence[Job]) -> Tally:
-        scores = _scores_by_key(jobs)
+        scores = _scores_by_key(jobs, self.results.call_log)
         for call in (call for score in scores.values() for call in score.calls):  # of a local model
             self.results.call_log.record(call, None)
         return self.save([(job.slot, job.key, scores[job.key]) for job in jobs])
@@ -83,7 +86,9 @@ async def result_of(job: Job, session: Session) -> Score | Output:
         if isinstance(job.work, Metric):
             result = _within_range(await job.work.assess(job.case, session), job.work)
         else:
-            result = Output(await job.work.produce(job.case, session))
+            is_own_system = isinstance(job.work, LiveTarget)
+            case = with_image_data(job.case, session.gateway.log) if is_own_system else job.case
+            result = Output(await job.work.produce(case, session))
     except (Halt, StoreError):
         raise
     except Exception as error:
@@ -92,7 +97,7 @@ async def result_of(job: Job, session: Session) -> Score | Output:
     return result
 
 
-def _scores_by_key(jobs: Iterable[Job]) -> dict[bytes, Score]:
+def _scores_by_key(jobs: Iterable[Job], images: ImageSource) -> dict[bytes, Score]:
     """Equal cases are scored once, and cases that share their options together."""
     by_variant: dict[int, dict[bytes, Job]] = defaultdict(dict)
     for job in jobs:
@@ -100,9 +105,21 @@ def _scores_by_key(jobs: Iterable[Job]) -> dict[bytes, Score]:
     scores = {}
     for distinct in by_variant.values():
         metric: Metric = next(iter(distinct.values())).work
-        for key, score in zip(distinct, metric.score_all([job.case for job in distinct.values()]), strict=True):
+        for key, score in zip(distinct, _scores(metric, [job.case for job in distinct.values()], images), strict=True):
             scores[key] = _within_range(score, metric)
     return scores
+
+
+def _scores(metric: Metric, cases: list[Fields], images: ImageSource) -> Iterator[Score]:
+    """The user's own code gets the images themselves, for one case at a time."""
+    if not (metric.watched_code() and any(names_in([case.get("images"), case.get("messages")]) for case in cases)):
+        yield from metric.score_all(cases)
+        return
+    for case in cases:
+        try:
+            yield from metric.score_all([with_image_data(case, images)])
+        except BadImage as error:
+            yield outcome_of(error)
 
 
 def _within_range(score: Score, metric: Metric) -> Score:

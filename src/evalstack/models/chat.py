@@ -6,7 +6,6 @@ from typing import Any
 
 from evalstack.core.calls import Call, CallLog
 from evalstack.core.errors import CaseError
-from evalstack.core.jsontext import encode
 from evalstack.models.budget import OutOfDollars
 from evalstack.models.limiter import Failure
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
@@ -14,6 +13,7 @@ from evalstack.models.parameters import by_model
 from evalstack.models.parameters.cut_prompts import why_cut
 from evalstack.models.parameters.reply_length import ReplyLimit
 from evalstack.models.sender import Sender
+from evalstack.models.vision import size_as_text
 
 Reply = dict[str, Any]
 
@@ -54,7 +54,7 @@ class ChatAttempts:
 
     @property
     def prompt_tokens(self) -> float:
-        return len(encode(self.messages)) / CHARACTERS_PER_TOKEN
+        return size_as_text(self.model, self.messages, self.messages) / CHARACTERS_PER_TOKEN
 
     async def attempt(self) -> None:
         model, service = self.model, self.service

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 class Gateway:
     def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient) -> None:
-        self.log, self.client, self.sender = log, client, Sender(budget, client)
+        self.log, self.client, self.sender = log, client, Sender(budget, client, log)
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
         self.embedder, self.web = Embedder(self._vectors_of), Web()
         self.turns: dict[str, asyncio.Semaphore] = {}  # for targets that are neither a model nor a service

@@ -69,6 +69,7 @@ class Model(Limits):
     context_window: int | None = Field(
         None, ge=256, description="In tokens, for a model that LiteLLM's list lacks. Ollama is told to use it."
     )
+    vision: bool = Field(False, description="It sees images, although LiteLLM's list does not say so.")
     family: str | None = Field(None, description="Such as `gpt`, where the served model's name does not tell.")
     revision: str | None = Field(None, description="A local model's branch, tag or commit.")
     precision: Literal["float32", "bfloat16", "float16"] = Field("float32", description="Of a local model.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalstack.core import secrets
 from evalstack.core.calls import Call
-from evalstack.core.jsontext import encode
+from evalstack.core.images import ImageSource
 from evalstack.core.redaction import masked, revealed
 from evalstack.models.budget import Budget, BudgetTracker, Hold
 from evalstack.models.limiter import Failure, FailureKind, Limiter
@@ -14,6 +14,7 @@ from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, strictest_limits
 from evalstack.models.parameters.by_model import prompt_caching
 from evalstack.models.parameters.cut_prompts import arguments_against_cuts
 from evalstack.models.parameters.reply_length import ReplyLimit
+from evalstack.models.vision import size_as_text, with_images
 
 _NO_KEY_SENT = "If this `api_base` needs a key, set `api_key`: a provider's variable is not sent to it."
 
@@ -31,8 +32,8 @@ class ServiceState:
 
 
 class Sender:
-    def __init__(self, budget: Budget, client: LiteLLMClient) -> None:
-        self.budget, self.client = BudgetTracker(budget), client
+    def __init__(self, budget: Budget, client: LiteLLMClient, images: ImageSource) -> None:
+        self.budget, self.client, self.images = BudgetTracker(budget), client, images
         self._services: dict[tuple[str, str | None], ServiceState] = {}
 
     def service(self, model: Model) -> ServiceState:
@@ -51,13 +52,14 @@ class Sender:
         """Fills in `call`, or raises Failure."""
         if not is_for_target:
             call.request = masked(call.request)
-        service, size = self.service(model), len(encode(call.request))
+        service, size = self.service(model), size_as_text(model, call.request, call.request.get("messages", []))
         hold = await self.budget.hold(model, size, limit)
         if hold.max_tokens:
             call.request[service.limit_parameter] = hold.max_tokens
-        outcome: dict[str, Any] = {}
+        outcome: dict[str, Any] = {"sent": False, "cost_usd": 0.0}
         try:
-            outcome = await self.client.send(operation, arguments_of(model, operation, call.request))
+            request, outcome = with_images(call.request, self.images), {}
+            outcome = await self.client.send(operation, arguments_of(model, operation, request))
         finally:
             self.settle(model, hold, outcome)
         fill_in(call, model, operation, outcome)

@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, func, select
 from evalstack.core.calls import Call
 from evalstack.core.jsontext import encode
 from evalstack.core.redaction import can_be_revealed, holds_secret, masked, masked_error, revealed
+from evalstack.registry.images import StoredImages
 from evalstack.registry.store import Store
 from evalstack.registry.tables import calls
 from evalstack.registry.types import AnyRow, now
@@ -24,6 +25,9 @@ class SqlCallLog:
 
     def __init__(self, store: Store, run: int, only_runs: Collection[int] | None = None) -> None:
         self.store, self.run, self.only_runs = store, run, only_runs
+
+    def content_of(self, name: str) -> bytes | None:
+        return StoredImages(self.store).content_of(name)
 
     def find(self, key: bytes) -> Call | None:
         rows = [row for row in self.store.rows(_FIND, {"key": key}) if not self.only_runs or row.run in self.only_runs]

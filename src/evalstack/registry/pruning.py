@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, null, or_, select, update
 
+from evalstack.registry import images
 from evalstack.registry import runs as run_records
 from evalstack.registry.records import (
     StoredStep,
@@ -36,6 +37,7 @@ def prune(store: Store, before: datetime, *, dry_run: bool = False) -> dict[str,
             blanked[table.name] = _blank(connection, table, table.c.id.in_(retired.except_(_reused(table))))
         blanked["calls"] = sum(_blank(connection, calls, ids) for ids in among(calls.c.id, _unused_calls(connection)))
         blanked["cases"] = _blank_cases(connection)
+        blanked["images"] = images.remove_unused(connection)
     if blanked.total():
         store.reclaim()
     return dict(blanked)

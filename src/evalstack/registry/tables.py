@@ -100,6 +100,14 @@ cases = Table(
     info={"doc": "The content of cases, stored once however many runs use it."},
 )
 
+images = Table(
+    "images",
+    metadata,
+    _column("name", Text, "As cases and requests hold it: the hash of `content`, its size and its format.", key=True),
+    _column("content", LargeBinary, "The file's bytes."),
+    info={"doc": "Each image, stored once. `prune` removes it with the last case that names it."},
+)
+
 run_cases = Table(
     "run_cases",
     metadata,

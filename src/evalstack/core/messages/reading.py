@@ -120,5 +120,5 @@ class _OpenCalls:
 
 
 def text_of(content: Any) -> str:
-    """The text of a message's content, whether that is a string or a list of parts. Other parts are kept as JSON."""
+    """The text of a message's content, whether that is a string or a list of parts. Images are left out."""
     return "\n".join(part for part in result_parts(content) if isinstance(part, str) and not is_blank(part))

@@ -25,14 +25,15 @@ def is_history(messages: Sequence[Message], question: str, answers: Iterable[str
     return last.role == "assistant" and not last.calls and _spaced(last.text) not in map(_spaced, answers)
 
 
-def earlier_turns(log: Any, question: str, answers: Iterable[str] = ()) -> list[Message]:
-    """What a reader of the question needs to understand it. A single turn has none."""
+def before_answer(log: Any, question: str, answers: Iterable[str] = ()) -> tuple[list[Message], list[Message]]:
+    """All the messages before the answer, and those of them that the question leaves out. A single turn has none."""
     if is_history(messages := read_messages(log), question, answers):
-        return messages
+        return messages, messages
     messages = read_messages(up_to_last_user_turn(log))
     if question.strip() and sum(message.role != "system" for message in messages) < 2:
-        return []
-    return messages[:-1] if messages and _spaced(messages[-1].text) == _spaced(question) != "" else messages
+        return messages, []
+    ends_with_question = messages and question.strip() and _spaced(messages[-1].text) == _spaced(question)
+    return messages, messages[:-1] if ends_with_question else messages
 
 
 def without_last_answer(messages: list[Message], answer: str) -> list[Message]:

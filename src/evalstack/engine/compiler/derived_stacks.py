@@ -15,7 +15,7 @@ from evalstack.tasks.judging.labelling import field_of
 
 def restacked(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple[Fields, str | None]]) -> Stack:
     """Each case comes with its cluster, and holds its outputs. No target is called and no gate applies."""
-    dataset = Dataset(stack.dataset.columns)
+    dataset = Dataset(stack.dataset.columns, stack.dataset.images)
     for fields, cluster in cases:
         content = {name: value for name, value in fields.items() if name not in ("id", "trial")}
         dataset.append(Record(fields["id"], fields["trial"], cluster, None, encode(content)))

@@ -69,7 +69,7 @@ def _chosen(dataset: Dataset, count: int, case_ids: list[str]) -> Dataset:
     if unknown := set(case_ids) - {record.id for record in wanted}:
         fix = suggest(min(unknown), (case.id for case in islice(dataset, 5000)))
         raise invalid("--case", f"There is no case `{min(unknown)}`.", fix)
-    chosen = Dataset(dataset.columns)
+    chosen = Dataset(dataset.columns, dataset.images)
     for record in wanted:
         chosen.append(record)
     return chosen

@@ -18,6 +18,7 @@ class Pruned:
     scores: int | None = None
     calls: int | None = None
     cases: int | None = None
+    images: int | None = None  # which are removed
 
     def counts(self) -> dict[str, int]:
         """What was counted, by kind."""

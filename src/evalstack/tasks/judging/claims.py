@@ -11,6 +11,7 @@ from pydantic import Field
 
 from evalstack.core.cases import Fields, as_text, excerpt
 from evalstack.core.errors import CaseError, Skip
+from evalstack.core.messages import Chat
 from evalstack.core.options import PromptOption
 from evalstack.core.scores import Score
 from evalstack.core.templates import Prompt
@@ -27,6 +28,7 @@ from evalstack.tasks.text.words import ratio
 Claim = dict[str, Any]  # claim, evidence, verdict
 
 VERDICTS = ("supported", "contradicted", "unsupported")  # across windows, an earlier one wins
+_SOURCE_IMAGE = "Among the sources, image"
 _TEXT = {"type": "string"}
 _CLAIMS = schema_of(claims={"type": "array", "items": schema_of(claim=_TEXT)})
 _VERDICT = schema_of(claim=_TEXT, evidence=_TEXT, verdict={"type": "string", "enum": list(VERDICTS)})
@@ -74,10 +76,12 @@ class ClaimJudge(Judge):
         for text in self.texts(case):
             tokens = 1.5 * len(text) / CHARACTERS_PER_TOKEN + 20
             if self.one_call:
-                estimates.append(estimate_of(self.model, _about(self.one_call_prompt, case, text, sources), 2 * tokens))
+                estimates.append(
+                    estimate_of(self.model, self._about(self.one_call_prompt, case, text, sources), 2 * tokens)
+                )
             else:
-                estimates.append(estimate_of(self.model, _about(self.claims_prompt, case, text), tokens))
-                checking = filled(self.verdicts_prompt, case, claims=[text], passages=sources)
+                estimates.append(estimate_of(self.model, self._about(self.claims_prompt, case, text), tokens))
+                checking = self._checking(case, [text], sources)
                 estimates += [estimate_of(self.model, checking, 2 * tokens)] if sources else []
         return estimates
 
@@ -95,6 +99,15 @@ class ClaimJudge(Judge):
                 scores.append(outcome_of(error))
         return scores
 
+    def _about(self, prompt: Prompt, case: Fields, text: str, passages: Sequence[str] = ()) -> Chat:
+        """The earlier turns tell what a claim speaks of. The images are sources, and go where those do."""
+        chat = filled(prompt, case, question=as_text(case.get("input")), answer=text, passages=passages)
+        return self.in_context(chat, case, image_caption=_SOURCE_IMAGE if passages else None)
+
+    def _checking(self, case: Fields, claims: list[str], passages: list[str]) -> Chat:
+        chat = filled(self.verdicts_prompt, case, claims=claims, passages=passages)
+        return self.in_context(chat, case, has_turns=False, image_caption=_SOURCE_IMAGE)
+
     def _passages(self, case: Fields) -> dict[int, str]:
         return dict(enumerate(dict.fromkeys(filter(str.strip, self.sources(case)))))
 
@@ -104,14 +117,14 @@ class ClaimJudge(Judge):
         passages = self._passages(case)
         if self.one_call and passages:
             with suppress(TooLong):  # windows need one list of claims for all
-                messages = _about(self.one_call_prompt, case, text, list(passages.values()))
+                messages = self._about(self.one_call_prompt, case, text, list(passages.values()))
                 return await self.ask(session, case, messages, _VERDICTS, _read_verdicts)
-        claims = await self.ask(session, case, _about(self.claims_prompt, case, text), _CLAIMS, _read_claims)
+        claims = await self.ask(session, case, self._about(self.claims_prompt, case, text), _CLAIMS, _read_claims)
         if not claims or not passages:
             return [{"claim": claim, "evidence": "", "verdict": "unsupported"} for claim in claims]
 
         async def check(window: dict[int, str]) -> list[Claim]:
-            messages = filled(self.verdicts_prompt, case, claims=claims, passages=list(window.values()))
+            messages = self._checking(case, claims, list(window.values()))
             return await self.ask(session, case, messages, _VERDICTS, partial(_read_verdicts, asked=claims))
 
         windows = await in_windows(self.model, passages, check)
@@ -140,10 +153,6 @@ class ClaimJudge(Judge):
     @classmethod
     def tables(cls, totals: Any) -> dict[str, Any]:
         return {"claims": int(sum(totals.get(verdict, 0) for verdict in VERDICTS))}
-
-
-def _about(prompt: Prompt, case: Fields, text: str, passages: Sequence[str] = ()) -> list[dict[str, Any]]:
-    return filled(prompt, case, question=as_text(case.get("input")), answer=text, passages=passages)
 
 
 def _supported(claims: list[Claim]) -> float:

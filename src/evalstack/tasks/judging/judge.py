@@ -7,13 +7,20 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from evalstack.core.cases import Fields
-from evalstack.core.errors import Halt
+from evalstack.core.cases import Fields, as_text
+from evalstack.core.errors import CaseError, Halt
+from evalstack.core.images import sendable
+from evalstack.core.messages import Chat, read_messages, text_of
+from evalstack.core.messages.image_parts import images_in, images_of
+from evalstack.core.messages.turns import before_answer
+from evalstack.core.messages.writing import refuse_attachments
 from evalstack.core.templates import Prompt
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Request, Session
 from evalstack.models.local import loading
-from evalstack.models.model import Model, ModelOption
+from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, ModelOption
+from evalstack.models.vision import image_tokens
+from evalstack.tasks.judging.context import with_images, with_turns
 from evalstack.tasks.judging.judged_text import JudgedText
 from evalstack.tasks.judging.replies import Answer, answer_in
 from evalstack.tasks.judging.scales import Scale
@@ -49,6 +56,7 @@ class Judge(Metric):
     can_be_local: ClassVar[bool] = False
 
     model: ModelOption = Field(None, validate_default=True, description="By default, the spec's `judge_model`.")
+    text_only: bool = Field(False, description="Judge without the case's images and other attachments.")
 
     @model_validator(mode="after")
     def _suits_its_model(self) -> Self:
@@ -82,7 +90,43 @@ class Judge(Metric):
         return (*self.needs, *sorted(self.prompt_names() - self.supplied() - set(self.needs)))
 
     def optional(self) -> tuple[str, ...]:
-        return self.prepared_from if "judge" in self.prompt_names() else ()
+        names = self.prompt_names()
+        prepared = self.prepared_from if "judge" in names else ()
+        turns = ("messages",) if names & {"judge", "input"} else ()  # a prompt without the question needs no more
+        return (*prepared, *turns, *(("images",) if self.is_shown_images else ()))
+
+    @property
+    def is_shown_images(self) -> bool:
+        return not self.text_only
+
+    def shows_conversation(self) -> bool:
+        """Whether its prompts show `messages` themselves."""
+        return "messages" in self.prompt_names()
+
+    def in_context(
+        self, chat: Chat, case: Fields, *, has_turns: bool = True, image_caption: str | None = "Image"
+    ) -> Chat:
+        """A filled prompt with the turns before the question, and with the images unless they have no caption."""
+        if not (case.get("messages") or case.get("images")):
+            return chat
+        if self.shows_conversation():
+            seen = read_messages(case.get("messages"))
+        else:
+            answers = [as_text(case.get(name)) for name in ("output", *self.compared())]
+            seen, earlier = before_answer(case.get("messages"), as_text(case.get("input")), answers)
+            chat = with_turns(chat, earlier if has_turns else [])
+        if not (self.is_shown_images and image_caption):
+            return chat
+        images = images_of(case, seen)
+        try:
+            refuse_attachments(seen)
+            for image in images:
+                sendable(image.source)
+            if images and self.is_local:
+                raise CaseError("The local judge reads only text.")
+        except CaseError as error:
+            raise CaseError(f"{error} To judge the text alone, set `text_only: true`.") from None
+        return with_images(chat, images, image_caption)
 
     @cached_property
     def lineage(self) -> Lineage:
@@ -111,11 +155,13 @@ def filled(prompt: Prompt, case: Fields, **prepared: Any) -> list[dict[str, Any]
 
 
 def as_one_text(messages: list[dict[str, Any]]) -> str:
-    return "\n".join(message["content"] for message in messages)
+    return "\n".join(text_of(message["content"]) for message in messages)
 
 
 def estimate_of(model: Model, messages: list[dict[str, Any]], output_tokens: float, calls: int = 1) -> Estimate:
-    return Estimate(model, calls, calls * len(as_one_text(messages)), calls * output_tokens)
+    images = sum(image_tokens(model, sendable(image.source), image.detail) for image in images_in(messages))
+    characters = len(as_one_text(messages)) + images * CHARACTERS_PER_TOKEN
+    return Estimate(model, calls, calls * characters, calls * output_tokens)
 
 
 def preferred(schema: dict[str, Any], temperature: float = 0) -> dict[str, Any]:

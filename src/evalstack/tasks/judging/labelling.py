@@ -18,7 +18,7 @@ HUMAN = "human"
 SHARE = "share"  # the scale of a label that gives a share as a number, where another says only yes or no
 _NO_LABEL = {"n/a", "na", "-", "?", "skip", "nan", "null"}
 _TIES = dict.fromkeys(("=", "equal", "same", "both"), "tie")
-_JUDGED = ("output", "messages", "contexts", "tool_calls", "a", "b")
+_JUDGED = ("output", "messages", "contexts", "tool_calls", "a", "b", "images")
 
 
 class Label(NamedTuple):
@@ -95,7 +95,7 @@ class Labelling:
         """What was labelled: this answer to this case, and no other."""
         view = self.view(case)
         judged = {name: as_text(view[name]) for name in _JUDGED if name in self.inputs and not is_blank(view[name])}
-        if "output" in judged:
+        if judged.keys() & {"output", "a", "contexts"}:
             judged.pop("messages", None)  # whether a judge's prompt shows the history does not change the answer
         return digest(encode([case["id"], *masked([as_text(case.get("input")), judged])], canonical=True))
 

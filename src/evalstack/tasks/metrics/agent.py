@@ -218,7 +218,10 @@ class ToolGroundedness(ClaimJudge):
     sources_name = "tool results or user turns"
 
     def optional(self) -> tuple[str, ...]:
-        return ("input", "output")
+        return ("input", "output", *super().optional())
+
+    def shows_conversation(self) -> bool:
+        return True  # as its sources
 
     def texts(self, case: Fields) -> list[str]:
         if "output" in case:

@@ -68,7 +68,8 @@ class Pairwise(Judge):
     def _messages(self, case: Fields, first: str, second: str) -> list[dict[str, Any]]:
         prepared = {"first": first, "second": second, "question": as_text(case.get("input"))}
         prepared_all = prepared | {"references": as_list(case.get("reference"))}
-        return self.prompt.render({**case, "a": first, "b": second, "criteria": self.criteria, "judge": prepared_all})
+        variables = {**case, "a": first, "b": second, "criteria": self.criteria, "judge": prepared_all}
+        return self.in_context(self.prompt.render(variables), case)
 
 
 def _read(answer: Answer) -> tuple[str, str]:

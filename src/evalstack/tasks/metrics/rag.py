@@ -48,6 +48,10 @@ class ContextRecall(ClaimJudge):
     needs = ("reference", "contexts")
     subject = "reference"
 
+    @property
+    def is_shown_images(self) -> bool:
+        return False  # what the user showed was not retrieved
+
     def texts(self, case: Fields) -> list[str]:
         return references(case)
 
@@ -91,7 +95,7 @@ class ContextPrecision(Judge):
 
     def _messages(self, case: Fields, passages: dict[int, str]) -> list[dict[str, Any]]:
         given = {"question": as_text(case["input"]), "references": as_list(case.get("reference"))}
-        return filled(self.prompt, case, passages=list(passages.values()), **given)
+        return self.in_context(filled(self.prompt, case, passages=list(passages.values()), **given), case)
 
 
 def _relevant(answer: Answer, asked: list[int]) -> set[int]:
@@ -125,7 +129,10 @@ class AnswerRelevancy(Judge):
         if not as_text(case["output"]).strip():
             return Score(0.0, "The answer is empty.")
         schema = schema_of(reason={"type": "string"}, score=_RELEVANCY.json_schema())
-        return await self.ask(session, case, filled(self.prompt, case), schema, partial(read_grade, scale=_RELEVANCY))
+        return await self.ask(session, case, self._messages(case), schema, partial(read_grade, scale=_RELEVANCY))
 
     def estimate(self, case: Fields) -> list[Estimate]:
-        return [estimate_of(self.model, filled(self.prompt, case), 60)]
+        return [estimate_of(self.model, self._messages(case), 60)]
+
+    def _messages(self, case: Fields) -> list[dict[str, Any]]:
+        return self.in_context(filled(self.prompt, case), case)

@@ -120,8 +120,11 @@ class Rubric(Judge):
 
     def optional(self) -> tuple[str, ...]:
         if "judge" not in self.prompt_names():
-            return ()
-        return ("input", "messages", "output", "reference") if self.reference else ("input", "messages", "output")
+            return super().optional()
+        return ("input", "output", *(("reference",) if self.reference else ()), *super().optional())
+
+    def shows_conversation(self) -> bool:
+        return "judge" in self.prompt_names() or super().shows_conversation()
 
     def remote_models(self) -> list[Model]:
         return self.panel or super().remote_models()
@@ -204,7 +207,7 @@ class Rubric(Judge):
     def _messages(self, case: Fields) -> list[dict[str, Any]]:
         prompt = self.prompts()["prompt"]
         variables = {**case, "judge": self._prepared(case)} | ({"criteria": self.criteria} if self.criteria else {})
-        messages = prompt.render(variables)
+        messages = self.in_context(prompt.render(variables), case)
         if self.is_local or any(_ASKS_FOR_A_FORM.search(text) for _, text in (*prompt.messages, *prompt.includes)):
             return messages
         form = f'Reply with JSON only: {{"reason": "one or two sentences", "score": {self.scale.form}}}'
@@ -213,7 +216,10 @@ class Rubric(Judge):
         return [{"role": "system", "content": form}, *messages]
 
     def _prepared(self, case: Fields) -> dict[str, Any]:
-        output, messages = as_text(case.get("output")), read_messages(case.get("messages"))
+        output, messages = (
+            as_text(case.get("output")),
+            read_messages(case.get("messages") if "judge" in self.prompt_names() else None),
+        )
         is_whole = self.over == "conversation" or (self.over is None and bool(messages) and case.get("output") is None)
         said = without_last_answer(messages, output)
         if is_whole and output:

@@ -7,13 +7,15 @@ from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import CaseError
-from evalstack.core.messages import Chat, as_chat, read_messages
+from evalstack.core.messages import Chat, Message, as_chat, read_messages
+from evalstack.core.messages.image_parts import images_of, with_parts
 from evalstack.core.options import PromptOption, Secret
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Reply, Request, Session
 from evalstack.models.local import loading
 from evalstack.models.model import Model, ModelOption
-from evalstack.tasks.judging.judge import as_one_text, estimate_of
+from evalstack.models.vision import size_as_text
+from evalstack.tasks.judging.judge import as_one_text
 from evalstack.tasks.metric import Estimate
 from evalstack.tasks.targets.base import Target
 
@@ -57,7 +59,7 @@ class ModelTarget(Target):
         return (self.prompt.names if self.prompt else frozenset()) | ({"messages"} if self.history else set())
 
     def optional(self) -> frozenset[str]:
-        return frozenset(() if self.prompt else ("input", "messages"))
+        return frozenset(("images",) if self.prompt else ("input", "messages", "images"))
 
     def provides(self) -> frozenset[str]:
         always = frozenset({"output", "latency_ms", "tokens", "cost_usd", "truncated"})
@@ -71,7 +73,8 @@ class ModelTarget(Target):
 
     def estimate(self, case: Fields) -> list[Estimate]:
         tokens = min(self.model.output_limit or _USUAL_REPLY_TOKENS, _USUAL_REPLY_TOKENS)
-        return [estimate_of(self.model, [{"content": as_text([self._messages(case), self.tools])}], tokens)]
+        chat = self._messages(case)
+        return [Estimate(self.model, 1, size_as_text(self.model, [chat, self.tools], chat), tokens)]
 
     async def produce(self, case: Fields, session: Session) -> Fields:
         if self.model.is_local_judge:
@@ -95,13 +98,20 @@ class ModelTarget(Target):
                 "`messages` ends with an answer and does not hold the case's `input`, so that answer may be the old "
                 "one. End `messages` with the user's question."
             )
+        images = images_of(case, logged)
+        if images and self.model.is_local_judge:
+            raise CaseError("The local model reads only text, and the case has images.")
+        chat = with_parts(self._chat(case, logged), images[sum(len(message.images) for message in logged) :])
+        if not chat:
+            raise CaseError("The case has neither `input` nor a user's turn in `messages`, and there is no `prompt`.")
+        return chat
+
+    def _chat(self, case: Fields, logged: list[Message]) -> Chat:
         if self.prompt:
             return [*self.prompt.render(case), *as_chat(logged)]
         if not any(message.role == "user" for message in logged) and (question := as_text(case.get("input"))):
             return [*as_chat(logged), {"role": "user", "content": question}]
-        if not (chat := as_chat(logged)):
-            raise CaseError("The case has neither `input` nor a user's turn in `messages`, and there is no `prompt`.")
-        return chat
+        return as_chat(logged)
 
     def _read(self, reply: Reply) -> dict[str, Any]:
         if reply.get("finish_reason") == "content_filter" and not reply.get("content"):

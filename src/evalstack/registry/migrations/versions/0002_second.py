@@ -11,12 +11,21 @@ def upgrade() -> None:
     _stop_reusing_cut_answers()
     _add_run_control()
     _add_windows()
+    _add_images()
     _add_metric_reads()
 
 
 def _add_run_control() -> None:
     op.add_column("runs", sa.Column("progress", sa.Text()))
     op.add_column("runs", sa.Column("cancelled_at", sa.DateTime(timezone=True)))
+
+
+def _add_images() -> None:
+    op.create_table(
+        "images",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+    )
 
 
 def _add_windows() -> None:
