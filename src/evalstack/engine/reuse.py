@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from evalstack.engine.compiler.plan import Step
+from evalstack.tasks.metric import Metric
 from evalstack.tasks.targets.base import Target
 
 
@@ -14,5 +15,7 @@ class Reuse:
 
     def runs_for(self, step: Step) -> frozenset[int] | None:
         """The runs whose results the step may take; None for all."""
+        if isinstance(step.work, Metric) and not step.work.is_reusable:
+            return frozenset()
         is_live = isinstance(step.work, Target) and (step.work.is_live or self.fresh_targets)
         return self.resumed if self.fresh or is_live else None

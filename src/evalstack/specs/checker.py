@@ -72,7 +72,10 @@ class Checker:
 
     def read(self, path: Path) -> tuple[Place, Any]:
         """A YAML file with `${NAME}` expanded in its settings."""
-        document = read_yaml(path)
+        return self.adopt(read_yaml(path))
+
+    def adopt(self, document: Document) -> tuple[Place, Any]:
+        """A document's values with `${NAME}` expanded. Its mistakes join the others."""
         self.problems += document.problems
         return Place(document), self._expanded(document.data, Place(document))
 
@@ -99,7 +102,7 @@ class Checker:
         if place.location in INLINE_CASES and isinstance(value, list):
             return value
         if isinstance(value, dict):
-            return {key: self._expanded(item, place / key) for key, item in value.items()}
+            return {key: self._expanded(item, place / str(key)) for key, item in value.items()}
         if isinstance(value, list):
             return [self._expanded(item, place / index) for index, item in enumerate(value)]
         return VARIABLE.sub(lambda found: self._variable(found, place), value) if isinstance(value, str) else value

@@ -10,6 +10,8 @@ from evalstack.specs.names import SpecNames
 from evalstack.tasks import catalog
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.metric import Layer, Metric
+from evalstack.tasks.user_code.custom import declare
+from evalstack.tasks.user_code.given_function import GivenFunction
 
 _FORM = "A metric is a name, or a name with its options indented under it."
 _MAIN = ": "  # holds the value of `contains: Paris` until the metric is known
@@ -29,8 +31,9 @@ def read_entry(given: Any, layer: Layer, place: Place, names: SpecNames, checker
     if (parts := _name_and_options(given, place, checker)) is None:
         return None
     name, options = parts
-    metric = _build(name, options, place / name, names, checker)
-    return Entry(metric.label if metric else str(options.get("id") or name), layer, place / name, metric)
+    place /= str(name)
+    metric = _build(name, options, place, names, checker)
+    return Entry(metric.label if metric else str(options.get("id") or name), layer, place, metric)
 
 
 def composite_entry(name: str, weights: Any, entries: Mapping[str, Entry], place: Place, checker: Checker) -> Entry:
@@ -65,18 +68,20 @@ def _shared(given: dict[str, Any], layer: Layer, place: Place, names: SpecNames,
             name, options = parts
             metric_id = str(overrides.get("id") or options.get("id") or metric_id)
             places = dict.fromkeys(overrides, place) | ({} if "model" in options else {"model": place})
-            at = file if is_bare_rubric else file / name
+            at = file if is_bare_rubric else file / str(name)
             metric = _build(name, options | overrides | {"id": metric_id}, at, names, checker, places)
     return Entry(metric_id, layer, place, metric)
 
 
-def _name_and_options(given: Any, place: Place, checker: Checker) -> tuple[str, dict[str, Any]] | None:
-    if isinstance(given, str):
+def _name_and_options(given: Any, place: Place, checker: Checker) -> tuple[str | GivenFunction, dict[str, Any]] | None:
+    if isinstance(given, str | GivenFunction):
         return given, {}
     if isinstance(given, dict) and given:
         (name, options), *others = given.items()
         if others:
             checker.add(place / others[0][0], f"`{others[0][0]}` stands beside `{name}`, not under it.", _FORM)
+        if isinstance(options, GivenFunction):  # {"short": lambda output: ...}
+            return options, {"id": str(name)} | dict(others)
         if options is None or isinstance(options, dict):
             return name, (options or {}) | dict(others)
         return name, {_MAIN: options} | dict(others)
@@ -85,7 +90,7 @@ def _name_and_options(given: Any, place: Place, checker: Checker) -> tuple[str, 
 
 
 def _build(
-    name: str,
+    name: str | GivenFunction,
     options: dict[str, Any],
     place: Place,
     names: SpecNames,
@@ -93,7 +98,11 @@ def _build(
     elsewhere: dict[str, Place] | None = None,
 ) -> Metric | None:
     with checker.collecting(place):
-        if (kind := catalog.find(name, names.root)) is None:
+        if isinstance(name, GivenFunction):
+            kind = declare(name.name, name.loaded, name.content(), name)
+        elif found := catalog.find(name, names.root):
+            kind = found
+        else:
             is_shared = name in names.workspace.shared("judges")
             fix = f"Write `use: {name}`." if is_shared else suggest(name, catalog.names(names.root))
             checker.add(place, f"There is no metric `{name}`.", fix)

@@ -14,6 +14,7 @@ from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.number_scan import scan_with_numbers
 from evalstack.datasets.readers.documents import yaml_rows
 from evalstack.datasets.readers.files import read_files
+from evalstack.datasets.readers.objects import DATA, GivenCases
 from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading
 from evalstack.datasets.source import Source, Window
@@ -25,6 +26,7 @@ from evalstack.specs.names import SpecNames
 from evalstack.specs.number_uses import number_uses
 from evalstack.specs.redaction import redacted
 from evalstack.specs.sections import LAYERS, Gate, Spec
+from evalstack.specs.sources import SpecSource
 from evalstack.specs.targets import TargetEntry, WiredTarget, read_targets, wire_target
 from evalstack.specs.thresholds import check_condition, check_gate, check_threshold
 from evalstack.specs.wiring import Wired, Wiring
@@ -52,30 +54,33 @@ class Stack:
         return self.dataset.columns.stored_name(self.spec.dataset.cluster or "")
 
 
-def load(path: Path, find_position: FindPosition = lambda *_: Position()) -> Stack:
+def load(source: SpecSource | Path, find_position: FindPosition = lambda *_: Position()) -> Stack:
     """Raises InvalidInput with every mistake in the spec, the files that it names and its data."""
-    return _Loader(path.absolute(), find_position).load()
+    return _Loader(SpecSource.from_file(source) if isinstance(source, Path) else source, find_position).load()
 
 
 def read_settings(path: Path) -> Spec:
     """The same checks, but for those that need the data."""
-    return _Loader(path.absolute(), None).load().spec
+    return _Loader(SpecSource.from_file(path), None).load().spec
 
 
 class _Loader:
-    def __init__(self, path: Path, find_position: FindPosition | None) -> None:
-        self.path, self.find_position, self.checker = path, find_position, Checker()
+    def __init__(self, source: SpecSource, find_position: FindPosition | None) -> None:
+        self.source, self.path, self.find_position, self.checker = source, source.path, find_position, Checker()
         self.window: Window | None = None
         self.window_reader: WindowReader | None = None
-        self.workspace = Workspace.around(path.parent)
+        self.workspace = Workspace.around(self.path.parent)
         self.workspace.load_env()
-        self.names = SpecNames(path.parent, self.workspace, self.checker)
-        self.top, given = self.checker.read(path)
+        self.names = SpecNames(self.path.parent, self.workspace, self.checker)
+        self.top, given = self.checker.adopt(source.document)
         if not isinstance(given, dict):
             raise invalid(str(self.top), "A spec is a mapping with `name`, `dataset` and a layer such as `objective`.")
         if "spec" in given and "dataset" not in given:
             raise invalid(str(self.top), "This is a recurring flow, not a spec.", f"Its spec is {given['spec']}.")
-        self.given = {key: value for key, value in given.items() if value is not None}
+        self.given = {key: value for key, value in source.with_data(given).items() if value is not None}
+        self.targets_place = self.top / "targets"
+        if source.targets:
+            self.targets_place, self.given["targets"] = self.checker.adopt(source.targets)
         for key in (*LAYERS, "gates"):
             if not isinstance(self.given.get(key, []), list):
                 self.given[key] = [self.given[key]]
@@ -83,7 +88,7 @@ class _Loader:
     def load(self) -> Stack:
         self._read_models()
         entries = self._read_entries()
-        targets = read_targets(self._mapping("targets"), self.top / "targets", self.names, self.checker)
+        targets = read_targets(self._mapping("targets"), self.targets_place, self.names, self.checker)
         names = [entry.name for entry in targets] or [RECORDED]
         spec = self.checker.validate(Spec, self.given | {"models": {}, "targets": {}}, self.top)
         dataset = self._read_dataset(spec, () if RECORDED in names else ("output", "tool_calls"), entries)
@@ -103,7 +108,7 @@ class _Loader:
         )
         self.checker.finish()
         assert spec and dataset is not None
-        text = redacted(self.top.document)
+        text = redacted(self.source.as_document())
         return Stack(
             spec,
             self.path,
@@ -166,6 +171,7 @@ class _Loader:
             self.window = self.window_reader.window
         with self.checker.collecting(place):
             where = shown(self.names.path(file)) if (file := source.path or source.traces) else str(place)
+            where = DATA if isinstance(self.source.data, GivenCases) else where
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
             outcomes = [column for entry in entries.values() if entry.metric for column in entry.metric.outcomes()]
             rows = partial(self._rows, source, place)
@@ -179,6 +185,8 @@ class _Loader:
         return None
 
     def _rows(self, source: Source, place: Place) -> Iterator[Row | Problem]:
+        if isinstance(self.source.data, GivenCases):
+            return self.source.data.rows()
         if self.window_reader:
             return self.window_reader.rows()
         if source.sql:

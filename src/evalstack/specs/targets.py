@@ -14,6 +14,7 @@ from evalstack.tasks.targets.base import Target
 from evalstack.tasks.targets.http import HttpTarget
 from evalstack.tasks.targets.model import ModelTarget
 from evalstack.tasks.targets.python import PythonTarget
+from evalstack.tasks.user_code.given_function import GivenFunction
 
 KINDS: dict[str, type[Target]] = {"http": HttpTarget, "python": PythonTarget, "model": ModelTarget}
 
@@ -84,6 +85,7 @@ def _build(name: str, options: Any, place: Place, names: SpecNames, checker: Che
             )
         return None
     options = {"model": options} if isinstance(options, str) else options
+    options = {"python": options} if isinstance(options, GivenFunction) else options
     kind = next((kind for key, kind in KINDS.items() if isinstance(options, dict) and key in options), None)
     if kind is None:
         checker.add(place, "A target needs one of `model`, `http` or `python`.")

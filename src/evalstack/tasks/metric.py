@@ -132,6 +132,11 @@ class Metric(Options):
         """Whether the user vouches, with `version`, for the services and programs that their code calls."""
         return False
 
+    @property
+    def is_reusable(self) -> bool:
+        """False where nothing can show that it would give a stored score again."""
+        return True
+
     def required(self) -> tuple[Need, ...]:
         return self.needs
 

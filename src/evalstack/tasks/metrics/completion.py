@@ -16,6 +16,7 @@ from evalstack.tasks.text.outcomes import outcome
 from evalstack.tasks.text.values import within
 from evalstack.tasks.user_code.code import FunctionOption
 from evalstack.tasks.user_code.custom import VersionOption, as_score, call, parameters
+from evalstack.tasks.user_code.given_function import GivenFunction
 from evalstack.tasks.watching.watched_code import WatchedCode
 
 _DONE = (
@@ -63,6 +64,10 @@ class TaskCompletion(Metric):
     @property
     def has_named_version(self) -> bool:
         return self.version is not None
+
+    @property
+    def is_reusable(self) -> bool:
+        return not isinstance(self.verifier, GivenFunction)
 
     def required(self) -> tuple[Need, ...]:
         if self.verifier:

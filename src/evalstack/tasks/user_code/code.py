@@ -24,6 +24,7 @@ from pydantic import PlainValidator, ValidationInfo
 from evalstack.core.errors import describe, suggest
 from evalstack.core.files import shown
 from evalstack.core.options import names
+from evalstack.tasks.user_code.given_function import GivenFunction
 from evalstack.tasks.watching.audit_hooks import INSTALLED, OUR_PACKAGE, on_behalf_of, watch
 from evalstack.tasks.watching.watched_code import (
     WatchedCode,
@@ -245,8 +246,8 @@ def _is_own(file: Path, root: Path) -> bool:
     return file.is_relative_to(root) and not file.is_relative_to(OUR_PACKAGE)
 
 
-def _function(given: Any, info: ValidationInfo) -> Code:
-    if isinstance(given, Code):
+def _function(given: Any, info: ValidationInfo) -> Code | GivenFunction:
+    if isinstance(given, Code | GivenFunction):
         return given
     root = names(info).root
     if (code := Code.find(str(given), root)) is None:
@@ -257,4 +258,4 @@ def _function(given: Any, info: ValidationInfo) -> Code:
     return code
 
 
-FunctionOption = Annotated[Code, PlainValidator(_function, json_schema_input_type=str)]
+FunctionOption = Annotated[Code | GivenFunction, PlainValidator(_function, json_schema_input_type=str)]

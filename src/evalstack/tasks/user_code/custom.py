@@ -3,23 +3,26 @@
 import asyncio
 import inspect
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, cast, get_type_hints
+from typing import Annotated, Any, ClassVar, TypeAlias, cast, get_type_hints
 
 from pydantic import Field, create_model
 
 from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text
 from evalstack.core.errors import CaseError, Skip, describe
+from evalstack.core.event_loop import on_lasting_loop
 from evalstack.core.scores import Score
 from evalstack.core.settings_secrets import hashed_settings
 from evalstack.models.gateway import Session
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.user_code.code import Code
+from evalstack.tasks.user_code.given_function import GivenFunction
 from evalstack.tasks.user_code.plugins import Plugin
 from evalstack.tasks.watching.watched_code import WatchedCode
+
+Origin: TypeAlias = Code | Plugin | GivenFunction
 
 VersionOption = Annotated[
     str | None,
@@ -37,13 +40,17 @@ class Custom(Metric):
 
     given: ClassVar[Any]
     source: ClassVar[dict[str, Any]]
-    user_code: ClassVar[Code | Plugin | None] = None
+    user_code: ClassVar[Origin]
     watched_modules: ClassVar[WatchedCode]
     has_own_version: ClassVar[bool]  # an option of that name, with another meaning
 
     @property
     def is_light(self) -> bool:
         return False
+
+    @property
+    def is_reusable(self) -> bool:
+        return not isinstance(self.user_code, GivenFunction)
 
     def options(self) -> dict[str, Any]:
         options: dict[str, Any] = hashed_settings(super().options(), are_options=True)
@@ -67,7 +74,7 @@ class Custom(Metric):
     def __reduce__(self) -> tuple[Any, ...]:
         """Its class is made when a spec is read, so a worker makes it again."""
         options = {name: getattr(self, name) for name in self.model_fields_set}
-        return _remade, (self.name, self.user_code or type(self).given, self.source, options)
+        return _remade, (self.name, self.user_code, self.source, options)
 
     def _identity(self) -> dict[str, Any]:
         return super()._identity() | {"metric": "python", "code": self.source}
@@ -86,12 +93,12 @@ class _FromFunction(Custom):
         if "output" in arguments and arguments["output"] is None:
             arguments["output"] = ""
         options = {name: getattr(self, name) for name in self.option_names}
-        code = self.user_code if isinstance(self.user_code, Code) else None
+        code = None if isinstance(self.user_code, Plugin) else self.user_code
         return as_score(call(type(self).given, code, arguments | options))
 
 
 @contextmanager
-def blamed_on(code: Code | None) -> Iterator[None]:
+def blamed_on(code: Code | GivenFunction | None) -> Iterator[None]:
     """An exception in the user's code is the case's error."""
     try:
         yield
@@ -101,10 +108,28 @@ def blamed_on(code: Code | None) -> Iterator[None]:
         raise CaseError(code.explain(error) if code else describe(error)) from None
 
 
-def call(function: Callable[..., Any], code: Code | None, arguments: dict[str, Any]) -> Any:
+def call(function: Callable[..., Any], code: Code | GivenFunction | None, arguments: dict[str, Any]) -> Any:
     with blamed_on(code):
         result = function(**deepcopy(arguments))  # other trials and metrics read the same case
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
+        if not inspect.iscoroutine(result):
+            return result
+        if not isinstance(code, GivenFunction):
+            return asyncio.run(result)
+    return on_lasting_loop(_blamed(result, code)).result()
+
+
+async def call_async(function: Callable[..., Any], code: Code | GivenFunction, arguments: dict[str, Any]) -> Any:
+    """As `call`, for an async function, which is cancelled when its caller is."""
+    with blamed_on(code):
+        coroutine = function(**deepcopy(arguments))
+    if isinstance(code, GivenFunction):
+        return await asyncio.wrap_future(on_lasting_loop(_blamed(coroutine, code)))
+    return await _blamed(coroutine, code)
+
+
+async def _blamed(coroutine: Awaitable[Any], code: Code | GivenFunction) -> Any:
+    with blamed_on(code):
+        return await coroutine
 
 
 def as_score(result: Any) -> Score:
@@ -138,14 +163,14 @@ def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list
     return needed, optional, options
 
 
-def declare(name: str, given: Any, source: dict[str, Any], origin: Code | Plugin | None = None) -> type[Metric]:
+def declare(name: str, given: Any, source: dict[str, Any], origin: Origin) -> type[Metric]:
     """Raises ValueError where `given` cannot be a metric."""
     shared: dict[str, Any] = {
         "name": name,
         "given": given,
         "source": source,
         "user_code": origin,
-        "watched_modules": origin.watched if origin else _never_watched(name),
+        "watched_modules": origin.watched,
         "__doc__": inspect.getdoc(given),
         "__module__": __name__,
     }
@@ -172,13 +197,5 @@ def declare(name: str, given: Any, source: dict[str, Any], origin: Code | Plugin
     return cast("type[Metric]", made)
 
 
-def _never_watched(name: str) -> WatchedCode:
-    """For a function that the program itself made, which may hold anything."""
-    watched = WatchedCode.of(Path.cwd(), [f"<{name}>"])
-    watched.at_import[0].add("unseen", name)
-    return watched
-
-
-def _remade(name: str, origin: Any, source: dict[str, Any], options: dict[str, Any]) -> Metric:
-    loadable = origin if isinstance(origin, Code | Plugin) else None
-    return declare(name, loadable.loaded if loadable else origin, source, loadable).model_construct(**options)
+def _remade(name: str, origin: Origin, source: dict[str, Any], options: dict[str, Any]) -> Metric:
+    return declare(name, origin.loaded, source, origin).model_construct(**options)
