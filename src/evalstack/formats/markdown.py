@@ -9,19 +9,25 @@ from evalstack.reports.report import Report, Result
 
 def markdown_of(report: Report) -> str:
     """The status, a table of the results, the failed gates and the notes."""
-    headers = ["Metric", "Target", "Value", "95% interval", "Against baseline", "Cases", "Judge", "Gates"]
-    rows = [_cells(result, report) for result in report.results]
-    kept = [at for at in range(len(headers)) if any(row[at] for row in rows)]
-    table = [[headers[at] for at in kept], ["---"] * len(kept), *([_escaped(row[at]) for at in kept] for row in rows)]
+    headers, rows = results_table(report)
+    table = [headers, ["---"] * len(headers), *(list(map(_escaped, row)) for row in rows)]
     failures = [f"**{_escaped(gate.metric)}**: {_escaped(gate.reason)}" for gate in report.gates if not gate.passed]
     sign = {"passed": "✅", "no_data": "➖", "failed": "❌"}.get(report.status, "⚠️")
     paragraphs = [
         f"### {sign} {_escaped(report.spec)}: {report.status.replace('_', ' ')}",
-        "\n".join(f"| {' | '.join(row)} |" for row in table) if kept else "",
+        "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         "\n".join(f"- {line}" for line in (*failures, *map(_escaped, report.notes))),
         f"Run `{report.run}`: {wording.count(report.cases, 'case')}, {_escaped(run_text.spending(report.usage))}.",
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def results_table(report: Report) -> tuple[list[str], list[list[str]]]:
+    """Headers and rows, as plain text, without the columns that would be empty."""
+    headers = ["Metric", "Target", "Value", "95% interval", "Against baseline", "Cases", "Judge", "Gates"]
+    rows = [_cells(result, report) for result in report.results]
+    kept = [at for at in range(len(headers)) if any(row[at] for row in rows)]
+    return [headers[at] for at in kept], [[row[at] for at in kept] for row in rows]
 
 
 def _cells(result: Result, report: Report) -> list[str]:

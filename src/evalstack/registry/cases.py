@@ -10,7 +10,7 @@ from evalstack.core.jsontext import encode
 from evalstack.core.redaction import holds_secret, masked
 from evalstack.core.versions import digest
 from evalstack.registry.store import Store, among, batches
-from evalstack.registry.tables import cases, run_cases
+from evalstack.registry.tables import cases, run_cases, scores
 from evalstack.registry.types import AnyRow
 
 
@@ -43,6 +43,12 @@ def load(store: Store, run: int, positions: Sequence[int]) -> list[Case]:
     return [
         decode_case(*row) for part in among(run_cases.c.position, positions) for row in store.rows(query.where(part))
     ]
+
+
+def positions_of_scores(store: Store, score_ids: Sequence[int]) -> dict[int, int]:
+    """By the id of each score, the place of its case in the run."""
+    query = select(scores.c.id, scores.c.position)
+    return {row.id: row.position for part in among(scores.c.id, score_ids) for row in store.rows(query.where(part))}
 
 
 def keys(store: Store, run: int) -> dict[tuple[str, int], bytes]:

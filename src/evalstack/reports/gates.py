@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from evalstack.core.errors import Halt
 from evalstack.core.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.labels.records import CalibrationInForce
@@ -38,6 +39,19 @@ def outcomes(gates: Sequence[Gate], report: Report, early: EarlyVerdicts, makes_
                 verdict = _verdict(gate, rule, limit, evidence, tests.get(key) if gate.significant else None)
                 found.append(_outcome(gate, result.target, rule, limit, verdict))
     return found
+
+
+def by_gate(gates: Sequence[Gate], report: Report) -> list[list[GateOutcome]]:
+    """A report's outcomes under the gates of its spec, each of which has one for every rule and target."""
+    grouped, left = [], report.gates
+    for gate in gates:
+        targets = sum(gate.covers(result.metric, result.target) for result in report.results)
+        size = len(list(_rules(gate))) * max(targets, 1)
+        grouped.append(left[:size])
+        left = left[size:]
+    if left or not all(grouped):
+        raise Halt(f"The gates of `{report.spec}` were changed while it ran.")
+    return grouped
 
 
 def _rules(gate: Gate) -> Iterator[tuple[str, float]]:
