@@ -1,15 +1,14 @@
 """The Python interface."""
 
-from contextlib import closing
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+from warnings import warn
 
 from pydantic import PrivateAttr
 
 from evalstack.core.errors import EvalstackError, InvalidInput, Skip, suggest
 from evalstack.core.scores import Score
-from evalstack.registry.location import store_url
 from evalstack.reports.report import Calibrations, Comparison, Report, Result
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
@@ -17,6 +16,8 @@ from evalstack.tasks.metric import Metric
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from evalstack.reports.audit import Audit
 
 __all__ = [
     "EvalstackError",
@@ -32,6 +33,10 @@ __all__ = [
     "load_run",
     "run",
 ]
+
+Spec: TypeAlias = str | PathLike[str] | Mapping[str, Any]
+Data: TypeAlias = "DataFrame | Iterable[Mapping[str, Any]] | str | PathLike[str]"
+Targets: TypeAlias = Callable[..., Any] | Mapping[str, Any]
 
 
 class Run(Report):
@@ -49,87 +54,117 @@ class Run(Report):
         raise KeyError(f"No single result for `{metric}`. {hint}")
 
     def to_frame(self) -> "DataFrame":
-        """One row for each score, with the columns of the view `score_lineage`."""
+        """One row for each score: the columns of the view `score_lineage`, then `input`, `output` and `reference`."""
         from pandas import DataFrame
 
-        from evalstack.registry import scores
-        from evalstack.registry.store import Store
+        from evalstack.services.runs.export import score_table
 
-        with closing(Store.read(self._store)) as store:
-            return DataFrame(map(tuple, scores.lineage(store, self.run)), columns=list(scores.LINEAGE_COLUMNS))
+        with score_table(self._store, self.run, with_cases=True) as table:
+            return DataFrame(map(tuple, table.rows), columns=list(table.columns))
+
+    def assert_passed(self) -> None:
+        """Raise AssertionError, with each failed gate and its worst cases, unless the run is complete and passed."""
+        from evalstack.services.runs.testing import why_not_passed
+
+        __tracebackhide__ = True  # pytest shows the caller's line instead
+        if message := why_not_passed(self._store, self):
+            raise AssertionError(message)
+        if not self.gates:
+            warn(f"`{self.spec}` has no gates, so this only asserts that its run is complete.", stacklevel=2)
+
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        from evalstack.formats.notebook import html_of
+
+        return html_of(self)
 
 
 def run(
-    spec: str | PathLike[str],
+    spec: Spec,
     *,
+    data: Data | None = None,
+    target: Targets | None = None,
     store: str | None = None,
     fresh: bool = False,
-    resume: str | None = None,
+    resume: Run | str | None = None,
     baseline: Run | str | PathLike[str] | None = None,
     stop_early: bool = False,
     runner: str | None = None,
     verbose: bool = False,
 ) -> Run:
-    """Run a spec, as `evalstack run` does. A failed gate is a `status`; a bad spec raises InvalidInput."""
+    """Run a spec, as `evalstack run` does. A failed gate is a `status`; a bad spec raises InvalidInput.
+
+    `spec` is a path or a dictionary, in which a metric can be a function. `data`, a DataFrame or an iterable of
+    dictionaries, replaces its cases. `target`, a function or a dictionary of names and functions, replaces its targets.
+    """
     with Runner(Environment(store, runner, verbose)) as opened:
         from evalstack.services.runs import run as running
+        from evalstack.specs.sources import SpecSource
 
-        request = running.RunRequest(
-            Path(spec), fresh, resume, None if baseline is None else _name_of(baseline), stop_early
-        )
+        source = SpecSource.from_python(spec, data, target)
+        request = running.RunRequest(source, fresh, _name_of(resume), _name_of(baseline), stop_early)
         return _with_store(running.run(opened, request), store)
 
 
 def compare(
-    first: Run | str, second: Run | str | None = None, *, rescore: bool = False, store: str | None = None
+    first: Run | str,
+    second: Run | str | None = None,
+    *,
+    rescore: bool = False,
+    spec: Spec | None = None,
+    data: Data | None = None,
+    target: Targets | None = None,
+    store: str | None = None,
 ) -> Comparison:
-    """Two runs, each as `RUN` or `RUN:TARGET`, or the two targets of one."""
-    from evalstack.registry.store import Store
-    from evalstack.reports.comparisons.comparison import compare_runs, selections
+    """Compare two runs, each as `RUN` or `RUN:TARGET`, or the two targets of one.
 
-    with closing(Store.read(store)) as opened:
-        before, after = selections(opened, _name_of(first), None if second is None else _name_of(second))
-        if not rescore:
-            return compare_runs(before, after)
-        from evalstack.services.runs.rescore import compare_rescored
+    `rescore` reads the second run's metrics from its file, or from `spec`, `data` and `target` as `run` takes them.
+    """
+    from evalstack.services.runs import compare as comparing
+    from evalstack.specs.sources import SpecSource
 
-        with Runner(Environment(store)) as runner:
-            return compare_rescored(runner, before, after)
+    source = None if spec is None else SpecSource.from_python(spec, data, target)
+    return comparing.compare(Environment(store), _name_of(first) or "", _name_of(second), rescore=rescore, spec=source)
 
 
-def calibrate(spec: str | PathLike[str], *, probe: bool = False, store: str | None = None) -> Calibrations:
-    """Measure each of a spec's judges against people's labels."""
+def calibrate(
+    spec: Spec,
+    *,
+    data: Data | None = None,
+    target: Targets | None = None,
+    probe: bool = False,
+    store: str | None = None,
+) -> Calibrations:
+    """Measure each of a spec's judges against people's labels. `spec`, `data` and `target` are as for `run`."""
     with Runner(Environment(store)) as runner:
         from evalstack.services.judges import calibrate as calibrating
         from evalstack.specs.loader import load
+        from evalstack.specs.sources import SpecSource
 
-        return calibrating.calibrate(runner, load(Path(spec)), probe=probe)
+        return calibrating.calibrate(runner, load(SpecSource.from_python(spec, data, target)), probe=probe)
 
 
 def load_run(run: str = "latest", *, store: str | None = None) -> Run:
     """A stored run, by its id or the start of it."""
-    from evalstack.registry import runs
-    from evalstack.registry.store import Store
-    from evalstack.reports.stored import report_of
+    from evalstack.services.runs.show import load_report
 
-    with closing(Store.read(store)) as opened:
-        return _with_store(report_of(opened, runs.find(opened, run)), store)
+    return _with_store(load_report(store, run), store)
 
 
-def audit(score_id: int | str, *, store: str | None = None) -> dict[str, Any]:
+def audit(score_id: int | str, *, store: str | None = None) -> "Audit":
     """What produced a score, as `evalstack audit --json` gives it."""
-    from evalstack.registry.store import Store
-    from evalstack.reports.audit import of_score
+    from evalstack.services.store.audit import audit_score
 
-    with closing(Store.read(store)) as opened:
-        return of_score(opened, str(score_id))
+    return audit_score(store, str(score_id))
 
 
-def _name_of(given: Run | str | PathLike[str]) -> str:
+def _name_of(given: Run | str | PathLike[str] | None) -> str | None:
+    if given is None:
+        return None
     return given.run if isinstance(given, Run) else str(given)
 
 
 def _with_store(report: Report, store: str | None) -> Run:
     result = Run(**dict(report))
-    result._store = store_url(store)
+    result._store = Environment(store).store_url
     return result

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+from evalstack.core.cases import as_text
 from evalstack.core.errors import invalid, suggest
 from evalstack.core.files import replacing
 from evalstack.core.formulas import escape_formula
@@ -26,7 +27,7 @@ def _plain_cell(cell: Any) -> Any:
     """A value in a form that a spreadsheet shows as it is, and never runs."""
     if isinstance(cell, datetime):
         return cell.isoformat()
-    if isinstance(cell, dict):
+    if isinstance(cell, dict | list):
         return dumps(cell)
     return escape_formula(cell) if isinstance(cell, str) else cell
 
@@ -51,8 +52,11 @@ def write_parquet(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
     schema = arrow.schema([(name, types.get(name, "string")) for name in columns])
     with ParquetWriter(file, schema) as writer:
         for batch in batches(rows, 50_000):
-            cells = ([dumps(cell) if isinstance(cell, dict) else cell for cell in row] for row in batch)
-            writer.write_table(arrow.table(list(zip(*cells, strict=True)), schema=schema))
+            arrays = [
+                cells if name in types else [None if cell is None else as_text(cell) for cell in cells]
+                for name, cells in zip(columns, zip(*batch, strict=True), strict=True)
+            ]
+            writer.write_table(arrow.table(arrays, schema=schema))
 
 
 def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows, for_people: bool = False) -> None:

@@ -40,7 +40,6 @@ class Stack:
     spec: Spec
     path: Path
     text: str  # fit to be stored
-    workspace: Workspace
     dataset: Dataset
     metrics: list[Wired]
     targets: list[WiredTarget]
@@ -113,7 +112,6 @@ class _Loader:
             spec,
             self.path,
             text,
-            self.workspace,
             dataset,
             metrics,
             wired_targets,

@@ -60,6 +60,9 @@ def export(
     baseline: Annotated[
         bool, typer.Option("--baseline", help="Only figures and ids, for `run --baseline`: fit for Git.")
     ] = False,
+    with_cases: Annotated[
+        bool, typer.Option("--with-cases", help="Also each case's input, output and reference.")
+    ] = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -67,7 +70,7 @@ def export(
     from evalstack.formats.exports import write_table, writer_for
     from evalstack.services.runs.export import score_table
 
-    with score_table(store, run, as_baseline=baseline) as table:
+    with score_table(store, run, as_baseline=baseline, with_cases=with_cases) as table:
         if output:
             write_table(output, table.columns, table.rows, form)
             tell({"run": table.run, "file": output}, f"Wrote the scores of run {table.run} to {output}.", as_json)

@@ -2,15 +2,24 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalstack.registry.store import Store
 from evalstack.reports.comparisons.comparison import compare_runs, selections
 from evalstack.reports.report import Comparison
 from evalstack.services.runtime.environment import Environment
 
+if TYPE_CHECKING:
+    from evalstack.specs.sources import SpecSource
+
 
 def compare(
-    environment: Environment, first: str, second: str | None, *, rescore: bool = False, spec: Path | None = None
+    environment: Environment,
+    first: str,
+    second: str | None,
+    *,
+    rescore: bool = False,
+    spec: "SpecSource | Path | None" = None,
 ) -> Comparison:
     """Compare two sides, each named as `RUN` or `RUN:TARGET`.
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from evalstack.core.errors import invalid
 from evalstack.registry import runs, scores
 from evalstack.registry.store import Store
+from evalstack.reports import score_cases
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,15 @@ class ScoreTable:
 
 
 @contextmanager
-def score_table(store_url: str | None, name: str, *, as_baseline: bool = False) -> Iterator[ScoreTable]:
-    """A run's scores with their lineage or, as a baseline, only their figures and ids.
+def score_table(
+    store_url: str | None, name: str, *, as_baseline: bool = False, with_cases: bool = False
+) -> Iterator[ScoreTable]:
+    """A run's scores with their lineage, and `with_cases` their cases' text. As a baseline, only their figures and ids.
 
     The rows are streamed from the store, so they can be read only once, and only within the block.
     """
+    if as_baseline and with_cases:
+        raise invalid("--with-cases", "A baseline holds only figures and ids.", "Give one of the two options.")
     with closing(Store.read(store_url)) as store:
         run = runs.find(store, name)
         if as_baseline:
@@ -30,5 +36,8 @@ def score_table(store_url: str | None, name: str, *, as_baseline: bool = False) 
             from evalstack.reports.comparisons.comparison import Selection
 
             yield ScoreTable(run.id, COLUMNS, baseline_rows(Selection(store, run)))
+        elif with_cases:
+            columns = (*scores.LINEAGE_COLUMNS, *score_cases.CASE_COLUMNS)
+            yield ScoreTable(run.id, columns, score_cases.with_cases(store, run.id))
         else:
             yield ScoreTable(run.id, scores.LINEAGE_COLUMNS, scores.lineage(store, run.id))

@@ -18,11 +18,14 @@ from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.report import Comparison
 from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import Stack, load
+from evalstack.specs.sources import SpecSource
 
 _ROWS = 2000
 
 
-def compare_rescored(runner: Runner, before: Selection, after: Selection, spec: Path | None = None) -> Comparison:
+def compare_rescored(
+    runner: Runner, before: Selection, after: Selection, spec: SpecSource | Path | None = None
+) -> Comparison:
     changed = [(a, b) for a, b in comparison.pairs_of(before, after) if a.version != b.version]
     if not changed:
         return comparison.compare_runs(before, after)

@@ -13,6 +13,7 @@ from evalstack.registry.store import Store
 from evalstack.reports.report import Report
 from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import Stack
+from evalstack.specs.sources import SpecSource
 
 if TYPE_CHECKING:
     from evalstack.reports.comparisons.baseline import Baseline
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 class RunRequest:
     """All that a user says of a run. Its id exists before any work, so whoever asks can watch it or cancel it."""
 
-    spec: Path
+    spec: SpecSource | Path
     fresh: bool = False
     resume: str | None = None
     baseline: str | None = None

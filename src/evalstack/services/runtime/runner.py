@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from evalstack.registry.store import Store
     from evalstack.reports.report import Report
     from evalstack.specs.loader import Stack
+    from evalstack.specs.sources import SpecSource
 
 
 class Interrupted(KeyboardInterrupt):
@@ -50,7 +51,7 @@ class Runner:
         return self._held.enter_context(closing(Store.open(self.environment.store)))
 
     @contextmanager
-    def loaded(self, spec: Path, flow: str | None = None) -> Iterator["Stack"]:
+    def loaded(self, spec: "SpecSource | Path", flow: str | None = None) -> Iterator["Stack"]:
         """A checked spec with its data. A query's next window is held until the block ends."""
         from evalstack.engine import windows
         from evalstack.specs.loader import load

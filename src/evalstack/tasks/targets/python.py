@@ -1,11 +1,10 @@
-"""A Python function in the workspace's tasks/."""
+"""A Python function in the workspace's tasks/, or of the program that asks for the run."""
 
 import asyncio
 import inspect
 import threading
 import time
 from concurrent.futures import Future
-from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +18,8 @@ from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.tasks.targets.base import LiveTarget
 from evalstack.tasks.user_code.code import FunctionOption
-from evalstack.tasks.user_code.custom import blamed_on, call, parameters
+from evalstack.tasks.user_code.custom import call, call_async, parameters
+from evalstack.tasks.user_code.given_function import GivenFunction
 
 
 class PythonTarget(LiveTarget):
@@ -40,6 +40,10 @@ class PythonTarget(LiveTarget):
     def lineage(self) -> Lineage:
         self.required()  # raises where the function's parameters are of no use
         return Lineage(Version("target", {"python": self.python.content(), "version": self.version}))
+
+    @property
+    def is_live(self) -> bool:
+        return super().is_live or isinstance(self.python, GivenFunction)
 
     @property
     def width(self) -> int:
@@ -79,8 +83,7 @@ class PythonTarget(LiveTarget):
     async def _called(self, arguments: dict[str, Any]) -> Any:
         function, outcome = self.python.loaded, Future[Any]()
         if inspect.iscoroutinefunction(function):
-            with blamed_on(self.python):
-                return await function(**deepcopy(arguments))
+            return await call_async(function, self.python, arguments)
 
         def work() -> None:
             try:

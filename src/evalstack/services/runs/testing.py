@@ -1,0 +1,75 @@
+"""A run as tests: whether it has passed, and if not, a message that says why."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from evalstack.core import secrets
+from evalstack.core.errors import EvalstackError, invalid
+from evalstack.core.files import shown
+from evalstack.core.records import JsonRecord
+from evalstack.formats import assertions
+from evalstack.registry.store import Store
+from evalstack.reports import failing_cases
+from evalstack.reports.gates import by_gate
+from evalstack.reports.report import GateOutcome, Report
+from evalstack.services.runs.run import RunRequest, run
+from evalstack.services.runtime.environment import Environment
+from evalstack.services.runtime.runner import Runner
+from evalstack.specs.gate_names import gate_names
+from evalstack.specs.loader import read_settings
+from evalstack.specs.workspace import unload_env
+
+
+class GateTests(JsonRecord):
+    """How the tests of one spec came out."""
+
+    run: str | None = None
+    error: str | None = None  # why no gate was decided
+    skipped: str | None = None
+    failures: dict[str, str | None] = {}  # by the name of each test; None where it passed
+
+
+def why_not_passed(store_url: str | None, report: Report) -> str | None:
+    """None only for a run that scored all that it should have, and met every gate."""
+    if report.status == "passed":
+        return None
+    with closing(Store.read(store_url)) as store:
+        return _failure(store, report, report.gates) if report.status == "failed" else _undecided(store, report)
+
+
+def run_as_tests(spec: Path, store_url: str | None, *, fresh: bool, baseline: str | None) -> GateTests:
+    """Run a spec once. `baseline` counts only where a gate needs one, since it is given for a whole suite."""
+    try:
+        return _run_as_tests(spec, store_url, fresh, baseline)
+    except EvalstackError as error:
+        return GateTests(error=secrets.scrub(str(error)))
+    finally:
+        unload_env()  # the suite's other tests should not find this workspace's keys
+
+
+def _run_as_tests(spec: Path, store_url: str | None, fresh: bool, baseline: str | None) -> GateTests:
+    names, gates = gate_names(spec), read_settings(spec).gates
+    needs_baseline = any(gate.max_drop is not None for gate in gates)
+    if needs_baseline and baseline is None:
+        fix = "Name a run or an exported file with --evalstack-baseline, or make the first with `none`."
+        raise invalid(shown(spec), "A `max_drop` gate needs a baseline.", fix)
+    with Runner(Environment(store_url)) as runner:
+        report = run(runner, RunRequest(spec, fresh, baseline=baseline if needs_baseline else None))
+        if report.status == "no_data":
+            return GateTests(run=report.run, skipped="No data in this window.")
+        if report.status not in ("passed", "failed"):
+            return GateTests(run=report.run, error=_undecided(runner.store, report))
+        outcomes = by_gate(gates, report) or [report.gates]
+        failures = {name: _failure(runner.store, report, own) for name, own in zip(names, outcomes, strict=True)}
+        return GateTests(run=report.run, failures=failures)
+
+
+def _failure(store: Store, report: Report, outcomes: Sequence[GateOutcome]) -> str | None:
+    failed = [gate for gate in outcomes if not gate.passed]
+    parts = (assertions.failed_gate(report, gate, failing_cases.behind_gate(store, report, gate)) for gate in failed)
+    return assertions.message(report, [line for lines in parts for line in lines]) if failed else None
+
+
+def _undecided(store: Store, report: Report) -> str:
+    return assertions.message(report, assertions.undecided(report, failing_cases.with_errors(store, report)))
