@@ -82,7 +82,7 @@ class Run(Report):
 def run(
     spec: Spec,
     *,
-    data: Data | None = None,
+    data: "Data | None" = None,
     target: Targets | None = None,
     store: str | None = None,
     fresh: bool = False,
@@ -112,7 +112,7 @@ def compare(
     *,
     rescore: bool = False,
     spec: Spec | None = None,
-    data: Data | None = None,
+    data: "Data | None" = None,
     target: Targets | None = None,
     store: str | None = None,
 ) -> Comparison:
@@ -130,7 +130,7 @@ def compare(
 def calibrate(
     spec: Spec,
     *,
-    data: Data | None = None,
+    data: "Data | None" = None,
     target: Targets | None = None,
     probe: bool = False,
     store: str | None = None,

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from support.provider import Http
-from support.workspace import rows
+from support.workspace import ROOT, rows
 
 PLUGIN = ["-p", "evalstack.pytest_plugin", "-p", "no:cacheprovider", "--disable-plugin-autoload"]
 GATES = [{"metric": "exact_match", "min": 0.9}, {"metric": "length", "min": 1, "max": 1}]
@@ -97,7 +97,9 @@ def test_each_spec_finds_its_baseline(ws):
 
 def test_workers_share_one_run(ws):
     write(ws)
-    ended = ws.process(*PLUGIN, "-p", "xdist.plugin", "-n", "2", command=[sys.executable, "-m", "pytest"], code=1)
+    ws.write("conftest.py", "import pytest, support.engine\nsupport.engine.without_prefect(pytest.MonkeyPatch())")
+    options = "-p", "xdist.plugin", "-n", "2", "-o", f"pythonpath={ROOT / 'tests'}"
+    ended = ws.process(*PLUGIN, *options, command=[sys.executable, "-m", "pytest"], code=1)
     assert "1 failed, 1 passed" in ended.out
     assert ws.sql("SELECT count(*) FROM runs") == [(1,)]
 

@@ -6,7 +6,7 @@ import json
 import linecache
 import pickle
 import runpy
-from datetime import datetime
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -82,14 +82,20 @@ def test_blanks_and_the_values_of_numpy_and_pandas_are_plain(ws):
     ).set_index("id")
     first, second = cases_of(frame)
     assert first == {
-        "id": "7", "trial": 0, "output": "a", "reference": ["a", "b"], "at": "2026-05-31T14:00:00",
-        "share": 0.1, "kind": "x", "more": {"n": 3, "ok": True, "day": None},
+        "id": "7",
+        "trial": 0,
+        "output": "a",
+        "reference": ["a", "b"],
+        "at": "2026-05-31T14:00:00",
+        "share": 0.1,
+        "kind": "x",
+        "more": {"n": 3, "ok": True, "day": None},
     }
     assert second == dict.fromkeys(first) | {"id": "8", "trial": 0}
 
 
 cells = st.sampled_from(
-    [st.text("ab 1,"), st.integers(-99, 99), st.booleans(), st.just(0.25), st.just(datetime.max.date())]
+    [st.text("ab 1,"), st.integers(-99, 99), st.booleans(), st.just(0.25), st.just(date(2026, 5, 31))]
 )
 
 
@@ -108,7 +114,7 @@ def test_a_generator_serves_data_that_is_read_twice(ws):
             case.update(id=number, **({"latency_ms": "1,200 ms"} if number == 59 else {}))
             yield case
 
-    result = run("exact_match", {"latency": {"max": 1000}}, data=one_dictionary_again_and_again())
+    result = run("exact_match", {"latency": {"max_ms": 1000}}, data=one_dictionary_again_and_again())
     assert [(each.value, each.scored) for each in result.results] == [(1, 60), (0, 1)]
 
 

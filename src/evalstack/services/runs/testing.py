@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from pydantic import Field
+
 from evalstack.core import secrets
 from evalstack.core.errors import EvalstackError, invalid
 from evalstack.core.files import shown
@@ -27,7 +29,7 @@ class GateTests(JsonRecord):
     run: str | None = None
     error: str | None = None  # why no gate was decided
     skipped: str | None = None
-    failures: dict[str, str | None] = {}  # by the name of each test; None where it passed
+    failures: dict[str, str | None] = Field(default_factory=dict)  # by the name of each test; None where it passed
 
 
 def why_not_passed(store_url: str | None, report: Report) -> str | None:
