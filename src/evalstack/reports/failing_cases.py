@@ -1,6 +1,7 @@
 """The cases to look at first, where a gate has failed or a run has errors."""
 
 from evalstack.registry import browsing, runs, scores
+from evalstack.registry.records import StoredStep
 from evalstack.registry.store import Store
 from evalstack.reports.report import GateOutcome, Report
 from evalstack.reports.stored import ScoreRow, score_row, worst_cases
@@ -11,30 +12,32 @@ _SHOWN = 5
 def behind_gate(store: Store, report: Report, gate: GateOutcome) -> list[ScoreRow]:
     """The lowest scores; for `max` the highest, and for `max_drop` those that fell. Then cases without a score."""
     run = runs.find(store, report.run).number
-    steps = [step.id for step in runs.steps_of(store, run) if (step.metric, step.target) == (gate.metric, gate.target)]
+    step = next((s for s in runs.steps_of(store, run) if (s.metric, s.target) == (gate.metric, gate.target)), None)
     rule = gate.rule.split()[0]
-    if not steps or rule == "min_kappa":
+    if step is None or rule == "min_kappa":
         return []
 
     def first(show: str, order: str = "") -> list[ScoreRow]:
-        found = browsing.slots(store, run, browsing.Filter(steps[0], show, order), [], 0, _SHOWN)
-        rows = scores.at(store, steps, [slot.position for slot in found])
+        found = browsing.slots(store, run, browsing.Filter(step.id, show, order), [], 0, _SHOWN)
+        rows = scores.at(store, [step.id], [slot.position for slot in found])
         by_slot = {(row.position, row.trial): score_row(row) for row in rows}
         return [by_slot[slot.position, slot.trial] for slot in found]
 
     if rule == "max":
         worst = [row for row in first("", "highest") if row.value]
     elif rule == "max_drop":
-        worst = _fallen(store, report, gate)
+        worst = _fallen(store, report, step)
     else:
         worst = first("imperfect", "lowest")
     return [*worst, *first("errors"), *first("skipped")][:_SHOWN]
 
 
-def _fallen(store: Store, report: Report, gate: GateOutcome) -> list[ScoreRow]:
-    compared = (each for each in report.against_baseline if (each.metric, each.target) == (gate.metric, gate.target))
-    ids = [case.score_b for each in compared for case in each.moved if case.b < case.a and case.score_b]
-    return [score_row(row) for row in scores.by_ids(store, ids)]
+def _fallen(store: Store, report: Report, step: StoredStep) -> list[ScoreRow]:
+    """Of each case that fell, its lowest trial."""
+    compared = (each for each in report.against_baseline if (each.metric, each.target) == (step.metric, step.target))
+    ids = [scores.id_of(store, step, case.case_id) for each in compared for case in each.moved if case.b < case.a]
+    trials = (scores.at(store, [step.id], [row.position]) for row in scores.by_ids(store, list(filter(None, ids))))
+    return [score_row(min(rows, key=lambda row: (row.value is None, row.value))) for rows in trials]
 
 
 def with_errors(store: Store, report: Report) -> list[ScoreRow]:
