@@ -111,7 +111,7 @@ def test_a_generator_serves_data_that_is_read_twice(ws):
     def one_dictionary_again_and_again():
         case = {"output": "a", "reference": "a"}
         for number in range(60):
-            case.update(id=number, **({"latency_ms": "1,200 ms"} if number == 59 else {}))
+            case.update(id=number, **({"latency_ms": "1200 ms"} if number == 59 else {}))
             yield case
 
     result = run("exact_match", {"latency": {"max_ms": 1000}}, data=one_dictionary_again_and_again())
