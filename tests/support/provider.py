@@ -1,4 +1,4 @@
-"""A scripted model provider on loopback, in OpenAI's and Anthropic's wire formats."""
+"""A scripted model provider on loopback, in OpenAI's, Anthropic's, Gemini's and Ollama's wire formats."""
 
 import json
 import socket
@@ -26,6 +26,9 @@ class Completion:
     finish: str = "stop"
     message: dict = field(default_factory=dict)
     choice: dict = field(default_factory=dict)
+    read: int = 50  # tokens
+    written: int = 5
+    uncounted: int = 0  # of reasoning, which only the total shows
 
 
 RESET, HALF = object(), object()  # break the connection before the reply, or in the middle of it
@@ -33,6 +36,11 @@ RESET, HALF = object(), object()  # break the connection before the reply, or in
 
 def failure(status, message="no", code=None, **headers):
     return Http(status, {"error": {"message": message, "type": code, "code": code}}, headers)
+
+
+def google_failure(status, message, *details):
+    name = {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED"}[status]
+    return Http(status, {"error": {"code": status, "message": message, "status": name, "details": list(details)}})
 
 
 def grade(score, reason="Because."):
@@ -47,6 +55,11 @@ class Received:
     at: float
 
     @property
+    def limit(self):
+        """On the reply's tokens."""
+        return self.body.get("max_tokens") or self.body.get("max_completion_tokens")
+
+    @property
     def prompt(self):
         contents = [self.body.get("system") or "", *(m.get("content") or "" for m in self.body.get("messages", []))]
         return "\n".join(c if isinstance(c, str) else "".join(p.get("text", "") for p in c) for c in contents).strip()
@@ -58,9 +71,11 @@ class Provider(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, port=0):
+    def __init__(self, port=0, tls=None):
         super().__init__(("127.0.0.1", port), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.answer = lambda request: grade(4)
         self.received, self.delay, self.served = [], 0, "served-2026-01-01"
         self.in_flight = self.peak = 0
@@ -90,6 +105,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server, raw = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.path.endswith("/api/show"):  # LiteLLM asks Ollama about a model that its list lacks
+            self._send(Http(200, {"template": "", "model_info": {}}))
+            return
         request = Received(self.path, json.loads(raw or "{}"), self.headers, time.monotonic())
         with server.lock:
             server.received.append(request)
@@ -109,7 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(reply if isinstance(reply, Http) else Http(200, self._completion(reply, request)))
 
-    do_GET = do_PUT = do_POST
+    do_CONNECT = do_GET = do_PUT = do_POST
 
     def _completion(self, reply, request):
         reply = Completion(reply) if isinstance(reply, str) else reply
@@ -119,10 +137,20 @@ class _Handler(BaseHTTPRequestHandler):
                 block = {"type": "tool_use", "id": "t1", "name": forced, "input": json.loads(reply.content)}
             stop = {"stop": "end_turn", "length": "max_tokens"}[reply.finish]
             head = {"id": "m", "type": "message", "role": "assistant", "model": self.server.served}
-            return head | {"content": [block], "stop_reason": stop, "usage": {"input_tokens": 50, "output_tokens": 5}}
+            usage = {"input_tokens": reply.read, "output_tokens": reply.written}
+            return head | {"content": [block], "stop_reason": stop, "usage": usage}
+        total = reply.read + reply.written + reply.uncounted
+        if ":generateContent" in self.path:
+            content = {"role": "model", "parts": [{"text": reply.content}]}
+            candidate = {"content": content, "finishReason": {"stop": "STOP", "length": "MAX_TOKENS"}[reply.finish]}
+            usage = {"promptTokenCount": reply.read, "candidatesTokenCount": reply.written, "totalTokenCount": total}
+            return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": self.server.served}
         message = {"role": "assistant", "content": reply.content, **reply.message}
+        if self.path.endswith("/api/chat"):
+            counts = {"prompt_eval_count": reply.read, "eval_count": reply.written}
+            return {"model": self.server.served, "message": message, "done": True, "done_reason": reply.finish} | counts
         choices = [{"index": 0, "message": message, "finish_reason": reply.finish, **reply.choice}]
-        usage = {"prompt_tokens": 50, "completion_tokens": 5, "total_tokens": 55}
+        usage = {"prompt_tokens": reply.read, "completion_tokens": reply.written, "total_tokens": total}
         return {"id": "c", "object": "chat.completion", "model": self.server.served, "choices": choices, "usage": usage}
 
     def _send(self, reply):

@@ -1,6 +1,7 @@
 """One limiter for each service: it backs off when told to, recovers, and tries passing faults again."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -28,6 +29,7 @@ FAULTS_OF_ONE_CASE = ("refused", "too_long", "flagged", "forbidden")
 
 _STAGGER = 0.003  # the most that requests are held apart: those that start together stay in step, and queue for the CPU
 _FIRST_DELAY = 0.5
+_RECOVERY = 0.25  # slots that a success wins back, when only one is open
 _LONGEST_WAIT = 600
 _LOST_CALLS = 8  # in a row, unreachable or forbidden
 
@@ -90,18 +92,28 @@ class Limiter:
             async with self._slot(tokens):
                 started = time.monotonic()
                 try:
-                    result = await attempt()
+                    result = await self._with_amendments(attempt, tokens)
                 except Failure as failure:
-                    if failure.kind == "amended":
-                        continue
                     number += 1
                     delay = self._after(failure, number, started)
                 else:
                     self._lost, self._answered = 0, self._answered + 1
                     self._gap = min(self._gap, 0.9 * (time.monotonic() - started) / self.concurrency)
-                    self._allowed = min(self.concurrency, self._allowed + 1 / self._allowed**0.5 / 4)
+                    growth = _RECOVERY / math.sqrt(self._allowed)  # gentler as it nears the overload again
+                    self._allowed = min(self.concurrency, self._allowed + growth)
                     return result
             await asyncio.sleep(delay)
+
+    async def _with_amendments(self, attempt: Callable[[], Awaitable[T]], tokens: float) -> T:
+        """An amended request keeps its slot, so that those in the queue gain from what it learns."""
+        while True:
+            try:
+                return await attempt()
+            except Failure as failure:
+                if failure.kind != "amended":
+                    raise
+            self._next_request += self._request_seconds
+            self.correct(tokens)
 
     def correct(self, tokens: float) -> None:
         """Account for tokens beyond the estimate or, where negative, short of it."""

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import cached_property
+from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -10,8 +11,9 @@ from evalstack.core import limits, secrets
 from evalstack.core.cases import excerpt
 from evalstack.core.errors import describe
 from evalstack.core.jsontext import encode
-from evalstack.models.limiter import Failure, FailureKind, Limiter, kind_of_status, seconds_to_wait
+from evalstack.models.limiter import Failure, FailureKind, Limiter, kind_of_status
 from evalstack.models.model import Limits, strictest_limits
+from evalstack.models.providers.known_errors import diagnose, diagnose_connection, wait_asked_for
 
 
 @dataclass(frozen=True)
@@ -94,11 +96,14 @@ class Web:
             raise Failure("passing", f"There was no reply within {timeout:g} s.") from None
         except aiohttp.ClientError as error:
             kind: FailureKind = "unreachable" if isinstance(error, aiohttp.ClientConnectorError) else "passing"
-            raise Failure(kind, secrets.scrub(describe(error))) from None
+            message = secrets.scrub(describe(error))
+            raise Failure(*diagnose_connection([message]) or (kind, message)) from None
         reply = Reply(response.content_type, response.charset, chunks, elapsed_ms())
         if response.status >= 300:
             # A 404 may mean only that this one case is unknown to it.
             kind = "refused" if response.status == 404 else kind_of_status(response.status)
             message = f"It answered {response.status}: {excerpt(secrets.scrub(reply.text), 200) or response.reason}"
-            raise Failure(kind, message, seconds_to_wait(response.headers.get("Retry-After")))
+            if response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+                kind, message = diagnose(response.status, message)
+            raise Failure(kind, message, wait_asked_for(response.headers))
         return reply

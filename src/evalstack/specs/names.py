@@ -89,7 +89,7 @@ class SpecNames:
         if "/" in name or name == "local" or catalog.entry(name) or self.path(name).is_dir():
             return self._located(Model(model=name))
         hint = suggest(name, declared) if get_close_matches(name, declared) else ""
-        fix = hint or "Declare it under `models`, or give an id with its provider, such as openai/gpt-4o-mini."
+        fix = hint or f"Declare it under `models`, or give an id with its provider, such as {catalog.SUGGESTED_MODEL}."
         raise ValueError(f"There is no model `{name}`. {fix}")
 
     def _located(self, model: Model) -> Model:

@@ -42,7 +42,7 @@ def _bill(plan: CheckedPlan) -> str:
         return "A run would call no remote model."
     tokens = count(estimate.input_tokens + estimate.output_tokens, "token")
     bill = f"A run would take about {count(estimate.calls, 'call')} and {tokens}"
-    bill += f", for {dollars(estimate.cost_usd)}." if estimate.cost_usd or not plan.unpriced else "."
+    bill += "." if estimate.cost_usd is None else f", for {dollars(estimate.cost_usd)}."
     if plan.unpriced:
         bill += f" The price of {', '.join(plan.unpriced)} is unknown."
     if plan.is_over_budget:

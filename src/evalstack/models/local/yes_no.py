@@ -6,6 +6,7 @@ from typing import Any
 
 from evalstack.core.calls import Call
 from evalstack.core.versions import Version
+from evalstack.models.catalog import SUGGESTED_MODEL
 from evalstack.models.local import loading
 from evalstack.models.local.readability import unreadable
 from evalstack.models.model import Model
@@ -23,7 +24,7 @@ def refusal_of(model: Model, text: str) -> str | None:
         return None
     return (
         f"The local judge {model.local_name} cannot read {named}. "
-        "Name a `model` that can, such as openai/gpt-4o-mini or, on this machine, ollama_chat/qwen3."
+        f"Name a `model` that can, such as {SUGGESTED_MODEL} or, on this machine, ollama_chat/qwen3."
     )
 
 

@@ -24,7 +24,7 @@ class KnownError(NamedTuple):
 
 _PROXY = KnownError(
     "fatal",
-    (r"proxy authentication required", r"^407\b"),
+    (r"proxy authentication required", r"(^|Error: )407\b"),
     "A proxy asks for a login (407). Put it in HTTPS_PROXY, as in http://USER:PASSWORD@HOST:PORT, "
     "or name the host in NO_PROXY.",
 )

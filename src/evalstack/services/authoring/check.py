@@ -1,12 +1,14 @@
 """`check`: every mistake in a spec and its data or, where there is none, the plan and what it would cost."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from evalstack.authoring.advice import Advice, advise
+from evalstack.authoring.retirements import retirement_advice
 from evalstack.engine.compiler.plan import Step, compile_plan
 from evalstack.engine.forecast import Forecast, forecast, refuse_surprises
 from evalstack.engine.reuse import Reuse
@@ -32,7 +34,7 @@ class PlannedStep:
     skipped: int
     to_compute: int
     is_upper_bound: bool
-    cost_usd: float
+    cost_usd: float | None  # of the models whose price is known; None where no model's is
     calls: int
     input_tokens: int
     output_tokens: int
@@ -45,7 +47,7 @@ class Spending:
     calls: int
     input_tokens: int
     output_tokens: int
-    cost_usd: float
+    cost_usd: float | None  # of the models whose price is known; None where no model's is
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class CheckedPlan:
     @property
     def is_over_budget(self) -> bool:
         """Whether the budget would stop the run."""
-        spent = {"usd": self.estimate.cost_usd, "calls": self.estimate.calls}
+        spent = {"usd": self.estimate.cost_usd or 0, "calls": self.estimate.calls}
         return any(spent[name] > limit for name, limit in self.budget.items())
 
 
@@ -77,6 +79,7 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> Checke
         refuse_surprises(plan, store, reuse)
         forecasts = forecast(plan, store, reuse)
         advice = advise(stack, lambda judge_version: bool(store and labels.calibrations_of(store, judge_version)))
+    advice += retirement_advice((model for step in plan.steps for model in step.models), datetime.now(UTC).date())
     steps = [_planned(step, forecasts[step.name], store) for step in plan.steps]
     return CheckedPlan(
         spec=stack.spec.name,
@@ -89,11 +92,16 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> Checke
             calls=sum(step.calls for step in steps),
             input_tokens=sum(step.input_tokens for step in steps),
             output_tokens=sum(step.output_tokens for step in steps),
-            cost_usd=sum(step.cost_usd for step in steps),
+            cost_usd=_known_cost(forecasts.values()),
         ),
         unpriced=sorted({model for each in forecasts.values() for model in each.unpriced}),
         budget=stack.spec.budget.model_dump(exclude_none=True),
     )
+
+
+def _known_cost(forecasts: Collection[Forecast]) -> float | None:
+    cost = sum(forecast.cost_usd for forecast in forecasts)
+    return cost if cost or not any(forecast.unpriced for forecast in forecasts) else None
 
 
 def _planned(step: Step, forecast: Forecast, store: Store | None) -> PlannedStep:
@@ -111,7 +119,7 @@ def _planned(step: Step, forecast: Forecast, store: Store | None) -> PlannedStep
         skipped=forecast.skipped,
         to_compute=forecast.to_compute,
         is_upper_bound=forecast.is_upper_bound,
-        cost_usd=forecast.cost_usd,
+        cost_usd=_known_cost([forecast]),
         calls=round(forecast.calls),
         input_tokens=round(forecast.input_tokens),
         output_tokens=round(forecast.output_tokens),
