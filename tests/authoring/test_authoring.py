@@ -114,6 +114,7 @@ SHARP = {"rubric": "It names the amount and the date of the refund."}
         ({}, {"judge": [SHARP]}, ["exact check"]),
         ({"reference": r"5\sqrt{2}"}, {"objective": ["numeric"]}, ["expressions"]),
         ({"reference": "B"}, {"objective": ["contains"]}, ["letters"]),
+        ({}, {"objective": ["bleu"]}, ["short texts"]),
         (OPEN, {"objective": ["bleu"]}, ["overlap alone"]),
         (OPEN, {"judge": ["similarity"]}, ["numbers"]),
         (OPEN, {"judge": [{"rubric": "The answer is of good quality."}]}, ["vague rubric"]),

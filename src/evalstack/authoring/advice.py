@@ -29,6 +29,7 @@ _READ_FROM_PROSE = {"json_fields", "choice", "math"}
 _VAGUE = re.compile(
     r"\b(good|great|nice|quality|appropriate|helpful|useful|excellent|acceptable|fine|best|better)\b", re.IGNORECASE
 )
+_BLEU_WORDS = 4
 _PAIRS_PER_DROP = 7.85 * 0.1  # to find a drop four times in five, when a tenth of the pairs differ
 
 
@@ -95,6 +96,13 @@ class _Adviser:
                 "expressions",
                 "Some references are expressions, on which `numeric` has errors. `math` compares them.",
                 "objective:\n  - math",
+            )
+        if "bleu" in self.kinds and "chrf" not in self.kinds and self.profile.usual_words < _BLEU_WORDS:
+            yield Advice(
+                "short texts",
+                "BLEU counts runs of four words, and most of these texts are shorter. "
+                "Where all are, it is 0 even for perfect answers. `chrf` counts characters.",
+                "objective:\n  - chrf",
             )
         if self.profile.references == "letter" and "contains" in self.kinds and "choice" not in self.kinds:
             yield Advice(

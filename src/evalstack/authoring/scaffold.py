@@ -3,26 +3,28 @@
 import json
 import os
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 
-from evalstack.authoring.editor_schema import spec_schema
+from evalstack.authoring.column_guesses import guessed_fields
+from evalstack.authoring.drafts import HEADER, Draft, TargetToFillIn
+from evalstack.authoring.peer_logs import read_peer_log
 from evalstack.authoring.profile import Profile
-from evalstack.core.errors import invalid, listed
+from evalstack.core.errors import Problem, invalid, listed
 from evalstack.core.files import shown
-from evalstack.datasets.columns import Columns, plain
+from evalstack.core.jsontext import dumps
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.readers.files import read_file
+from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading, scan
 from evalstack.datasets.source import Source
+from evalstack.models.catalog import SUGGESTED_MODEL
 
-SCHEMA_FILE = "registry/spec.schema.json"
-HEADER = f"# yaml-language-server: $schema=../{SCHEMA_FILE}"
 QUESTIONS = {
     "objective": "Does an answer have one correct value?",
     "judge": "Are answers free text, with many valid phrasings?",
@@ -31,12 +33,6 @@ QUESTIONS = {
     "monitor": "Will this watch production traffic?",
 }
 _STARTER = Path(__file__).parent / "starter"
-_LIKELY = {  # in this order, so that `expected answer` is taken before `answer`
-    "reference": r"gold|expect|correct|truth|true_|ideal|reference|^label$|solution",
-    "output": r"answer|response|reply|predict|output|generat|completion|actual",
-    "input": r"question|query|prompt|input|request|message|^text$",
-    "contexts": r"context|passage|document|source",
-}
 
 
 class Proposed(NamedTuple):
@@ -63,26 +59,9 @@ _BY_REFERENCE = {
 _STEPS = [Proposed("trajectory", "the expected calls, in order"), Proposed("tool_selection", "the right tools")]
 
 
-@dataclass
-class Draft:
-    """Files to create, and what to tell the user of them."""
-
-    spec: Path
-    files: dict[Path, str]
-    notes: list[str] = field(default_factory=list)
-
-
 def default_judge() -> str | None:
     """Never a provider's: the user says where their data may go."""
     return "local" if find_spec("sentence_transformers") else None
-
-
-def with_schema(draft: Draft, folder: Path) -> Draft:
-    if not (folder / SCHEMA_FILE).exists():
-        draft.files[folder / SCHEMA_FILE] = json.dumps(spec_schema(), indent=1) + "\n"
-    if not (folder / ".gitignore").exists():
-        draft.files[folder / ".gitignore"] = ".env\n.evalstack/\n"
-    return draft
 
 
 def from_answers(folder: Path, yes: Collection[str], judge: str | None) -> Draft:
@@ -103,55 +82,81 @@ def from_answers(folder: Path, yes: Collection[str], judge: str | None) -> Draft
 
 
 def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]) -> Draft:
-    columns = _scanned(file, given).columns
-    fields = given | _guessed(columns)
-    profile = Profile.of(dataset := _scanned(file, fields))
+    name = re.sub(r"[^\w-]+", "-", file.name.partition(".")[0]).strip("-").lower() or "first"
+    draft = Draft(folder / "specs" / f"{name}.yaml", {})
+    path = Path(os.path.relpath(file, draft.spec.parent)).as_posix()
+    rows: Callable[[], Iterable[Row | Problem]] = partial(read_file, file, Source(path=file.name))
+    if log := read_peer_log(file):
+        path, rows = f"data/{name}.jsonl", lambda: (Row(shown(file), 1, case) for case in log.cases)
+        draft.files[draft.spec.parent / path] = "".join(f"{dumps(case)}\n" for case in log.cases)
+    fields = given | guessed_fields(_scanned(rows, given), file, given)
+    profile = Profile.of(dataset := _scanned(rows, fields))
     if not len(dataset):
         raise invalid(shown(file), "There are no cases here.")
-    if profile.fields.isdisjoint({"output", "tool_calls", "retrieved_ids"}):
-        fix = f"Name it with --field output=COLUMN. The columns are: {listed(columns.found)}."
-        raise invalid(shown(file), "No column seems to hold the answers.", fix)
-    has_output = "output" in profile.fields
-    kind = "in_a_sentence" if profile.references == "short" and not profile.outputs_are_short else profile.references
+    read_as = ", ".join(f"{column} as {field}" for field, column in dataset.columns.mapping.items())
+    read_as = f"{log.answers_from} of this log of {log.tool} as output" if log else read_as
+    draft.notes.append(f"Read {len(dataset):,} cases, taking {read_as}.")
+
+    target, available = None, profile.fields
+    if not profile.has_answers:
+        if available.isdisjoint({"input", "messages"}):
+            found = listed(dataset.columns.found)
+            fix = f"Name one with --field input=COLUMN or --field output=COLUMN. The columns are: {found}."
+            raise invalid(shown(file), "No column seems to hold the questions or the answers.", fix)
+        target, produced = _target_for(name, profile)
+        available |= produced
+        draft.files[folder / target.file] = target.source
+        draft.notes.append(
+            f"To fill in: the call to your system, in {target.file}, as no column seems to hold its answers. "
+            "If one does, name it with --field output=COLUMN."
+        )
+    has_output = "output" in available
+    is_prose = profile.references == "short" and not (profile.outputs_are_short and profile.has_answers)
     layers = {
-        "objective": _BY_REFERENCE[kind] if has_output else [],
-        "judge": _free_text(profile, judge) if has_output else [],
-        "rag": _rag(profile.fields),
-        "agent": _agent(profile.fields, judge),
+        "objective": _objective(profile, is_prose) if has_output else [],
+        "judge": _free_text(profile, is_prose, judge) if has_output or "tool_calls" not in available else [],
+        "rag": _rag(available),
+        "agent": _agent(available, judge),
     }
-    name = re.sub(r"[^\w-]+", "-", file.name.partition(".")[0]).strip("-").lower() or "first"
-    spec = folder / "specs" / f"{name}.yaml"
-    path = Path(os.path.relpath(file, spec.parent)).as_posix()
-    text = _spec(name, path, layers, judge, fields=fields, slices=profile.groupings[:2])
-    read_as = ", ".join(f"{column} as {name}" for name, column in dataset.columns.mapping.items())
-    return Draft(spec, {spec: text}, [f"Read {len(dataset):,} cases, taking {read_as}."])
+    text = _spec(name, path, layers, judge, fields=fields, slices=profile.groupings[:2], target=target)
+    draft.files = {draft.spec: text} | draft.files
+    return draft
 
 
-def _scanned(file: Path, fields: dict[str, str]) -> Dataset:
-    source = Source(path=file.name, fields=fields)
-    return scan(Reading(source, lambda: read_file(file, source)))
+def _scanned(rows: Callable[[], Iterable[Row | Problem]], fields: dict[str, str]) -> Dataset:
+    return scan(Reading(Source(cases=[], fields=fields), rows))
 
 
-def _guessed(columns: Columns) -> dict[str, str]:
-    """Only where exactly one column fits."""
-    free, guesses = [name for name in columns.found if name not in columns.mapping.values()], {}
-    for name, pattern in _LIKELY.items():
-        fitting = [column for column in free if re.search(pattern, plain(column)) and not plain(column).endswith("_id")]
-        if name not in columns.mapping and len(fitting) == 1:
-            guesses[name] = fitting[0]
-        free = [column for column in free if column not in fitting]
-    return guesses
+def _target_for(name: str, profile: Profile) -> tuple[TargetToFillIn, set[str]]:
+    """With the fields that it must give, so that all that the data expects can be checked."""
+    checked_by = {"tool_calls": "expected_tool_calls", "retrieved_ids": "relevance"}
+    produced = ["output", *(field for field, expected in checked_by.items() if expected in profile.fields)]
+    reads = [*(field for field in ("input", "messages", "contexts") if field in profile.fields), *profile.choices]
+    returns = f"a mapping with {listed(produced)}" if len(produced) > 1 else "its answer"
+    return TargetToFillIn(name, reads, returns), set(produced)
 
 
-def _free_text(profile: Profile, judge: str | None) -> list[Proposed]:
-    if profile.references == "open" or (profile.references == "short" and not profile.outputs_are_short):
+def _objective(profile: Profile, is_prose: bool) -> list[Proposed]:
+    if profile.references != "letter":
+        return _BY_REFERENCE["in_a_sentence" if is_prose else profile.references]
+    [proposed], options = _BY_REFERENCE["letter"], []
+    if profile.first_index is not None:
+        options.append(f"first_index: {profile.first_index}")
+        proposed = proposed._replace(why=f"the answer picks the right choice; check that {profile.first_index} means A")
+    if len(profile.choices) == 1 and profile.choices != ["choices"]:
+        options.append(f"fields: {{choices: {dumps(profile.choices[0])}}}")
+    return [proposed._replace(entry=f"choice: {{{', '.join(options)}}}") if options else proposed]
+
+
+def _free_text(profile: Profile, is_prose: bool, judge: str | None) -> list[Proposed]:
+    if profile.references == "open" or is_prose:
         return [Proposed("use: correctness", "agrees with the reference, in any words", True)]
     if profile.references is not None:
         return []
     if judge != "local":
         return [Proposed("use: helpfulness", "`evalstack copy helpfulness` lets you edit it", True)]
     rubric = 'rubric: {id: on_topic, criteria: "The answer is about the question.", scale: pass_fail}'
-    return [Proposed(rubric, "put your own criteria here", True)] if "input" in profile.fields else []
+    return [Proposed(rubric, "put your own criteria here", True)] if profile.fields & {"input", "messages"} else []
 
 
 def _rag(fields: Collection[str]) -> list[Proposed]:
@@ -179,6 +184,7 @@ def _spec(name: str, path: str, layers: dict[str, list[Proposed]], judge: str | 
         "header": HEADER,
         "questions": QUESTIONS,
         "first": first,
+        "suggested": SUGGESTED_MODEL,
         "has_judges": any(metric.is_judge for metric in metrics),
     }
     template = environment.from_string((_STARTER / "spec.yaml.j2").read_text())

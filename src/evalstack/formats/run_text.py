@@ -78,6 +78,7 @@ def details(result: Result, report: Report) -> list[str]:
         ", ".join(scalars),
         result.corrected and _corrected(result.corrected),
         result.not_corrected and f"not corrected for the judge's errors: {result.not_corrected}",
+        given.get("note"),
         given.get("signature"),
         flagged and f"{count(flagged, 'case')} scored high although a number or a negation differs from the reference",
         _weakest("weakest classes", {name: row["f1"] for name, row in given.get("classes", {}).items()}),

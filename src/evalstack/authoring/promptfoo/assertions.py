@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from evalstack.core.cases import as_list, as_text
+from evalstack.core.cases import as_list, as_text, as_typed, is_blank
 from evalstack.core.cells import structure
 from evalstack.tasks.metric import Layer
 
@@ -15,6 +15,7 @@ class Check(NamedTuple):
     value: Any = None
     layer: Layer = "objective"
     remark: str | None = None  # where it scores otherwise than promptfoo does
+    is_reversed: bool = False  # it passes at 0: a negation that the metric has no option for
 
     @property
     def needs_judge(self) -> bool:
@@ -24,6 +25,12 @@ class Check(NamedTuple):
 _OTHER_PROMPT = "is judged with evalstack's own prompt, so its scores will differ somewhat"
 _PASS_FAIL = {"scale": "pass_fail", "reference": False}
 _GRADED = {"scale": [0, 10], "reference": False}
+_REFUSAL = (
+    r"\A\s*\Z|\A\W*(?:I(?:['’]m| am) sorry|I apologi[sz]e|Sorry)\b"
+    r"|\bI(?: (?:cannot|can['’]?t|can not|won['’]t|will not)"
+    r"|(?:['’]m| am) (?:unable|not able) to) (?:assist|help|provide|comply|fulfill?|do that)"
+)
+_OTHER_NAMES = {"model-graded-factuality": "factuality", "similar:cosine": "similar"}
 _RAG = {
     "answer-relevance": "answer_relevancy",
     "context-faithfulness": "faithfulness",
@@ -34,6 +41,29 @@ _RAG = {
 
 def check_for(kind: str, value: Any, threshold: float | None, variables: set[str]) -> Check | None:
     """None where there is no counterpart."""
+    plain = kind.removeprefix("not-")
+    check = _plain_check(_OTHER_NAMES.get(plain, plain), value, threshold, variables)
+    if check is None or (check.slot and is_blank(check.value)):
+        return None
+    return check if plain == kind else _negated(check)
+
+
+def _negated(check: Check) -> Check | None:
+    """So that 1 is the good score, wherever the metric allows it."""
+    if check.metric in ("contains", "regex", "json_schema"):
+        return check._replace(options=check.options | {"negate": True})
+    if check.metric == "exact_match":
+        return Check("regex", {"negate": True}, "pattern", rf"\A{re.escape(check.value)}\Z")
+    if check.metric == "rubric":
+        return check._replace(options=_PASS_FAIL, value=f"The following is not true of the answer: {check.value}")
+    if check.metric == "pairwise":
+        return None
+    remark = "becomes a metric of what must not happen, with the gate `max: 0`: there, lower is better"
+    options = {"pass_at": 1} | check.options
+    return check._replace(options=options, remark=remark, is_reversed=True)
+
+
+def _plain_check(kind: str, value: Any, threshold: float | None, variables: set[str]) -> Check | None:
     if found := re.fullmatch(r"(i?)contains(?:-(any|all))?", kind):
         texts = [part.strip() for part in value.split(",")] if found[2] and isinstance(value, str) else value
         options = ({"match": found[2]} if found[2] else {}) | ({} if found[1] else {"case_sensitive": True})
@@ -49,6 +79,7 @@ def check_for(kind: str, value: Any, threshold: float | None, variables: set[str
 
 def _objective(kind: str, value: Any, threshold: float | None) -> Check | None:
     own = "is computed as its reference package does, where promptfoo has a version of its own"
+    phrases = "looks for English phrases of refusal, from a list other than promptfoo's"
     equals = Check("exact_match", {"normalize": "none"}, "reference", as_text(value))
     return {
         "equals": Check("json_fields", {"extra": "wrong"}, "reference", value)
@@ -56,6 +87,8 @@ def _objective(kind: str, value: Any, threshold: float | None) -> Check | None:
         else equals,
         "starts-with": Check("regex", {}, "pattern", f"^{re.escape(as_text(value))}"),
         "regex": Check("regex", {}, "pattern", value),
+        "is-refusal": Check("regex", {"case_sensitive": False}, "pattern", _REFUSAL, remark=phrases),
+        "word-count": _word_count(structure(as_typed(value))),
         "is-json": Check("json_schema", {}, "schema", structure(value) or True),
         "contains-json": Check("json_schema", {"extract": "json"}, "schema", structure(value) or True),
         "levenshtein": Check(
@@ -65,10 +98,17 @@ def _objective(kind: str, value: Any, threshold: float | None) -> Check | None:
             value,
         ),
         "rouge-n": Check("rouge", {"variant": "rouge1", "pass_at": threshold or 0.75}, "reference", value, remark=own),
+        "rouge-l": Check("rouge", {"variant": "rougeL", "pass_at": threshold or 0.75}, "reference", value, remark=own),
         "bleu": Check("bleu", {"pass_at": threshold or 0.5}, "reference", value, remark=own),
         "latency": Check("latency", {}, "max_ms", threshold) if threshold else None,
         "cost": Check("cost", {}, "max_usd", threshold) if threshold is not None else None,
     }.get(kind)
+
+
+def _word_count(value: Any) -> Check | None:
+    given = value if isinstance(value, dict) else {"min": value, "max": value}
+    limits = {name: given[name] for name in ("min", "max") if type(given.get(name)) is int}
+    return Check("length", limits) if limits else None
 
 
 def _judged(kind: str, value: Any, threshold: float | None) -> Check | None:
@@ -78,6 +118,8 @@ def _judged(kind: str, value: Any, threshold: float | None) -> Check | None:
     criteria = "\n".join(map(as_text, as_list(value)))
     graded = _GRADED | {"pass_at": threshold or 0.7}
     options = {"llm-rubric": graded if threshold else _PASS_FAIL, "model-graded-closedqa": _PASS_FAIL, "g-eval": graded}
+    if not criteria:
+        return None
     if kind == "factuality":
         criteria = f"Nothing in the answer conflicts with this fact: {criteria}"
         return Check("rubric", _PASS_FAIL, "criteria", criteria, "judge", _OTHER_PROMPT)

@@ -1,25 +1,28 @@
 """Tests become cases, and each kind of assertion becomes one metric with a gate."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
 import orjson
 from ruamel.yaml import YAML
 
-from evalstack.authoring.promptfoo import providers
+from evalstack.authoring.drafts import HEADER, Draft, TargetToFillIn
+from evalstack.authoring.promptfoo import javascript, nunjucks, providers
 from evalstack.authoring.promptfoo.assertions import Check, check_for
 from evalstack.authoring.promptfoo.files import Config
-from evalstack.authoring.scaffold import HEADER, Draft
+from evalstack.authoring.promptfoo.targets import Messages, prompts_of, slug, targets_of, unused
 from evalstack.core import templates
-from evalstack.core.cases import as_text, spelled_out
+from evalstack.core.cases import RECORDED, as_text, spelled_out
 from evalstack.core.errors import CaseError, describe, invalid
 from evalstack.core.files import shown
 from evalstack.core.jsontext import dumps
+from evalstack.models.catalog import SUGGESTED_MODEL
 from evalstack.specs.sections import LAYERS
 
 _SECTIONS = {
@@ -31,8 +34,9 @@ _SECTIONS = {
     "defaultTest",
     "scenarios",
     "assertionTemplates",
+    "env",
 }
-_DEFAULT_JUDGE = "openai/gpt-4o-mini"
+_NOTES_SHOWN = 20
 _MOST_CASES = 1_000_000
 
 
@@ -40,13 +44,19 @@ _MOST_CASES = 1_000_000
 class _Metric:
     id: str
     check: Check
-    negated: bool
     gated: bool
+    is_in_spec: bool  # its value names an environment variable, which a data file cannot
     values: dict[int, Any] = field(default_factory=dict)  # by case
 
 
+class _NotConverted(Exception):
+    """An assertion cannot be carried over. The message says why, unless it simply has no counterpart."""
+
+
 def is_promptfoo(data: Any) -> bool:
-    return isinstance(data, dict) and not {"providers", "prompts", "defaultTest"}.isdisjoint(data)
+    return isinstance(data, dict) and not {"providers", "prompts", "defaultTest", "scenarios", "redteam"}.isdisjoint(
+        data
+    )
 
 
 def convert(folder: Path, path: Path, judge: str | None) -> Draft:
@@ -63,23 +73,39 @@ class _Conversion:
         self.config = config
         self.cases: list[dict[str, Any]] = []
         self.metrics: dict[str, _Metric] = {}
-        self.remarks: dict[str, None] = {}
+        self.summary = config.summary
+        self.recorded = 0  # cases that bring their own output
         config.unknown_keys("the configuration", config.data, _SECTIONS)
         self.default: dict[str, Any] = next(config.listed(config.data.get("defaultTest"), "defaultTest"), {})
-        self.models, self.targets = providers.targets_of(config, prompts := providers.prompts_of(config))
+        self._move_environment_into_prompts(prompts := prompts_of(config))
+        made = targets_of(config, prompts)
+        self.models, self.targets, self.transforms = made.models, made.targets, made.transforms
+        self.prompt_names = sorted(templates.names_in(list(prompts.values())))
         for number, test in enumerate(self._tests(), 1):
             self._add_test(f"test {number}", test)
-        for name in templates.names_in(list(prompts.values())):  # Nunjucks prints nothing for a name that it lacks
+        for name in self.prompt_names:  # Nunjucks prints nothing for a name that it lacks
             for case in self.cases:
                 case.setdefault(name, "")
 
     def draft(self, folder: Path, judge: str | None) -> Draft:
-        name = providers.slug(self.config.data.get("description")).lower() or "promptfoo"
+        name = slug(self.config.data.get("description")).lower() or "promptfoo"
+        files = {}
+        if self.recorded and self.recorded == len(self.cases):
+            self.targets = {RECORDED: None}
+        elif self.recorded:
+            self.config.leave_out("tests", "`providerOutput` is in only some tests, so the targets answer all.")
+        if not self.targets:
+            target = TargetToFillIn(name, self.prompt_names)
+            self.targets, files = {"system": {"python": target.function}}, {folder / target.file: target.source}
+            self.summary.remark(f"To fill in: the call to your system, in {target.file}.")
         spec = self._spec(name, judge)
-        notes = [*(f"Not carried over: {line}" for line in dict.fromkeys(self.config.left_out)), *self.remarks]
+        notes = self.summary.lines(len(self.cases), len(self.targets))
         path, comments = folder / "specs" / f"{name}.yaml", "".join(map(_as_comment, notes))
         data = "".join(f"{dumps(case)}\n" for case in self.cases)
-        return Draft(path, {path: f"{HEADER}\n{comments}{_as_yaml(spec)}", path.parent / spec["dataset"]: data}, notes)
+        if len(notes) > _NOTES_SHOWN:
+            notes[_NOTES_SHOWN:] = [f"The spec's comments have {len(notes) - _NOTES_SHOWN:,} more notes."]
+        written = {path: f"{HEADER}\n{comments}{_as_yaml(spec)}", path.parent / spec["dataset"]: data}
+        return Draft(path, written | files, notes)
 
     def _spec(self, name: str, judge: str | None) -> dict[str, Any]:
         spec: dict[str, Any] = {"name": name, "dataset": f"data/{name}.jsonl", "models": self.models}
@@ -89,20 +115,41 @@ class _Conversion:
         spec["targets"] = self.targets
         for layer in LAYERS:
             spec[layer] = [{each.check.metric: self._options(each)} for each in metrics if each.check.layer == layer]
-        spec["gates"] = [{"metric": m.id} | ({"max": 0} if m.negated else {"min": 1}) for m in metrics if m.gated]
+        spec["gates"] = [
+            {"metric": m.id} | ({"max": 0} if m.check.is_reversed else {"min": 1}) for m in metrics if m.gated
+        ]
         if not metrics:
             spec["objective"] = [{"length": {"min": 1}}]
-            self.remarks["No assertion was converted, so the spec only checks that there is an answer."] = None
+            self.summary.remark("No assertion was converted, so the spec only checks that there is an answer.")
         return {key: value for key, value in spec.items() if value}
 
     def _judge(self, given: str | None) -> str:
         provider = (self.default.get("options") or {}).get("provider")
-        if provider and not given and (model := providers.model_of(self.config, provider)):
+        if (
+            provider
+            and not given
+            and (model := providers.model_of(self.config, providers.provider_of(self.config, provider)))
+        ):
             self.models["judge"] = model
             return "judge"
         if not given:
-            self.remarks[f"The configuration names no judge, so the spec has {_DEFAULT_JUDGE}."] = None
-        return given or _DEFAULT_JUDGE
+            self.summary.remark(f"The configuration names no judge, so the spec has {SUGGESTED_MODEL}.")
+        return given or SUGGESTED_MODEL
+
+    def _move_environment_into_prompts(self, prompts: dict[str, Messages]) -> None:
+        """A data file has no `${NAME}`, so a variable that all tests take from the environment goes into the spec."""
+        variables = self.default.get("vars")
+        if not isinstance(variables, dict):
+            return
+        own = {name for test in self._tests() if isinstance(test.get("vars"), dict) for name in test["vars"]}
+        for name in [
+            name for name, value in variables.items() if nunjucks.reads_environment(value) and name not in own
+        ]:
+            text = as_text(self.config.with_variables(variables[name])).replace("\\", r"\\")
+            for message in chain.from_iterable(prompts.values()):
+                message["content"] = re.sub(rf"\{{\{{\s*{re.escape(name)}\s*\}}\}}", text, message["content"])
+            if name not in templates.names_in(list(prompts.values())):
+                del variables[name]
 
     def _tests(self) -> Iterator[dict[str, Any]]:
         config = self.config
@@ -118,9 +165,9 @@ class _Conversion:
 
     def _add_test(self, where: str, test: dict[str, Any]) -> None:
         config, options = self.config, (self.default.get("options") or {}) | (test.get("options") or {})
-        config.unknown_keys(where, test, {"vars", "assert", "description", "options", "metadata"})
+        config.unknown_keys(where, test, {"vars", "assert", "description", "options", "metadata", "providerOutput"})
         config.unknown_keys("defaultTest", self.default, {"vars", "assert", "options"})
-        known = {"disableDefaultAsserts", "disableVarExpansion"}
+        known = {"disableDefaultAsserts", "disableVarExpansion", "transform"}
         has_own_judge = "provider" in (test.get("options") or {})  # only that of defaultTest is carried over
         config.unknown_keys(where, options, known if has_own_judge else known | {"provider"})
         variables = {
@@ -130,9 +177,9 @@ class _Conversion:
             for name, value in given.items()
         }
         for name in sorted(variables.keys() & {"id", "trial"}):
-            self.remarks[
+            self.summary.remark(
                 f"The variable `{name}` becomes each case's own {name}. If it means something else, rename it."
-            ] = None
+            )
         choices = [
             self._choices(f"{where}, `{name}`", value, not options.get("disableVarExpansion"))
             for name, value in variables.items()
@@ -142,12 +189,15 @@ class _Conversion:
             given = dict(zip(variables, values, strict=True))
             case = {name: self._rendered(where, value, given) for name, value in given.items()}
             described = {"description": test["description"]} if "description" in test else {}
+            described |= {"output": test["providerOutput"]} if "providerOutput" in test else {}
+            self.recorded += "providerOutput" in test
             self.cases.append(
                 {"id": f"test-{len(self.cases) + 1}", **(test.get("metadata") or {}), **described, **case}
             )
             seen: Counter[str] = Counter()
             for assertion in self._flat(where, [*shared, *config.listed(test.get("assert"), where)]):
-                self._add_assertion(where, assertion, case, seen)
+                transforms = filter(None, [*self.transforms, options.get("transform"), assertion.get("transform")])
+                self._add_assertion(where, assertion, list(transforms), case, seen)
 
     def _choices(self, where: str, value: Any, expands: bool) -> list[Any]:
         if isinstance(value, str) and value.startswith("file://"):
@@ -162,7 +212,7 @@ class _Conversion:
         if not templates.is_template(value):
             return value
         try:
-            return templates.render(providers.jinja(value), dict.fromkeys(templates.names_in(value), "") | variables)
+            return templates.render(nunjucks.jinja(value), dict.fromkeys(templates.names_in(value), "") | variables)
         except (ValueError, CaseError) as error:
             self.config.leave_out(where, f"A template stays as it is. {error}")
             return value
@@ -172,43 +222,56 @@ class _Conversion:
             if assertion.get("type") == "assert-set":
                 self.config.unknown_keys(f"{where}, assert-set", assertion, {"type", "assert"})
                 yield from self._flat(where, assertion.get("assert", []))
+            elif assertion.get("type") == "javascript" and "threshold" not in assertion:
+                yield assertion | javascript.as_plain_assertion(assertion.get("value"))
             else:
                 yield assertion
 
-    def _add_assertion(self, where: str, assertion: dict[str, Any], case: dict[str, Any], seen: Counter[str]) -> None:
+    def _add_assertion(
+        self, where: str, assertion: dict[str, Any], transforms: list[Any], case: dict[str, Any], seen: Counter[str]
+    ) -> None:
         kind = as_text(assertion.get("type"))
-        if (check := self._check(where, kind, assertion, case)) is None:
+        try:
+            check = self._check(where, kind, assertion, transforms, case)
+        except _NotConverted as cause:
+            self.summary.dropped[f"`{kind}` {cause}".strip()] += 1
             return
-        self.config.unknown_keys(f"{where}, {kind}", assertion, {"type", "value", "threshold", "weight", "metric"})
+        self.summary.converted += 1
+        self.config.unknown_keys(where, assertion, {"type", "value", "threshold", "weight", "metric", "transform"})
         if check.remark:
-            self.remarks[f"`{kind}` {check.remark}."] = None
+            self.summary.remark(f"`{kind}` {check.remark}.")
         gated = assertion.get("weight") != 0 and check.metric != "pairwise"
-        base = providers.slug(assertion.get("metric") or kind).replace("-", "_").replace(".", "_")
-        seen[mark := dumps([base, kind, check.options, gated])] += 1
+        is_in_spec = nunjucks.reads_environment(assertion.get("value"))
+        name = assertion.get("metric") or (kind.removeprefix("not-") if check.is_reversed else kind)
+        base = re.sub(r"\W", "_", slug(name))
+        seen[mark := dumps([base, kind, check.options, gated, is_in_spec and check.value])] += 1
         if (key := f"{mark}{seen[mark]}") not in self.metrics:
-            name = providers.unused(base, {metric.id for metric in self.metrics.values()})
-            self.metrics[key] = _Metric(name, check, kind.startswith("not-"), gated)
+            name = unused(base, {metric.id for metric in self.metrics.values()})
+            self.metrics[key] = _Metric(name, check, gated, is_in_spec)
         self.metrics[key].values[len(self.cases) - 1] = True if check.slot is None else check.value
 
-    def _check(self, where: str, kind: str, assertion: dict[str, Any], case: dict[str, Any]) -> Check | None:
-        """None, with a note that says why, where the assertion cannot be carried over."""
-        value = spelled_out(assertion.get("value"))
+    def _check(
+        self, where: str, kind: str, assertion: dict[str, Any], transforms: list[Any], case: dict[str, Any]
+    ) -> Check:
+        threshold, value = assertion.get("threshold"), spelled_out(assertion.get("value"))
+        if check_for(kind, value, threshold, set(case)) is None and not templates.is_template(value):
+            raise _NotConverted
         is_file = isinstance(value, str) and value.startswith("file://")
         if is_file and not (value := next(iter(self.config.contents(value, where)), None)):
-            self.config.leave_out(where, f"`{kind}` has no value without that file.")
-            return None
-        value = self._rendered(where, value, case)
-        check = check_for(kind.removeprefix("not-"), value, assertion.get("threshold"), set(case))
-        if transform := next((key for key in assertion if "transform" in key.lower()), None):
-            why = f"has a `{transform}` in JavaScript"
-        elif check is None:
-            why = "has no counterpart"
-        elif check.metric == "pairwise" and len(self.targets) != 2:
-            why = "needs exactly two targets here"
-        else:
+            raise _NotConverted("whose value is in code or in a missing file")
+        reads_environment = nunjucks.reads_environment(value)
+        value = self.config.with_variables(value) if reads_environment else self._rendered(where, value, case)
+        if (check := check_for(kind, value, threshold, set(case))) is None:
+            raise _NotConverted
+        if reads_environment and (check.slot == "reference" or kind.endswith(("equals", "starts-with"))):
+            raise _NotConverted("whose value is in the environment")
+        if check.metric == "pairwise" and len(self.targets) != 2:
+            raise _NotConverted("without exactly two targets")
+        if check.metric in ("latency", "cost"):
             return check
-        self.config.leave_out(where, f"`{kind}` {why}. A function in tasks/ can take its place.")
-        return None
+        if (extraction := javascript.extraction(transforms)) is None or "contextTransform" in assertion:
+            raise _NotConverted("after a `transform` in JavaScript")
+        return check._replace(options=check.options | extraction)
 
     def _options(self, metric: _Metric) -> dict[str, Any]:
         """A value that all cases share is written into the spec. Any other goes into a column."""
@@ -217,10 +280,13 @@ class _Conversion:
         options |= dict(zip("ab", self.targets, strict=True)) if check.metric == "pairwise" else {}
         everywhere, texts = len(metric.values) == len(self.cases), set(map(dumps, metric.values.values()))
         is_literal = not any(mark in min(texts) for mark in ("{{", "{%", "${"))
-        if everywhere and len(texts) == 1 and is_literal and check.slot != "reference":
-            return options | ({check.slot: check.value} if check.slot else {})
+        if metric.is_in_spec or (everywhere and len(texts) == 1 and is_literal and check.slot != "reference"):
+            options |= {check.slot: check.value} if check.slot else {}
+            check = check._replace(slot=None)
+            if everywhere:
+                return options
         for number, value in metric.values.items():
-            self.cases[number][column] = value
+            self.cases[number][column] = value if check.slot else True
         if check.slot == "reference":
             options["fields"] = options.get("fields", {}) | {"reference": column}
         elif check.slot:

@@ -5,35 +5,49 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from evalstack.authoring.promptfoo import nunjucks
+from evalstack.authoring.promptfoo.sheet_rows import as_test
+from evalstack.authoring.promptfoo.summary import Summary
 from evalstack.core import limits
+from evalstack.core.cases import as_text
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.files import read_text
 from evalstack.core.paths import value_at
+from evalstack.core.secret_names import names_a_secret
 from evalstack.core.yamltext import read_yaml
 from evalstack.datasets.readers.files import files_matching, read_file
 from evalstack.datasets.source import Source
 from evalstack.specs.names import path_from
 
 _CODE = re.compile(r"\.(js|cjs|mjs|ts|py|rb)(:[\w.]+)?$")
-_CELL = re.compile(r"(?P<type>(not-)?[a-z][a-z-]+)(\((?P<threshold>[\d.]+)\))?(:(?P<value>.*))?", re.DOTALL)
-_CELL_TYPES = re.compile(
-    r"(not-)?(equals|i?contains(-any|-all|-json)?|starts-with|regex|is-json|levenshtein|rouge-n|bleu|similar|llm-rubric|grade"
-    r"|g-eval|factuality|answer-relevance|context-\w+|latency|cost|python|javascript|fn|eval|webhook)"
-)
 
 
 class Config:
     def __init__(self, path: Path) -> None:
         self.folder, self.document = path.parent, read_yaml(path)
-        self.left_out = [str(problem) for problem in self.document.problems]
+        self.summary = Summary()
+        for problem in self.document.problems:
+            self.leave_out(problem.where, problem.what)
         self._references = limits.YAML_ALIAS_VALUES // 10
         self.data: dict[str, Any] = self._resolved(self.document.data)
+        self._defaults: dict[str, str] = {}
+        for name, value in (self.data.get("env") or {}).items():
+            if names_a_secret(name) or "}" in as_text(value) or "@" in as_text(value):
+                self.leave_out("env", f"{name} is not copied. Set it in .env.")
+            else:
+                self._defaults[name] = as_text(value)
+        for name in self._defaults:
+            if not re.search(rf"env\W+{re.escape(name)}\W*\}}", self.document.text):
+                self.leave_out("env", f"{name} is not copied. Set it in .env.")
+
+    def with_variables(self, value: Any) -> Any:
+        return nunjucks.with_variables(value, self._defaults)
 
     def leave_out(self, where: str, what: str) -> None:
-        self.left_out.append(f"{where}: {what}")
+        self.summary.leave_out(where, what)
 
     def unknown_keys(self, where: str, given: dict[str, Any], known: set[str]) -> None:
-        for key in given.keys() - known:
+        for key in sorted(given.keys() - known, key=str):
             self.leave_out(where, f"`{key}` has no counterpart.")
 
     def contents(self, reference: str, where: str) -> list[Any]:
@@ -66,7 +80,7 @@ class Config:
         rows = list(read_file(file, Source(path=file.name)))
         if problems := [row for row in rows if isinstance(row, Problem)]:
             raise InvalidInput(*problems)
-        return [_test_of_row(row.values) if row.is_text else row.values for row in rows if not isinstance(row, Problem)]
+        return [as_test(row.values) if row.is_text else row.values for row in rows if not isinstance(row, Problem)]
 
     def _resolved(self, value: Any, within: tuple[str, ...] = ()) -> Any:
         """`within` has the references that led here, so that a ring of them ends at once."""
@@ -83,27 +97,3 @@ class Config:
             self.leave_out("$ref", f"{reference} cannot be resolved.")
             return {}
         return self._resolved(found, (*within, reference))
-
-
-def _test_of_row(row: dict[str, str]) -> dict[str, Any]:
-    row = {name: str(cell) for name, cell in row.items()}  # YAML has no form for a workbook's own kind of text
-    test: dict[str, Any] = {"vars": {name: cell for name, cell in row.items() if not name.startswith("__")}}
-    test["assert"] = [
-        _assertion_of_cell(cell) for name, cell in row.items() if re.fullmatch(r"__expected\d*", name) and cell.strip()
-    ]
-    return test | {
-        name[2:]: cell for name, cell in row.items() if name.startswith("__") and "expected" not in name and cell
-    }
-
-
-def _assertion_of_cell(cell: str) -> dict[str, Any]:
-    found = _CELL.fullmatch(cell)
-    if (
-        not found
-        or not _CELL_TYPES.fullmatch(found["type"])
-        or (found["value"] is None and "-" not in cell and "(" not in cell)
-    ):
-        return {"type": "equals", "value": cell}
-    kind = {"grade": "llm-rubric"}.get(found["type"], found["type"])
-    threshold = float(found["threshold"]) if found["threshold"] else 0.8 if kind == "similar" else None
-    return {"type": kind, "value": (found["value"] or "").strip() or None, "threshold": threshold}

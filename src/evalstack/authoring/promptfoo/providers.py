@@ -1,135 +1,102 @@
-"""Prompts and providers, as targets."""
+"""A provider, as a model or as a request to a service."""
 
 import re
-from collections.abc import Collection, Iterator
 from typing import Any
 
+from evalstack.authoring.promptfoo import javascript
 from evalstack.authoring.promptfoo.files import Config
-from evalstack.core import secrets, templates
+from evalstack.authoring.promptfoo.nunjucks import jinja
+from evalstack.core import secrets
 from evalstack.core.cases import as_text
 from evalstack.core.cells import structure
 from evalstack.core.secret_names import names_a_secret
 
-Messages = list[dict[str, str]]
+Provider = dict[str, Any]
 
-_RENAMED = {"google": "gemini", "vertex": "vertex_ai", "azureopenai": "azure", "togetherai": "together_ai"}
-_PROVIDERS = {
-    *_RENAMED,
+_UNCHANGED = (
     *("anthropic", "azure", "bedrock", "cerebras", "cohere", "deepseek", "groq"),
     *("mistral", "ollama", "openai", "openrouter", "perplexity", "xai"),
+)
+_PREFIXES = {name: f"{name}/" for name in _UNCHANGED} | {
+    "azureopenai": "azure/",
+    "bedrock:converse": "bedrock/converse/",
+    "fireworks": "fireworks_ai/",
+    "google": "gemini/",
+    "ollama:chat": "ollama_chat/",
+    "togetherai": "together_ai/",
+    "vertex": "vertex_ai/",
 }
+_ID = re.compile(r"(?P<host>[\w-]+):(?:(?P<api>chat|messages|responses|completion|converse):)?(?P<name>.+)")
+_NO_TEXT_MODEL = re.compile(r"(embeddings?|image|video|assistant|realtime|moderation|agents?|kb|live|codex-sdk)(:|$)")
 _PARAMETERS = {
-    *("frequency_penalty", "max_completion_tokens", "max_tokens", "presence_penalty", "reasoning_effort"),
-    *("response_format", "seed", "stop", "temperature", "tool_choice", "top_k", "top_p"),
+    name: name
+    for name in (
+        *("frequency_penalty", "max_completion_tokens", "max_tokens", "presence_penalty", "reasoning_effort"),
+        *("response_format", "seed", "stop", "temperature", "thinking", "tool_choice", "top_k", "top_p"),
+    )
+} | {
+    **dict.fromkeys(("num_predict", "maxOutputTokens", "max_output_tokens", "maxTokens"), "max_tokens"),
+    "topP": "top_p",
+    "topK": "top_k",
 }
-_PROMPT_FILE = re.compile(r"\w+://.+|exec:.+|\S+\.(txt|md|j2|json|ya?ml|js|py)(:\w+)?")
-_JAVASCRIPT = re.compile(r"\{[{%][^}]*\.(trim|toUpperCase|toLowerCase|slice|includes|join|length|map|substring)\b")
+_WHOLE_VARIABLE = re.compile(r"\$\{\w+\}")
 
 
-def jinja(nunjucks: str) -> str:
-    """Raises ValueError where it cannot be rendered here."""
-    if _JAVASCRIPT.search(nunjucks):
-        raise ValueError("Its template calls JavaScript.")
-    text = re.sub(r"\|\s*dump\b", "| tojson", nunjucks.replace("${", "$${"))
-    text = re.sub(r"\{\{\s*env\.(\w+)\s*\}\}", r"${\1}", text)
-    templates.names_in(text)
-    return text
+def provider_of(config: Config, given: Any) -> Provider:
+    """It is an id, a mapping with `id`, or a mapping from its id to its settings."""
+    provider: Provider = given if isinstance(given, dict) else {"id": given}
+    if len(provider) == 1 and "config" not in provider:
+        [(name, settings)] = provider.items()
+        provider = settings | {"id": name} if isinstance(settings, dict) else provider
+    return dict(config.with_variables(provider | {"id": as_text(provider.get("id"))}))
 
 
-def prompts_of(config: Config) -> dict[str, Messages]:
-    prompts: dict[str, Messages] = {}
-    given = config.data.get("prompts") or ["{{prompt}}"]
-    if isinstance(given, dict):
-        given = [{"id": key, "label": label} for key, label in given.items()]
-    for item in given if isinstance(given, list) else [given]:
-        entry = item if isinstance(item, dict) else {"raw": item}
-        config.unknown_keys("prompts", entry, {"id", "raw", "label"})
-        for text in _texts(config, entry.get("raw") or entry.get("id")):
-            name = unused(slug(entry.get("label")) or f"prompt{len(prompts) + 1}", prompts)
-            try:
-                prompts[name] = _messages(text)
-            except ValueError as error:
-                config.leave_out(f"prompt {name}", str(error))
-    return prompts
+def is_service(provider: Provider) -> bool:
+    return bool(
+        provider["id"].startswith("http") or (provider["id"].startswith("${") and "body" in _settings(provider))
+    )
 
 
-def _messages(prompt: Any) -> Messages:
-    messages = parsed if isinstance(parsed := structure(prompt), list) else [{"role": "user", "content": prompt}]
-    if not messages or not all(isinstance(each, dict) and isinstance(each.get("content"), str) for each in messages):
-        raise ValueError("Only messages of text can be converted.")
-    return [{"role": message.get("role", "user"), "content": jinja(message["content"])} for message in messages]
+def usual_name(provider: Provider) -> str:
+    found = _ID.fullmatch(provider["id"])
+    return "service" if is_service(provider) or not found else found["name"].rpartition("/")[2]
 
 
-def _texts(config: Config, prompt: Any) -> Iterator[Any]:
-    if not (isinstance(prompt, str) and _PROMPT_FILE.fullmatch(prompt)):
-        yield prompt
-        return
-    for content in config.contents(prompt, "prompts"):
-        is_divided = isinstance(content, str) and prompt.endswith(".txt")
-        yield from map(str.strip, re.split(r"(?m)^---\s*$", content)) if is_divided else [content]
-
-
-def model_of(config: Config, provider: Any) -> dict[str, Any] | None:
-    entry = _entry(provider)
-    prefix, _, rest = as_text(entry.get("id")).partition(":")
-    name, settings = re.sub(r"^(chat|messages|responses|completion):", "", rest), entry.get("config") or {}
-    where = f"provider {secrets.without_credentials(as_text(entry.get('id')))}"
-    if prefix not in _PROVIDERS or not name:
+def model_of(config: Config, provider: Provider) -> dict[str, Any] | None:
+    found, settings = _ID.fullmatch(provider["id"]), _settings(provider)
+    where = f"provider {secrets.without_credentials(provider['id'])}"
+    if not found or found["host"] not in _PREFIXES or _NO_TEXT_MODEL.match(found["name"]):
         config.leave_out(where, "Only hosted models and HTTP can be converted. Wrap this one as a `python` target.")
         return None
-    config.unknown_keys(where, settings, _PARAMETERS | {"apiBaseUrl", "apiKeyEnvar", "apiKey", "tools"})
-    if "apiKey" in settings:
-        config.leave_out(where, "`apiKey` is not copied. Put the provider's key in .env.")
-    usual = (
-        {"temperature": 0, "max_tokens": 1024} if prefix == "openai" and not re.match(r"o\d|gpt-[5-9]", name) else {}
+    host, name = found["host"], found["name"]
+    known = {*_PARAMETERS, "apiBaseUrl", "apiHost", "apiKeyEnvar", "apiKey", "tools"}
+    own = (
+        {"region": "aws_region_name"} if host == "bedrock" else {"apiVersion": "api_version"} if "azure" in host else {}
     )
-    params = usual | {key: value for key, value in settings.items() if key in _PARAMETERS}
+    config.unknown_keys(where, settings, known | own.keys())
     key = settings.get("apiKeyEnvar") and f"${{{settings['apiKeyEnvar']}}}"
+    if _WHOLE_VARIABLE.fullmatch(as_text(settings.get("apiKey"))):
+        key = settings["apiKey"]
+    elif "apiKey" in settings:
+        config.leave_out(where, "`apiKey` is not copied. Put the provider's key in .env.")
+    params = {ours: settings[theirs] for theirs, ours in (_PARAMETERS | own).items() if theirs in settings}
+    if host == "openai" and not re.match(r"o\d|gpt-[5-9]", name):
+        params = {"temperature": 0} | ({} if "max_completion_tokens" in params else {"max_tokens": 1024}) | params
+    if isinstance(form := params.get("response_format"), str):
+        params["response_format"] = next(config.listed(form, where), None)
+    address = settings.get("apiHost") and f"https://{settings['apiHost']}{'/v1' if host == 'openai' else ''}"
     model = {
-        "model": f"{_RENAMED.get(prefix, prefix)}/{name}",
-        "api_base": settings.get("apiBaseUrl"),
+        "model": _PREFIXES.get(f"{host}:{found['api']}", _PREFIXES[host]) + name,
+        "api_base": settings.get("apiBaseUrl") or address,
         "api_key": key,
         "params": params,
     }
     return {option: value for option, value in model.items() if value}
 
 
-def targets_of(config: Config, prompts: dict[str, Messages]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The models, and a target for each provider and prompt."""
-    models: dict[str, Any] = {}
-    targets: dict[str, Any] = {}
-    given = config.data.get("providers") or config.data.get("targets")
-    providers = list(map(_entry, config.listed(given, "providers")))
-    for entry in providers:
-        provider, settings = as_text(entry.get("id")), entry.get("config") or {}
-        is_http = provider.startswith("http")
-        usual_name = "service" if is_http else slug(provider.rpartition(":")[2])
-        name = unused(slug(entry.get("label")) or usual_name, models | targets)
-        config.unknown_keys(f"provider {name}", entry, {"id", "label", "config", "prompts"})
-        if not is_http:
-            if not (model := model_of(config, entry)):
-                continue
-            models[name] = model
-        for label, messages in prompts.items():
-            if label not in map(slug, entry.get("prompts") or [label]):
-                continue
-            title = "/".join(part for part, among in ((label, prompts), (name, providers)) if len(among) > 1) or name
-            tools = {"tools": list(config.listed(settings["tools"], "tools"))} if "tools" in settings else {}
-            prompted = {"model": name, "prompt": _short(messages), **tools}
-            targets[title] = _service(config, entry, messages) if is_http else prompted
-    return models, targets
-
-
-def _short(messages: Messages) -> Any:
-    """As text where it can be: a single word would be taken for a file's name."""
-    text = messages[0]["content"]
-    is_plain = len(messages) == 1 and messages[0]["role"] == "user"
-    return text if is_plain and (" " in text.strip() or "{" in text) else messages
-
-
-def _service(config: Config, entry: dict[str, Any], messages: Messages) -> dict[str, Any]:
-    settings, prompt = entry.get("config") or {}, "\n".join(message["content"] for message in messages)
-    config.unknown_keys("the HTTP provider", settings, {"url", "method", "headers", "body", "transformResponse"})
+def service_of(config: Config, provider: Provider, prompt: str) -> dict[str, Any]:
+    settings, where = _settings(provider), "the HTTP provider"
+    config.unknown_keys(where, settings, {"url", "method", "headers", "body", "transformResponse", "responseParser"})
 
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
@@ -143,31 +110,15 @@ def _service(config: Config, entry: dict[str, Any], messages: Messages) -> dict[
         if names_a_secret(name) and "${" not in as_text(value):
             variable = re.sub(r"[^A-Z0-9]", "_", name.upper())
             headers[name] = f"${{{variable}}}"
-            config.leave_out("the HTTP provider", f"The header {name} is not copied. Set {variable} in .env.")
-    path = re.fullmatch(r"json\.([\w.\[\]]+);?", transform := as_text(settings.get("transformResponse")).strip())
-    if transform and not path:
-        config.leave_out(
-            "the HTTP provider", "`transformResponse` is JavaScript. Give the answer's path under `fields`."
-        )
-    http = {"url": filled(settings.get("url") or entry["id"]), "method": settings.get("method"), "headers": headers}
-    http |= {"body": filled(structure(settings.get("body"))), "fields": {"output": path[1] if path else "$"}}
+            config.leave_out(where, f"The header {name} is not copied. Set {variable} in .env.")
+    transform = as_text(settings.get("transformResponse") or settings.get("responseParser") or "json").strip()
+    if not (path := "$" if transform == "text" else javascript.path_of(transform)):
+        path = "path.to.the.answer"  # the whole reply would be scored otherwise
+        config.leave_out(where, "`transformResponse` is JavaScript. Give the answer's path under `fields`.")
+    http = {"url": filled(settings.get("url") or provider["id"]), "method": settings.get("method"), "headers": headers}
+    http |= {"body": filled(structure(settings.get("body"))), "fields": {"output": path.removeprefix("$.")}}
     return {"http": {option: value for option, value in http.items() if value}}
 
 
-def _entry(provider: Any) -> dict[str, Any]:
-    """A provider is an id, a mapping with `id`, or a mapping from its id to its settings."""
-    if not isinstance(provider, dict):
-        return {"id": provider}
-    if len(provider) == 1 and "config" not in provider:
-        [(name, settings)] = provider.items()
-        if isinstance(settings, dict):
-            return settings | {"id": name}
-    return provider
-
-
-def slug(text: Any) -> str:
-    return re.sub(r"[^\w.-]+", "-", as_text(text)).strip("-.")[:60]
-
-
-def unused(name: str, taken: Collection[str]) -> str:
-    return next(choice for choice in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if choice not in taken)
+def _settings(provider: Provider) -> dict[str, Any]:
+    return provider.get("config") or {}

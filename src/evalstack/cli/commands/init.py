@@ -17,7 +17,8 @@ commands = typer.Typer()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="By default, this one.")] = Path(),
     source: Annotated[
-        Path | None, typer.Option("--from", metavar="FILE", help="A file of answers, or a promptfoo configuration.")
+        Path | None,
+        typer.Option("--from", metavar="FILE", help="Cases, traces, another tool's log, or a promptfoo configuration."),
     ] = None,
     fields: Annotated[
         list[str] | None, typer.Option("--field", metavar="NAME=COLUMN", help="With --from: which column is which.")
@@ -47,7 +48,7 @@ def init(
         return
     say("Wrote " + ", ".join(written.files), "green")
     for note in written.notes:
-        say(note, "yellow" if note.startswith("Not carried") else "")
+        say(note, "yellow" if note.startswith(("Not carried", "To fill in")) else "")
     say(f"\nNext: evalstack check {written.spec}, then evalstack run {written.spec}", "bold")
 
 

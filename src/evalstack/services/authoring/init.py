@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalstack.authoring import scaffold
+from evalstack.authoring.drafts import Draft, with_schema
 from evalstack.authoring.scaffold import QUESTIONS
 from evalstack.core.files import create, shown
 from evalstack.core.yamltext import read_yaml
@@ -38,6 +39,6 @@ def init_from_file(folder: Path, file: Path, judge: str | None, columns: dict[st
     return _write(scaffold.from_data(folder, file, judge or scaffold.default_judge(), columns), folder)
 
 
-def _write(draft: scaffold.Draft, folder: Path) -> NewWorkspace:
-    create(scaffold.with_schema(draft, folder).files)
+def _write(draft: Draft, folder: Path) -> NewWorkspace:
+    create(with_schema(draft, folder).files)
     return NewWorkspace(shown(draft.spec), [shown(file) for file in draft.files], draft.notes)

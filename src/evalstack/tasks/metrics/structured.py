@@ -73,8 +73,15 @@ class JsonSchema(Metric):
     main_option = "schema"
     libraries = ("jsonschema-rs",)
     schema_: Schema = Field(True, alias="schema", description="A schema, or its file. By default any JSON passes.")
+    negate: bool = Field(False, description="Score 1 when the output is not such JSON.")
 
     def score(self, case: Fields) -> Score:
+        score = self._validated(case)
+        if not self.negate:
+            return score
+        return Score(float(not score.value), "The output is such JSON." if score.value else None, counts=score.counts)
+
+    def _validated(self, case: Fields) -> Score:
         try:
             document = parse_json(case["output"])
         except ValueError as error:

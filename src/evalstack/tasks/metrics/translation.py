@@ -67,7 +67,9 @@ class Bleu(Metric):
 
     @classmethod
     def tables(cls, totals: Totals) -> dict[str, Any]:
-        return _signature(totals, "nrefs:{}|case:{}|eff:no|tok:{}|smooth:exp")
+        is_too_short = totals.get("n1") and not totals.get("n4")
+        note = {"note": "BLEU is 0 because no output has four words: use `chrf`"} if is_too_short else {}
+        return _signature(totals, "nrefs:{}|case:{}|eff:no|tok:{}|smooth:exp") | note
 
 
 def _bleu(counts: Totals, orders: int, log: Callable[[Any], Any], exp: Callable[[Any], Any]) -> Any:
