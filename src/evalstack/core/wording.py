@@ -16,29 +16,37 @@ def interval(bounds: tuple[float, float] | None, digits: int = 3) -> str:
 
 
 def on_scale(value: float | None, scale: tuple[float, float] | None) -> str:
+    """A value from 0 to 1 on the judge's own scale, such as `4.2 of 5`; empty where that is the same."""
     if value is None or scale is None or tuple(scale) == (0, 1):
         return ""
     return f"{scale[0] + value * (scale[1] - scale[0]):.3g} of {scale[1]:g}"
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.2g}" if amount >= 1e-4 else "under $0.0001"
+    """An amount in cents or, under ten cents, to two significant digits."""
+    if amount >= 0.1 or not amount:
+        return f"${amount:,.2f}"
+    return f"${amount:.2g}" if amount >= 0.0001 else "under $0.0001"
 
 
 def count(n: float, noun: str) -> str:
+    """A number with its noun, such as `1 case` or `2,000 cases`."""
     return f"{n:,.0f} {noun}{'' if round(n) == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
+    """A length of time in the largest unit of which it has two."""
     for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
         if seconds >= 2 * size:
             return count(seconds / size, unit)
-    return f"{seconds:.{int(seconds < 10)}f} s"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
 def age(moment: datetime, at: datetime | None = None) -> str:
+    """How long ago a moment was."""
     return duration(max(0, ((at or datetime.now(UTC)) - moment).total_seconds()))
 
 
 def moment(value: datetime) -> str:
+    """A moment in local time, to the minute."""
     return value.astimezone().strftime("%Y-%m-%d %H:%M")

@@ -23,12 +23,13 @@ class StepCache:
 
     @classmethod
     def of(cls, store: Store, step: Step, reuse: Reuse, run: int | None = None) -> Self:
-        """`run` is the number of the run that will add to it, if one will."""
+        """The cache of a step. `run` is the number of the run that will add to it, if one will."""
         only_runs = reuse.runs_for(step)
         is_empty = only_runs == frozenset() or not results.any_cached(store, step.version)
         return cls(step, only_runs, is_empty, ReadLog(step, reuse, run))
 
     def find(self, store: Store, keys: Iterable[bytes]) -> dict[bytes, AnyRow]:
+        """The stored result for each key that has one which may be reused."""
         if self.is_empty:
             return {}
         found = results.cached(store, results.table_for(self.step.version), keys, self.only_runs)

@@ -22,8 +22,8 @@ _LOOK_AHEAD = 500
 
 
 @dataclass
-class _Wager:
-    """On a gate's `min` or `max`, or on its `max_skipped`: the cases that were seen must show that for all, too."""
+class _RuleTest:
+    """The sequential test of one rule of a gate: `min`, `max`, or the `max_skipped` that must hold beside them."""
 
     step: Step
     metric: Metric
@@ -53,43 +53,50 @@ class _Wager:
 
 
 class EarlyStop:
+    """Follows a run's scores, and says when every gate on its costly steps is decided."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self._lock = plan, threading.Lock()
         self.costly: set[str] = set()  # and the steps that wait for such a one
         for step in plan.steps:
             if not is_light(step) or not self.costly.isdisjoint(step.after):
                 self.costly.add(step.name)
-        self._wagers = [
-            wager for gate in plan.stack.spec.gates for step in plan.steps for wager in self._on(gate, step)
+        self._tests = [
+            test for gate in plan.stack.spec.gates for step in plan.steps for test in self._tests_of(gate, step)
         ]
-        if not self._wagers:
+        if not self._tests:
             fix = "It needs a `min` or `max` gate on a judge, or on the outputs of a target."
             raise invalid(shown(plan.stack.path), "--stop-early has nothing to decide.", fix)
         if _has_uneven_trials(plan.stack.dataset):
             what = "--stop-early draws rows, and would overweigh the cases that have more trials than others."
             raise invalid(shown(plan.stack.path), what, "Run without it.")
-        for wager in self._wagers:
-            wager.begin(len(plan.stack.dataset), ALPHA / len(self._wagers))
+        for test in self._tests:
+            test.begin(len(plan.stack.dataset), ALPHA / len(self._tests))
 
     @property
     def is_decided(self) -> bool:
-        return all(wager.bet.verdict is not None for wager in self._wagers)
+        return all(test.bet.verdict is not None for test in self._tests)
 
     def verdicts(self) -> EarlyVerdicts:
+        """The rules that are decided, each with how many cases that took."""
         return {
-            (w.metric.label, w.step.target, w.rule, w.limit): EarlyVerdict(w.bet.verdict, w.bet.seen)
-            for w in self._wagers
-            if w.bet.verdict is not None
+            (test.metric.label, test.step.target, test.rule, test.limit): EarlyVerdict(test.bet.verdict, test.bet.seen)
+            for test in self._tests
+            if test.bet.verdict is not None
         }
 
     def update(self, results: RunResults, step: Step) -> None:
-        """Strictly in the shuffled order: failures may be slower, so the order of arrival would flatter."""
+        """Take in a step's new scores.
+
+        Strictly in the shuffled order: failures may be slower, so the order of arrival would flatter.
+        """
         with self._lock:
-            for wager in (wager for wager in self._wagers if wager.step is step):
-                while wager.bet.verdict is None and self._advance(results, wager):
+            for test in (test for test in self._tests if test.step is step):
+                while test.bet.verdict is None and self._advance(results, test):
                     pass
 
     def skip_the_rest(self, results: RunResults) -> None:
+        """Record every case that a costly metric has not scored as skipped for the early stop."""
         skipped = Score.skipped(STOPPED_EARLY, "stop_early")
         for step in (step for step in self.plan.steps if step.name in self.costly and step.layer):
             for chunk in self.plan.chunks:
@@ -102,20 +109,20 @@ class EarlyStop:
                 ]
                 results.add(step, [(slot, None, skipped) for slot in slots if slot not in done])
 
-    def _advance(self, results: RunResults, wager: _Wager) -> bool:
+    def _advance(self, results: RunResults, test: _RuleTest) -> bool:
         """Whether there may be more. An error is no evidence either way, so nothing after it counts."""
-        ahead = range(wager.bet.seen, min(wager.bet.seen + _LOOK_AHEAD, wager.bet.size))
+        ahead = range(test.bet.seen, min(test.bet.seen + _LOOK_AHEAD, test.bet.size))
         by_case: dict[int, list[Score]] = {}
-        for (position, _), score in results.scores(wager.step.name, ahead).items():
+        for (position, _), score in results.scores(test.step.name, ahead).items():
             by_case.setdefault(position, []).append(score)
         for position in ahead:
             trials = by_case.get(position, [])
-            if len(trials) < (wager.step.trials or 1) or any(score.status == "error" for score in trials):
+            if len(trials) < (test.step.trials or 1) or any(score.status == "error" for score in trials):
                 return False
-            wager.see(trials)
+            test.see(trials)
         return True
 
-    def _on(self, gate: Gate, step: Step) -> list[_Wager]:
+    def _tests_of(self, gate: Gate, step: Step) -> list[_RuleTest]:
         metric = step.work
         if step.name not in self.costly or not isinstance(metric, Metric) or not gate.covers(metric.label, step.target):
             return []
@@ -123,7 +130,7 @@ class EarlyStop:
             what = f"--stop-early decides only `min` and `max` gates on means, which that on `{metric.label}` is not."
             raise invalid(shown(self.plan.stack.path), what, "Run without it.")
         bounds = [rule for rule in ("min", "max") if getattr(gate, rule) is not None]
-        return [_Wager(step, metric, rule, getattr(gate, rule)) for rule in (*bounds, "max_skipped") if bounds]
+        return [_RuleTest(step, metric, rule, getattr(gate, rule)) for rule in (*bounds, "max_skipped") if bounds]
 
 
 def _has_uneven_trials(dataset: Dataset) -> bool:

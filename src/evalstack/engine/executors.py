@@ -15,6 +15,7 @@ _IDLE_SECONDS = 30  # so that they end even when the run was killed
 
 
 def is_light(step: Step) -> bool:
+    """Whether a step only computes, with no model and no target to wait for."""
     return isinstance(step.work, Metric) and step.work.is_light
 
 
@@ -36,10 +37,11 @@ class Executors:
         return len(self.processes)
 
     def thread(self, step: Step) -> Executor:
+        """The thread for a step. Local models have their own, so that quick metrics do not wait for them."""
         return self._light if is_light(step) else self._heavy
 
     def process(self, step: Step, chunk_number: int) -> Executor | None:
-        """A chunk stays with one process, which then reads its cases once."""
+        """The process for a light step, if the run has any. A chunk stays with one, which reads its cases once."""
         return self.processes[chunk_number % len(self.processes)] if self.processes and is_light(step) else None
 
     def close(self) -> None:

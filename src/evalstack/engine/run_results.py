@@ -45,7 +45,7 @@ class RunResults(Protocol):
 
 @dataclass(frozen=True)
 class StoredResults:
-    """Those of a run in the store."""
+    """The results of a run in the store."""
 
     store: Store
     run: int
@@ -57,7 +57,7 @@ class StoredResults:
     def find(
         cls, store: Store, run_id: str, caches: Sequence[StepCache], calls_of: Collection[int] | None = None
     ) -> Self:
-        """By the run's id, in any process. With `calls_of`, only the calls of those runs are reused."""
+        """The results of the run with this id, in any process. With `calls_of`, only those runs' calls are reused."""
         run = runs.find(store, run_id).number
         step_ids = {step.settings.name: step.id for step in runs.steps_of(store, run)}
         by_name = {cache.step.name: cache for cache in caches}
@@ -91,7 +91,7 @@ class StoredResults:
 
 
 class MemoryResults:
-    """Those of a walk that stores nothing. Given a store, it reuses what a run would."""
+    """The results of a walk that stores nothing. Given a store, it reuses what a run would."""
 
     def __init__(self, store: Store | None = None, steps: Sequence[Step] = (), reuse: Reuse | None = None) -> None:
         self.store, self.call_log = store, MemoryLog()

@@ -25,6 +25,8 @@ ANSWER_FIELDS = frozenset({"output", "contexts", "tool_calls", "retrieved_ids", 
 
 
 class Job(NamedTuple):
+    """One case that a step has to score or to answer."""
+
     slot: Slot
     key: bytes
     work: Any  # the step's target, or its metric with this case's options
@@ -50,6 +52,8 @@ class Selection:
 
 
 class _Settled(Exception):
+    """A case needs no job: it has this score or, with None, waits for an earlier step."""
+
     def __init__(self, score: Score | None) -> None:
         self.score = score
 
@@ -74,6 +78,8 @@ def select_jobs(step: Step, cases: Iterable[Case], earlier: Earlier, done: Colle
 
 
 class _Selector:
+    """Makes the jobs of one step."""
+
     def __init__(self, step: Step, earlier: Earlier) -> None:
         self.step, self.earlier, self.key = step, earlier, step.version.key
         self.metric = step.work if isinstance(step.work, Metric) else None
@@ -90,6 +96,7 @@ class _Selector:
         self.variants: dict[bytes, Metric] = {}
 
     def job(self, case: Case, slot: Slot) -> Job:
+        """The job for one trial of a case. Raises CaseError or _Settled where there is none."""
         metric, fields = self.metric, case.fields
         if FAULT in fields:
             raise CaseError(fields[FAULT])

@@ -31,7 +31,7 @@ class OpenWork:
 
 @dataclass(frozen=True)
 class StepRunner:
-    """It needs no file and no Prefect, and so works in any process."""
+    """Does one step's work on chunks of cases. It needs no file and no Prefect, and so works in any process."""
 
     step: Step
     results: RunResults
@@ -52,6 +52,7 @@ class StepRunner:
         )
 
     def save(self, finished: Sequence[Finished]) -> Tally:
+        """Keep finished results, and count them and their cost."""
         self.results.add(self.step, finished)
         errors = sum(result.status == "error" for _, _, result in finished)
         paid = {call.id: call.cost_usd for _, _, result in finished for call in result.calls if not call.is_reused}
@@ -73,6 +74,7 @@ class StepRunner:
             report(self.compute_jobs(batch))
 
     def compute_jobs(self, jobs: Sequence[Job]) -> Tally:
+        """Score a batch of jobs that call no remote model, and keep the scores."""
         scores = _scores_by_key(jobs, self.results.call_log)
         for call in (call for score in scores.values() for call in score.calls):  # of a local model
             self.results.call_log.record(call, None)

@@ -24,7 +24,10 @@ _UNREADABLE = encode({FAULT: ""})[:-2]  # how the fields of such a row begin
 
 @contextmanager
 def claiming(open_store: Callable[[], Store], flow: str | None) -> Iterator[FindPosition]:
-    """A position belongs to one run at a time, or its rows would be counted twice."""
+    """Give a function that finds a query's position and locks it until the block ends.
+
+    A position belongs to one run at a time, or its rows would be counted twice.
+    """
     with ExitStack() as held:
 
         def claim(spec: str, source: Source, folder: Path) -> Position:
@@ -38,7 +41,7 @@ def claiming(open_store: Callable[[], Store], flow: str | None) -> Iterator[Find
 
 
 def position_by_hand(store_url: str | None, spec: str, source: Source, folder: Path) -> Position:
-    """For those who only look."""
+    """The position from which a run by hand would read, without locking it: for `check` and `try`."""
     store = Store.existing(store_url)
     return _position(store, _reader(store, None, spec, source, folder), source, folder) if store else Position()
 

@@ -14,7 +14,10 @@ from evalstack.tasks.metric import Metric
 
 
 def compute_in_worker(store_url: str, run_id: str, step_cache: StepCache, positions: range) -> Tally:
-    """The step's declaration is sent along, as it may hold the user's code and keys, which are never stored."""
+    """Do one step on a range of cases in this process, and store the results.
+
+    The step's declaration is sent along, as it may hold the user's code and keys, which are never stored.
+    """
     total, step = Tally(), step_cache.step
     if isinstance(step.work, Metric) and step.work.model_version() != step.work.lineage.model:
         fix = "Name one with the model's `revision`."

@@ -60,6 +60,7 @@ def write_parquet(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
 
 
 def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows, for_people: bool = False) -> None:
+    """Write a workbook in which no text is a formula. `for_people` wraps long cells."""
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
     from openpyxl.styles import Alignment
@@ -99,6 +100,7 @@ WRITERS: dict[str, Callable[[IO[bytes], Sequence[str], Rows], None]] = {
 
 
 def writer_for(form: str, where: str) -> Callable[[IO[bytes], Sequence[str], Rows], None]:
+    """The writer of a format, which may be given as a file's ending."""
     if (form := form.lower().lstrip(".")) not in WRITERS:
         raise invalid(where, f"`{form}` is not a format that can be written.", suggest(form, WRITERS))
     return WRITERS[form]
@@ -107,6 +109,7 @@ def writer_for(form: str, where: str) -> Callable[[IO[bytes], Sequence[str], Row
 def write_table(
     path: Path, columns: Sequence[str], rows: Rows, form: str | None = None, *, for_people: bool = False
 ) -> None:
+    """Write a file whole or not at all, in the format `form` or else that of its ending."""
     write = writer_for(form or path.suffix, str(path))
     with replacing(path) as file:
         if for_people and write is write_csv:

@@ -8,6 +8,7 @@ from evalstack.labels.records import Calibration
 
 
 def calibration(standing: Any) -> str:
+    """The calibration in force in a few words, or that there is none."""
     if not standing or isinstance(standing, str):
         return standing or ""
     given = dict(standing)
@@ -17,6 +18,7 @@ def calibration(standing: Any) -> str:
 
 
 def calibration_figures(judge: Calibration) -> list[tuple[str, str, str]]:
+    """Each figure of a calibration as its name, its value and its interval."""
     is_weighted = judge.kappa != judge.kappa_unweighted
     figures = [
         ("accuracy", judge.accuracy, judge.accuracy_ci),
@@ -31,6 +33,7 @@ def calibration_figures(judge: Calibration) -> list[tuple[str, str, str]]:
 
 
 def calibration_lines(judge: Calibration) -> list[str]:
+    """Sentences on a calibration's probes, raters and drift, and last on whether it is in force."""
     lines = list(_probes(judge.probes)) if judge.probes else []
     if raters := judge.raters:
         between, against = (

@@ -11,7 +11,7 @@ _NOT_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def junit_of(report: Report) -> str:
-    """A test for each result, which has an error where the run is incomplete for it, and one for each gate."""
+    """The report as XML: a test for each gate, and one for each result, which errs where the run is incomplete."""
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=report.spec, id=report.run, time=f"{report.seconds or 0:.3f}")
     for result in report.results:

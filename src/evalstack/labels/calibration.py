@@ -17,7 +17,7 @@ from evalstack.registry.records import (
 )
 from evalstack.specs.sections import FEWEST_LABELS
 from evalstack.stats import agreement
-from evalstack.stats.intervals import Floats, Indices, bounded_interval
+from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval
 from evalstack.tasks.judging.judge import READING
 from evalstack.tasks.judging.labelling import Labelling
 from evalstack.tasks.metrics.pairwise import WORTH_TO_B
@@ -35,6 +35,15 @@ class Judged:
     score: StoredScore
     labels: dict[str, float]  # by rater
     cluster: str | None
+
+    @property
+    def mean_label(self) -> float:
+        return fmean(self.labels.values())
+
+    @property
+    def gap(self) -> float:
+        """How far the judge is from the people."""
+        return abs(self.score.scored_value - self.mean_label)
 
 
 class _Levels:
@@ -92,35 +101,38 @@ def calibration(step: MetricStep, labelling: Labelling, labelled: Sequence[Judge
     if judged:
         _add_figures(report, judged, levels)
         report.raters = _raters(judged, levels)
-        worst = sorted(judged, key=lambda each: -abs(each.score.scored_value - fmean(each.labels.values())))[
-            :_DISAGREEMENTS
-        ]
-        report.disagreements = [
-            Disagreement(
-                case_id=e.score.case_id,
-                score_id=e.score.id,
-                judge=e.score.scored_value,
-                people=people,
-                reason=e.score.reason,
-            )
-            for e in worst
-            if abs(e.score.scored_value - (people := fmean(e.labels.values()))) > TOLERANCE
-        ]
+        report.disagreements = _disagreements(judged)
     report.notes = list(_notes(report))
     return report
+
+
+def _disagreements(judged: Sequence[Judged]) -> list[Disagreement]:
+    """The outputs on which the judge is farthest from the mean of the people."""
+    worst = sorted(judged, key=lambda each: each.gap, reverse=True)[:_DISAGREEMENTS]
+    return [
+        Disagreement(
+            case_id=each.score.case_id,
+            score_id=each.score.id,
+            judge=each.score.scored_value,
+            people=each.mean_label,
+            reason=each.score.reason,
+        )
+        for each in worst
+        if each.gap > TOLERANCE
+    ]
 
 
 def _add_figures(report: Calibration, judged: Sequence[Judged], levels: _Levels) -> None:
     cells = [
         (at, label, verdict)
-        for at, e in enumerate(judged)
-        for label in e.labels.values()
-        for verdict in levels.verdicts(e.score)
+        for at, each in enumerate(judged)
+        for label in each.labels.values()
+        for verdict in levels.verdicts(each.score)
     ]
     case, people, judge = (np.array(column) for column in zip(*cells, strict=True))
     is_clustered = any(each.cluster for each in judged)
     units = np.unique([each.cluster or each.score.case_id for each in judged], return_inverse=True)[1]
-    means = np.array([fmean(each.labels.values()) for each in judged])
+    means = np.array([each.mean_label for each in judged])
     values = np.array([each.score.scored_value for each in judged])
     report.spearman = agreement.spearman(means, values)
     report.spearman_ci = agreement.resampled_interval(lambda rows: agreement.spearman(means[rows], values[rows]), units)
@@ -128,7 +140,8 @@ def _add_figures(report: Calibration, judged: Sequence[Judged], levels: _Levels)
         report.consistency = fmean(len(set(levels.verdicts(each.score))) == 1 for each in judged)
     if not levels.fit(judge.tolist()):
         return
-    rows, columns, weights = levels.of(people.tolist()), levels.of(judge.tolist()), 1 / np.bincount(case)[case]
+    rows, columns = levels.of(people.tolist()), levels.of(judge.tolist())
+    weights = 1 / np.bincount(case)[case]  # an output counts once, however many raters and orders it has
 
     def table_of(chosen: Indices) -> Floats:
         return agreement.confusion(rows[chosen], columns[chosen], len(levels.names), weights[chosen])
@@ -147,8 +160,14 @@ def _add_figures(report: Calibration, judged: Sequence[Judged], levels: _Levels)
         report.specificity, report.sensitivity = (
             float(row[at] / row.sum()) if row.sum() else None for at, row in enumerate(table)
         )
-    width = report.kappa_ci[1] - report.kappa_ci[0] if report.kappa_ci else 0
-    report.labels_needed = max(0, FEWEST_LABELS - report.n, math.ceil(report.n * ((width / WANTED_WIDTH) ** 2 - 1)))
+    report.labels_needed = _labels_needed(report.n, report.kappa_ci)
+
+
+def _labels_needed(n: int, kappa_ci: Interval | None) -> int:
+    """How many more would narrow kappa's interval to `WANTED_WIDTH`: it shrinks with the root of their number."""
+    width = kappa_ci[1] - kappa_ci[0] if kappa_ci else 0
+    for_width = math.ceil(n * ((width / WANTED_WIDTH) ** 2 - 1))
+    return max(0, FEWEST_LABELS - n, for_width)
 
 
 def _raters(judged: Sequence[Judged], levels: _Levels) -> RaterAgreement | None:
@@ -159,11 +178,16 @@ def _raters(judged: Sequence[Judged], levels: _Levels) -> RaterAgreement | None:
     raters = sorted({rater for each in shared for rater in each.labels})
     between, against = {}, {}
     for first, second in combinations(raters, 2):
-        if pairs := [(e.labels[first], e.labels[second]) for e in shared if {first, second} <= e.labels.keys()]:
+        if pairs := [
+            (each.labels[first], each.labels[second]) for each in shared if {first, second} <= each.labels.keys()
+        ]:
             between[f"{first} and {second}"] = levels.kappa([a for a, _ in pairs], [b for _, b in pairs])
     for rater in raters:
         pairs = [
-            (e.labels[rater], verdict) for e in shared if rater in e.labels for verdict in levels.verdicts(e.score)
+            (each.labels[rater], verdict)
+            for each in shared
+            if rater in each.labels
+            for verdict in levels.verdicts(each.score)
         ]
         against[rater] = levels.kappa([a for a, _ in pairs], [b for _, b in pairs])
     ratings = [levels.of(list(each.labels.values())).tolist() for each in shared]

@@ -25,11 +25,12 @@ class Probed:
 
 
 def padded(answer: Any) -> str:
-    """Longer, and no better."""
+    """The answer said twice, which makes it longer and no better."""
     return f"{as_text(answer)}\n\nTo say that once more: {as_text(answer)}"
 
 
 def probes(probed: Sequence[Probed], is_pairwise: bool) -> dict[str, Any]:
+    """How steady a judge is, and whether it favours length or, in a comparison, a position."""
     whole = [each for each in probed if all(score.status == "scored" for score in (*each.trials, each.padded))]
     if not whole:
         return {}

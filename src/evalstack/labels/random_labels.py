@@ -34,7 +34,10 @@ def random_labels(
 
 
 def are_shares(given: LabelsBySlot) -> bool:
-    """A "no" stands for any share under 1, and so does the 0 of a rater who writes nothing but 0 and 1."""
+    """Whether every label says what share of a case is right, and not only whether all of it is.
+
+    A "no" stands for any share under 1, and so does the 0 of a rater who writes nothing but 0 and 1.
+    """
     below_one = [(rater, label) for by_rater in given.values() for rater, label in by_rater.items() if label.value < 1]
     write_shares = {rater for rater, label in below_one if label.value > 0}
     return all(rater in write_shares and (label.value > 0 or label.scale == SHARE) for rater, label in below_one)
@@ -43,7 +46,7 @@ def are_shares(given: LabelsBySlot) -> bool:
 def _declared_random(
     store: Store, step: MetricStep, steps: Sequence[StoredStep], labelling: Labelling, scored: Sequence[Slot]
 ) -> LabelsBySlot:
-    """The labels in the data are of its recorded outputs, and count only where this run's output is the same."""
+    """The labels in the data's columns. They are of its recorded outputs, and count only if this run's are the same."""
     columns = step.settings.random_labels
     given = {}
     for slots in batches(scored if columns else ()):

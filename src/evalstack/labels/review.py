@@ -1,25 +1,19 @@
-"""The human loop: a run's queue as a sheet, and the sheet back as labels."""
+"""A run's review queue: the scored outputs that wait for a person's label."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from evalstack.core import templates
-from evalstack.core.cases import as_list, as_text, excerpt
-from evalstack.core.errors import CaseError, InvalidInput, Problem, invalid
-from evalstack.core.files import shown
+from evalstack.core.cases import as_list, as_text
+from evalstack.core.errors import CaseError, invalid
 from evalstack.core.messages import transcript
 from evalstack.core.overlay import with_output
 from evalstack.core.step_settings import ReviewQueue
 from evalstack.core.versions import digest
-from evalstack.datasets.columns import plain
-from evalstack.datasets.readers.files import read_file
-from evalstack.datasets.rows import Row
-from evalstack.datasets.source import Source
 from evalstack.registry import cases, labels, results, runs, scores
 from evalstack.registry.records import (
     MetricStep,
@@ -37,9 +31,6 @@ from evalstack.tasks.judging.passages import passages_of
 
 SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "a", "b")
 _ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})")
-_LABEL_COLUMN = re.compile(r"label\b[\s:(\[-]*(.*?)[)\]]?|(.+?)(?:'s)? label", re.IGNORECASE)
-
-_NO_RATER = re.compile(r"(note|comment|remark|reason|rationale|explanation|confidence|date|time|id)s?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -160,29 +151,8 @@ def unlabelled(store: Store, items: Sequence[Item], rater: str | None = None) ->
         for label in labels.reviewed(store, spec, metric)
         if label.made_by == HUMAN and rater in (None, label.rater)
     }
-    return [
-        item for mark, item in {(item.step.metric, item.subject): item for item in items}.items() if mark not in done
-    ]
-
-
-def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
-    """The headers and rows of a review sheet, with empty columns for the label and the rater."""
-    texts = [item.texts() for item in items]
-    columns = [name for name in SHOWN if any(name in each for each in texts)]
-    rows = [
-        [
-            item.name,
-            item.step.metric,
-            item.case["id"],
-            item.rubric,
-            *(each.get(name, "") for name in columns),
-            item.labelling.scale.form,
-            "",
-            "",
-        ]
-        for item, each in zip(items, texts, strict=True)
-    ]
-    return ["item", "metric", "case", "rubric", *columns, "answer with", "label", "rater"], rows
+    by_output = {(item.step.metric, item.subject): item for item in items}
+    return [item for output, item in by_output.items() if output not in done]
 
 
 def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
@@ -200,7 +170,7 @@ def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
 
 def add_label(store: Store, name: str, label: str, rater: str) -> None:
     """Store one person's label of the item with this name."""
-    item = _named_items(store, [name]).get(name)
+    item = items_by_name(store, [name]).get(name)
     try:
         if item is None or not rater.strip() or (value := item.labelling.label(label)) is None:
             raise ValueError("A label needs an item of the queue, a value and a rater.")
@@ -209,73 +179,7 @@ def add_label(store: Store, name: str, label: str, rater: str) -> None:
     labels.add(store, item.run.spec, [item.label(value, rater.strip())])
 
 
-def _named_items(store: Store, names: Iterable[str]) -> dict[str, Item]:
-    """A name holds its run, so that a sheet from another store matches nothing."""
+def items_by_name(store: Store, names: Iterable[str]) -> dict[str, Item]:
+    """The items with these names. A name holds its run, so that a sheet from another store matches nothing."""
     ids = [int(found[1]) for name in names if (found := _ITEM.fullmatch(name))]
     return {item.name: item for item in items_by_id(store, ids).values()}
-
-
-def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_by: str = HUMAN) -> dict[str, Any]:
-    """Store the labels of filled review sheets: all of them or, where any cell cannot be read, none."""
-    rows = [(row, rater or path.stem) for path in paths for row in _rows(path.absolute())]
-    named = [as_text(row.values["item"]).strip().lower() for row, _ in rows]
-    items = _named_items(store, named)
-    problems, blank = [], 0
-    given: dict[tuple[int, str], tuple[Item, Label]] = {}
-    for (row, default), name in zip(rows, named, strict=True):
-        item = items.get(name)
-        try:
-            values = _values(row, item, default)
-            blank += not values
-            for who, value in values.items():
-                assert item
-                if given.setdefault((item.score_id, who), (item, value))[1].value != value.value:
-                    raise ValueError(f"{who} has given this item another label above.")
-        except ValueError as error:
-            problems.append(Problem(row.where, str(error)))
-    if problems:
-        raise InvalidInput(*problems[:20], Problem("", "No label was imported."))
-    by_spec = defaultdict(list)
-    for (_, who), (item, value) in given.items():
-        by_spec[item.run.spec].append(item.label(value, who, made_by))
-    added = sum(labels.add(store, spec, new) for spec, new in by_spec.items())
-    judges = {item.step.judge_version: item.step.label for item, _ in given.values()}
-    return {
-        "added": added,
-        "known": len(given) - added,
-        "blank": blank,
-        "raters": sorted({who for _, who in given}),
-        "judges": judges,
-    }
-
-
-def _rows(path: Path) -> Iterator[Row]:
-    for row in read_file(path, Source(path=path.name, fields={"item": "item", "label": "label", "metric": "metric"})):
-        if isinstance(row, Problem):
-            raise InvalidInput(row)
-        values = {plain(name) if plain(name) in ("item", "rater") else name: cell for name, cell in row.values.items()}
-        if "item" not in values or not any(_LABEL_COLUMN.fullmatch(name.replace("_", " ")) for name in values):
-            raise invalid(
-                shown(path),
-                "A review sheet has the columns `item` and `label`.",
-                "`evalstack review export` writes one.",
-            )
-        yield row._replace(values=values)
-
-
-def _values(row: Row, item: Item | None, default: str) -> dict[str, Label]:
-    """By rater, who is named in the label's header (`label Ada`), in the column `rater`, or else by `default`."""
-    own, values = as_text(row.values.get("rater")).strip() or default, {}
-    for column, cell in row.values.items():
-        if not (header := _LABEL_COLUMN.fullmatch(column.replace("_", " "))) or not as_text(cell).strip():
-            continue
-        if _NO_RATER.fullmatch(named := header[1] or header[2] or ""):
-            continue
-        if item is None:
-            name = excerpt(as_text(row.values["item"]))
-            raise ValueError(f"The item `{name}` is not in this store, or its text was pruned.")
-        try:
-            values[named or own] = item.labelling.label(cell)
-        except ValueError as error:
-            raise ValueError(f"In the column `{column}`: {error}") from None
-    return {who: value for who, value in values.items() if value is not None}

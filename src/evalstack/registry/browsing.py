@@ -22,6 +22,8 @@ ORDERS: dict[str, Any] = {"lowest": scores.c.value.asc().nulls_last(), "highest"
 
 @dataclass(frozen=True)
 class Filter:
+    """Which of a run's cases to list, and in what order."""
+
     step: int  # whose scores `show` and `order` are about
     show: str = ""
     order: str = ""
@@ -30,7 +32,7 @@ class Filter:
 
 
 def slots(store: Store, run: int, wanted: Filter, calling: Sequence[int], offset: int, limit: int) -> Sequence[AnyRow]:
-    """Positions and trials. `calling` has the steps whose outputs are searched too."""
+    """The positions and trials of one page. `calling` has the steps whose outputs are searched too."""
     query = select(scores.c.position, scores.c.trial).where(scores.c.step == wanted.step)
     if wanted.show in SHOWN:
         query = query.where(SHOWN[wanted.show])

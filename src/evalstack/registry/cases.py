@@ -15,6 +15,7 @@ from evalstack.registry.types import AnyRow
 
 
 def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> None:
+    """Store cases of a run without their secrets. Equal content is stored once, and restored if it was pruned."""
     contents, rows = {}, []
     for position, (case_id, trial, cluster, slices, fields) in zip(positions, records, strict=True):
         safe = encode(masked(orjson.loads(fields))) if holds_secret(fields) else fields
@@ -34,6 +35,7 @@ def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> 
 
 
 def load(store: Store, run: int, positions: Sequence[int]) -> list[Case]:
+    """The cases of a run at these positions, in order."""
     query = (
         select(run_cases.c.position, run_cases.c.case_id, run_cases.c.trial, cases.c.fields)
         .join(cases, cases.c.key == run_cases.c.case_key)
@@ -58,6 +60,7 @@ def keys(store: Store, run: int) -> dict[tuple[str, int], bytes]:
 
 
 def contents(store: Store, wanted: Iterable[bytes]) -> dict[bytes, str | None]:
+    """By key, the fields of cases as JSON; None for those that were pruned."""
     return {
         row.key: row.fields
         for batch in batches(wanted)

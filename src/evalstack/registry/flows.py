@@ -14,7 +14,7 @@ from evalstack.registry.types import now
 
 
 def pinned_baseline(store: Store, flow: str) -> str | None:
-    """The flow's first complete run that scored enough for its `max_drop` gates."""
+    """The id of the flow's first complete run that scored enough for its `max_drop` gates."""
     complete = runs.c.flow == flow, runs.c.pins_baseline, runs.c.status.in_(("passed", "failed"))
     for row in store.rows(select(runs.c.id, runs.c.report).where(*complete).order_by(runs.c.number)):
         if all(gate["passed"] for gate in row.report["gates"] if gate["rule"].startswith("max_drop")):
@@ -23,16 +23,19 @@ def pinned_baseline(store: Store, flow: str) -> str | None:
 
 
 def last_run(store: Store, flow: str) -> StoredRun | None:
+    """The newest run that the flow started, whatever became of it."""
     newest = ALL_RUNS.where(runs.c.flow == flow).order_by(runs.c.number.desc()).limit(1)
     return next(iter(selected(store, newest)), None)
 
 
 def last_announced(store: Store, flow: str) -> dict[str, Any]:
+    """The state of which the flow last told its recipients; empty before the first time."""
     row = store.first(select(announcements.c.state).where(announcements.c.flow == flow))
     return row.state if row else {}
 
 
 def set_announced(store: Store, flow: str, state: dict[str, Any]) -> None:
+    """Remember the state of which the flow has now told its recipients."""
     values = {"state": state, "announced_at": now()}
     store.execute(
         store.insert(announcements)

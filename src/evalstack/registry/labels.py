@@ -21,6 +21,8 @@ _LABELS = select(*columns_for(StoredLabel, labels)).select_from(labels).order_by
 
 @dataclass(frozen=True)
 class StoredCalibration:
+    """One measurement of a judge version against people."""
+
     run: int  # the number of the run that judged the labelled outputs
     created_at: datetime
     n: int
@@ -81,6 +83,7 @@ def given_until(store: Store, spec: str, metric: str, until: datetime) -> list[S
 
 
 def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[str, Any]) -> None:
+    """Store a calibration. For a run and metric that have one, it stands as a recomputation."""
     figures = {name: report[name] for name in ("metric", "n", "accuracy", "kappa")}
     store.execute(
         calibrations.insert().values(judge_version=judge_version, run=run, report=report, created_at=now(), **figures)
@@ -88,7 +91,7 @@ def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[
 
 
 def calibrations_of(store: Store, judge_version: str, until: datetime | None = None) -> list[StoredCalibration]:
-    """Oldest first. One that was recomputed has its new figures, and keeps its date and its place."""
+    """A judge version's calibrations, oldest first. A recomputed one has new figures, and its old date and place."""
     query = select(calibrations).where(calibrations.c.judge_version == judge_version).order_by(calibrations.c.id)
     found: dict[tuple[int, str], StoredCalibration] = {}
     for row in store.rows(query.where(calibrations.c.created_at <= until) if until else query):

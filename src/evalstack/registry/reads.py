@@ -12,17 +12,21 @@ from evalstack.registry.tables import metric_reads
 
 
 class StoredReads(NamedTuple):
+    """What a metric's code read in one run and one place."""
+
     id: int
     place: str
     reads: list[Read]
 
 
 def add(store: Store, run: int, version: str, place: str, reads: Iterable[Read]) -> None:
+    """Record what a metric's code has read in a run."""
     listed = [[read.kind, secrets.scrub(read.source), read.state] for read in sorted(reads)]
     row = {"run": run, "version": version, "place": place, "reads": listed}
     store.patiently(lambda: store.execute(metric_reads.insert(), [row]))
 
 
 def of(store: Store, run: int, version: str) -> list[StoredReads]:
+    """All that is recorded of a metric version's reads in a run."""
     query = select(metric_reads).where(metric_reads.c.run == run, metric_reads.c.version == version)
     return [StoredReads(row.id, row.place, [Read(*read) for read in row.reads]) for row in store.rows(query)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 from sqlalchemy import Table, Text, bindparam, func, select, type_coerce
@@ -17,6 +18,7 @@ from evalstack.registry.types import AnyRow, Query, now
 
 Slot: TypeAlias = tuple[int, int]  # position and trial: one case's place in a step
 
+_KEY, _ID, _COMPUTED_IN = range(3)  # a looked-up row is read by place, which is quicker than by name
 _COPIED = {
     "scores": ("computed_in", "computed_at", "model_served", "status", "skip_cause", "value", "counts"),
     "outputs": ("computed_in", "computed_at", "model_served", "status"),
@@ -24,10 +26,12 @@ _COPIED = {
 
 
 def table_for(version: Version) -> Table:
+    """The table that holds the results of this target or metric."""
     return outputs if version.kind == "target" else scores
 
 
 def any_cached(store: Store, version: Version) -> bool:
+    """Whether any reusable result of this version is stored."""
     table, prefix = table_for(version), version.key_prefix
     return (
         store.first(select(table.c.id).where(table.c.key.between(prefix, prefix + b"\xff" * 16)).limit(1)) is not None
@@ -45,9 +49,11 @@ def cached(
 ) -> dict[bytes, AnyRow]:
     """The newest result for each key that has one."""
     rows = [row for batch in batches(set(keys)) for row in store.rows(_lookup(table), {"keys": batch})]
-    rows.sort(key=lambda row: row[1])  # with ORDER BY, SQLite would scan the table
-    lost = _with_lost_secrets(store, (row[1] for row in rows)) if table is outputs else ()
-    return {row[0]: row for row in rows if (only_runs is None or row[2] in only_runs) and row[1] not in lost}
+    rows.sort(key=itemgetter(_ID))  # with ORDER BY, SQLite would scan the table
+    if only_runs is not None:
+        rows = [row for row in rows if row[_COMPUTED_IN] in only_runs]
+    lost = _with_lost_secrets(store, map(itemgetter(_ID), rows)) if table is outputs else ()
+    return {row[_KEY]: row for row in rows if row[_ID] not in lost}
 
 
 def _with_lost_secrets(store: Store, ids: Iterable[int]) -> set[int]:
@@ -58,12 +64,13 @@ def _with_lost_secrets(store: Store, ids: Iterable[int]) -> set[int]:
 
 
 def reuse(store: Store, table: Table, run: int, step: int, found: Iterable[tuple[Slot, AnyRow]]) -> None:
+    """Give each slot the cached result that was found for it. The new row points to the one that holds the text."""
     names = ("step", "position", "trial", "origin", *_COPIED[table.name])
-    _insert(store, table, run, [dict(zip(names, (step, *slot, *row[1:]), strict=True)) for slot, row in found])
+    _insert(store, table, run, [dict(zip(names, (step, *slot, *row[_ID:]), strict=True)) for slot, row in found])
 
 
 def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> None:
-    """An error is stored without its key, and so is never reused."""
+    """Store new results without their secrets. An error is stored without its key, and so is never reused."""
     if computed:
         shared = {"step": step, "computed_in": run, "computed_at": now()}
         rows = [shared | _row(slot, key, result) for slot, key, result in computed]
@@ -87,7 +94,8 @@ def _mask(rows: list[dict[str, Any]]) -> None:
     """A column at a time, which takes one search where there is no secret."""
     for name in rows[0].keys() & {"fields", "reason", "details", "counts"}:
         texts = [row[name] for row in rows]
-        if (safe := (masked if name == "fields" else masked_reasons)(texts)) is not texts:
+        safe = masked(texts) if name == "fields" else masked_reasons(texts)
+        if safe is not texts:
             for row, text in zip(rows, safe, strict=True):
                 row[name] = text
 
@@ -120,11 +128,12 @@ def _within(store: Store, query: Query, table: Table, step: int, positions: Sequ
 
 
 def filled(store: Store, table: Table, step: int, positions: range) -> set[Slot]:
+    """The slots among these positions for which a step has a result."""
     return {(row[0], row[1]) for row in _within(store, select(table.c.position, table.c.trial), table, step, positions)}
 
 
 def scores_in(store: Store, step: int, positions: range) -> dict[Slot, Score]:
-    """Without their text, for the steps that depend on them."""
+    """A step's scores at these positions, without their text, for the steps that depend on them."""
     columns = scores.c.position, scores.c.trial, scores.c.value, scores.c.status, scores.c.skip_cause
     rows = _within(store, select(*columns), scores, step, positions)
     return {
@@ -144,6 +153,7 @@ def _outputs() -> Query:
 
 
 def outputs_in(store: Store, step: int, positions: Sequence[int]) -> dict[Slot, Output]:
+    """A target's outputs at these positions. One whose text was pruned comes back as an error."""
     return {
         (row.position, row.trial): Output(
             row.fields or {}, None if row.fields else row.reason or "Its text was pruned."
@@ -153,22 +163,26 @@ def outputs_in(store: Store, step: int, positions: Sequence[int]) -> dict[Slot, 
 
 
 def output_at(store: Store, step: int, slot: Slot) -> AnyRow | None:
+    """A target's output in one slot, with where it came from."""
     return store.first(
         _outputs().where(outputs.c.step == step, outputs.c.position == slot[0], outputs.c.trial == slot[1])
     )
 
 
 def output_fields(store: Store, ids: Iterable[int]) -> dict[int, dict[str, Any]]:
+    """By id, the fields of outputs that hold their own text."""
     query = select(outputs.c.id, outputs.c.fields)
     return {row.id: row.fields for batch in batches(ids) for row in store.rows(query.where(outputs.c.id.in_(batch)))}
 
 
 def runs_behind_outputs(store: Store, run: int) -> list[int]:
+    """The numbers of the runs that produced the outputs which this run has."""
     query = select(outputs.c.computed_in).join(steps, steps.c.id == outputs.c.step).where(steps.c.run == run)
     return [row[0] for row in store.rows(query.distinct())]
 
 
 def outputs_with_secrets(store: Store, step: int) -> Iterator[dict[str, Any]]:
+    """The fields of those outputs of a step in which a secret was hidden."""
     query = _outputs().where(outputs.c.step == step)
     return (row.fields for row in store.stream(query.where(_has_marker(query.selected_columns.fields))))
 
@@ -178,4 +192,5 @@ def _has_marker(fields: Any) -> Any:
 
 
 def every_output(store: Store, step: int) -> Iterator[AnyRow]:
+    """All outputs of a step, streamed."""
     return store.stream(_outputs().where(outputs.c.step == step))

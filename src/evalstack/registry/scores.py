@@ -35,12 +35,13 @@ def tallies(store: Store, run: int, step: int) -> list[ScoreCount]:
 
 
 def models_served(store: Store, step: StoredStep) -> list[str]:
+    """The models that providers say answered a step's calls."""
     results = scores if step.metric else outputs
     query = select(results.c.model_served).where(results.c.step == step.id, results.c.model_served != "")
     return [row.model_served for row in store.rows(query.distinct())]
 
 
-class Values(NamedTuple):
+class ValuePage(NamedTuple):
     """Some thousand scored rows of a step, as columns."""
 
     positions: Sequence[int]
@@ -49,13 +50,14 @@ class Values(NamedTuple):
     counts: Sequence[dict[str, float]]
 
 
-def values(store: Store, step: int, *, with_counts: bool) -> Iterator[Values]:
+def values(store: Store, step: int, *, with_counts: bool) -> Iterator[ValuePage]:
+    """The values of a step's scored cases, a page at a time, so that memory stays flat."""
     counts = func.coalesce(type_coerce(scores.c.counts, Text), "{}") if with_counts else null()
     query = select(scores.c.position, scores.c.trial, scores.c.value, counts)
     for rows in store.pages(query.where(scores.c.step == step, scores.c.status == "scored")):
         positions, trials, numbers, texts = zip(*rows, strict=True)
         parsed = orjson.loads(f"[{','.join(texts)}]") if with_counts else [{}] * len(rows)
-        yield Values(positions, trials, numbers, parsed)
+        yield ValuePage(positions, trials, numbers, parsed)
 
 
 def unscored(store: Store, step: int, causes: Sequence[str]) -> Iterator[AnyRow]:
@@ -80,20 +82,24 @@ def _detailed(store: Store, wanted: ColumnElement[bool]) -> list[StoredScore]:
 
 
 def by_ids(store: Store, ids: Sequence[int]) -> list[StoredScore]:
+    """The scores with these ids, in that order. An unknown id is left out."""
     found = {row.id: row for part in among(scores.c.id, list(ids)) for row in _detailed(store, part)}
     return [found[number] for number in ids if number in found]
 
 
 def of_step(store: Store, step: int) -> list[StoredScore]:
+    """All scores of a step."""
     return _detailed(store, steps.c.id == step)
 
 
 def at(store: Store, step_ids: Sequence[int], positions: Sequence[int]) -> list[StoredScore]:
+    """The scores of some steps at some positions, step by step."""
     wanted = scores.c.step.in_(step_ids) & scores.c.position.in_(positions)
     return sorted(_detailed(store, wanted), key=lambda row: row.step)
 
 
 def scored_at(store: Store, step: int, positions: Sequence[int]) -> list[ScorePlace]:
+    """Where among these positions a step has a value."""
     query = select(scores.c.id, scores.c.position, scores.c.trial).where(
         scores.c.step == step, scores.c.status == "scored"
     )
@@ -101,13 +107,14 @@ def scored_at(store: Store, step: int, positions: Sequence[int]) -> list[ScorePl
 
 
 def id_of(store: Store, step: StoredStep, case_id: str) -> int | None:
+    """The id of a step's score of a case, or of one of them if the case has several trials."""
     positions = select(run_cases.c.position).where(run_cases.c.run == step.run, run_cases.c.case_id == case_id)
     row = store.first(select(scores.c.id).where(scores.c.step == step.id, scores.c.position.in_(positions)))
     return row.id if row else None
 
 
 def worst_ids(store: Store, step: int, limit: int, *, errors: bool = False) -> list[int]:
-    """One trial of each case."""
+    """The ids of a step's lowest scores under 1, or of its first errors, with one trial of each case."""
     query = select(scores.c.id, scores.c.position).where(scores.c.step == step).limit(10 * limit)
     if errors:
         query = query.where(scores.c.status == "error").order_by(scores.c.position)
@@ -120,21 +127,27 @@ def worst_ids(store: Store, step: int, limit: int, *, errors: bool = False) -> l
 
 
 def flagged_ids(store: Store, step: int, limit: int) -> list[int]:
+    """The ids of scores that are high although a number or a negation differs from the reference."""
     flagged = type_coerce(scores.c.counts, Text).contains('"#flagged"')
     return [row.id for row in store.rows(select(scores.c.id).where(scores.c.step == step, flagged).limit(limit))]
 
 
 def first_id(store: Store, step: int) -> int | None:
+    """The id of the score of a step's first case."""
     row = store.first(select(scores.c.id).where(scores.c.step == step).order_by(scores.c.position).limit(1))
     return row.id if row else None
 
 
 def ids_of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, run: int | None = None) -> list[int]:
-    """The scores of a case in the last run that had it, up to a moment."""
+    """The ids of a case's scores in the last run that had it, up to a moment."""
     holders = select(run_cases.c.run, run_cases.c.position).join(runs, runs.c.number == run_cases.c.run)
     holders = holders.where(run_cases.c.case_id == case_id, runs.c.kind == "run").order_by(run_cases.c.run.desc())
-    for condition in (at and runs.c.started_at <= at, spec and runs.c.spec == spec, run and runs.c.number == run):
-        holders = holders if condition is None else holders.where(condition)  # type: ignore[arg-type]
+    if at:
+        holders = holders.where(runs.c.started_at <= at)
+    if spec:
+        holders = holders.where(runs.c.spec == spec)
+    if run:
+        holders = holders.where(runs.c.number == run)
     rows = store.rows(holders)
     for number in dict.fromkeys(row.run for row in rows):
         positions = [row.position for row in rows if row.run == number]
@@ -145,4 +158,5 @@ def ids_of_case(store: Store, case_id: str, at: datetime | None, spec: str | Non
 
 
 def lineage(store: Store, run_id: str) -> Iterator[AnyRow]:
+    """A run's rows of the view `score_lineage`, with the columns `LINEAGE_COLUMNS`."""
     return store.stream(select(_lineage).where(_lineage.c.run_id == run_id))

@@ -40,6 +40,8 @@ class _Outage(StoreError):
 
 
 class Store:
+    """The SQLite or PostgreSQL database that holds runs, results and lineage. Threads may share it."""
+
     def __init__(self, url: str) -> None:
         self.is_sqlite = url.startswith("sqlite")
         self.url, self.name = url, url if self.is_sqlite else secrets.without_credentials(url)
@@ -64,7 +66,7 @@ class Store:
 
     @classmethod
     def open(cls, given: str | None = None) -> Self:
-        """Creates the store where there is none."""
+        """Open a store for writing, and create it where there is none."""
         store = cls(store_url(given))
         try:
             if store.is_sqlite and not store.path.exists():
@@ -81,12 +83,13 @@ class Store:
 
     @classmethod
     def existing(cls, given: str | None = None) -> Self | None:
-        """For those who only read: None where there is no SQLite file yet."""
+        """Open a store if there is one. It is None where there is no SQLite file yet."""
         store = cls(store_url(given))
         return None if store.is_sqlite and not store.path.exists() else cls.open(given)
 
     @classmethod
     def read(cls, given: str | None = None) -> Self:
+        """Open a store that must exist, for a command that only looks."""
         if (store := cls.existing(given)) is None:
             raise invalid(
                 store_url(given), "There is no store here yet.", "Run a spec first, or name one with --store."
@@ -102,6 +105,7 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """A connection whose failures are raised as StoreError."""
         try:
             with self.engine.connect() as connection:
                 self._was_reached = True
@@ -146,7 +150,7 @@ class Store:
             yield is_taken
 
     def reclaim(self) -> None:
-        """Text that was blanked lingers in the files until they are rewritten."""
+        """Rewrite the database's files, in which text that was blanked would linger."""
         with self.reading() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("VACUUM")
@@ -162,13 +166,16 @@ class Store:
         return self._read(lambda connection: connection.execute(query, parameters).first())
 
     def stream(self, query: Executable) -> Iterator[AnyRow]:
+        """The rows of a query, without holding all of them in memory."""
         return chain.from_iterable(self.pages(query))
 
     def pages(self, query: Executable) -> Iterator[Sequence[AnyRow]]:
+        """The rows of a query, some thousand at a time."""
         with self.reading() as connection:
             yield from connection.execution_options(yield_per=5000).execute(query).partitions()
 
     def execute(self, statement: Executable, rows: Sequence[Mapping[str, Any]] | None = None) -> None:
+        """Run a statement in a transaction of its own: once, or once for each of `rows`."""
         if rows is None or rows:
             with self.writing() as connection:
                 connection.execute(statement, rows)
@@ -222,6 +229,7 @@ class Store:
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:
+    """Bring the schema up to a revision."""
     from alembic import command
     from alembic.config import Config
 
@@ -231,6 +239,7 @@ def migrate(connection: Connection, revision: str = "head") -> None:
 
 
 def batches(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
+    """The items in lists of `size`, the last of which may be shorter."""
     iterator = iter(items)
     return iter(lambda: list(islice(iterator, size)), [])
 

@@ -14,11 +14,13 @@ Serial = BigInteger().with_variant(Integer, "sqlite")  # only INTEGER numbers it
 
 
 def storable(text: str) -> str:
-    """PostgreSQL refuses NUL, and both refuse a lone surrogate."""
+    """The text with a replacement for what cannot be stored: NUL in PostgreSQL, and a lone surrogate in both."""
     return without_surrogates(text).replace("\0", "\ufffd")
 
 
 class AnyText(TypeDecorator[str]):
+    """A text column that takes any string."""
+
     impl, cache_ok = Text, True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
@@ -38,7 +40,7 @@ class JsonText(TypeDecorator[Any]):
 
 
 class Moment(TypeDecorator[datetime]):
-    """Always UTC: SQLite stores no zone."""
+    """A column of times, which are always in UTC, because SQLite stores no zone."""
 
     impl, cache_ok = DateTime(timezone=True), True
 

@@ -1,16 +1,30 @@
 """Versions, and the numbers by which people know them."""
 
-from collections.abc import Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import BigInteger, Connection, cast, func, select
 
 from evalstack.core.errors import invalid, listed, suggest
 from evalstack.core.jsontext import encode
 from evalstack.core.versions import Lineage
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, scores, steps, version_names, versions
-from evalstack.registry.types import AnyRow, now
+from evalstack.registry.types import Any, now
+
+
+class JudgeUse(NamedTuple):
+    """One version of a judge under one of its names, and how much it was used."""
+
+    metric: str
+    label: str
+    judge_version: str
+    prompt_version: str | None
+    model_version: str | None
+    first_used: datetime
+    last_used: datetime
+    runs: int
+    scores: int
 
 
 def register(store: Store, connection: Connection, name: str, lineage: Lineage) -> str:
@@ -39,6 +53,7 @@ def _named(lineage: Lineage) -> str:
 
 
 def _number(connection: Connection, name: str, lineage: Lineage) -> tuple[int, bool]:
+    """The number that a version has under a name or else would get, and whether it is new."""
     query = select(version_names.c.hash, version_names.c.number).where(version_names.c.name == name)
     numbers = {row.hash: row.number for row in connection.execute(query)}
     known = numbers.get(_named(lineage))
@@ -46,6 +61,7 @@ def _number(connection: Connection, name: str, lineage: Lineage) -> tuple[int, b
 
 
 def content(store: Store, version: str | None) -> dict[str, Any] | None:
+    """What a version covers, or None if the store does not know it."""
     row = store.first(select(versions.c.content).where(versions.c.hash == version)) if version else None
     return row.content if row else None
 
@@ -77,7 +93,7 @@ def find(store: Store, name: str) -> str:
     return str(matches[0])
 
 
-def judges(store: Store, metric: str | None = None) -> Sequence[AnyRow]:
+def judges(store: Store, metric: str | None = None) -> list[JudgeUse]:
     """Every judge version under each of its names, with its use."""
     so_far = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
     uses = select(steps, runs.c.started_at, func.coalesce(steps.c.scored, so_far).label("count")).join(runs)
@@ -85,14 +101,15 @@ def judges(store: Store, metric: str | None = None) -> Sequence[AnyRow]:
     used = (uses if metric is None else uses.where(steps.c.metric == metric)).subquery().c
     keys = used.metric, used.label, used.judge_version, used.prompt_version, used.model_version
     first_used = func.min(used.started_at).label("first_used")
-    return store.rows(
+    rows = store.rows(
         select(
             *keys,
             first_used,
             func.max(used.started_at).label("last_used"),
             func.count(used.run.distinct()).label("runs"),
-            func.sum(used["count"]).label("scores"),
+            cast(func.sum(used["count"]), BigInteger).label("scores"),
         )
         .group_by(*keys)
         .order_by(used.metric, first_used)
     )
+    return [JudgeUse(*row) for row in rows]

@@ -15,7 +15,7 @@ from evalstack.registry.types import AnyRow, Query
 
 @dataclass(frozen=True)
 class Reader:
-    """Who has a position of its own."""
+    """A spec that reads a database, by hand or in one flow. Each has a position of its own."""
 
     spec: str
     database: str
@@ -23,6 +23,8 @@ class Reader:
 
 
 class WindowRow(NamedTuple):
+    """One row that a run took from a query."""
+
     position: int
     window_run: int
     row_key: bytes
@@ -30,8 +32,17 @@ class WindowRow(NamedTuple):
     may_retry: bool
 
 
-class Carried(NamedTuple):
-    """A run's rows in relation to other runs."""
+class ClosedWindow(NamedTuple):
+    """The window of a run in which every row has an outcome."""
+
+    number: int  # the run's
+    window_start: datetime
+    window_end: datetime
+    query: str  # its hash
+
+
+class CarriedRows(NamedTuple):
+    """How many of a run's rows came from earlier windows, and how many failed ones go on to the next run."""
 
     late: int
     retried: int
@@ -40,19 +51,21 @@ class Carried(NamedTuple):
 
 
 def add(store: Store, run: int, database: str, query: str, rows: Iterable[WindowRow]) -> None:
+    """Record what a run read from, and which rows it took."""
     with store.writing() as connection:
         connection.execute(windows.insert(), {"run": run, "database": database, "query": query})
         for batch in batches(rows):
             connection.execute(window_rows.insert(), [{"run": run, **row._asdict()} for row in batch])
 
 
-def latest_closed(store: Store, reader: Reader, limit: int) -> Sequence[AnyRow]:
+def latest_closed(store: Store, reader: Reader, limit: int) -> list[ClosedWindow]:
     """The reader's last windows in which every row has an outcome, newest first."""
-    return store.rows(_closed(reader).order_by(runs.c.number.desc()).limit(limit))
+    return [ClosedWindow(*row) for row in store.rows(_closed(reader).order_by(runs.c.number.desc()).limit(limit))]
 
 
-def closed_among(store: Store, reader: Reader, numbers: Collection[int]) -> Sequence[AnyRow]:
-    return store.rows(_closed(reader).where(runs.c.number.in_(numbers))) if numbers else []
+def closed_among(store: Store, reader: Reader, numbers: Collection[int]) -> list[ClosedWindow]:
+    """Those of these runs that are closed windows of the reader."""
+    return [ClosedWindow(*row) for row in store.rows(_closed(reader).where(runs.c.number.in_(numbers)))]
 
 
 def seen(store: Store, window_run: int) -> Counter[bytes]:
@@ -63,17 +76,20 @@ def seen(store: Store, window_run: int) -> Counter[bytes]:
 
 
 def to_retry(store: Store, run: int) -> Sequence[AnyRow]:
+    """The rows of a run that had an error, and that the next run takes again."""
     columns = window_rows.c.window_run, window_rows.c.row_key, window_rows.c.attempt
     return store.rows(select(*columns).where(window_rows.c.run == run, window_rows.c.may_retry, _has_error(run)))
 
 
 def were_taken(store: Store, reader: Reader, since: datetime, keys: Collection[bytes]) -> bool:
+    """Whether every one of these rows was taken by a window that ended at `since` or later."""
     recent = _closed(reader).where(runs.c.window_end >= since).with_only_columns(runs.c.number)
     query = select(window_rows.c.row_key).where(window_rows.c.run.in_(recent), window_rows.c.row_key.in_(keys))
     return len(store.rows(query.distinct())) == len(keys)
 
 
-def carried(store: Store, run: int) -> Carried:
+def carried(store: Store, run: int) -> CarriedRows:
+    """Count a run's late, retried and failed rows."""
     row, failed = window_rows.c, _has_error(run)
     kinds = (
         (row.window_run != run) & (row.attempt == 1),
@@ -81,11 +97,14 @@ def carried(store: Store, run: int) -> Carried:
         failed & row.may_retry,
         failed & ~row.may_retry,
     )
-    return Carried(*store.rows(select(*(func.count().filter(kind) for kind in kinds)).where(row.run == run))[0])
+    return CarriedRows(*store.rows(select(*(func.count().filter(kind) for kind in kinds)).where(row.run == run))[0])
 
 
 def unattributed_ends(store: Store, spec: str, flow: str | None) -> Sequence[AnyRow]:
-    """Format 0001 kept no database with a window. For each text of the spec, its last such window, newest first."""
+    """For each text of the spec, the last window that was stored without its database, newest first.
+
+    Format 0001 stored windows in this way.
+    """
     end = func.max(runs.c.window_end).label("window_end")
     query = select(runs.c.spec_text, end).where(
         *_closed_by(spec, flow), ~exists().where(windows.c.run == runs.c.number)
@@ -94,6 +113,7 @@ def unattributed_ends(store: Store, spec: str, flow: str | None) -> Sequence[Any
 
 
 def has_any_position(store: Store, spec: str, flow: str | None) -> bool:
+    """Whether the spec has a closed window on any known database."""
     return store.first(select(windows.c.run).join(runs).where(*_closed_by(spec, flow)).limit(1)) is not None
 
 

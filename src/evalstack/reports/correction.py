@@ -1,15 +1,16 @@
 """Beside a judge's raw rate, the rate that people would have given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from evalstack.core.scores import TOLERANCE
 from evalstack.labels.in_force import stored_in_force
 from evalstack.labels.random_labels import LabelsBySlot, are_shares, random_labels
+from evalstack.labels.records import Calibration
 from evalstack.registry import versions
+from evalstack.registry.labels import StoredCalibration
 from evalstack.registry.records import (
     MetricStep,
     StoredRun,
@@ -20,8 +21,9 @@ from evalstack.registry.store import Store
 from evalstack.reports.measures import Measured
 from evalstack.reports.report import Corrected, Result
 from evalstack.stats.correction import FEWEST_LABELS, prediction_powered, rogan_gladen
-from evalstack.tasks.judging.labelling import Labelling
+from evalstack.tasks.judging.labelling import Label, Labelling
 
+_WHOLE_CLUSTER_SHARE = 0.9  # of their clusters' rows that labels must cover, to be a sample of whole clusters
 _RANKED = "the labels are of the share of relevant passages, and the value is of their ranks"
 _SAY_ONLY_WHETHER = (
     "its labels say only whether a case is wholly right, and the value rests on the share that is. "
@@ -42,10 +44,10 @@ def add_corrected(
         return
     if reason := _other_quantity(store, step, labelling, measured, is_sampled and are_shares(given)):
         result.corrected, result.not_corrected = None, reason
-    elif (
-        found := _with_calibration(calibration.report, step, measured) if calibration else _with_labels(given, measured)
-    ):
-        result.corrected, result.not_corrected = found, None
+        return
+    corrected = _with_calibration(calibration, step, measured) if calibration else _with_labels(given, measured)
+    if corrected:
+        result.corrected, result.not_corrected = corrected, None
 
 
 def _other_quantity(
@@ -66,20 +68,26 @@ def _slots(measured: Measured) -> list[Slot]:
 def _with_labels(given: LabelsBySlot, measured: Measured) -> Corrected | None:
     slots, pass_at = _slots(measured), measured.pass_at
     rows = np.array([row for row, slot in enumerate(slots) if slot in given])
-    values = ([label.value for label in given[slots[row]].values()] for row in rows)
-    people = np.array([fmean(v if pass_at is None else v >= pass_at - TOLERANCE for v in each) for each in values])
+    people = np.array([_mean_of_raters(given[slots[row]].values(), pass_at) for row in rows])
     is_grouped = len(np.unique(measured.units)) < len(slots)
-    if measured.grouping.clusters and np.isin(measured.units, measured.units[rows]).sum() > len(rows) / 0.9:
-        return None  # the labels are not of whole clusters
+    rows_in_labelled_clusters = np.isin(measured.units, measured.units[rows]).sum()
+    if measured.grouping.clusters and rows_in_labelled_clusters > len(rows) / _WHOLE_CLUSTER_SHARE:
+        return None
     value, interval = prediction_powered(people, rows, measured.values, measured.units if is_grouped else None)
     return Corrected(value=value, ci=interval, labels=len(rows), method="PPI++")
 
 
-def _with_calibration(report: dict[str, Any], step: MetricStep, measured: Measured) -> Corrected | None:
+def _mean_of_raters(labels: Iterable[Label], pass_at: float | None) -> float:
+    """With `pass_at`, the share of the raters who pass the output."""
+    return fmean(label.value if pass_at is None else label.value >= pass_at - TOLERANCE for label in labels)
+
+
+def _with_calibration(stored: StoredCalibration, step: MetricStep, measured: Measured) -> Corrected | None:
+    report = Calibration.model_validate(stored.report)
     is_plain = measured.cases == len(measured.values) and not measured.grouping.clusters and not step.settings.when
     if not is_plain or not np.isin(measured.values, (0, 1)).all():
         return None
-    if len(report["levels"]) != 2 or not report["confusion"] or report["pass_at"] != measured.pass_at:
+    if len(report.levels) != 2 or not report.confusion or report.pass_at != measured.pass_at:
         return None
-    estimate = rogan_gladen(float(measured.values.sum()), measured.cases, np.array(report["confusion"]))
-    return Corrected(value=estimate[0], ci=estimate[1], labels=report["n"], method="Rogan-Gladen") if estimate else None
+    estimate = rogan_gladen(float(measured.values.sum()), measured.cases, np.array(report.confusion))
+    return Corrected(value=estimate[0], ci=estimate[1], labels=report.n, method="Rogan-Gladen") if estimate else None

@@ -19,7 +19,7 @@ from evalstack.reports.report import Coverage
 
 @dataclass(frozen=True)
 class Unscored:
-    """By case id, the number of trials without a score. Those that the spec left out by choice are in neither."""
+    """How many trials of each case have no score, by case id. Those left out by choice are in neither count."""
 
     lost: Counter[str] = field(default_factory=Counter)
     passed: Counter[str] = field(default_factory=Counter)  # not needed, since they passed the metric that `when` reads
@@ -33,6 +33,7 @@ class Unscored:
 
 
 def of_run(measured: Measured, unscored: Unscored) -> Coverage:
+    """How many of the cases that a metric was meant to cover in one run are lost."""
     if not unscored.lost and not unscored.passed:
         return Coverage(meant=measured.cases, lost=0)
     lost = _lost_shares(measured, unscored)
@@ -40,7 +41,7 @@ def of_run(measured: Measured, unscored: Unscored) -> Coverage:
 
 
 def of_pairs(before: Measured, unscored_before: Unscored, after: Measured, unscored_after: Unscored) -> Coverage:
-    """The baseline's cases, less those that the later run still has and leaves out by choice."""
+    """How many of the baseline's cases have no pair. Those that the later run leaves out by choice do not count."""
     lost = list(_unpaired_shares(before, unscored_before, after, unscored_after))
     return Coverage(meant=len(lost), lost=sum(lost))
 

@@ -14,6 +14,8 @@ _SMALLEST_PART = 0.1  # of a run's cases, that its baseline must cover
 
 
 class EarlyVerdict(NamedTuple):
+    """How `--stop-early` decided a rule before all cases were scored."""
+
     passed: bool
     seen: int  # cases
 

@@ -11,11 +11,12 @@ _TROUBLES = {"crashed": "A run crashed.", "incomplete": "A run is incomplete.", 
 
 
 def after_crash(before: State) -> State:
+    """The flow's state once a run has crashed."""
     return before | {"trouble": "crashed"}
 
 
 def after_run(before: State, report: Report, drifts: dict[str, str]) -> State:
-    """A run that is incomplete or has no data says nothing new of the gates."""
+    """The flow's state after a run. One that is incomplete or has no data says nothing new of the gates."""
     served = {result.metric: list(result.models_served) for result in report.results}
     served |= {f"target {summary.target}": summary.models_served for summary in report.produced}
     state = before | {"trouble": "incomplete" if report.status == "incomplete" else None, "drift": drifts}
@@ -28,7 +29,7 @@ def after_run(before: State, report: Report, drifts: dict[str, str]) -> State:
 
 
 def events(before: State, after: State) -> Iterator[tuple[str, str]]:
-    """Each as a kind and a sentence."""
+    """What differs between two states, each as a kind of event and a sentence."""
     if (trouble := after.get("trouble")) != before.get("trouble"):
         yield trouble or "recovered", _TROUBLES[trouble]
     for name, gate in after.get("gates", {}).items():

@@ -24,14 +24,16 @@ class _Test(NamedTuple):
 
 
 def outcomes(gates: Sequence[Gate], report: Report, early: EarlyVerdicts, makes_baseline: bool) -> list[GateOutcome]:
+    """Decide each rule of each gate, on each target that the gate covers."""
     compared = {(each.metric, each.target): each for each in report.against_baseline}
     asking = (gate for gate in gates if gate.significant and gate.max_drop is not None)
     tests = _tests({key: each for gate in asking for key, each in compared.items() if gate.covers(*key)})
     found = []
     for gate in gates:
         results = [result for result in report.results if gate.covers(result.metric, result.target)]
-        for rule, limit in _rules(gate) if not results else ():
-            found.append(_outcome(gate, gate.target or "", rule, limit, (False, "It has no result on this target.")))
+        if not results:
+            no_result = False, "It has no result on this target."
+            found += [_outcome(gate, gate.target or "", rule, limit, no_result) for rule, limit in _rules(gate)]
         for result in results:
             key = result.metric, result.target
             evidence = Evidence(result, compared.get(key), early, makes_baseline)

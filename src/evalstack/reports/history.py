@@ -58,7 +58,7 @@ def judge_versions(store: Store, metric: str | None = None) -> list[JudgeVersion
                 first_used=row.first_used,
                 last_used=row.last_used,
                 runs=row.runs,
-                scores=int(row.scores),
+                scores=row.scores,
                 model=model_name(definition),
                 changed=[change["part"] for change in changes],
                 calibration=in_force_as_data(store, row.judge_version),
@@ -70,6 +70,7 @@ def judge_versions(store: Store, metric: str | None = None) -> list[JudgeVersion
 
 
 def model_name(definition: dict[str, Any]) -> str:
+    """The model of a judge version, or those of its panel."""
     model = definition.get("model") or {}
     return ", ".join(member["model"] for member in model.get("panel", [model]) if member)
 
@@ -89,15 +90,15 @@ def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[PartChange]:
 
 
 def parts(content: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """A version's content as named texts."""
+    """A version's content as named texts. A name is a dotted path that says nothing twice: `model`, not `model.model`."""
+    parent = prefix.rstrip(".")
     for name, value in content.items():
         if name == "messages" and isinstance(value, list):
-            text = "\n".join(f"--- {message['role']} ---\n{message['template'].rstrip()}" for message in value)
-            yield prefix.rstrip("."), text
+            yield parent, "\n".join(f"--- {message['role']} ---\n{message['template'].rstrip()}" for message in value)
         elif isinstance(value, dict):
-            yield from parts(value, prefix if name in ("options", prefix.rstrip(".")) else f"{prefix}{name}.")
+            yield from parts(value, prefix if name in ("options", parent) else f"{prefix}{name}.")
         elif value is not None:
-            yield prefix.rstrip(".") if f"{name}." == prefix else prefix + name, as_text(value)
+            yield (parent if name == parent else prefix + name), as_text(value)
 
 
 def _diff(before: str | None, after: str | None) -> str:

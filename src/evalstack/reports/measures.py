@@ -24,58 +24,63 @@ from evalstack.tasks.metric import Metric
 
 
 @dataclass(frozen=True)
-class Labels:
-    """A label for each position, as its rank among the sorted labels: the order of rows changes no figure."""
+class RankedNames:
+    """A name for each position, as its rank among the sorted names, so that the order of rows changes no figure."""
 
     names: list[str]
     ranks: Indices
 
 
-class _LabelsBuilder:
+class _RankedNamesBuilder:
     def __init__(self, size: int) -> None:
         self.index: dict[str, int] = defaultdict(count().__next__)
         self.codes = array("q", bytes(8 * size))
 
-    def build(self) -> Labels:
+    def build(self) -> RankedNames:
         names = sorted(self.index)
         rank = np.zeros(max(len(names), 1), dtype=np.int64)
         rank[[self.index[name] for name in names]] = np.arange(len(names))
-        return Labels(names, rank[np.asarray(self.codes)])
+        return RankedNames(names, rank[np.asarray(self.codes)])
 
 
 @dataclass(frozen=True)
 class Grouping:
     """How the cases of a run belong together."""
 
-    cases: Labels
-    clusters: Labels | None
-    slices: Mapping[str, Labels]
+    cases: RankedNames
+    clusters: RankedNames | None
+    slices: Mapping[str, RankedNames]
 
     @classmethod
     def load(cls, store: Store, run: int, size: int) -> Self:
-        ids, clusters, clustered = _LabelsBuilder(size), _LabelsBuilder(size), False
-        slices: dict[str, _LabelsBuilder] = defaultdict(lambda: _LabelsBuilder(size))
+        """Read the ids, clusters and slices of a run's cases."""
+        ids, clusters, clustered = _RankedNamesBuilder(size), _RankedNamesBuilder(size), False
+        slices: dict[str, _RankedNamesBuilder] = defaultdict(lambda: _RankedNamesBuilder(size))
         for position, case_id, cluster, values in cases.groupings(store, run):
             ids.codes[position] = ids.index[case_id]
             clustered = clustered or cluster is not None
             if cluster is not None:
-                clusters.codes[position] = clusters.index[cluster] + 1
+                clusters.codes[position] = clusters.index[cluster] + 1  # 0 stands for no cluster
             for column, value in values.items() if values else ():
                 slices[column].codes[position] = slices[column].index[value]
         by_id = ids.build()
         return cls(by_id, _clusters(clusters, by_id) if clustered else None, {c: s.build() for c, s in slices.items()})
 
 
-def _clusters(builder: _LabelsBuilder, ids: Labels) -> Labels:
+def _clusters(builder: _RankedNamesBuilder, ids: RankedNames) -> RankedNames:
     """A case without a cluster is one to itself."""
     for position, code in enumerate(builder.codes):
-        builder.codes[position] = code - 1 if code else builder.index[f"\0{ids.names[ids.ranks[position]]}"]
+        if code:
+            builder.codes[position] = code - 1
+        else:
+            case_id = ids.names[ids.ranks[position]]
+            builder.codes[position] = builder.index[f"\0{case_id}"]  # the NUL keeps it apart from a cluster's name
     return builder.build()
 
 
 @dataclass(frozen=True)
 class Measured:
-    """The scored rows of a step, or some of them."""
+    """The values of a step's scored rows, or of some of them, and the figures that follow from them."""
 
     kind: type[Metric]
     floor: float
@@ -88,7 +93,7 @@ class Measured:
 
     @classmethod
     def load(cls, store: Store, step: StoredStep, grouping: Grouping, *, with_details: bool = True) -> Self:
-        """Without details, counts are read only where the headline rests on them."""
+        """Read a step's values. Without details, counts are read only where the headline rests on them."""
         kind, settings = catalog.aggregating(step.settings.kind), step.settings
         positions, trials, values, counts = array("q"), array("q"), array("d"), CountsBuilder()
         for page in scores.values(store, step.id, with_counts=with_details or kind.is_corpus):
@@ -100,10 +105,12 @@ class Measured:
         return cls(kind, settings.floor, settings.pass_at, grouping, *arrays)
 
     def take(self, rows: Indices) -> Self:
+        """Only these rows."""
         arrays = self.positions[rows], self.trials[rows], self.raw[rows], self.counts.take(rows)
         return type(self)(self.kind, self.floor, self.pass_at, self.grouping, *arrays)
 
     def by_slice(self) -> Iterator[tuple[str, str, Self]]:
+        """Each slice as its column, its label and its rows."""
         for column, labels in self.grouping.slices.items():
             ranks = labels.ranks[self.positions]
             ends = np.cumsum(np.bincount(ranks, minlength=len(labels.names)))
@@ -112,6 +119,7 @@ class Measured:
 
     @cached_property
     def values(self) -> Floats:
+        """The values that figures rest on: with `pass_at`, 1 for a pass and 0 for a fail."""
         return self.raw if self.pass_at is None else (self.raw >= self.pass_at - TOLERANCE).astype(float)
 
     @property
@@ -158,6 +166,7 @@ class Measured:
         return Counter(means_by((self.values >= 1 - TOLERANCE).astype(float), self.tasks).round(6).tolist())
 
     def over_trials(self) -> dict[str, tuple[float, Interval | None]]:
+        """The pass rates over repeated trials, where there are repeats and every value is 0 or 1."""
         is_repeated = self.trials.any() and len(np.unique(self.tasks)) < len(self.tasks)
         if not is_repeated or not np.isin(self.values, (0, 1)).all():
             return {}
@@ -167,8 +176,11 @@ class Measured:
 
     @cached_property
     def figures(self) -> dict[str, float]:
+        """What the metric computes from its summed counts, such as corpus BLEU."""
         totals, names = self.counts.totals(), self.kind.figured(self.counts.names)
-        figures = self.kind.figures({name: totals[name] for name in (ROWS, *names)}) if names and totals[ROWS] else {}
+        if not names or not totals[ROWS]:
+            return {}
+        figures = self.kind.figures({name: totals[name] for name in (ROWS, *names)})
         return {name: float(value) for name, value in figures.items()}
 
     @property
@@ -176,6 +188,7 @@ class Measured:
         return self.pass_at is None and self.kind.is_corpus and bool(self.figures)
 
     def draws(self, units: Indices | None = None) -> dict[str, Floats]:
+        """Each of `figures` in every bootstrap resample of the independent units."""
         names = self.kind.figured(self.counts.names)
         totals = self.counts.resampled(self.units if units is None else units, names) if self.figures else None
         return self.kind.figures(totals) if totals else {}
@@ -188,6 +201,7 @@ class Measured:
         return self.figures["value"] if self.is_corpus else float(self.per_case()[0].mean())
 
     def headline(self) -> tuple[float | None, Interval | None]:
+        """The reported value and its 95% interval."""
         if not len(self.positions):
             return None, None
         if self.is_corpus:
@@ -195,6 +209,7 @@ class Measured:
         return self.mean(), bounded_interval(*self.per_case(), self.lowest)
 
     def details(self) -> dict[str, Any]:
+        """The metric's further figures and tables."""
         if not len(self.positions):
             return {}
         figures = {name: value for name, value in self.figures.items() if name != "value"}

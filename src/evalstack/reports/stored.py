@@ -12,6 +12,8 @@ from evalstack.reports.report import Report
 
 
 class ScoreRow(JsonRecord):
+    """One score, as a list of cases shows it."""
+
     score_id: int
     case_id: str
     position: int
@@ -58,7 +60,7 @@ def score_row(row: StoredScore) -> ScoreRow:
 
 
 def worst_cases(store: Store, report: Report, each: int = 3) -> list[ScoreRow]:
-    """For each result, its first errors and its lowest scores."""
+    """For each result, its first errors, its lowest scores, and high ones that were flagged."""
     results = {(result.metric, result.target): result for result in report.results}
     ids: list[int] = []
     for step in metric_steps(runs.steps_of(store, runs.find(store, report.run).number)):

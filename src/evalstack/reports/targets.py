@@ -18,6 +18,7 @@ from evalstack.reports.report import TargetSummary
 
 
 def target_summary(store: Store, step: StoredStep) -> TargetSummary:
+    """Count a target's outputs, and summarise their latency, tokens and cost."""
     tally = dict.fromkeys(("outputs", "errors", "reused", "truncated"), 0)
     amounts: dict[str, list[float]] = {"latency_ms": [], "tokens": [], "cost_usd": []}
     for row in results.every_output(store, step.id):
@@ -42,15 +43,16 @@ def target_summary(store: Store, step: StoredStep) -> TargetSummary:
 
 
 def target_notes(store: Store, steps: Sequence[StoredStep], produced: Sequence[TargetSummary]) -> Iterator[str]:
+    """Warnings about answers that were cut off or held a secret, and about judges of a target's own family."""
     for summary in produced:
         if summary.truncated:
             answers = count(summary.truncated, "answer")
             yield f"The token limit cut off {answers} of {summary.target}. They are scored as they are."
-    yield from _leaks(store, steps)
-    yield from _kinship(store, steps)
+    yield from _secret_notes(store, steps)
+    yield from _same_family_notes(store, steps)
 
 
-def _leaks(store: Store, steps: Sequence[StoredStep]) -> Iterator[str]:
+def _secret_notes(store: Store, steps: Sequence[StoredStep]) -> Iterator[str]:
     for step in (step for step in steps if not step.metric):
         if held := list(filter(None, map(names_of_secrets, results.outputs_with_secrets(store, step.id)))):
             names, answers = listed(sorted(set().union(*held))), count(len(held), "answer")
@@ -60,7 +62,7 @@ def _leaks(store: Store, steps: Sequence[StoredStep]) -> Iterator[str]:
             )
 
 
-def _kinship(store: Store, steps: Sequence[StoredStep]) -> Iterator[str]:
+def _same_family_notes(store: Store, steps: Sequence[StoredStep]) -> Iterator[str]:
     """Judges tend to favour the writing of their own family."""
 
     def families(step: StoredStep) -> set[str]:
@@ -71,5 +73,5 @@ def _kinship(store: Store, steps: Sequence[StoredStep]) -> Iterator[str]:
     for judge in (step for step in steps if step.judge_version):
         for target in (targets[name] for name in judge.settings.after if name in targets):
             for family in sorted(families(judge) & families(target)):
-                kin = f"the same model family ({family}) as the target {target.target}"
-                yield f"{judge.label} is of {kin}, and may favour it."
+                relation = f"the same model family ({family}) as the target {target.target}"
+                yield f"{judge.label} is of {relation}, and may favour it."

@@ -12,6 +12,7 @@ from evalstack.registry.store import Store
 
 
 def window_notes(store: Store, run: StoredRun) -> Iterator[str]:
+    """Notes on the late and retried rows of a run, and on those that the next run takes again."""
     if run.window_end is None:
         return
     rows = windows.carried(store, run.number)

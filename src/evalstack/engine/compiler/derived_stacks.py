@@ -6,15 +6,18 @@ from dataclasses import replace
 from evalstack.core.cases import RECORDED, Fields, Record
 from evalstack.core.jsontext import encode
 from evalstack.datasets.dataset import Dataset
-from evalstack.engine.compiler.samples import filled
+from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Human
 from evalstack.specs.wiring import Input, Wired
 from evalstack.tasks.judging.labelling import field_of
 
 
-def restacked(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple[Fields, str | None]]) -> Stack:
-    """Each case comes with its cluster, and holds its outputs. No target is called and no gate applies."""
+def stack_on_cases(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple[Fields, str | None]]) -> Stack:
+    """A stack that runs some of the metrics on other cases. No target is called and no gate applies.
+
+    Each case comes with its cluster, and holds its outputs.
+    """
     dataset = Dataset(stack.dataset.columns, stack.dataset.images)
     for fields, cluster in cases:
         content = {name: value for name, value in fields.items() if name not in ("id", "trial")}
@@ -24,7 +27,10 @@ def restacked(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple[Fiel
         if any(wired.id in later.sources("score") for later in wanted.values()):
             wanted.setdefault(wired.id, wired)
     spec = stack.spec.model_copy(update={"gates": [], "repeats": 1, "human": Human()})
-    recorded = [_on_recorded(wired) for wired in filled([wanted[w.id] for w in stack.metrics if w.id in wanted], stack)]
+    recorded = [
+        _on_recorded(wired)
+        for wired in with_filled_samples([wanted[w.id] for w in stack.metrics if w.id in wanted], stack)
+    ]
     return replace(
         stack,
         spec=spec,

@@ -9,7 +9,7 @@ from evalstack.core.cases import RECORDED
 from evalstack.core.redaction import SecretsForWorkers, masked
 from evalstack.core.step_settings import ReviewQueue, StepSettings
 from evalstack.core.versions import Version
-from evalstack.engine.compiler.samples import filled
+from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.engine.compiler.skip_rules import SkipRules
 from evalstack.models.model import Model
 from evalstack.registry.runs import NewStep
@@ -49,6 +49,7 @@ class Step:
 
     @property
     def after(self) -> list[str]:
+        """The names of the steps whose results it reads."""
         return [*self.outputs.values(), *self.scores.values()]
 
     @property
@@ -96,6 +97,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
+    """A stack as a graph of steps, with its cases cut into chunks."""
+
     stack: Stack
     steps: list[Step]  # each after those that it reads
     chunks: list[range]
@@ -114,10 +117,11 @@ class Plan:
 
 
 def compile_plan(stack: Stack, *, may_stop_early: bool = False) -> Plan:
+    """The plan of a stack: a step for each target, and one for each metric on each target."""
     repeats = stack.spec.repeats if stack.spec.repeats > 1 else None
     steps = [Step(_call_name(wired.name), wired.name, wired.target, wired.inputs, repeats) for wired in stack.targets]
     names: dict[tuple[str, str], str] = {}  # by metric and target
-    for declared, wired in zip(stack.metrics, filled(stack.metrics, stack), strict=True):
+    for declared, wired in zip(stack.metrics, with_filled_samples(stack.metrics, stack), strict=True):
         for target in _targets_of(wired, stack):
             is_one_of_many = len(stack.target_names) > 1 and not wired.metric.compared()
             name = f"{wired.id} [{target}]" if is_one_of_many else wired.id

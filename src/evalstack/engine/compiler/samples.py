@@ -11,7 +11,7 @@ from evalstack.specs.sections import FEWEST_CASES
 from evalstack.specs.wiring import Wired
 
 
-def filled(metrics: Sequence[Wired], stack: Stack) -> list[Wired]:
+def with_filled_samples(metrics: Sequence[Wired], stack: Stack) -> list[Wired]:
     """The metrics, with each `sample` that is too small for one of the stack's gates raised."""
     shares = {wired.id: wired.metric.sample for wired in metrics if wired.metric.sample}
     for gated in {gate.metric for gate in stack.spec.gates}:

@@ -51,7 +51,7 @@ class Condition:
         return not can_hold(self.text, known, self.inputs.keys() - known.keys())
 
     def skip(self, read: Fields, produced: Collection[str]) -> Score:
-        """For a case on which the condition does not hold. `produced` are the fields that a live target gave."""
+        """The skip of a case on which the condition does not hold. `produced` are the fields that a live target gave."""
         said, answered = f"`{self.text}` does not hold", self._answered(produced)
         if not (answered or self.deciders) or not can_hold(self.text, read, [*answered, *self.deciders]):
             return Score.skipped(f"{said}.", "when")
@@ -101,10 +101,11 @@ class SkipRules:
         return all(decider.is_best_known for condition in self.chain for decider in condition.deciders.values())
 
     def excludes(self, fields: Fields, produced: Collection[str] = ()) -> bool:
+        """Whether the data alone leaves the case out of this metric or of one before it."""
         return any(condition.excludes(fields, produced) for condition in self.chain)
 
     def after_skips(self, read: Mapping[str, Score], fields: Fields, produced: Collection[str]) -> Score:
-        """For a case that some of the metrics in `read` skipped."""
+        """The skip of a case that some of the metrics in `read` skipped."""
         causes: dict[SkipCause, str] = {}
         for metric, score in read.items():
             if score.status == "skipped":

@@ -22,7 +22,7 @@ from evalstack.registry.store import Store
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.coverage import Unscored
-from evalstack.reports.measures import Grouping, Labels, Measured
+from evalstack.reports.measures import Grouping, Measured, RankedNames
 from evalstack.stats.bootstrap import CountsBuilder
 from evalstack.tasks import catalog
 
@@ -34,6 +34,8 @@ STOPPED_EARLY = "The gates were decided without this case."
 
 @dataclass(frozen=True)
 class Baseline:
+    """The scores that a run's `max_drop` gates compare it with."""
+
     name: str
     sides: list[Side]
 
@@ -42,7 +44,7 @@ class Baseline:
         return self is FIRST_RUN
 
     def with_rescored(self, by_target: Mapping[str, Selection]) -> "Baseline":
-        """With new scores of its outputs. A case on which its target had failed has none, and stays lost."""
+        """The baseline with new scores of its outputs. A case on which its target had failed stays lost."""
         case_ids = {name for side in self.sides[:1] for name in side.measured.grouping.cases.names}
         rescored = []
         for target, run in by_target.items():
@@ -56,6 +58,7 @@ FIRST_RUN = Baseline("", [])  # for the run that makes the baseline, and so has 
 
 
 def load_baseline(store: Store, name: str, spec: str) -> Baseline:
+    """The baseline that `--baseline` names: a file, a run, `latest`, `previous` or `none`."""
     if name == "none":
         return FIRST_RUN
     path = Path(name).absolute()
@@ -73,7 +76,10 @@ def load_baseline(store: Store, name: str, spec: str) -> Baseline:
 
 
 def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:
-    """Figures and ids only. The first row of each metric says how many it has, so that a loss of rows shows."""
+    """The rows of a baseline file, which hold figures and ids only.
+
+    The first row of each metric says how many it has, so that a loss of rows shows.
+    """
     selection.refuse_as_baseline()  # before a file is begun
     return (row for side in selection.sides for row in _rows_of(side))
 
@@ -109,12 +115,18 @@ def _from_file(store: Store, path: Path) -> list[Side]:
         raise invalid(shown(path), "This baseline holds no scores.")
     for run in baselines.known(store, {as_text(rows[0].get("run_id")) for rows in steps.values()}):
         Selection.named(store, run).refuse_as_baseline()  # a plain export does not say whether its run finished
-    is_counted = any("rows" in rows[0] for rows in steps.values())
-    for (metric, *_), rows in steps.items() if is_counted else ():
-        if len(rows) != next((as_typed(row["rows"]) for row in rows if not is_blank(row.get("rows"))), None):
-            what = f"Rows of `{metric}` were removed or added since this baseline was written."
-            raise invalid(shown(path), what, _EXPORT)
+    if any("rows" in rows[0] for rows in steps.values()):
+        for (metric, *_), rows in steps.items():
+            _refuse_if_edited(path, metric, rows)
     return [_side(step, rows) for step, rows in steps.items()]
+
+
+def _refuse_if_edited(path: Path, metric: str, rows: list[dict[str, Any]]) -> None:
+    written = next((as_typed(row["rows"]) for row in rows if not is_blank(row.get("rows"))), None)
+    if len(rows) != written:
+        raise invalid(
+            shown(path), f"Rows of `{metric}` were removed or added since this baseline was written.", _EXPORT
+        )
 
 
 def _side(step: tuple[str, ...], rows: list[dict[str, Any]]) -> Side:
@@ -148,7 +160,7 @@ def _measured(kind: str, rows: list[dict[str, Any]]) -> Measured:
     names, ranks = np.unique(np.array([as_text(row["case_id"]) for row in rows], dtype=object), return_inverse=True)
     counts, metric = CountsBuilder(), catalog.aggregating(kind)
     counts.extend([row["counts"] for row in rows])
-    grouping = Grouping(Labels(names.tolist(), ranks), None, {})
+    grouping = Grouping(RankedNames(names.tolist(), ranks), None, {})
     positions, trials = np.arange(len(rows)), np.zeros(len(rows), dtype=int)
     values = np.array([row["value"] for row in rows], dtype=float)
     return Measured(metric, metric.floor, None, grouping, positions, trials, values, counts.build())

@@ -23,6 +23,7 @@ _FIELDS_SHOWN = 8
 
 
 def data_changes(store: Store, before: StoredRun, after: StoredRun) -> Iterator[Change]:
+    """Which cases were added, removed or edited between two runs, and in which fields."""
     if before.dataset_hash == after.dataset_hash:
         return
     old, new = cases.keys(store, before.number), cases.keys(store, after.number)
@@ -56,7 +57,10 @@ def version_changes(
     after: Sequence[StoredStep],
     compared: Sequence[tuple[StoredStep, StoredStep]],
 ) -> Iterator[Change]:
-    """`before` and `after` are the steps of the two runs, and `compared` pairs those of their metrics."""
+    """How the targets, metrics and judges of two runs differ.
+
+    `before` and `after` are the steps of the two runs, and `compared` pairs those of their metrics.
+    """
     old_calls, new_calls = target_steps(before), target_steps(after)
     found = []
     for a, b in dict.fromkeys((old.target, new.target) for old, new in compared):

@@ -31,7 +31,7 @@ class Selection:
 
     @classmethod
     def named(cls, store: Store, name: str) -> Self:
-        """`RUN` or `RUN:TARGET`."""
+        """The selection that a user names as `RUN` or `RUN:TARGET`."""
         run_name, _, target = name.partition(":")
         whole = cls(store, runs.find(store, run_name))
         if target and target not in whole.targets:
@@ -72,7 +72,7 @@ class Selection:
             raise invalid(self.run.id, what, "Run it again without --stop-early: what it scored is cached.")
 
     def refuse_as_baseline(self) -> None:
-        """A run that has not finished lacks the very cases on which a later one may fall."""
+        """Raise InvalidInput unless the run finished: it would lack the very cases on which a later one may fall."""
         self.refuse_if_partial()
         if (status := runs.status_of(self.run)) not in ("passed", "failed"):
             what = f"This run cannot be a baseline: its status is `{status}`."
@@ -82,6 +82,7 @@ class Selection:
 
 
 def selections(store: Store, first: str, second: str | None) -> tuple[Selection, Selection]:
+    """The two sides of a comparison. One name alone stands for the two targets of that run."""
     before = Selection.named(store, first)
     if second is not None:
         return before, Selection.named(store, second)
@@ -92,6 +93,7 @@ def selections(store: Store, first: str, second: str | None) -> tuple[Selection,
 
 
 def pairs_of(before: Selection, after: Selection) -> list[tuple[Side, Side]]:
+    """The metrics that both sides have, paired. Raises InvalidInput where there are none."""
     for selection in (before, after):
         selection.refuse_if_partial()
     if not (pairs := list(pairing.matched(before.sides, after.sides))):
@@ -102,7 +104,7 @@ def pairs_of(before: Selection, after: Selection) -> list[tuple[Side, Side]]:
 
 
 def compare_runs(before: Selection, after: Selection, rescored: Mapping[str, Selection] | None = None) -> Comparison:
-    """`rescored` has, by target, the earlier outputs scored with the later metrics."""
+    """Compare two selections. `rescored` has, by target, the earlier outputs scored with the later metrics."""
     pairs = pairs_of(before, after)
     again = {(target, side.version): side for target, run in (rescored or {}).items() for side in run.sides}
     stand_ins = [again.get((a.target, b.version), a) if a.version != b.version else a for a, b in pairs]

@@ -41,7 +41,10 @@ class Side:
 
 
 def matched(before: Sequence[Side], after: Sequence[Side]) -> Iterator[tuple[Side, Side]]:
-    """By target, unless the earlier has only one; then by metric id or, for a renamed metric, by version."""
+    """Pair each later side with the earlier one that it is compared with.
+
+    They pair by target, unless the earlier run has only one; then by metric id or, for a renamed metric, by version.
+    """
     one_target = len({side.target for side in before}) == 1
     names = {side.metric for side in after}
     for later in after:
@@ -75,7 +78,7 @@ def _case_numbers(measured: Sequence[Measured]) -> list[Indices]:
 
 
 def difference(before: Measured, after: Measured) -> paired.Difference:
-    """Of two that have the same cases. The later one's clusters hold for both."""
+    """The later minus the earlier, of two that have the same cases. The later one's clusters hold for both."""
     (earlier, _), (later, clusters) = before.per_case(), after.per_case()
     if not (before.is_corpus and after.is_corpus):
         return paired.of_means(later - earlier, clusters, 1 - after.lowest)

@@ -11,7 +11,7 @@ from evalstack.core.cases import as_label, as_text, is_blank
 from evalstack.core.errors import Halt, invalid
 from evalstack.core.files import shown
 from evalstack.core.versions import digest
-from evalstack.engine.compiler.derived_stacks import restacked
+from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.evaluation import RunSettings
 from evalstack.engine.reuse import Reuse
 from evalstack.labels import review
@@ -74,7 +74,7 @@ def calibrate(runner: Runner, stack: Stack, *, probe: bool = False) -> Calibrati
         raise invalid(shown(stack.path), "No judge of this spec has labels by people.", fix)
     rows = list(_rows(judges, stack))
     report = runner.execute(
-        restacked(stack, [_only_its_rows(judge) for judge in judges], rows),
+        stack_on_cases(stack, [_only_its_rows(judge) for judge in judges], rows),
         RunSettings(Reuse(fresh=True), kind="calibration"),
     )
     if report.stopped:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalstack.core.errors import invalid
 from evalstack.formats.exports import write_table
-from evalstack.labels import review
+from evalstack.labels import review, sheets
 from evalstack.labels.drift import AgreementPoint, agreement_over_time, drift_of
 from evalstack.registry import runs
 from evalstack.registry.store import Store
@@ -52,7 +52,7 @@ def export_sheet(store_url: str | None, run: str, file: Path, *, with_labelled: 
         items = queue if with_labelled else review.unlabelled(store, queue)
         if not items:
             return WrittenSheet(None, 0)
-        write_table(file, *review.sheet(items), for_people=True)
+        write_table(file, *sheets.sheet(items), for_people=True)
         return WrittenSheet(file, len(items))
 
 
@@ -61,9 +61,9 @@ def import_sheets(
 ) -> ImportedLabels:
     """Store the labels of filled-in sheets: all of them or, if a cell cannot be read, none."""
     with closing(Store.read(store_url)) as store:
-        imported = review.import_sheets(store, files, rater or by_model, "model" if by_model else "human")
+        imported = sheets.import_sheets(store, files, rater or by_model, "model" if by_model else "human")
         judges = [
             JudgeAgreement(label, agreement_over_time(store, version), drift_of(store, version))
-            for version, label in imported["judges"].items()
+            for version, label in imported.judges.items()
         ]
-    return ImportedLabels(imported["added"], imported["known"], imported["blank"], imported["raters"], judges)
+    return ImportedLabels(imported.added, imported.known, imported.blank, imported.raters, judges)

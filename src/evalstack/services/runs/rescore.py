@@ -6,7 +6,7 @@ from pathlib import Path
 from evalstack.core.cases import Fields
 from evalstack.core.errors import Halt, invalid
 from evalstack.core.overlay import with_output
-from evalstack.engine.compiler.derived_stacks import restacked
+from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.evaluation import RunSettings
 from evalstack.registry import cases, results, runs
 from evalstack.registry.records import (
@@ -45,7 +45,7 @@ def rescore(runner: Runner, earlier: Selection, stack: Stack, versions: set[str]
     rescored = {}
     for target in earlier.targets if metrics else ():
         report = runner.execute(
-            restacked(stack, metrics, _outputs(earlier.store, earlier.run, target)), RunSettings(kind="rescore")
+            stack_on_cases(stack, metrics, _outputs(earlier.store, earlier.run, target)), RunSettings(kind="rescore")
         )
         if report.stopped:
             raise Halt(report.stopped)

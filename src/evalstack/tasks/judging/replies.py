@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from evalstack.core import paths, thoughts
 from evalstack.core.errors import CaseError
+from evalstack.core.limits import FAILED_JSON_STARTS
 from evalstack.models.gateway import Reply, Unreadable
 from evalstack.tasks.judging.judged_text import JudgedText
 
 _START_OF_THOUGHTS = re.compile(rf"\s*({thoughts.OPENING}|<reasoning>)", re.IGNORECASE)
 _OBJECT_START = re.compile(r'\{\s*"')
 _ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})?')
-_FAILED_STARTS = 50  # each may scan to the end of the text
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -79,7 +79,7 @@ def _with_legal_escapes(text: str) -> str:
 def objects_in(text: str, decoder: json.JSONDecoder) -> Iterator[Span]:
     """The outermost objects. What lies within the part of a broken one that was read is no object of its own."""
     position = failures = 0
-    while failures < _FAILED_STARTS and (start := _OBJECT_START.search(text, position)):
+    while failures < FAILED_JSON_STARTS and (start := _OBJECT_START.search(text, position)):
         try:
             content, position = decoder.raw_decode(text, start.start())
             paths.within_depth(content)

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalstack.core import paths
 from evalstack.core.cases import as_text
+from evalstack.core.limits import FAILED_JSON_STARTS
 from evalstack.tasks.text import patterns
 
 _FENCE = re.compile(
@@ -18,7 +19,6 @@ _FENCE = re.compile(
 )
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:["{\[\]]|-?[\d.]+\s*(?:,|\]\s*\Z)))')
 _OPENING = re.compile(r"[\[{]")
-_FAILED_STARTS = 50  # each may scan to the end of the text
 
 
 def _no_constant(name: str) -> None:
@@ -111,7 +111,7 @@ def _keys(value: Any) -> list[str]:
 def _spans(text: str) -> Iterator[tuple[Any, int, int]]:
     """The outermost objects and lists in a text, each with its start and end."""
     position = failures = 0
-    while failures < _FAILED_STARTS and (start := _OPENING.search(text, position)):
+    while failures < FAILED_JSON_STARTS and (start := _OPENING.search(text, position)):
         try:
             found, position = _DECODER.raw_decode(text, start.start())
             paths.within_depth(found)
