@@ -10,6 +10,7 @@ from evalstack.core.startup import own_this_process
 
 
 def main() -> None:
+    """The `evalstack` program: run the command in the arguments, and exit with its code."""
     own_this_process()
     gc.set_threshold(200_000, 20, 100)  # imports and cases make many objects and few cycles
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -68,6 +68,7 @@ def _before_any(
 
 
 def invoke(arguments: list[str]) -> int:
+    """Run one command and return its exit code. Any failure is printed as a message, never as a traceback."""
     as_json = "--json" in arguments
     command = typer.main.get_command(app)
     try:

@@ -23,7 +23,7 @@ _PIPE_WIDTH = 140
 
 @cache
 def console(*, errors: bool = False) -> Console:
-    """Nothing printed is taken for markup: much of it is users' text."""
+    """The console for standard output or standard error. Nothing is taken for markup: much of it is users' text."""
     from rich.console import Console
 
     class Terminal(Console):
@@ -37,7 +37,7 @@ def console(*, errors: bool = False) -> Console:
 
 
 def text(value: object, style: str = "") -> Text:
-    """Control characters are replaced, so that a case's text cannot drive the terminal."""
+    """A value as styled text. Control characters are replaced, so that a case's text cannot drive the terminal."""
     from rich.text import Text
 
     if isinstance(value, Text):
@@ -46,16 +46,18 @@ def text(value: object, style: str = "") -> Text:
 
 
 def say(value: object = "", style: str = "", *, errors: bool = False) -> None:
+    """Print one paragraph, on standard error if `errors` is set."""
     console(errors=errors).print(text(value, style), soft_wrap=True)
 
 
 def heading(title: str) -> None:
+    """Print a title, after an empty line."""
     say()
     say(title, "bold")
 
 
 def table(*headers: str, rows: Sequence[Sequence[Any]]) -> Table:
-    """A header that starts with `>` is for numbers. A column without any content is left out."""
+    """Lay out a table. A header that starts with `>` is for numbers, and a column without any content is left out."""
     from rich import box
     from rich.table import Table
 
@@ -71,10 +73,12 @@ def table(*headers: str, rows: Sequence[Sequence[Any]]) -> Table:
 
 
 def print_table(*headers: str, rows: Sequence[Sequence[Any]]) -> None:
+    """Print what `table` lays out."""
     console().print(table(*headers, rows=rows))
 
 
 def print_json(document: Any) -> None:
+    """Print the one document of a command that was given `--json`."""
     from evalstack.core.jsontext import encode
 
     with suppress(BrokenPipeError):  # the exit code still tells how the command went
@@ -83,7 +87,7 @@ def print_json(document: Any) -> None:
 
 
 def tell(document: Any, sentence: str, as_json: bool) -> None:
-    """The outcome of a command that has only one thing to say."""
+    """Print the outcome of a command that has only one thing to say."""
     if as_json:
         print_json(document)
     else:
@@ -91,6 +95,7 @@ def tell(document: Any, sentence: str, as_json: bool) -> None:
 
 
 def fail(problems: Sequence[Problem], code: int, as_json: bool) -> int:
+    """Print why a command failed, and return its exit code."""
     for problem in problems:
         line = text(f"{problem.where}: " if problem.where else "", "bold") + text(problem.what, "red")
         console(errors=True).print(line + text(f" {problem.fix}" if problem.fix else ""), soft_wrap=True)

@@ -36,6 +36,8 @@ _BOOLEANS = {"true": True, "yes": True, "y": True, "false": False, "no": False, 
 
 
 class Case(NamedTuple):
+    """One thing to be scored: a row of the data, in one trial."""
+
     position: int  # its place in the run
     id: str
     trial: int
@@ -74,6 +76,7 @@ class _SpelledFloat(Spelled, float): ...
 
 
 def spelled(number: float, text: str) -> Spelled:
+    """A number that remembers the text it was typed as."""
     value = _SpelledInt(number) if isinstance(number, int) else _SpelledFloat(number)
     value.text = text
     return value
@@ -90,22 +93,26 @@ def as_text(value: Any) -> str:
     """Text as it is, nothing as blank text, and anything else as JSON."""
     if isinstance(value, str):
         return value
-    return "" if value is None else value.text if isinstance(value, Spelled) else dumps(value)
+    if value is None:
+        return ""
+    return value.text if isinstance(value, Spelled) else dumps(value)
 
 
 def as_label(value: Any) -> str:
-    """An id, a cluster or a slice."""
+    """A value as the text of an id, a cluster or a slice."""
     whole = isinstance(value, float) and value.is_integer()  # a data frame saves 7 as 7.0 once a cell is empty
     return without_surrogates(as_text(int(value) if whole else value)).strip().replace("\0", "\ufffd")
 
 
 def as_list(value: Any) -> list[Any]:
+    """A list as it is, a blank as an empty list, and any other value as a list of one."""
     if is_blank(value):
         return []
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def is_blank(value: Any) -> bool:
+    """Whether a value is None, or text of nothing but white space."""
     return value is None or (isinstance(value, str) and not value.strip())
 
 

@@ -53,7 +53,9 @@ def _value(part: _Term | _Not | _Joined, variables: Fields, open_names: Collecti
     """In three-valued logic, where None is unknown."""
     if isinstance(part, _Joined):
         values = [_value(each, variables, open_names) for each in part.parts]
-        return part.settling if part.settling in values else None if None in values else not part.settling
+        if part.settling in values:
+            return part.settling
+        return None if None in values else not part.settling
     if isinstance(part, _Not):
         value = _value(part.part, variables, open_names)
         return None if value is None else not value

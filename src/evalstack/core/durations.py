@@ -11,6 +11,7 @@ _PART = re.compile(r"(\d{1,5}(?:\.\d+)?)\s*([a-z]+)\s*")
 
 
 def duration(given: Any) -> timedelta:
+    """The length of time that a text such as `1h30m` names. Raises ValueError where it names none."""
     text = str(given).strip().lower()
     parts = [
         (float(n), size)

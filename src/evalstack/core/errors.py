@@ -48,10 +48,12 @@ class Skip(Exception):
 
 
 def invalid(where: str, what: str, fix: str = "") -> InvalidInput:
+    """The error to raise for one mistake of the user's: where it is, what it is and how to fix it."""
     return InvalidInput(Problem(where, what, fix))
 
 
 def missing_extra(extra: str) -> str:
+    """The sentence that tells how to install an optional part of evalstack."""
     return f'Install the extra `{extra}`: pip install "evalstack[{extra}]"'
 
 
@@ -65,6 +67,7 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
+    """Names joined by commas, cut short where there are very many."""
     names = list(names)
     rest = len(names) - _NAMES_LISTED
     return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")

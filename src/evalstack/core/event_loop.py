@@ -23,7 +23,10 @@ def on_lasting_loop(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
-    """On a loop and a thread of its own. If the caller is interrupted, the coroutine is cancelled."""
+    """Run a coroutine and return its result.
+
+    On a loop and a thread of its own. If the caller is interrupted, the coroutine is cancelled.
+    """
     loop, outcome = asyncio.new_event_loop(), Future[T]()
     task = loop.create_task(coroutine)
 

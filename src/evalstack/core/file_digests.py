@@ -17,7 +17,7 @@ def file_digest(file: Path) -> bytes:
 
 
 def folder_digest(folder: Path) -> str:
-    """Of the names and contents of all files below a folder, less the hidden ones."""
+    """A hash of the names and contents of all files below a folder, less the hidden ones."""
     digest = hashlib.sha256()
     for file in sorted(folder.rglob("*")):
         if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts):

@@ -19,6 +19,7 @@ def shown(path: Path) -> str:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read this file within the block into an error that names it and says what to do."""
     try:
         yield
     except FileNotFoundError:
@@ -33,7 +34,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, and a failure leaves an earlier one as it was."""
+    """Open a file for writing so that it appears whole or not at all. A failure leaves an earlier one as it was."""
     if path.is_dir():
         raise invalid(shown(path), "This is a folder.", "Name a file.")
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
@@ -50,7 +51,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def create(files: Mapping[Path, str]) -> None:
-    """All of them or, where one exists already, none."""
+    """Write new files: all of them or, where one exists already, none."""
     if taken := [path for path in files if path.exists()]:
         what = "This file exists, and nothing was written."
         raise InvalidInput(*(Problem(shown(path), what, "Move it away first.") for path in taken))
@@ -60,6 +61,7 @@ def create(files: Mapping[Path, str]) -> None:
 
 
 def read_text(path: Path, max_bytes: int) -> str:
+    """The text of a UTF-8 file. One that is larger than the limit is refused unread."""
     with reading(path):
         if path.stat().st_size > max_bytes:
             raise invalid(shown(path), f"The file is larger than the limit of {max_bytes // 10**6} MB.")
@@ -68,7 +70,7 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[IO[str] | None]:
-    """Yields None where the lock is taken and `wait` is off."""
+    """Hold a file's lock during the block. It yields None where the lock is taken and `wait` is off."""
     with path.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

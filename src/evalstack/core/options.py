@@ -22,7 +22,7 @@ from evalstack.core.templates import Prompt
 
 
 class Options(BaseModel):
-    """A field is a YAML option, and its description is that option's documentation."""
+    """The base of all that is declared in YAML. A field is an option, and its description documents it."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -50,12 +50,13 @@ class Names(Protocol):
 
 
 def names(info: ValidationInfo) -> Names:
+    """What a validator uses to look up the spec's models, prompts and paths."""
     context: Names = info.context  # type: ignore[assignment]
     return context
 
 
 def is_name(value: Any) -> bool:
-    """As opposed to a prompt's own text."""
+    """Whether a value is the name of a prompt, as opposed to a prompt's own text."""
     return isinstance(value, str) and len(value.split()) == 1 and "{" not in value
 
 

@@ -13,7 +13,7 @@ _STEP = re.compile(r"""\.?\[(?:"([^"]*)"|'([^']*)'|(-?\d+|\*|))\]|\.?([^.\[\]]+)
 
 @lru_cache(maxsize=256)
 def steps(path: str) -> tuple[str, ...]:
-    """Raises ValueError where `path` is not one."""
+    """The keys and indices that a path consists of. Raises ValueError where `path` is not one."""
     rest = re.sub(r"^\$(?=$|[.\[])", "", path)
     found = list(_STEP.finditer(rest))
     if "".join(step[0] for step in found) != rest:
@@ -22,16 +22,18 @@ def steps(path: str) -> tuple[str, ...]:
 
 
 def check_path(path: str) -> str:
+    """Validate an option that holds a path. Raises ValueError where it is not one."""
     steps(path)
     return path
 
 
 def value_at(value: Any, path: str, missing: Any = None) -> Any:
+    """The value that a path leads to, or `missing` where it leads nowhere."""
     return _follow(value, steps(path), missing)
 
 
 def is_too_deep(value: Any) -> bool:
-    """Python's parser takes deeper JSON than can be written out again."""
+    """Whether a value is nested past the limit. Python's parser takes deeper JSON than can be written out again."""
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(limits.NESTING):
         items = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
@@ -41,6 +43,7 @@ def is_too_deep(value: Any) -> bool:
 
 
 def within_depth(value: Any) -> Any:
+    """The value itself. Raises ValueError where it is nested past the limit."""
     if is_too_deep(value):
         raise ValueError(f"Values are nested over {limits.NESTING} deep.")
     return value

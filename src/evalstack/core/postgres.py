@@ -2,5 +2,8 @@
 
 
 def driver_arguments(driver: str) -> dict[str, None]:
-    """psycopg prepares a statement that it sees often. Behind a pooler, the next transaction gets another session."""
+    """The settings for psycopg's connections.
+
+    psycopg prepares a statement that it sees often. Behind a pooler, the next transaction gets another session.
+    """
     return {"prepare_threshold": None} if driver == "psycopg" else {}

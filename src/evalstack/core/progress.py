@@ -31,6 +31,8 @@ class BatchProgress(TypedDict):
 
 @dataclass(frozen=True)
 class StepProgress:
+    """How many of a step's results are in, and what they have cost so far."""
+
     step: str
     total: int
     done: int

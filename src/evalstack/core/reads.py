@@ -20,6 +20,8 @@ Kind: TypeAlias = Literal[
 
 
 class Read(NamedTuple):
+    """One thing that a user's code read, with the state in which it found it."""
+
     kind: Kind
     source: str  # an absolute path or a variable's name; for `live`, what the code did
     state: str = ""

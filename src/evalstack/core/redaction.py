@@ -73,11 +73,15 @@ def masked(value: T) -> T:
 
 
 def holds_secret(json: bytes) -> bool:
+    """Whether encoded JSON holds a secret that `masked` would hide."""
     return _in_answers(secrets.known()).is_in(json)
 
 
 def masked_reasons(value: T) -> T:
-    """What a metric wrote, which may also quote a key cut short or in lower case. Such a part is hidden for good."""
+    """Hide the secrets in what a metric wrote.
+
+    A metric may also quote a key cut short or in lower case. Such a part is hidden for good.
+    """
     value = _in_reasons(secrets.known()).masked(value)
     if not (_met and (pieces := _pieces(frozenset(_met)))):
         return value
@@ -99,6 +103,7 @@ def _pieces(keys: frozenset[str]) -> frozenset[str]:
 
 
 def masked_error(message: str) -> str:
+    """An error's text without any secret, or any part of one."""
     return masked_reasons(secrets.scrub(message))
 
 
@@ -123,6 +128,7 @@ def revealed(value: T, *, if_known: bool = False) -> T:
 
 
 def can_be_revealed(value: object) -> bool:
+    """Whether this process has the value of every secret that is marked in stored text."""
     try:
         revealed(value)
     except SecretGone:
@@ -131,6 +137,7 @@ def can_be_revealed(value: object) -> bool:
 
 
 def names_of_secrets(stored: object) -> set[str]:
+    """The names of the secrets that are marked in stored text."""
     return {marker[1] for marker in _MARKER.finditer(encode(stored).decode())}
 
 
@@ -151,7 +158,7 @@ def with_texts(value: T, change: Callable[[str], str]) -> T:
 
 
 class SecretsForWorkers:
-    """Pickled, it takes along what a worker needs to reveal and mask text: not the rest of the environment."""
+    """Carries to a worker, when pickled, the secrets that it needs to reveal and mask text, and no others."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _arrive, ([secret for secret in secrets.known() if secret.is_in_spec or secret.value in _met],)

@@ -22,26 +22,30 @@ _RANDOM = re.compile(
 
 
 class Secrecy(IntEnum):
+    """How sure it is that a value is a secret, which decides whether it is shown and whether it is hashed."""
+
     SETTING = 0  # such as `sort_key: price`: shown, and counted in a version
     IN_DOUBT = 1  # such as `prompt_key: support-prompt-v2`: hidden, but counted
     CREDENTIAL = 2  # hidden, and a new one is no change
 
 
 def looks_like_a_key(text: str) -> bool:
+    """Whether a text is one word that is long enough, or mixed enough, to be a key."""
     return bool(_KEY_LIKE.fullmatch(text))
 
 
 def looks_random(text: str) -> bool:
+    """Whether a text holds a stretch that a machine must have made, such as a token or a UUID."""
     return bool(_RANDOM.search(text[:500]))
 
 
 def names_a_secret(name: str) -> bool:
-    """Such as `api_key`, `clientSecret` or `X-Auth-Token`."""
+    """Whether a name, such as `api_key`, `clientSecret` or `X-Auth-Token`, says that its value is a secret."""
     return bool(_NAMES.search(_in_words(name)))
 
 
 def secrecy(name: str, value: Any) -> Secrecy:
-    """Of a value in a free-form place, such as a request's body."""
+    """How secret a value is that stands in a free-form place, such as a request's body."""
     text, words = str(value), _in_words(name)
     if value is None or isinstance(value, bool) or "{{" in text:
         return Secrecy.SETTING
@@ -59,7 +63,7 @@ def secrecy(name: str, value: Any) -> Secrecy:
 
 
 def secrecy_of_sent(name: str, value: str) -> Secrecy:
-    """Of a header or a variable, where a token is hardly ever a setting."""
+    """How secret the value of a header or a variable is. There, a token is hardly ever a setting."""
     is_token = _in_words(name).endswith("token") and looks_like_a_key(value)
     return Secrecy.CREDENTIAL if is_token else secrecy(name, value)
 

@@ -29,7 +29,7 @@ _PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{12,}")
 
 @dataclass(frozen=True)
 class Known:
-    """Every one is kept out of errors and logs."""
+    """A secret that this process has met. Every one is kept out of errors and logs."""
 
     value: str
     name: str  # of its variable, or else of its setting
@@ -43,11 +43,12 @@ _snapshot: frozenset[Known] = frozenset()
 
 
 def known() -> frozenset[Known]:
-    """The same object until one is added, so that what is derived from it can be cached."""
+    """All the secrets met so far. It is the same object until one is added, so that what derives from it is cached."""
     return _snapshot
 
 
 def adopt(secrets: Iterable[Known]) -> None:
+    """Add secrets to those known. Of two records of one value, the stricter treatment holds."""
     global _snapshot
     for new in secrets:
         old = _known.get(new.value, new)
@@ -62,11 +63,15 @@ def adopt(secrets: Iterable[Known]) -> None:
 
 
 def fingerprint(value: str) -> str:
+    """A short hash that shows whether a secret has changed."""
     return sha256(value.encode(errors="replace")).hexdigest()[:8]
 
 
 def remember(secret: str, name: str = "key", level: Secrecy = Secrecy.CREDENTIAL, *, is_in_spec: bool = True) -> None:
-    """At the level `SETTING`, such as that of `X-Tenant`, an answer may rightly hold any value but a random one."""
+    """Make a secret known, so that it is hidden from now on.
+
+    At the level `SETTING`, such as that of `X-Tenant`, an answer may rightly hold any value but a random one.
+    """
     name, is_credential = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII), level == Secrecy.CREDENTIAL
     for part in (secret.strip(), *secret.split()[1:]):  # an error may quote the token of `Bearer token` alone
         is_distinctive = looks_like_a_key(part) and (level > Secrecy.SETTING or looks_random(part))
@@ -77,6 +82,7 @@ def remember(secret: str, name: str = "key", level: Secrecy = Secrecy.CREDENTIAL
 
 
 def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None:
+    """Make known whatever secrets an environment variable holds."""
     if value.startswith(("/", "~/")) and os.path.lexists(os.path.expanduser(value)):  # noqa: PTH111
         return  # GOOGLE_APPLICATION_CREDENTIALS holds a path
     level = secrecy_of_sent(name, value)
@@ -87,13 +93,14 @@ def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None
 
 
 def remember_environment() -> None:
-    """Providers' keys reach LiteLLM, and users' code, without passing through a spec."""
+    """Make known the secrets in the environment: providers' keys reach LiteLLM without passing through a spec."""
     for name, value in os.environ.items():
         if name != "PWD" and len(value) >= 8:
             remember_variable(name, value, is_in_spec=False)
 
 
 def remember_url(url: str) -> None:
+    """Make known the login of an address, and the keys in its query."""
     parts = urlsplit(url)
     if credential := parts.password or parts.username:
         remember(credential, "password")
@@ -106,13 +113,14 @@ def remember_url(url: str) -> None:
 
 
 def passwords_in(text: str) -> list[str]:
-    """Of the addresses and connection strings in a text."""
+    """The passwords of the addresses and connection strings in a text."""
     logins = (login.removesuffix("@").partition(":") for login in _URL_CREDENTIALS.findall(text))
     found = [password or user for user, _, password in logins if password or looks_random(user)]
     return list(dict.fromkeys([*found, *map(unquote, found), *_PASSWORD_IN_A_DSN.findall(text)]))
 
 
 def without_credentials(url: str) -> str:
+    """An address without its login and without the keys in its query, fit to be shown and stored."""
     address, _, query = _URL_CREDENTIALS.sub("", url).partition("?")
     pairs = parse_qsl(query, keep_blank_values=True)
     public = [(name, value) for name, value in pairs if not secrecy(name, value)]
@@ -121,7 +129,7 @@ def without_credentials(url: str) -> str:
 
 
 def without_passwords(text: str) -> str:
-    """A text that may hold addresses and connection strings."""
+    """A text with the passwords of its addresses and connection strings hidden."""
     text = _URL_CREDENTIALS.sub(f"{HIDDEN}@", text)
     return _PASSWORD_IN_A_DSN.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
 
@@ -132,6 +140,7 @@ def scrub(message: str) -> str:
 
 
 def pattern_of(secrets: Iterable[Known]) -> re.Pattern[str]:
+    """A pattern that finds these secrets. One that could be an ordinary word is found only as a whole word."""
     choices = [
         re.escape(secret.value)
         if secret.is_distinctive or looks_like_a_key(secret.value)

@@ -32,7 +32,7 @@ _variables: dict[str, str] = {}  # the name of the variable that each value came
 
 
 def note_variable(name: str, value: str) -> None:
-    """A spec has used `${name}`."""
+    """Note that a spec has used `${name}`, so that its value is stored under that name and not as it is."""
     secrets.remember_variable(name, value)
     if value and not _PLAIN_ADDRESS.fullmatch(value):
         queried = (item for _, item in parse_qsl(value.partition("?")[2]) if looks_like_a_key(item))
@@ -41,7 +41,7 @@ def note_variable(name: str, value: str) -> None:
 
 
 def remember_variables_in(text: str) -> None:
-    """In a free-form place, a variable of any name may hold a key."""
+    """Make known the variables' values in a free-form text, where a variable of any name may hold a key."""
     for value, name in list(_variables.items()):
         hidden = _ORIGIN.sub("", value)  # an error is of little use without the host
         if looks_like_a_key(hidden) and value in text:
@@ -49,7 +49,10 @@ def remember_variables_in(text: str) -> None:
 
 
 def hashed_settings(settings: Any, *, are_options: bool = False) -> Any:
-    """A value under a name such as `api_key` is left out, and becomes a known secret."""
+    """Settings as a version's hash covers them.
+
+    A value under a name such as `api_key` is left out, and becomes a known secret.
+    """
     if isinstance(settings, list):
         return [hashed_settings(item, are_options=are_options) for item in settings]
     if isinstance(settings, dict):
@@ -88,7 +91,7 @@ def _remembered_if_random(text: str, name: str) -> str:
 
 
 def hashed_address(url: str) -> str:
-    """A service can take its key anywhere in an address."""
+    """An address as a version's hash covers it: without its key, wherever in the address that stands."""
     remember_variables_in(url)
     address = _credentials(secrets.known()).sub(HIDDEN, secrets.without_credentials(url))
     for name, value in parse_qsl(url.partition("?")[2]):
@@ -98,7 +101,10 @@ def hashed_address(url: str) -> str:
 
 
 def hashed_headers(headers: Mapping[str, SecretStr]) -> dict[str, dict[str, str]]:
-    """Those that can change a reply, such as `X-Model`. With none, nothing is added to a version."""
+    """The headers that a version's hash covers: those that can change a reply, such as `X-Model`.
+
+    Where there are none, nothing is added to the version.
+    """
     deciding = {}
     for name, given in headers.items():
         value = given.get_secret_value()
@@ -110,6 +116,7 @@ def hashed_headers(headers: Mapping[str, SecretStr]) -> dict[str, dict[str, str]
 
 
 def header_secrecy(name: str, value: str) -> Secrecy:
+    """How secret a header's value is."""
     return (
         Secrecy.CREDENTIAL
         if _AUTHORIZATION.fullmatch(value)
@@ -118,7 +125,7 @@ def header_secrecy(name: str, value: str) -> Secrecy:
 
 
 def stored_settings(hashed: T) -> T:
-    """What came from a variable stands there by its name, with a fingerprint that shows a change."""
+    """Settings as they are stored: what came from a variable stands there by its name, with a fingerprint."""
 
     def by_name(value: str) -> str:
         return f"${{{_variables[value]}}}#{secrets.fingerprint(value)}"

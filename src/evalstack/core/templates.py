@@ -101,12 +101,14 @@ def _names(source: str) -> frozenset[str]:
 
 
 def is_template(value: Any) -> bool:
+    """Whether a text, or any text in a list, has Jinja2 to be filled in."""
     if isinstance(value, list):
         return any(isinstance(item, str) and is_template(item) for item in value)
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
 def is_one_expression(text: str) -> bool:
+    """Whether a text is a single `{{ ... }}` and nothing else."""
     return bool(_ONE_EXPRESSION.fullmatch(text))
 
 
@@ -213,6 +215,7 @@ class _Cell(str):
 
 
 def condition_names(condition: str) -> frozenset[str]:
+    """The names that a `when` reads. Raises ValueError where it is not one expression."""
     names = _names(_printing(condition))
     try:
         _expression(_bare(condition))
@@ -259,10 +262,12 @@ def _printing(condition: str) -> str:
 
 
 def holds(condition: str, variables: Fields) -> bool:
+    """Whether a `when` is true of a case. Raises CaseError where it cannot be evaluated."""
     return _is_true(_expression(_bare(condition)), variables)
 
 
 def condition_tree(condition: str) -> nodes.Expr:
+    """A `when` as Jinja2's syntax tree."""
     return next(_parse(_printing(condition)).find_all(nodes.Output)).nodes[0]
 
 

@@ -16,6 +16,8 @@ _FREE_FORM = ("http", "endpoint", "params")  # and the options of a user's `code
 
 @dataclass(frozen=True)
 class Version:
+    """All that decides the results of a prompt, a model, a judge, a metric or a target, known by its hash."""
+
     kind: Kind
     content: Mapping[str, Any]
 
@@ -57,6 +59,7 @@ class Lineage:
 
 
 def digest(data: bytes) -> bytes:
+    """A 16-byte hash."""
     return blake2b(data, digest_size=16).digest()
 
 

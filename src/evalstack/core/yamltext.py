@@ -24,6 +24,8 @@ _UNQUOTED_TEMPLATE = "Put the template in quotes: YAML reads a leading { as a ma
 
 @dataclass(frozen=True, eq=False)
 class Document:
+    """A YAML file's values, which can each be traced to its line."""
+
     name: str
     text: str
     root: Node | None
@@ -49,10 +51,12 @@ class Document:
 
 
 def read_yaml(path: Path) -> Document:
+    """Read a YAML file. Raises InvalidInput, with the line, where it cannot be read."""
     return parse_yaml(read_text(path, limits.SPEC_BYTES), shown(path))
 
 
 def parse_yaml(text: str, name: str) -> Document:
+    """Parse YAML text, which errors call by `name`."""
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = limits.NESTING
     try:

@@ -26,18 +26,18 @@ from evalstack.registry.runs import RunEnded
 LOCAL = "dask"
 
 
-class _Parcel:
-    """Opened only in the task, so that the scheduler imports no user's code and no log shows the store's password."""
+class _Pickled:
+    """Arguments that only the task unpickles, so that the scheduler imports no user's code and logs no password."""
 
     def __init__(self, *content: object) -> None:
         self.pickled = cloudpickle.dumps(content)
 
 
-def _work(run: str, step: str, version: str, start: int, stop: int, release: str, parcel: _Parcel) -> State[Any]:
+def _work(run: str, step: str, version: str, start: int, stop: int, release: str, payload: _Pickled) -> State[Any]:
     try:
         if release != VERSION:
             raise Halt(f"A worker has evalstack {VERSION}, and this run {release}. Install the same release on both.")
-        store_url, cache = pickle.loads(parcel.pickled)
+        store_url, cache = pickle.loads(payload.pickled)
         return task_state(compute_in_worker(store_url, run, cache, range(start, stop)))
     except RunEnded:
         return Cancelled(message="The run has ended.")
@@ -86,8 +86,8 @@ class DaskCluster:
             "stop": chunk.stop,
             "release": VERSION,
         }
-        parcel = _Parcel(self.store_url, cache)
-        future: Any = self._runner.submit(work, references | {"parcel": parcel}, wait_for=upstream)
+        payload = _Pickled(self.store_url, cache)
+        future: Any = self._runner.submit(work, references | {"payload": payload}, wait_for=upstream)
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
         def wake(_: object) -> None:

@@ -18,6 +18,8 @@ _POLL_SECONDS = 0.1
 
 
 class FlowThread:
+    """Runs a flow in a thread of its own, while the caller waits for it or for an interruption."""
+
     def __init__(self, flow: RunFlow, api: prefect_api.PrefectApi, settings: dict[str, Any]) -> None:
         """`settings` are Prefect's own, for the flow's thread."""
         self.flow, self.api, self.settings = flow, api, settings

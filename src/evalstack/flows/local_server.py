@@ -39,6 +39,8 @@ _STOP_SECONDS = 10
 
 @dataclass(frozen=True)
 class Address:
+    """Where a running server listens, with its password and its process."""
+
     port: int
     password: str
     pid: int
@@ -53,6 +55,7 @@ class Address:
 
 
 def home() -> Path:
+    """The folder in which this user's private servers keep their state."""
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     return Path(os.environ.get("EVALSTACK_HOME") or state / "evalstack").expanduser().absolute()
 
@@ -67,6 +70,8 @@ def idle_seconds() -> float:
 
 
 class LocalServer:
+    """Finds, starts and stops the private server that all of a user's runs share."""
+
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or home() / _prefect_release()  # no release of Prefect meets another's database
         self._lease: IO[str] | None = None
@@ -92,7 +97,10 @@ class LocalServer:
         return address
 
     def ready(self) -> Address:
-        """The server's database holds only the history of flow runs, so one that stops it starting is replaced."""
+        """Wait until the server answers.
+
+        Its database holds only the history of flow runs, so one that stops it starting is replaced.
+        """
         for _ in range(2):
             if _answers(address := self.join()):
                 return address
@@ -104,6 +112,7 @@ class LocalServer:
         raise EvalstackError(f"The local Prefect server did not start. Its log is {self.folder / 'server.log'}.")
 
     def leave(self) -> None:
+        """Stop keeping the server alive. In CI, the last to leave stops it."""
         if self._lease:
             os.utime(self._lease.fileno())  # idleness counts from here
             self._lease.close()
@@ -112,21 +121,25 @@ class LocalServer:
                 self.stop(only_if_unused=True)
 
     def address(self) -> Address | None:
+        """Where the server listens, or None where it is not running."""
         if not (self.folder / "server.json").exists():
             return None
         with locked(self.folder / "alive.lock", wait=False) as free:
             return None if free else Address(**json.loads((self.folder / "server.json").read_text()))
 
     def stop(self, *, only_if_unused: bool = False) -> bool:
+        """End the server, and say whether there was one to end."""
         with locked(self.folder / "start.lock"), locked(self.folder / "clients.lock", wait=False) as unused:
             address = self.address() if unused or not only_if_unused else None
             self._end(address)
         return address is not None
 
     def _end(self, address: Address | None) -> None:
-        for how in (signal.SIGTERM, signal.SIGKILL) if address else ():
+        if address is None:
+            return
+        for how in (signal.SIGTERM, signal.SIGKILL):
             deadline = time.monotonic() + _STOP_SECONDS
-            if address and self.address():
+            if self.address():
                 with suppress(ProcessLookupError):
                     os.kill(address.pid, how)
             while self.address() and time.monotonic() < deadline:
@@ -166,6 +179,7 @@ class LocalServer:
 
 
 def all_servers() -> list[LocalServer]:
+    """This user's private servers: there is one for each release of Prefect that has been used."""
     return [LocalServer(folder) for folder in sorted(home().glob("prefect-*"))]
 
 

@@ -36,6 +36,7 @@ def _shut_down(server: Any) -> None:
 
 
 def main() -> None:
+    """Serve on the socket whose descriptor is the first argument, until idle for the second argument's seconds."""
     listener = socket.socket(fileno=int(sys.argv[1]))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"

@@ -19,7 +19,7 @@ logging.getLogger("EventsWorker").setLevel(logging.ERROR)
 
 
 class PrefectApi:
-    """While it is entered, the private server stays alive, where that is the one in use."""
+    """The Prefect API that runs report to. While this is entered, the private server is kept alive if it is used."""
 
     def __init__(self, *, verbose: bool = False) -> None:
         self.verbose, self.local = verbose, LocalServer()
@@ -86,7 +86,7 @@ class PrefectApi:
 
 @contextmanager
 def applied(settings: dict[str, Any]) -> Iterator[None]:
-    """For this thread only: a program around us keeps its own settings."""
+    """Apply Prefect settings in this thread only, so that a program around us keeps its own."""
     import prefect.settings
 
     with prefect.settings.temporary_settings(
@@ -96,7 +96,7 @@ def applied(settings: dict[str, Any]) -> Iterator[None]:
 
 
 def mark_crashed(flow_runs: Iterable[str]) -> None:
-    """Prefect shows a killed run as running for ever."""
+    """Tell Prefect that these flow runs were killed, since it would show them as running for ever."""
     from prefect.client.orchestration import get_client
     from prefect.states import Crashed
 
@@ -107,7 +107,7 @@ def mark_crashed(flow_runs: Iterable[str]) -> None:
 
 
 def send_remaining_events(seconds: float) -> None:
-    """Task states travel as events, from a thread of Prefect's."""
+    """Wait up to `seconds` for the last task states to be sent. They travel as events, from a thread of Prefect's."""
     from prefect.events.worker import EventsWorker
 
     with suppress(Exception):

@@ -20,11 +20,14 @@ RETRY_SECONDS = [0.5, 2.0, 8.0]
 
 
 class StepFailed(Exception):
-    """All that Prefect learns of a failure."""
+    """Raised in place of a task's own error, whose text may quote a case. It is all that Prefect learns."""
 
 
 def as_task(work: Callable[..., Any], name: str) -> Any:
-    """`work` takes `run`, `step`, `start` and `stop`. SQL is the only cache, so Prefect keeps no result."""
+    """Make a retryable Prefect task of `work`, which takes `run`, `step`, `start` and `stop`.
+
+    SQL is the only cache, so Prefect keeps no result.
+    """
     retries: dict[str, Any] = {"retries": len(RETRY_SECONDS), "retry_delay_seconds": RETRY_SECONDS}
     return Task(
         work, name=name, task_run_name="{step} {start}-{stop}", cache_policy=NO_CACHE, persist_result=False, **retries

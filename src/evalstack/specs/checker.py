@@ -48,6 +48,8 @@ class Place:
 
 
 class Checker:
+    """Collects the mistakes in a spec, each with its place, so that one pass reports them all."""
+
     def __init__(self) -> None:
         self.problems: list[Problem] = []
         self._unset: list[Place] = []  # places whose value is unknown, and so not worth a second complaint

@@ -19,6 +19,8 @@ _MAIN = ": "  # holds the value of `contains: Paris` until the metric is known
 
 @dataclass(frozen=True)
 class Entry:
+    """One metric as a spec lists it."""
+
     id: str
     layer: Layer
     place: Place
@@ -26,6 +28,7 @@ class Entry:
 
 
 def read_entry(given: Any, layer: Layer, place: Place, names: SpecNames, checker: Checker) -> Entry | None:
+    """Read one item of a layer's list. None where it is too malformed even to have an id."""
     if isinstance(given, dict) and "use" in given:
         return _shared(given, layer, place, names, checker)
     if (parts := _name_and_options(given, place, checker)) is None:
@@ -37,6 +40,7 @@ def read_entry(given: Any, layer: Layer, place: Place, names: SpecNames, checker
 
 
 def composite_entry(name: str, weights: Any, entries: Mapping[str, Entry], place: Place, checker: Checker) -> Entry:
+    """Read one item of `composite`: the weights of metrics that come before it."""
     weights = weights if isinstance(weights, dict) else {}
     if not weights:
         checker.add(place, "A composite is a mapping of metric ids to weights.")

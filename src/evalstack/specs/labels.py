@@ -13,7 +13,7 @@ from evalstack.tasks.judging.labelling import Labelling
 def label_columns(
     human: Human, place: Place, metrics: Sequence[Wired], known: Collection[str], dataset: Dataset, checker: Checker
 ) -> dict[str, list[str]]:
-    """By judge, the columns of labels under the names by which cases hold them."""
+    """Check `human.labels`, and return each judge's columns of labels under the names by which cases hold them."""
     judges = {wired.id: Labelling.of_metric(wired.metric, wired.inputs) for wired in metrics}
     stored: dict[str, list[str]] = {}
     for metric, columns in human.labels.items():

@@ -16,7 +16,7 @@ from evalstack.specs.workspace import Workspace
 
 
 def path_from(folder: Path, relative: str) -> Path:
-    """Raises ValueError where the system cannot even look for such a file."""
+    """A path that a spec gives, relative to `folder`. Raises ValueError where the system cannot even look for it."""
     try:
         path = folder / Path(relative).expanduser()
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -29,6 +29,8 @@ def path_from(folder: Path, relative: str) -> Path:
 
 
 class SpecNames:
+    """Looks up the models, prompts and files that one spec names, in the spec and in its workspace."""
+
     def __init__(self, folder: Path, workspace: Workspace, checker: Checker) -> None:
         self.folder, self.workspace, self.checker = folder, workspace, checker
         self.judge_model: Model | str | None = None  # a name stands here once it has been reported as unknown

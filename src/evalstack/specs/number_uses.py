@@ -18,6 +18,7 @@ _MEASURED: dict[str, Use] = {
 
 
 def number_uses(entries: Mapping[str, Entry], labels: Collection[str]) -> list[NumberUse]:
+    """Each column that a spec's metrics, conditions and labels read as numbers, with what it is read as."""
     uses = [NumberUse(column, "label") for column in labels]
     for entry in entries.values():
         if (metric := entry.metric) is None:
@@ -33,6 +34,7 @@ def number_uses(entries: Mapping[str, Entry], labels: Collection[str]) -> list[N
 
 
 def operands(condition: str) -> Iterator[NumberUse]:
+    """The columns that a `when` reads, with what each is read as."""
     numeric, thresholds = templates.numeric_names(condition), list(templates.thresholds_in(condition))
     for name in templates.condition_names(condition):
         if name in MEASURED and name in numeric:

@@ -15,13 +15,15 @@ _SETTING = re.compile(r"([\w-]+)([\"']?\s*[:=]\s*)(?![\"']?\$\{)[^,}\n]+")
 
 
 def redacted(document: Document) -> str:
+    """A spec's text with its secrets hidden and its inline cases replaced by their number."""
     text = document.text
     spans = set(_hidden(document.root, (), False)) if document.root else set()
     limit = len(text)
     for start, end, replacement in sorted(spans, reverse=True):
         if end <= limit:
-            kept = text[start:end]
-            text, limit = text[:start] + replacement + kept[len(kept.rstrip()) :] + text[end:], start
+            end_of_value = start + len(text[start:end].rstrip())  # the line breaks after it stay
+            text = text[:start] + replacement + text[end_of_value:]
+            limit = start
     return secrets.scrub(_COMMENTED_OUT.sub(lambda comment: _SETTING.sub(_hide_setting, comment[0]), text))
 
 

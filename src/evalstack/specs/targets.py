@@ -21,6 +21,8 @@ KINDS: dict[str, type[Target]] = {"http": HttpTarget, "python": PythonTarget, "m
 
 @dataclass(frozen=True)
 class TargetEntry:
+    """One target as a spec lists it."""
+
     name: str
     place: Place
     target: Target | None  # None for the recorded outputs, and where it has a mistake
@@ -28,12 +30,15 @@ class TargetEntry:
 
 @dataclass(frozen=True)
 class WiredTarget:
+    """A target, with the source of each field that it reads."""
+
     name: str
     target: Target
     inputs: Mapping[str, Input]
 
 
 def read_targets(section: Mapping[str, Any], place: Place, names: SpecNames, checker: Checker) -> list[TargetEntry]:
+    """Read the `targets` section. A matrix gives one entry for each of its combinations."""
     entries: dict[str, TargetEntry] = {}
     for key, given in section.items():
         for name, options in _combinations(key, given) if isinstance(given, dict) and given else [(key, given)]:
@@ -97,6 +102,7 @@ def _build(name: str, options: Any, place: Place, names: SpecNames, checker: Che
 
 
 def wire_target(entry: TargetEntry, target: Target, wiring: Wiring) -> WiredTarget:
+    """Find the source of each field that a target reads, and report those that the data lacks."""
     inputs = {name: found for name in sorted(target.required() | target.optional()) if (found := wiring.field(name))}
     for name in sorted(target.required() - inputs.keys()):
         wiring.lacks(entry.place / "prompt", f"The target `{entry.name}`", name)

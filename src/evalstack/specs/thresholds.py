@@ -14,6 +14,7 @@ from evalstack.tasks.metric import Metric
 def check_gate(
     gate: Gate, place: Place, entries: Mapping[str, Entry], targets: Collection[str], checker: Checker
 ) -> None:
+    """Report a gate that names no metric or target of the spec, or whose threshold the metric cannot have."""
     if gate.target is not None and gate.target not in targets:
         checker.add(place / "target", f"There is no target `{gate.target}`.", suggest(gate.target, targets))
     if gate.metric not in entries:
@@ -36,6 +37,7 @@ def _challenger(metric: Metric, targets: Collection[str]) -> str:
 
 
 def check_condition(entry: Entry, entries: Mapping[str, Entry], checker: Checker) -> None:
+    """Report a `when` that compares a metric with a number outside that metric's range."""
     when = entry.metric.when if entry.metric else None
     for name, number in templates.thresholds_in(when) if when else ():
         metric = entries[name].metric if name in entries and name != entry.id else None
@@ -44,6 +46,7 @@ def check_condition(entry: Entry, entries: Mapping[str, Entry], checker: Checker
 
 
 def check_threshold(value: float | None, key: str, place: Place, metric: Metric, checker: Checker) -> None:
+    """Report a threshold outside the metric's range, with what was probably meant."""
     if value is not None and (fix := conversion(value, metric)):
         checker.add(
             place / key, f"`{key}: {value:g}` is outside {metric.floor:g}..1, the range of `{metric.label}`.", fix

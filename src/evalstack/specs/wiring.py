@@ -18,12 +18,16 @@ from evalstack.tasks.metric import Layer, Metric, Need
 
 
 class Input(NamedTuple):
+    """The source of one name that a metric or a target reads."""
+
     kind: Literal["field", "score", "output"]
     name: str  # of the stored field, the metric or the target
 
 
 @dataclass(frozen=True)
 class Wired:
+    """A metric, with the source of each name that it and its `when` read."""
+
     metric: Metric
     layer: Layer
     where: str
@@ -35,11 +39,14 @@ class Wired:
         return self.metric.label
 
     def sources(self, kind: str) -> list[str]:
+        """The names of the fields, the metrics or the targets that it reads, by the `kind` of input."""
         return sorted({name for of, name in (*self.inputs.values(), *self.condition.values()) if of == kind})
 
 
 @dataclass(frozen=True)
 class Wiring:
+    """Connects the names that metrics and targets read to their sources, and reports those that have none."""
+
     checker: Checker
     columns: Columns | None  # None where the data could not be read, so that nothing is known of it
     metric_ids: frozenset[str]
@@ -70,10 +77,12 @@ class Wiring:
         return [wired[name] for name in order]
 
     def field(self, name: str) -> Input | None:
+        """The column or the target's field of this name, if there is one."""
         stored = name if self.columns is None or name in self.produced else self.columns.stored_name(name)
         return Input("field", stored) if stored else None
 
     def lacks(self, place: Place, reader: str, name: str, others: Iterable[str] = ()) -> None:
+        """Report that `reader` reads a name that has no source, and suggest the nearest that has."""
         found = self.columns.found if self.columns else ()
         fix = suggest(name, [*found, *self.produced, *others])
         if name in OURS:

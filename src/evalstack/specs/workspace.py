@@ -19,6 +19,8 @@ _from_env_files: dict[str, str] = {}
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder that holds a project's specs, and the registry/, tasks/ and `.env` that they share."""
+
     root: Path
 
     @classmethod
@@ -34,7 +36,10 @@ class Workspace:
         return cls(folder)
 
     def load_env(self) -> None:
-        """Into the environment, where LiteLLM looks for keys. What is set there wins, then this workspace's file."""
+        """Load `.env` into the environment, where LiteLLM looks for keys.
+
+        What is set already wins, then this workspace.
+        """
         unload_env()
         before = set(os.environ)
         try:
@@ -62,7 +67,7 @@ class Workspace:
 
 
 def unload_env() -> None:
-    """A process may outlive an edit to the file, or go on to another workspace."""
+    """Take out of the environment what `.env` put there: a process may outlive an edit, or go to another workspace."""
     while _from_env_files:
         name, value = _from_env_files.popitem()
         if os.environ.get(name) == value:

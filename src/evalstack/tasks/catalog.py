@@ -18,6 +18,7 @@ ENTRY_POINTS = "evalstack.metrics"
 
 @cache
 def built_in() -> dict[str, type[Metric]]:
+    """The metrics that come with evalstack, by name."""
     modules = [import_module(f"{metrics.__name__}.{module.name}") for module in iter_modules(metrics.__path__)]
     return {
         value.name: value
@@ -28,7 +29,7 @@ def built_in() -> dict[str, type[Metric]]:
 
 
 def installed(name: str) -> type[Metric] | None:
-    """One that needs no workspace."""
+    """The built-in metric or the plugin of this name. Neither needs a workspace."""
     if name in built_in():
         return built_in()[name]
     for point in entry_points(group=ENTRY_POINTS, name=name):
@@ -38,7 +39,7 @@ def installed(name: str) -> type[Metric] | None:
 
 
 def find(name: str, root: Path) -> type[Metric] | None:
-    """Raises ValueError where the user's code is at fault."""
+    """The metric of this name, from any source. Raises ValueError where the user's code is at fault."""
     if metric := installed(name):
         return metric
     code = Code.find(name, root)
@@ -46,6 +47,7 @@ def find(name: str, root: Path) -> type[Metric] | None:
 
 
 def names(root: Path) -> list[str]:
+    """The name of every metric that a spec in this workspace can use."""
     own = [name for _, _, name in declared(root)]
     return [*built_in(), *entry_points(group=ENTRY_POINTS).names, *own]
 

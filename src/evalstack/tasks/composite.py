@@ -9,7 +9,10 @@ from evalstack.tasks.metric import Metric, Need
 
 
 class Composite(Metric):
-    """Its parts are known by their versions and their order, so that renaming one changes nothing."""
+    """A weighted mean of other metrics.
+
+    Its parts are known by their versions and their order, so that renaming one changes nothing.
+    """
 
     name = "composite"
     layer = "composite"
@@ -35,6 +38,5 @@ class Composite(Metric):
 
     def score(self, case: Fields) -> float:
         values = (max(0.0, case[part]) for part in self.fields)  # a cosine can be negative
-        return float(
-            sum(value * weight for value, weight in zip(values, self.weights, strict=True)) / sum(self.weights)
-        )
+        weighted = sum(value * weight for value, weight in zip(values, self.weights, strict=True))
+        return float(weighted / sum(self.weights))

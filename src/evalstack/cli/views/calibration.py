@@ -9,6 +9,7 @@ from evalstack.reports.report import Calibrations
 
 
 def show_calibrations(found: Calibrations) -> None:
+    """Print each judge's agreement with people, and the cases on which they differ most."""
     for judge in found.judges:
         say(f"{judge.version} against people, on {count(judge.n, 'labelled output')}", "bold")
         if judge.n:

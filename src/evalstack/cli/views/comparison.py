@@ -13,6 +13,7 @@ _VERDICT_COLOURS = {"better": "green", "worse": "red", "unclear": "", "incompara
 
 
 def show_comparison(comparison: Comparison) -> None:
+    """Print two runs' figures side by side, what changed between them, and the cases that moved most."""
     say(f"A is {comparison.a}, B is {comparison.b}", "bold")
     say()
     show_compared(comparison.results)
@@ -45,6 +46,7 @@ def show_comparison(comparison: Comparison) -> None:
 
 
 def show_compared(results: Sequence[Compared]) -> None:
+    """Print the table of differences, with a row for each metric."""
     rows = [
         (
             _named(result, results),

@@ -27,7 +27,10 @@ BUILT_IN_TOOLS = {
 
 
 def tool_call(raw: Any) -> ToolCall:
-    """A bare name stands for a call whose arguments are not given. Raises UnknownForm where no tool is named."""
+    """Read a tool call in any known form.
+
+    A bare name stands for a call whose arguments are not given. Raises UnknownForm where no tool is named.
+    """
     if isinstance(raw, list):
         raise UnknownForm(f"`{excerpt(as_text(raw), 60)}` is a list, where one tool call should be.")
     if not isinstance(raw, dict):

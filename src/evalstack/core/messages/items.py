@@ -25,6 +25,8 @@ _HOLD_NO_CALLS = frozenset({"tools", "functions", "tool_choice", "tool_call_chun
 
 
 class Item(NamedTuple):
+    """One logged item, read but not yet joined with its neighbours into messages."""
+
     role: Role
     pieces: list[Piece]
     name: str | None = None
@@ -37,6 +39,7 @@ class Item(NamedTuple):
 
 
 def read_item(raw: Any) -> Item:
+    """Read one item of a log, in any known form. Raises UnknownForm where it is in none."""
     match raw:
         case [str(role), content] if role.lower() in ROLES:  # LangChain's pairs
             raw = {"role": role, "content": content}
@@ -56,7 +59,7 @@ def read_item(raw: Any) -> Item:
 
 
 def is_bare_part(logged: Logged) -> bool:
-    """OpenAI's Responses API logs a call, a result or a thought as an item of its own."""
+    """Whether a call, a result or a thought was logged as an item of its own, as OpenAI's Responses API does."""
     kind = snake_case(as_text(logged.get("type")))
     return kind != "function" and (kind in CALLS or kind in RESULTS or kind in SILENT)
 

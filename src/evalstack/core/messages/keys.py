@@ -12,6 +12,7 @@ Logged: TypeAlias = Mapping[str, Any]
 
 @lru_cache(maxsize=1024)
 def snake_case(name: str) -> str:
+    """A name such as `toolCallId` or `tool-call-id` as `tool_call_id`."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
 
 
@@ -23,8 +24,10 @@ def plain_keys(raw: Any) -> Logged:
 
 
 def first(logged: Logged, *keys: str) -> Any:
+    """The value under the first of these keys that the object has."""
     return next((logged[key] for key in keys if key in logged), None)
 
 
 def first_text(logged: Logged, *keys: str) -> str | None:
+    """The first value under these keys that is not empty, as text."""
     return next((text for key in keys if (text := as_text(logged.get(key)))), None)

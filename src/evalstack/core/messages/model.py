@@ -15,6 +15,8 @@ class UnknownForm(CaseError):
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """An image within a message."""
+
     source: str  # a data URL, a path, an address, or the name of a stored image
     detail: str | None = None  # how closely OpenAI's models look
 
@@ -31,6 +33,8 @@ Part: TypeAlias = str | Image | Attachment
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's request to run a tool."""
+
     name: str
     arguments: Any  # None where none are given
     broken: bool = False  # its arguments are text that does not parse

@@ -35,6 +35,7 @@ _ERROR_OUTPUTS = ("error_text", "error_json", "execution_denied")
 
 
 def pieces_of(content: Any) -> Iterator[Piece]:
+    """The texts, images, calls and results in a message's content, in their order."""
     for raw in as_list(content) if not isinstance(content, str) else [content]:
         if isinstance(raw, dict):
             yield from _part(raw)
@@ -117,6 +118,7 @@ def call_with_result(raw: Any) -> Iterator[Piece]:
 
 
 def result_of(logged: Logged, *, failed: bool = False) -> ToolResult:
+    """Read what a tool returned, and whether it failed."""
     outcome, error = first(logged, *_OUTCOMES), first(logged, "error", "error_text")
     inner = plain_keys(outcome)
     kind = snake_case(as_text(inner.get("type")))
@@ -136,7 +138,10 @@ def result_of(logged: Logged, *, failed: bool = False) -> ToolResult:
 
 
 def result_parts(content: Any) -> tuple[Part, ...]:
-    """A tool may return any data, so that what is neither text nor an image is kept as JSON."""
+    """What a tool returned, as text and images.
+
+    A tool may return any data, so that what is neither text nor an image is kept as JSON.
+    """
     items = content if isinstance(content, list) and content else [content]
     return tuple(part for item in items if (part := _result_part(item)))
 

@@ -17,7 +17,10 @@ from evalstack.core.messages.parts import result_parts
 
 
 def read_messages(log: Any) -> list[Message]:
-    """Raises UnknownForm, which names the message, where any part of `log` is not understood."""
+    """Read a logged conversation.
+
+    Raises UnknownForm, which names the message, where any part of `log` is not understood.
+    """
     items, calls = items_of(log), _OpenCalls()
     approved = {item["approval_request_id"] for item in items if _is_approved_call(item)}
     return [
@@ -67,6 +70,7 @@ def _is_message(item: dict[str, Any]) -> bool:
 
 
 def read_numbered_item(items: list[Any], index: int) -> Item:
+    """Read one item of a log. An error names the item by its number."""
     try:
         return read_item(items[index])
     except UnknownForm as error:

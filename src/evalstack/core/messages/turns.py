@@ -44,6 +44,7 @@ def without_last_answer(messages: list[Message], answer: str) -> list[Message]:
 
 
 def last_text(messages: Sequence[Message], role: str) -> str:
+    """The last text that this role wrote, or blank text where it wrote none."""
     return next((message.text for message in reversed(messages) if message.role == role and message.text), "")
 
 

@@ -42,6 +42,7 @@ def as_chat(messages: Sequence[Message]) -> Chat:
 
 
 def refuse_attachments(messages: Iterable[Message]) -> None:
+    """Raise CaseError where a message holds anything but text and images."""
     for part in (part for message in messages for part in message.parts if isinstance(part, Attachment)):
         raise CaseError(
             f"The conversation has an attachment ({part.kind}), and only text and images can be sent to a model. "
@@ -93,6 +94,7 @@ def content_of(parts: Sequence[Part]) -> str | list[dict[str, Any]]:
 
 
 def written_part(part: Part) -> dict[str, Any]:
+    """One part of a message in OpenAI's chat form."""
     match part:
         case Image(source, detail):
             return {"type": "image_url", "image_url": {"url": source} | ({"detail": detail} if detail else {})}

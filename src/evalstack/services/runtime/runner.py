@@ -29,7 +29,10 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Runner:
-    """Entering it starts the private Prefect server. Its imports come later, so that they overlap that start."""
+    """Carries out runs in one environment.
+
+    Entering it starts the private Prefect server. Its heavy imports come later, so that they overlap that start.
+    """
 
     def __init__(self, environment: Environment) -> None:
         _check_dask(environment)
@@ -45,7 +48,7 @@ class Runner:
 
     @cached_property
     def store(self) -> "Store":
-        """Opened late, so that a spec with a mistake leaves no store behind."""
+        """The store. It is opened late, so that a spec with a mistake leaves none behind."""
         from evalstack.registry.store import Store
 
         return self._held.enter_context(closing(Store.open(self.environment.store)))
@@ -60,7 +63,10 @@ class Runner:
             yield load(spec, find_position)
 
     def execute(self, stack: "Stack", settings: "RunSettings") -> "Report":
-        """All that can be refused is refused first, and helper processes start while Prefect is imported."""
+        """Run a checked spec to its report.
+
+        All that can be refused is refused first, and helper processes start while Prefect is imported.
+        """
         from evalstack.engine.evaluation import Evaluation
         from evalstack.services.runtime.recalibration import update_calibrations
 

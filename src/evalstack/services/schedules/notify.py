@@ -28,7 +28,10 @@ def announce(
     change: Callable[[flow_events.State], flow_events.State],
     report: Report | None = None,
 ) -> None:
-    """Without a store there is no memory of what was told, and it is told again."""
+    """Tell a flow's recipients what has changed since they were last told.
+
+    Without a store there is no memory of what was told, and it is told again.
+    """
     before: flow_events.State = {}
     with suppress(EvalstackError):
         before = flows.last_announced(store, flow.name) if store else {}
@@ -42,7 +45,8 @@ def announce(
         "events": events,
         "results": [result.model_dump(include={"metric", "target", "value", "ci"}) for result in results],
     }
-    delivered = [_deliver(notify, payload) for notify in flow.schedule.notify if events]
+    recipients = flow.schedule.notify if events else []
+    delivered = [_deliver(notify, payload) for notify in recipients]
     if store and all(delivered):
         with suppress(EvalstackError):
             flows.set_announced(store, flow.name, after)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Pair(NamedTuple):
+    """An expected call and a call that was made, with how well they match from 0 to 1."""
+
     expected: int  # the index of each side
     made: int
     worth: float
@@ -28,6 +30,8 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Matching:
+    """The rule by which calls that were made are matched with those expected."""
+
     arguments: Literal["exact", "subset", "ignore"] = "exact"
     ignored: Sequence[str] = ()
     by_share: bool = False  # a pair is worth its share of right arguments, and not all or nothing

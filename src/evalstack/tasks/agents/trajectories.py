@@ -17,13 +17,17 @@ _NOT_ARGUMENTS = {"function", "output", "result", "metadata"}
 
 
 def calls_made(case: Fields) -> list[ToolCall]:
+    """The calls that the system made: the case's `tool_calls`, or else those in its `messages`."""
     if case.get("tool_calls") is not None:
         return list(map(tool_call, as_list(case["tool_calls"])))
     return [call for message in read_messages(case.get("messages")) for call in message.calls]
 
 
 def calls_expected(case: Fields) -> list[ToolCall]:
-    """One without arguments asks only for its tool. Raises CaseError where they may stand under another key."""
+    """The calls that the case expects. One without arguments asks only for its tool.
+
+    Raises CaseError where its arguments may stand under another key.
+    """
     given = as_list(case.get("expected_tool_calls"))
     calls = list(map(tool_call, given))
     for raw, call in zip(given, calls, strict=True):
@@ -34,6 +38,7 @@ def calls_expected(case: Fields) -> list[ToolCall]:
 
 
 def arguments_of(call: ToolCall, ignored: Sequence[str] = ()) -> Any:
+    """A call's arguments, without the ignored keys at any depth."""
     if call.arguments is None:
         return {}
     return _without(call.arguments, ignored) if ignored else call.arguments
@@ -68,4 +73,5 @@ def _loops(marks: list[tuple[str, bytes]]) -> Iterator[str]:
 
 
 def shown(call: ToolCall) -> str:
+    """A call on one short line, for a score's reason."""
     return excerpt(str(call), 120)

@@ -36,6 +36,8 @@ _VERDICTS = schema_of(claims={"type": "array", "items": _VERDICT})
 
 
 class ClaimJudge(Judge):
+    """The base of the judges that break a text into claims, and check each against sources."""
+
     layer: ClassVar[Layer] = "rag"
     needs: ClassVar[tuple[Need, ...]] = ("output", "contexts")
     prepared_from = ("input",)

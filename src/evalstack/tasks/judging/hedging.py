@@ -21,7 +21,7 @@ _LEAD_IN = re.compile(
 
 
 def without_hedges(text: str) -> str:
-    """The text itself where it has none, or nothing else."""
+    """An answer without its disclaimers and lead-ins. It is the text itself where it has none, or nothing else."""
     clauses = _CLAUSE_END.split(text.replace("’", "'"))
     bare = [_LEAD_IN.sub("", _DISCLAIMER.sub("", clause).strip()) for clause in clauses]
     kept = " ".join(clause for clause in bare if any(map(str.isalnum, clause)))

@@ -34,6 +34,7 @@ READING = 2
 
 
 def prompt_field(name: str, purpose: str) -> Any:
+    """Declare an option that holds a prompt, whose default is the built-in prompt of this name."""
     description = (
         f"{purpose} Jinja2 text, or a name in registry/prompts, where a file `{name}.j2` replaces the default."
     )
@@ -49,7 +50,10 @@ class Question(NamedTuple):
 
 
 class Judge(Metric):
-    """Its prompts see the fields of the case, and under `judge` whatever it has prepared for them."""
+    """The base of every metric that asks a model.
+
+    Its prompts see the fields of the case, and under `judge` whatever it has prepared for them.
+    """
 
     layer: ClassVar[Layer] = "judge"
     prepared_from: ClassVar[tuple[str, ...]] = ()  # the optional fields behind `judge`
@@ -151,26 +155,30 @@ class Judge(Metric):
 
 
 def filled(prompt: Prompt, case: Fields, **prepared: Any) -> list[dict[str, Any]]:
+    """A prompt's messages for one case. What the judge has prepared stands under `judge`."""
     return prompt.render({**case, "judge": prepared})
 
 
 def as_one_text(messages: list[dict[str, Any]]) -> str:
+    """The contents of some messages, joined."""
     return "\n".join(text_of(message["content"]) for message in messages)
 
 
 def estimate_of(model: Model, messages: list[dict[str, Any]], output_tokens: float, calls: int = 1) -> Estimate:
+    """What it would take to send these messages `calls` times."""
     images = sum(image_tokens(model, sendable(image.source), image.detail) for image in images_in(messages))
     characters = len(as_one_text(messages)) + images * CHARACTERS_PER_TOKEN
     return Estimate(model, calls, calls * characters, calls * output_tokens)
 
 
 def preferred(schema: dict[str, Any], temperature: float = 0) -> dict[str, Any]:
+    """The parameters that a judge sends where the model takes them: a temperature, and a schema for the reply."""
     form = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": schema, "strict": True}}
     return {"temperature": temperature, "response_format": form}
 
 
 async def together(asked: Iterable[Awaitable[T]]) -> list[T]:
-    """All finish, and so are kept, before the first failure is raised."""
+    """Await several questions at once. All finish, and so are kept, before the first failure is raised."""
     results = await asyncio.gather(*asked, return_exceptions=True)
     failures = [result for result in results if isinstance(result, BaseException)]
     if failures:

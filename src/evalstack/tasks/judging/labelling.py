@@ -22,13 +22,15 @@ _JUDGED = ("output", "messages", "contexts", "tool_calls", "a", "b", "images")
 
 
 class Label(NamedTuple):
+    """A person's verdict on one output."""
+
     value: float  # from 0 to 1
     scale: str  # on which it was given
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """How people label the outputs that one judge scores."""
+    """How people's labels for one judge are read, and which output each belongs to."""
 
     scale: Scale
     guide: str
@@ -112,4 +114,5 @@ def _number_in(cell: Any) -> Any:
 
 
 def field_of(kind: str, source: str) -> str:
+    """The field of a case that holds one of a judge's inputs."""
     return f"output of {source}" if kind == "output" else source

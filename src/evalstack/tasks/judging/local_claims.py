@@ -32,6 +32,7 @@ _OVERLAP_TOKENS = 60
 
 
 def sentences(text: str) -> list[str]:
+    """The distinct sentences of a text, without bullets or the numbers of a list."""
     stripped = (_BULLET.sub("", part.strip()) for part in _SENTENCE_END.split(text))
     return list(
         dict.fromkeys(part for part in stripped if any(map(str.isalnum, part)) and not re.fullmatch(r"\d+\.", part))

@@ -17,7 +17,7 @@ _SMALLEST = 4 * _OVERLAP
 
 
 def passages_of(contexts: Any) -> list[str]:
-    """A retriever's documents are text, or objects that hold it."""
+    """The texts of a retriever's documents, which are text or objects that hold it."""
     return [
         as_text(next((item[key] for key in _TEXT_KEYS if key in item), item) if isinstance(item, dict) else item)
         for item in as_list(contexts)

@@ -18,6 +18,8 @@ _FORMS = "A scale is `[1, 5]`, `pass_fail`, labels from worst to best, or either
 
 @dataclass(frozen=True)
 class Scale:
+    """The levels that a judge or a person chooses from: whole numbers, or labels that stand for them."""
+
     low: int
     high: int
     labels: tuple[str, ...] = ()  # from worst to best, standing for low..high
@@ -84,9 +86,9 @@ class Scale:
     def json_schema(self) -> dict[str, Any]:
         if self.labels:
             return {"type": "string", "enum": list(self.labels)}
-        return {"type": "integer"} | (
-            {"enum": list(range(self.low, self.high + 1))} if self.high - self.low <= 20 else {}
-        )
+        if self.high - self.low > 20:
+            return {"type": "integer"}
+        return {"type": "integer", "enum": list(range(self.low, self.high + 1))}
 
     def value(self, answer: Any) -> float:
         """An answer's worth from 0 to 1. Raises ValueError where it is not on this scale."""

@@ -22,6 +22,8 @@ _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=lambda pairs: _unamb
 
 @dataclass(frozen=True)
 class Verdict(Generic[T]):
+    """A judge's decision, with its reason."""
+
     value: T
     written: Any  # as the judge gave it
     reason: str

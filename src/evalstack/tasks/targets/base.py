@@ -13,8 +13,11 @@ from evalstack.tasks.metric import Estimate
 
 
 class Target(Options):
+    """The base of every system under test. A kind of target writes the methods that raise NotImplementedError."""
+
     @property
     def lineage(self) -> Lineage:
+        """Its version, which covers all that decides its outputs."""
         raise NotImplementedError
 
     @property
@@ -28,9 +31,11 @@ class Target(Options):
         raise NotImplementedError
 
     def required(self) -> frozenset[str]:
+        """The fields that a case must have for it."""
         raise NotImplementedError
 
     def optional(self) -> frozenset[str]:
+        """The fields that it reads where the data has them."""
         return frozenset()
 
     def provides(self) -> frozenset[str]:
@@ -38,6 +43,7 @@ class Target(Options):
         raise NotImplementedError
 
     async def produce(self, case: Fields, session: Session) -> Fields:
+        """Answer one case, and return the fields to add to it."""
         raise NotImplementedError
 
     def remote_models(self) -> list[Model]:
@@ -51,6 +57,8 @@ class Target(Options):
 
 
 class LiveTarget(Target):
+    """The base of the targets that can change while the spec does not: services and functions."""
+
     version: str | None = Field(
         None, description="Your name for the system's present state. With it, outputs are reused until it changes."
     )

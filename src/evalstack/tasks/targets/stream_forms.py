@@ -51,6 +51,8 @@ class Progress:
 
 
 class StreamForm(NamedTuple):
+    """How to recognise and read the events of one API."""
+
     recognises: Callable[[Payload], bool]
     read: Callable[[Payload, Progress], str]  # returns the event's part of the answer
 
@@ -136,4 +138,5 @@ _FORMS = (
 
 
 def form_of(payloads: Iterable[Payload]) -> StreamForm | None:
+    """The known form that a stream's events are in, if any."""
     return next((form for payload in payloads for form in _FORMS if form.recognises(payload)), None)

@@ -21,6 +21,8 @@ _NOT_JSON = object()
 
 
 class Event(NamedTuple):
+    """One event of a stream, with the time at which it arrived."""
+
     name: str
     data: str
     value: Any  # the data, parsed
@@ -29,11 +31,14 @@ class Event(NamedTuple):
 
 
 class Piece(NamedTuple):
+    """What one event adds to a field."""
+
     value: Any
     at_ms: float
 
 
 def is_stream(reply: Reply) -> bool:
+    """Whether a reply's content type is that of a stream."""
     return reply.media_type == _EVENTS or reply.media_type.endswith(_LINES)
 
 

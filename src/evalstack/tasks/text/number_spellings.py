@@ -60,6 +60,7 @@ _MAGNITUDE_NAMES = {"k": "thousand", "m": "million", "b": "billion"}
 
 
 def plainly_spelled(text: str) -> str:
+    """A text with its numbers in plain digits and signs."""
     if not text.isascii():
         text = _respelled(text.translate(_SIGNS), _UNICODE)
     if "\\" in text or "{" in text:

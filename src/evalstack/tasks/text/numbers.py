@@ -45,6 +45,8 @@ _MOST_DIGITS = 400
 
 
 class Number(NamedTuple):
+    """A number that was found in a text, with its exact value."""
+
     value: Fraction
     is_percent: bool
     text: str
@@ -70,6 +72,7 @@ class Number(NamedTuple):
 
 
 def numbers_in(text: str, decimal: str = "point") -> list[Number]:
+    """Every number in a text, in order. `decimal` names the mark that is tried first as the decimal one."""
     text = plainly_spelled(text)
     return [
         Number(_value(Fraction(Decimal(digits)), found), bool(found["percent"]), found[0], text, found.span())

@@ -17,6 +17,7 @@ _timeouts: Counter[str] = Counter()
 
 @lru_cache(maxsize=1024)
 def compiled(pattern: str, ignore_case: bool = False) -> Any:
+    """A user's pattern, compiled. Raises ValueError where it is invalid or too large."""
     import regex
 
     repeats = [(bool(grouped), int(count)) for grouped, count in _COUNTED_REPEAT.findall(pattern)]
@@ -24,17 +25,19 @@ def compiled(pattern: str, ignore_case: bool = False) -> Any:
     if innermost * math.prod(max(count, 1) for grouped, count in repeats if grouped) > _LARGEST_EXPANSION:
         raise ValueError("The pattern's counted repeats are too large. Use `+` or `*`.")
     try:
-        return regex.compile(pattern, regex.IGNORECASE * ignore_case)
+        return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
     except (regex.error, RecursionError, OverflowError, KeyError) as error:
         raise ValueError(f"This is not a regular expression: {error}.") from None
 
 
 def check_pattern(pattern: str) -> str:
+    """Validate an option that holds a pattern. Raises ValueError."""
     compiled(pattern)
     return pattern
 
 
 def search(pattern: str, text: str, ignore_case: bool = False) -> Any:
+    """The first match in a text, or None. Raises CaseError where it takes too long, and Halt where it often does."""
     try:
         return compiled(pattern, ignore_case).search(text, timeout=limits.REGEX_SECONDS)
     except TimeoutError:

@@ -4,7 +4,10 @@ from typing import Any
 
 
 def same(first: Any, second: Any) -> bool:
-    """Key order is ignored and list order is not. 1 equals 1.0, but not `true`, as Python would have it, or "1"."""
+    """Whether two JSON values are equal.
+
+    Key order is ignored and list order is not. 1 equals 1.0, but not `true`, as Python would have it, or "1".
+    """
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(same(value, second[key]) for key, value in first.items())
     if isinstance(first, list) and isinstance(second, list):

@@ -64,7 +64,7 @@ def plain_typography(text: str) -> str:
 
 
 def ascii_words(text: str) -> list[str]:
-    """As rouge-score splits: whatever is not an ASCII letter or digit divides words."""
+    """Lower-case words as rouge-score splits them: whatever is not an ASCII letter or digit divides words."""
     return text.lower().encode("ascii", "replace").translate(_ASCII_WORDS).decode().split()
 
 
@@ -88,6 +88,7 @@ def terms(text: str) -> list[str]:
 
 
 def normalized(text: str, how: Normalization) -> str:
+    """A text as it is compared: by default without case, typography, extra spaces or a final full stop."""
     if how == "none":
         return text
     if how == "squad":
@@ -97,6 +98,7 @@ def normalized(text: str, how: Normalization) -> str:
 
 
 def ngrams(tokens: Sequence[Any], order: int) -> Sequence[Hashable]:
+    """Every run of `order` tokens."""
     return tokens if order == 1 else list(zip(*(tokens[start:] for start in range(order)), strict=False))
 
 
@@ -110,15 +112,16 @@ def overlap(first: Sequence[Hashable], second: Sequence[Hashable]) -> int:
 
 
 def f1(precision: Any, recall: Any) -> Any:
-    """Of numbers or of arrays; 0 where both are 0."""
+    """The harmonic mean of precision and recall, for numbers or arrays. It is 0 where both are 0."""
     return ratio(2 * precision * recall, precision + recall)
 
 
 def ratio(part: Any, whole: Any) -> Any:
-    """Of numbers or of arrays; 0 where the whole is 0."""
+    """A part over its whole, for numbers or arrays. It is 0 where the whole is 0."""
     return part / (whole + (whole == 0))
 
 
 def mismatch(output: str, expected: list[str]) -> str:
+    """The reason for a score where the output is not what was expected."""
     others = f" (or {len(expected) - 1} more)" if len(expected) > 1 else ""
     return f'Got "{excerpt(output, 60)}", expected "{excerpt(expected[0], 60)}"{others}.'

@@ -158,6 +158,7 @@ def _was_edited_since_start(file: Path) -> bool:
 
 
 def modules_of(files: Iterable[Path]) -> dict[str, Path]:
+    """The imported modules that come from these files, by name."""
     wanted = {str(file): file for file in files}
     modules = ((name, module) for name, module in list(sys.modules.items()) if isinstance(module, ModuleType))
     found = ((name, vars(module).get("__file__")) for name, module in modules if name != "__main__")
@@ -165,6 +166,7 @@ def modules_of(files: Iterable[Path]) -> dict[str, Path]:
 
 
 def unload(modules: Iterable[str]) -> None:
+    """Forget imported modules, so that the next import runs them again."""
     for name in modules:
         del sys.modules[name]
         package, _, child = name.rpartition(".")

@@ -36,7 +36,10 @@ VersionOption = Annotated[
 
 
 class Custom(Metric):
-    """It runs beside the flow, never in `check` or in a process of the pool: it may be slow, and have effects."""
+    """The base of a metric that runs the user's code.
+
+    It runs beside the flow, never in `check` or in a process of the pool: it may be slow, and have effects.
+    """
 
     given: ClassVar[Any]
     source: ClassVar[dict[str, Any]]
@@ -99,7 +102,7 @@ class _FromFunction(Custom):
 
 @contextmanager
 def blamed_on(code: Code | GivenFunction | None) -> Iterator[None]:
-    """An exception in the user's code is the case's error."""
+    """Turn an exception in the user's code into the case's error."""
     try:
         yield
     except Skip:
@@ -109,6 +112,7 @@ def blamed_on(code: Code | GivenFunction | None) -> Iterator[None]:
 
 
 def call(function: Callable[..., Any], code: Code | GivenFunction | None, arguments: dict[str, Any]) -> Any:
+    """Call a user's function, plain or async, on a copy of its arguments."""
     with blamed_on(code):
         result = function(**deepcopy(arguments))  # other trials and metrics read the same case
         if not inspect.iscoroutine(result):
@@ -133,7 +137,10 @@ async def _blamed(coroutine: Awaitable[Any], code: Code | GivenFunction) -> Any:
 
 
 def as_score(result: Any) -> Score:
-    """A number or a boolean, alone, with a reason or in a mapping; None skips the case."""
+    """Read what a user's metric returned: a number or a boolean, alone, with a reason or in a mapping.
+
+    None skips the case.
+    """
     if isinstance(result, Score):
         return result
     details = dict(result) if isinstance(result, dict) else {}
@@ -164,7 +171,7 @@ def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list
 
 
 def declare(name: str, given: Any, source: dict[str, Any], origin: Origin) -> type[Metric]:
-    """Raises ValueError where `given` cannot be a metric."""
+    """Make a metric of a user's function or class. Raises ValueError where `given` cannot be one."""
     shared: dict[str, Any] = {
         "name": name,
         "given": given,

@@ -19,6 +19,8 @@ _imported: dict[str, dict[Path, bytes]] = {}  # by package, its files as they we
 
 @dataclass(frozen=True)
 class Plugin:
+    """The function or class behind an entry point, imported when it is first needed."""
+
     name: str
     target: str  # `module:attribute`
     load_id: UUID = field(default_factory=uuid4)

@@ -81,13 +81,14 @@ _temporary: set[str] = set()
 
 
 def watch(name: str) -> Notes:
+    """Start to note what a module or a package reads, and return its record."""
     _listen()
     return watched.setdefault(name, Notes())
 
 
 @contextmanager
 def on_behalf_of(notes: Notes) -> Iterator[None]:
-    """Also covers coroutines and threads that run only a library's code."""
+    """Count all reads within the block as this module's, also those of threads that run only a library's code."""
     token = _calling.set(notes)
     try:
         yield

@@ -22,6 +22,8 @@ _LIVE_LIBRARIES = frozenset(
 
 @dataclass(frozen=True)
 class WatchedCode:
+    """The modules of a user's metric, through which all that they have read is found."""
+
     root: Path
     names: Sequence[str]  # under which its modules are watched, the metric's own first
     at_import: Sequence[Notes]  # a later import of these modules gets other notes
@@ -61,6 +63,7 @@ def note_source(notes: Notes, source: bytes, folders: Iterable[Path]) -> None:
 
 
 def was_seen_loading(module: Path) -> bool:
+    """Whether a module's file was read while it was being watched."""
     return any(("file", str(module)) in notes.reads for notes in list(watched.values()))
 
 
