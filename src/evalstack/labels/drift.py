@@ -46,7 +46,9 @@ def agreement_over_time(store: Store, judge_version: str) -> list[AgreementPoint
 def drift_of(store: Store, judge_version: str) -> str | None:
     """In words, a fall of the judge's agreement with people that noise is unlikely to explain."""
     for first, latest in _pairs_to_test(agreement_over_time(store, judge_version)):
-        from evalstack.stats.agreement import DRIFT_ALPHA, drop_p_value  # SciPy, which most runs do not need
+        if latest.accuracy >= first.accuracy:
+            continue
+        from evalstack.stats.agreement import DRIFT_ALPHA, drop_p_value  # SciPy is slow to import, and rarely needed
 
         p_value = drop_p_value((first.agreed, first.n), (latest.agreed, latest.n))
         if p_value <= DRIFT_ALPHA:

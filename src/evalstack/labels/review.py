@@ -1,4 +1,4 @@
-"""A run's review queue: the scored outputs that wait for a person's label."""
+"""A run's review queue: the scored outputs that wait for a person's label, and their sheet."""
 
 import re
 from collections import defaultdict
@@ -153,6 +153,26 @@ def unlabelled(store: Store, items: Sequence[Item], rater: str | None = None) ->
     }
     by_output = {(item.step.metric, item.subject): item for item in items}
     return [item for output, item in by_output.items() if output not in done]
+
+
+def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
+    """The headers and rows of a review sheet, with empty columns for the label and the rater."""
+    texts = [item.texts() for item in items]
+    columns = [name for name in SHOWN if any(name in each for each in texts)]
+    rows = [
+        [
+            item.name,
+            item.step.metric,
+            item.case["id"],
+            item.rubric,
+            *(each.get(name, "") for name in columns),
+            item.labelling.scale.form,
+            "",
+            "",
+        ]
+        for item, each in zip(items, texts, strict=True)
+    ]
+    return ["item", "metric", "case", "rubric", *columns, "answer with", "label", "rater"], rows
 
 
 def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:

@@ -10,7 +10,7 @@ from evalstack.core.jsontext import encode
 from evalstack.core.versions import Lineage
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, scores, steps, version_names, versions
-from evalstack.registry.types import Any, now
+from evalstack.registry.types import now
 
 
 class JudgeUse(NamedTuple):

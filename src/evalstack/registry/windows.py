@@ -91,13 +91,10 @@ def were_taken(store: Store, reader: Reader, since: datetime, keys: Collection[b
 def carried(store: Store, run: int) -> CarriedRows:
     """Count a run's late, retried and failed rows."""
     row, failed = window_rows.c, _has_error(run)
-    kinds = (
-        (row.window_run != run) & (row.attempt == 1),
-        row.attempt > 1,
-        failed & row.may_retry,
-        failed & ~row.may_retry,
-    )
-    return CarriedRows(*store.rows(select(*(func.count().filter(kind) for kind in kinds)).where(row.run == run))[0])
+    late = (row.window_run != run) & (row.attempt == 1)
+    retried, for_next_run, given_up = row.attempt > 1, failed & row.may_retry, failed & ~row.may_retry
+    counts = (func.count().filter(kind) for kind in (late, retried, for_next_run, given_up))
+    return CarriedRows(*store.rows(select(*counts).where(row.run == run))[0])
 
 
 def unattributed_ends(store: Store, spec: str, flow: str | None) -> Sequence[AnyRow]:

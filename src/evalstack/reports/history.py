@@ -90,7 +90,7 @@ def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[PartChange]:
 
 
 def parts(content: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """A version's content as named texts. A name is a dotted path that says nothing twice: `model`, not `model.model`."""
+    """A version's content as texts, each named by a dotted path without repeats: `model`, not `model.model`."""
     parent = prefix.rstrip(".")
     for name, value in content.items():
         if name == "messages" and isinstance(value, list):

@@ -51,7 +51,7 @@ class Condition:
         return not can_hold(self.text, known, self.inputs.keys() - known.keys())
 
     def skip(self, read: Fields, produced: Collection[str]) -> Score:
-        """The skip of a case on which the condition does not hold. `produced` are the fields that a live target gave."""
+        """The skip of a case on which the condition does not hold. `produced` names a live target's fields."""
         said, answered = f"`{self.text}` does not hold", self._answered(produced)
         if not (answered or self.deciders) or not can_hold(self.text, read, [*answered, *self.deciders]):
             return Score.skipped(f"{said}.", "when")

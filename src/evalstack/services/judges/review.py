@@ -7,10 +7,11 @@ from pathlib import Path
 
 from evalstack.core.errors import invalid
 from evalstack.formats.exports import write_table
-from evalstack.labels import review, sheets
+from evalstack.labels import review, sheet_import
 from evalstack.labels.drift import AgreementPoint, agreement_over_time, drift_of
 from evalstack.registry import runs
 from evalstack.registry.store import Store
+from evalstack.tasks.judging.labelling import HUMAN
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def export_sheet(store_url: str | None, run: str, file: Path, *, with_labelled: 
         items = queue if with_labelled else review.unlabelled(store, queue)
         if not items:
             return WrittenSheet(None, 0)
-        write_table(file, *sheets.sheet(items), for_people=True)
+        write_table(file, *review.sheet(items), for_people=True)
         return WrittenSheet(file, len(items))
 
 
@@ -61,7 +62,7 @@ def import_sheets(
 ) -> ImportedLabels:
     """Store the labels of filled-in sheets: all of them or, if a cell cannot be read, none."""
     with closing(Store.read(store_url)) as store:
-        imported = sheets.import_sheets(store, files, rater or by_model, "model" if by_model else "human")
+        imported = sheet_import.import_sheets(store, files, rater or by_model, "model" if by_model else HUMAN)
         judges = [
             JudgeAgreement(label, agreement_over_time(store, version), drift_of(store, version))
             for version, label in imported.judges.items()

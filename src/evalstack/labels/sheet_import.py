@@ -1,4 +1,4 @@
-"""A review queue as a sheet for people to fill in, and the filled sheet back as labels."""
+"""Review sheets that people have filled in, read back as labels."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ from evalstack.datasets.columns import plain
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
-from evalstack.labels.review import SHOWN, Item, items_by_name
+from evalstack.labels.review import Item, items_by_name
 from evalstack.registry import labels
 from evalstack.registry.store import Store
 from evalstack.tasks.judging.labelling import HUMAN, Label
@@ -32,26 +32,6 @@ class SheetImport:
     blank: int  # rows without a label
     raters: list[str]
     judges: dict[str, str]  # of the labelled scores: by judge version, a name such as tone@3
-
-
-def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
-    """The headers and rows of a review sheet, with empty columns for the label and the rater."""
-    texts = [item.texts() for item in items]
-    columns = [name for name in SHOWN if any(name in each for each in texts)]
-    rows = [
-        [
-            item.name,
-            item.step.metric,
-            item.case["id"],
-            item.rubric,
-            *(each.get(name, "") for name in columns),
-            item.labelling.scale.form,
-            "",
-            "",
-        ]
-        for item, each in zip(items, texts, strict=True)
-    ]
-    return ["item", "metric", "case", "rubric", *columns, "answer with", "label", "rater"], rows
 
 
 def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_by: str = HUMAN) -> SheetImport:
