@@ -35,6 +35,10 @@ def _plain(value: Any) -> Any:
         return float(value)
     if isinstance(value, Decimal):
         return float(value) if str(float(value)) == str(value) else str(value)
+    if hasattr(value, "model_dump") and not isinstance(
+        value, type
+    ):  # an SDK's message, whose text would hide its calls
+        return value.model_dump()
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 

@@ -6,7 +6,9 @@ from typing import Any
 from evalstack.core.cases import excerpt, is_blank
 from evalstack.core.cells import items, structure
 from evalstack.core.errors import invalid
-from evalstack.core.messages import UnknownForm, is_conversation, read_messages
+from evalstack.core.messages import Image, UnknownForm, is_conversation, read_messages
+from evalstack.core.messages.keys import plain_keys
+from evalstack.core.messages.media import media_in
 from evalstack.core.messages.reading import items_of
 from evalstack.datasets.rows import Row
 
@@ -21,6 +23,10 @@ def read_shapes(case: dict[str, Any], row: Row, columns: Mapping[str, str]) -> t
     if row.is_text and "reference" in case:
         case["reference"] = _references(case["reference"], case.get("output"))
     given = structure(case.get("input")) if row.is_text else case.get("input")
+    if isinstance(given, list) and any(
+        "type" in plain_keys(part) and isinstance(media_in(part), Image) for part in given
+    ):
+        given = [{"role": "user", "content": given}]  # the parts of one message
     if not is_conversation(given):
         return ()
     try:

@@ -14,8 +14,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from evalstack.core.errors import EvalstackError, InvalidInput
+from evalstack.core.images import ImageName
 from evalstack.labels import review
 from evalstack.registry import runs
+from evalstack.registry.images import StoredImages
 from evalstack.registry.store import Store
 from evalstack.reports import audit, history
 from evalstack.web import case_views, views
@@ -95,6 +97,13 @@ def case_page(store: TheStore, run: str, position: Annotated[int, Path(ge=0, le=
 @pages.get("/scores/{score_id}")
 def score_page(store: TheStore, score_id: str) -> str:
     return render("audit", audit=audit.of_score(store, score_id))
+
+
+@pages.get("/images/{name}")
+def image(store: TheStore, name: str) -> Response:
+    if not (parsed := ImageName.parse(name)) or (content := StoredImages(store).content_of(name)) is None:
+        raise HTTPException(404)
+    return Response(content, media_type=parsed.media_type)
 
 
 @pages.get("/judges")

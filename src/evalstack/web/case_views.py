@@ -8,6 +8,7 @@ from typing import Any
 
 from evalstack.core.cases import Fields, as_text, is_blank
 from evalstack.core.errors import CaseError, invalid
+from evalstack.core.images import names_in
 from evalstack.core.messages import ToolCall, messages_to_show
 from evalstack.core.overlay import with_output
 from evalstack.registry import browsing, cases, results, runs, scores
@@ -57,6 +58,7 @@ def case(store: Store, name: str, position: int, trial: int) -> dict[str, Any]:
         side["contexts"] = [list(_marked(passage, claims)) for passage in passages_of(side["fields"].get("contexts"))]
         side["steps"] = _steps(side["fields"])
     shown = {"id", "trial", "input", "output", "reference", "contexts", "messages", "tool_calls", "expected_tool_calls"}
+    shown |= {"images"} if names_in(row["case"].get("images")) else set()
     others = {key: value for key, value in row["case"].items() if key not in shown and not is_blank(value)}
     return row | {"run": found, "turns": messages_to_show(row["case"].get("messages")), "others": others}
 

@@ -10,7 +10,9 @@ from markupsafe import Markup
 
 from evalstack.core import wording
 from evalstack.core.cases import as_text, excerpt
+from evalstack.core.images import names_in
 from evalstack.core.jsontext import without_surrogates
+from evalstack.core.messages.writing import shown_content
 from evalstack.formats import judge_text, run_text
 from evalstack.reports import history
 from evalstack.web import charts
@@ -37,7 +39,7 @@ def _environment() -> jinja2.Environment:
         "zip": zip,
         "standalone": False,
     }
-    environment.filters |= {"text": as_text, "excerpt": excerpt}
+    environment.filters |= {"text": as_text, "excerpt": excerpt, "image_names": names_in, "content": shown_content}
     return environment
 
 

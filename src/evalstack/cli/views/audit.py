@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from evalstack.cli.terminal import heading, print_table, say, text
 from evalstack.core import wording
 from evalstack.core.cases import as_text
+from evalstack.core.messages.writing import shown_content
 from evalstack.formats import judge_text, run_text
 from evalstack.reports.audit import Audit
 from evalstack.reports.history import parts
@@ -76,7 +77,7 @@ def _calls(calls: list[dict[str, Any]], title: str) -> None:
     for call in calls:
         heading(f"{title} {call['id'] or ''}".strip() + f": {run_text.call_facts(call)}")
         for message in (call["request"] or {}).get("messages", []):
-            _facts({message["role"]: message["content"]})
+            _facts({message["role"]: shown_content(message)})
         reply = dict(call["reply"] or {}) | {"logprobs": None}  # --json has them
         _facts({"raw reply": reply.pop("content", None), **reply, "error": call["error"]})
 

@@ -9,7 +9,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+import orjson
+
 from evalstack.core.cases import as_list, as_text, is_blank
+from evalstack.core.jsontext import encode
 from evalstack.core.messages.items import ROLES, Item, is_bare_part, read_item
 from evalstack.core.messages.keys import first, plain_keys
 from evalstack.core.messages.model import Message, ToolCall, ToolResult, UnknownForm
@@ -42,6 +45,8 @@ def messages_to_show(log: Any) -> list[Message]:
 
 def items_of(log: Any) -> list[Any]:
     """The items of a list of messages, of a whole request, or of a list that holds one such list, as BFCL's does."""
+    if isinstance(log, list) and any(hasattr(item, "model_dump") for item in log):  # from the user's own code
+        log = orjson.loads(encode(log))
     request = plain_keys(log)
     if "role" not in request and isinstance(items := first(request, "messages", "contents", "input"), list):
         system = first(request, "system", "system_instruction", "instructions")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, TypeAlias
 
-from evalstack.core.cases import as_text
+from evalstack.core.cases import as_text, excerpt
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import dumps
 from evalstack.core.messages.model import Attachment, Image, Message, Part, ToolCall
@@ -146,6 +146,14 @@ def _in_words(part: Part, numbers: Iterator[int]) -> str:
         case Attachment(kind):
             return f"(attachment: {kind})"
     return part
+
+
+def shown_content(sent: Any) -> str:
+    """One message of a stored request, for a person: its text, the names of its images, and its calls."""
+    messages = messages_to_show([sent])
+    said = (excerpt(part.source) if isinstance(part, Image) else part for each in messages for part in each.parts)
+    calls = (f"calls {call}" for message in messages for call in message.calls)
+    return "\n".join(map(str, [*said, *calls]))
 
 
 def transcript(log: Any) -> str:
