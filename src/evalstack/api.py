@@ -89,6 +89,7 @@ def run(
     resume: Run | str | None = None,
     baseline: Run | str | PathLike[str] | None = None,
     stop_early: bool = False,
+    batch: bool = False,
     runner: str | None = None,
     verbose: bool = False,
 ) -> Run:
@@ -102,7 +103,7 @@ def run(
         from evalstack.specs.sources import SpecSource
 
         source = SpecSource.from_python(spec, data, target)
-        request = running.RunRequest(source, fresh, _name_of(resume), _name_of(baseline), stop_early)
+        request = running.RunRequest(source, fresh, _name_of(resume), _name_of(baseline), stop_early, batch)
         return _with_store(running.run(opened, request), store)
 
 

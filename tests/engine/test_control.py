@@ -40,7 +40,7 @@ def test_a_run_is_watched_and_cancelled_by_the_id_of_its_request(ws, provider):
         ended = ws.cli("cancel", request.id, "--json").json
         released.set()
 
-    assert ended == {"run": request.id, "was_running": True, "status": "incomplete"}
+    assert ended == {"run": request.id, "was_running": True, "status": "incomplete", "batches": []}
     assert (report.result().stopped, report.result().results[0].scored, len(provider.received)) == (INTERRUPTED, 10, 14)
     assert "had ended already" in ws.cli("cancel", "latest").out
     assert ws.run().result("quality").reused == 10

@@ -17,6 +17,7 @@ class Call:
     output_tokens: int | None = None
     cost_usd: float | None = None  # None is unknown, which is not free
     latency_ms: float | None = None
+    batch: str | None = None  # the provider's id of the batch that it went in
     attempts: int = 1
     id: int | None = None  # set once it is recorded
     is_reused: bool = False

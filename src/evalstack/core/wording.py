@@ -31,7 +31,8 @@ def dollars(amount: float) -> str:
 
 def count(n: float, noun: str) -> str:
     """A number with its noun, such as `1 case` or `2,000 cases`."""
-    return f"{n:,.0f} {noun}{'' if round(n) == 1 else 's'}"
+    plural = "es" if noun.endswith("ch") else "s"
+    return f"{n:,.0f} {noun}{'' if round(n) == 1 else plural}"
 
 
 def duration(seconds: float) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from evalstack.core.errors import INTERRUPTED
 from evalstack.core.release import VERSION
 from evalstack.engine import windows
+from evalstack.engine.batching import refuse_unbatchable
 from evalstack.engine.cache import StepCache
 from evalstack.engine.compiler.plan import Plan, compile_plan
 from evalstack.engine.execution import Execution
@@ -19,9 +20,11 @@ from evalstack.engine.forecast import refuse_surprises, will_call
 from evalstack.engine.monitor import Monitor
 from evalstack.engine.reuse import Reuse
 from evalstack.engine.run_results import StoredResults
+from evalstack.models.batches.batcher import Batcher
 from evalstack.models.gateway import Gateway
 from evalstack.models.litellm_client import LiteLLMClient, end_head_start
 from evalstack.registry import runs
+from evalstack.registry.batches import SqlBatchLog
 from evalstack.registry.store import Store
 from evalstack.reports.report import Report
 from evalstack.specs.loader import Stack
@@ -42,6 +45,7 @@ class RunSettings:
     kind: Literal["run", "calibration", "rescore"] = "run"
     baseline: "Baseline | None" = None
     stop_early: bool = False
+    batch: bool = False  # for every model that does not say otherwise
     flow: str | None = None  # the recurring flow that asked for it
 
 
@@ -68,6 +72,7 @@ class Evaluation:
         with ExitStack() as held:
             held.callback(self.stack.dataset.close)
             self.plan = self._compile()
+            refuse_unbatchable(self.plan, self.settings.batch, stop_early=self.settings.stop_early)
             refuse_surprises(self.plan, self.store, self.settings.reuse)
             self._client = held.enter_context(closing(LiteLLMClient(verbose=self.verbose)))
             if will_call(self.plan, self.store, self.settings.reuse):
@@ -91,7 +96,9 @@ class Evaluation:
         number = self._record()
         caches = [StepCache.of(store, step, reuse, number) for step in steps]
         self.results = StoredResults.find(store, run_id, caches, reuse.resumed | {number} if reuse.fresh else None)
-        gateway = Gateway(self.results.call_log, self.stack.spec.budget, self._client)
+        batch_log = SqlBatchLog(store, number, is_fresh=reuse.fresh or reuse.fresh_targets)
+        batcher = Batcher(batch_log, self._client, by_default=self.settings.batch)
+        gateway = Gateway(self.results.call_log, self.stack.spec.budget, self._client, batcher=batcher)
         live = frozenset(step.name for step in steps if not reuse.fresh and reuse.runs_for(step) is not None)
         self.execution = Execution(run_id, self.plan, self.results, gateway, self._executors, live, self._early)
         self._held.enter_context(closing(Monitor(store, number, self.execution)))

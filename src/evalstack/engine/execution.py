@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from evalstack.core.errors import INTERRUPTED, Halt
 from evalstack.core.progress import StepProgress, Tally
+from evalstack.engine.batching import batched_models
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.engine.executors import Executors, is_light
 from evalstack.engine.run_results import Finished, RunResults, StoredResults
@@ -18,6 +19,7 @@ from evalstack.engine.select_jobs import Job
 from evalstack.engine.step_runner import StepRunner, result_of
 from evalstack.engine.walk import Chunk, first_failure, walk
 from evalstack.engine.worker import compute_in_worker
+from evalstack.models.budget import BudgetSpent
 from evalstack.models.gateway import Gateway, Session
 from evalstack.registry.store import StoreError
 
@@ -31,6 +33,9 @@ Submit: TypeAlias = Callable[[Step | None, range, list[T]], Awaitable[T | None]]
 _SAVE_SECONDS = 0.5  # a model's reply is stored as it arrives; the scores read from replies can wait for company
 _CASES_IN_FLIGHT = 10_000
 _BYTES_IN_FLIGHT = 50_000_000
+# A batch may take a day, so as many cases as memory allows wait for one together.
+_CASES_IN_BATCHES = 100_000
+_BYTES_IN_BATCHES = 200_000_000
 
 
 @dataclass
@@ -58,9 +63,16 @@ class Execution:
     def __post_init__(self) -> None:
         steps = self.plan.steps
         self.tallies = {step.name: Tally() for step in steps}
-        self._admissions = {step.name: _Admission(asyncio.Semaphore(2 * step.width)) for step in steps if step.width}
+        batcher = self.gateway.batcher
+        self._batched = {step.name: batched_models(step, batcher.by_default) if batcher else [] for step in steps}
+        self._admissions = {
+            step.name: _Admission(asyncio.Semaphore(_CASES_IN_BATCHES if self._batched[step.name] else 2 * step.width))
+            for step in steps
+            if step.width
+        }
         self._chunks: WeakValueDictionary[range, Chunk] = WeakValueDictionary()
         self._interruption = asyncio.Event()
+        self._cancelling: Future[None] | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def run(self, submit: Submit[Any] | None = None, *, workers: int = 0) -> None:
@@ -72,6 +84,8 @@ class Execution:
 
         self._loop = asyncio.get_running_loop()
         at_once = max(3, (workers or self.executors.workers) + 1, _chunks_to_keep_models_busy(self.plan))
+        if any(self._batched.values()):
+            at_once = max(at_once, _chunks_within(self.plan, _CASES_IN_BATCHES, _BYTES_IN_BATCHES))
         try:
             await walk(self.plan, visit, chunks_at_once=at_once, is_stopped=lambda: self.stopped)
         finally:
@@ -101,8 +115,17 @@ class Execution:
             self.early.update(self.results, step)
 
     def progress(self) -> list[StepProgress]:
+        batcher = self.gateway.batcher
         return [
-            StepProgress(step.name, self.plan.size_of(step), tally.done, tally.reused, tally.errors, tally.cost_usd)
+            StepProgress(
+                step.name,
+                self.plan.size_of(step),
+                tally.done,
+                tally.reused,
+                tally.errors,
+                tally.cost_usd,
+                batcher.progress(self._batched[step.name]) if batcher else [],
+            )
             for step, tally in zip(self.plan.steps, self.tallies.values(), strict=True)
         ]
 
@@ -117,6 +140,18 @@ class Execution:
         if self._loop:
             with suppress(RuntimeError):  # the loop is closed, so nothing waits any more
                 self._loop.call_soon_threadsafe(self._interruption.set)
+
+    def cancel(self) -> None:
+        """Interrupt, having cancelled the batches at providers, which Ctrl-C leaves at work. Any thread may call it."""
+        if not (self._loop and self.gateway.batcher and any(self._batched.values())):
+            self.interrupt()
+        elif self._cancelling is None:
+            self.stop(INTERRUPTED)
+            with suppress(RuntimeError):  # the loop is closed
+                self._cancelling = asyncio.run_coroutine_threadsafe(
+                    self.gateway.batcher.cancel(INTERRUPTED), self._loop
+                )
+                self._cancelling.add_done_callback(lambda _: self.interrupt())
 
     async def unless_interrupted(self, work: Awaitable[T]) -> T | None:
         """The result of `work` or, once the run is interrupted, None."""
@@ -165,6 +200,8 @@ class Execution:
                 result = await result_of(job, Session(self.gateway, job.slot[1], scope))
             except (Halt, StoreError) as halt:  # a retry would buy more replies that cannot be kept
                 self.stop(str(halt))
+                if self.gateway.batcher and not (isinstance(halt, BudgetSpent) or self._cancelling):
+                    self.gateway.batcher.give_up(str(halt))  # or the cause would be told a day later
             else:
                 finished.append((job.slot, job.key, result))
                 if time.monotonic() - saved_at >= patience:
@@ -196,10 +233,14 @@ def _chunks_to_keep_models_busy(plan: Plan) -> int:
     """Enough that no model waits at the border of a chunk, within bounds on memory."""
     if not plan.chunks:
         return 0
-    dataset, rows = plan.stack.dataset, len(plan.chunks[0])
-    fitting = min(_CASES_IN_FLIGHT, _BYTES_IN_FLIGHT * len(dataset) // dataset.size_bytes) // rows
+    rows, fitting = len(plan.chunks[0]), _chunks_within(plan, _CASES_IN_FLIGHT, _BYTES_IN_FLIGHT)
     wanted = [8 * step.width / (getattr(step.work, "sample", None) or 1) for step in plan.steps if step.width]
     return min(fitting, 2 + int(max(wanted) / rows)) if wanted else fitting
+
+
+def _chunks_within(plan: Plan, cases: int, size_bytes: int) -> int:
+    dataset = plan.stack.dataset
+    return min(cases, size_bytes * len(dataset) // dataset.size_bytes) // len(plan.chunks[0]) if plan.chunks else 0
 
 
 def _on(executor: Executor, function: Callable[..., T], *arguments: Any) -> Awaitable[T]:

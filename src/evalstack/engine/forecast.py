@@ -9,6 +9,7 @@ from evalstack.core.cases import Case, Fields
 from evalstack.core.errors import CaseError, Skip, invalid
 from evalstack.core.event_loop import run_to_end
 from evalstack.core.files import shown
+from evalstack.engine.batching import batched_models
 from evalstack.engine.blind_models import refuse_blind_models
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.engine.executors import is_light
@@ -17,6 +18,7 @@ from evalstack.engine.run_results import MemoryResults
 from evalstack.engine.step_runner import StepRunner
 from evalstack.engine.walk import Chunk, walk
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN
+from evalstack.models.model import Model
 from evalstack.registry import results
 from evalstack.registry.store import Store
 from evalstack.tasks.metric import Estimate, Metric
@@ -39,6 +41,7 @@ class Forecast:
     input_tokens: float = 0
     output_tokens: float = 0
     cost_usd: float = 0
+    batched: list[Model] = field(default_factory=list)  # those of its models that bill a batch's price
     unpriced: set[str] = field(default_factory=set)
 
     def expect(self, estimate: Estimate, times: float) -> None:
@@ -47,7 +50,8 @@ class Forecast:
         self.input_tokens += tokens[0]
         self.output_tokens += tokens[1]
         if price := estimate.model.known_price:
-            self.cost_usd += price.of(*tokens)
+            share = estimate.model.batch_price_share if estimate.model in self.batched else 1
+            self.cost_usd += share * price.of(*tokens)
         else:
             self.unpriced.add(estimate.model.model)
 
@@ -55,9 +59,9 @@ class Forecast:
 class _Forecaster:
     """Walks a plan as a run would, and counts the jobs instead of doing them."""
 
-    def __init__(self, plan: Plan, store: Store | None, reuse: Reuse) -> None:
+    def __init__(self, plan: Plan, store: Store | None, reuse: Reuse, batch: bool = False) -> None:
         self.plan, self.results = plan, MemoryResults(store, plan.steps, reuse)
-        self.forecasts = {step.name: Forecast() for step in plan.steps}
+        self.forecasts = {step.name: Forecast(batched=batched_models(step, batch)) for step in plan.steps}
         self.cases_seen = 0
         self._read_later = {name for step in plan.steps for name in step.after}
 
@@ -85,9 +89,9 @@ class _Forecaster:
         return True
 
 
-def forecast(plan: Plan, store: Store | None, reuse: Reuse) -> dict[str, Forecast]:
+def forecast(plan: Plan, store: Store | None, reuse: Reuse, batch: bool = False) -> dict[str, Forecast]:
     """What each step would do and cost, by its name."""
-    return _Forecaster(plan, store, reuse).walk()
+    return _Forecaster(plan, store, reuse, batch).walk()
 
 
 def _guessed(step: Step, case: Case) -> Fields:

@@ -28,7 +28,7 @@ class Monitor:
         while not self._closed.wait(_POLL_SECONDS):
             with suppress(StoreError):  # the run's own writes report that
                 if runs.is_cancelled(self.store, self.run):
-                    self.execution.interrupt()
+                    self.execution.cancel()
                 elif time.monotonic() - written_at >= _PROGRESS_SECONDS:
                     runs.note_progress(self.store, self.run, self.execution.progress())
                     written_at = time.monotonic()

@@ -116,7 +116,7 @@ class RunFlow:
                 with suppress(Exception):  # the run goes on without its server
                     state = (await context.client.read_flow_run(flow_run_id)).state
                     if state and (state.is_cancelling() or state.is_cancelled()):
-                        self.execution.interrupt()
+                        self.execution.cancel()
 
 
 def final_state(report: Report) -> State[Any]:

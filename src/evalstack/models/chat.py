@@ -12,7 +12,7 @@ from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
 from evalstack.models.parameters import by_model
 from evalstack.models.parameters.cut_prompts import why_cut
 from evalstack.models.parameters.reply_length import ReplyLimit
-from evalstack.models.sender import Sender
+from evalstack.models.sender import Route, Sender
 from evalstack.models.vision import size_as_text
 
 Reply = dict[str, Any]
@@ -56,7 +56,7 @@ class ChatAttempts:
     def prompt_tokens(self) -> float:
         return size_as_text(self.model, self.messages, self.messages) / CHARACTERS_PER_TOKEN
 
-    async def attempt(self) -> None:
+    async def attempt(self, route: Route | None = None) -> None:
         model, service = self.model, self.service
         left_out = service.refused | self._doubted | model.params.keys() | by_model.advised_against(model)
         optional = {name: value for name, value in self.request.preferred.items() if name not in left_out}
@@ -65,7 +65,7 @@ class ChatAttempts:
             self._limit = ReplyLimit.first(model, self.prompt_tokens, service.longest_reply.get(model.version.hash, 0))
         try:
             await self.sender.send(
-                model, "chat", self.call, is_for_target=self.request.is_for_target, limit=self._limit
+                model, "chat", self.call, is_for_target=self.request.is_for_target, limit=self._limit, route=route
             )
         except Failure as failure:
             raise self._after_failure(failure, set(optional) - service.accepted) from None
@@ -76,7 +76,7 @@ class ChatAttempts:
             cut = f"The reply was cut off at {self._cut_at:,} tokens, and the budget has no room for more."
             raise Failure("refused", f"{cut} Raise `budget`.") from None
         service.answered_versions.add(model.version.hash)
-        service.accepted |= optional.keys()
+        service.accepted |= optional.keys() & self.call.request.keys()  # an earlier run may have sent its row
         service.refused |= self._doubted - service.accepted
         self._keep_reply()
 
@@ -153,9 +153,12 @@ class ChatAttempts:
 
     def _check_length(self, reply: Reply) -> None:
         """A reply that our own limit cut is asked for again, with more room. It is never scored."""
-        if not (self._limit and (tokens := self._tokens_allowed)):
+        if not (tokens := self._tokens_allowed):
             return
-        if reply.get("finish_reason") != "length":
+        if not self._limit:
+            if reply.get("finish_reason") == "length" and self.call.batch:  # sent by an earlier run, with a budget
+                raise Failure("amended", f"The reply was cut off at {tokens:,} tokens, and is asked for again.")
+        elif reply.get("finish_reason") != "length":
             longest, version = self.service.longest_reply, self.model.version.hash
             if (written := self.call.output_tokens or 0) <= tokens:
                 longest[version] = max(written, int(_FADING * longest.get(version, 0)))

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from evalstack.core import secrets
 from evalstack.core.calls import Call, CallLog
 from evalstack.core.errors import CaseError, Halt
+from evalstack.models.batches.batcher import Batcher
 from evalstack.models.budget import Budget
 from evalstack.models.chat import ChatAttempts, Reply, Request, TooLong, Unreadable
 from evalstack.models.embedder import Embedder
@@ -23,7 +25,9 @@ T = TypeVar("T")
 
 
 class Gateway:
-    def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient) -> None:
+    def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient, batcher: Batcher | None = None) -> None:
+        """Without `batcher`, every call is live."""
+        self.batcher = batcher
         self.log, self.client, self.sender = log, client, Sender(budget, client, log)
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
         self.embedder, self.web = Embedder(self._vectors_of), Web()
@@ -53,6 +57,8 @@ class Gateway:
         pending = [*self._asked.values(), *self.embedder.requests]
         for asking in pending:
             asking.cancel()
+        if self.batcher:
+            await self.batcher.close()
         await asyncio.gather(*pending, return_exceptions=True)
         await self.client.disconnect()
         await self.web.close()
@@ -79,8 +85,12 @@ class Gateway:
 
     async def _ask(self, attempts: ChatAttempts) -> list[Call]:
         await self.client.ready()
+        live = partial(attempts.service.limiter.persist, attempts.attempt, attempts.prompt_tokens)
         try:
-            await attempts.service.limiter.persist(attempts.attempt, attempts.prompt_tokens)
+            if self.batcher and self.batcher.takes(attempts.model):
+                await self.batcher.persist(attempts, live)
+            else:
+                await live()
         except Failure as failure:
             attempts.call.too_long = failure.kind == "too_long"
             attempts.give_up(str(failure))

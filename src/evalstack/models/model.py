@@ -4,10 +4,10 @@ import os
 from base64 import b64encode
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from evalstack.core import secrets
 from evalstack.core.options import Headers, Options, Secret, Url, names
@@ -15,7 +15,7 @@ from evalstack.core.settings_secrets import hashed_address, hashed_headers, hash
 from evalstack.core.versions import Version
 from evalstack.models import catalog
 from evalstack.models.providers import keys
-from evalstack.models.providers.table import Provider, provider_named
+from evalstack.models.providers.table import PROVIDERS, BatchRules, Provider, provider_named
 
 LOCAL_JUDGE = "google/flan-t5-base"
 CHARACTERS_PER_TOKEN = 4
@@ -70,6 +70,9 @@ class Model(Limits):
         None, ge=256, description="In tokens, for a model that LiteLLM's list lacks. Ollama is told to use it."
     )
     vision: bool = Field(False, description="It sees images, although LiteLLM's list does not say so.")
+    batch: bool | None = Field(
+        None, description="`true` sends its calls in the provider's batches; `false` keeps them live under `--batch`."
+    )
     family: str | None = Field(None, description="Such as `gpt`, where the served model's name does not tell.")
     revision: str | None = Field(None, description="A local model's branch, tag or commit.")
     precision: Literal["float32", "bfloat16", "float16"] = Field("float32", description="Of a local model.")
@@ -84,6 +87,12 @@ class Model(Limits):
                 raise ValueError(f"`{name}` is set by evalstack. Remove it.")
         return params
 
+    @model_validator(mode="after")
+    def _can_be_batched(self) -> Self:
+        if self.batch and (reason := self.why_not_batched()):
+            raise ValueError(f"{reason} Remove `batch: true`.")
+        return self
+
     @cached_property
     def provider(self) -> Provider:
         return provider_named(catalog.provider_of(self.model))
@@ -95,6 +104,10 @@ class Model(Limits):
         if address:
             secrets.remember_url(address)
         return address
+
+    @property
+    def public_endpoint(self) -> str | None:
+        return self.endpoint and secrets.without_credentials(self.endpoint)
 
     @cached_property
     def version(self) -> Version:
@@ -146,6 +159,29 @@ class Model(Limits):
     @property
     def window(self) -> int | None:
         return self.context_window or catalog.entry(self.model).get("max_input_tokens")
+
+    def is_batched(self, by_default: bool) -> bool:
+        return by_default if self.batch is None else self.batch
+
+    def why_not_batched(self) -> str | None:
+        if self.provider.batches is None:
+            able = ", ".join(name for name, provider in PROVIDERS.items() if provider.batches)
+            return f"The model {self.model} cannot take batches, which work with these providers: {able}."
+        if catalog.entry(self.model).get("mode") == "responses":
+            return f"The model {self.model} has only the Responses API, and batches go to Chat Completions."
+        return None
+
+    @property
+    def batch_rules(self) -> BatchRules:
+        assert self.provider.batches, "`why_not_batched` is asked first"
+        return self.provider.batches
+
+    @cached_property
+    def batch_price_share(self) -> float:
+        """What a call in a batch costs, as a share of its live price."""
+        entry = catalog.entry(self.model)
+        live, batched = entry.get("input_cost_per_token"), entry.get("input_cost_per_token_batches")
+        return float(batched / live) if live and batched else self.batch_rules.price_share
 
     def credentials(self) -> dict[str, Any]:
         key = self.api_key.get_secret_value() if self.api_key else None

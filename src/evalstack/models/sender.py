@@ -1,10 +1,12 @@
 """One attempt at a request to a model: within the budget, through LiteLLM, and noted in its `Call`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from evalstack.core import secrets
 from evalstack.core.calls import Call
+from evalstack.core.errors import CaseError
 from evalstack.core.images import ImageSource
 from evalstack.core.redaction import masked, revealed
 from evalstack.models.budget import Budget, BudgetTracker, Hold
@@ -31,6 +33,15 @@ class ServiceState:
     longest_reply: dict[str, int] = field(default_factory=dict)  # of late, in tokens, by model version
 
 
+class Route(Protocol):
+    """Another way to a model than a live call."""
+
+    price_share: float
+
+    async def send(self, call: Call, arguments: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """The outcome, with the cost of a live call. `arguments` reads the images, so it is called late."""
+
+
 class Sender:
     def __init__(self, budget: Budget, client: LiteLLMClient, images: ImageSource) -> None:
         self.budget, self.client, self.images = BudgetTracker(budget), client, images
@@ -47,30 +58,46 @@ class Sender:
         return service
 
     async def send(
-        self, model: Model, operation: str, call: Call, *, is_for_target: bool = False, limit: ReplyLimit | None = None
+        self,
+        model: Model,
+        operation: str,
+        call: Call,
+        *,
+        is_for_target: bool = False,
+        limit: ReplyLimit | None = None,
+        route: Route | None = None,
     ) -> None:
         """Fills in `call`, or raises Failure."""
         if not is_for_target:
             call.request = masked(call.request)
         service, size = self.service(model), size_as_text(model, call.request, call.request.get("messages", []))
-        hold = await self.budget.hold(model, size, limit)
+        price_share = route.price_share if route else 1
+        hold = await self.budget.hold(model, size, limit, price_share)
         if hold.max_tokens:
             call.request[service.limit_parameter] = hold.max_tokens
-        outcome: dict[str, Any] = {"sent": False, "cost_usd": 0.0}
+
+        def arguments() -> dict[str, Any]:
+            return arguments_of(model, operation, with_images(call.request, self.images))
+
+        outcome: dict[str, Any] = {}
         try:
-            request, outcome = with_images(call.request, self.images), {}
-            outcome = await self.client.send(operation, arguments_of(model, operation, request))
+            outcome = await (route.send(call, arguments) if route else self.client.send(operation, arguments()))
+        except CaseError:  # an image is missing
+            outcome = {"sent": False, "cost_usd": 0.0}
+            raise
         finally:
-            self.settle(model, hold, outcome)
+            self.settle(model, hold, outcome, price_share)
         fill_in(call, model, operation, outcome)
-        if call.input_tokens:
+        if call.input_tokens and not route:
             service.limiter.correct(call.input_tokens + (call.output_tokens or 0) - size / CHARACTERS_PER_TOKEN)
 
-    def settle(self, model: Model, hold: Hold, outcome: dict[str, Any]) -> None:
+    def settle(self, model: Model, hold: Hold, outcome: dict[str, Any], price_share: float) -> None:
         """Price the outcome, and charge it to the budget. The spec's price goes before LiteLLM's."""
         price = model.known_price if outcome.get("cost_usd") is None else model.price
         if price and outcome.get("input_tokens"):
             outcome["cost_usd"] = price.of(outcome["input_tokens"], outcome["output_tokens"])
+        if outcome.get("cost_usd"):
+            outcome["cost_usd"] *= price_share
         self.budget.learn(model, hold, outcome.get("output_tokens") or 0)
         self.budget.settle(hold, outcome.get("cost_usd"), sent=outcome.get("sent", True))
 
@@ -91,7 +118,7 @@ def arguments_of(model: Model, operation: str, request: dict[str, Any]) -> dict[
 def fill_in(call: Call, model: Model, operation: str, outcome: dict[str, Any]) -> None:
     """Note an attempt's outcome in its call. Raises Failure where it is one."""
     call.attempts += outcome.get("sent", True)
-    call.latency_ms = outcome["latency_ms"]
+    call.latency_ms, call.batch = outcome["latency_ms"], outcome.get("batch")
     if "failure" in outcome:
         kind: FailureKind = outcome["failure"] if outcome["sent"] else "refused"
         message = secrets.scrub(outcome["message"])

@@ -40,7 +40,7 @@ class SqlCallLog:
     def record(self, call: Call, key: bytes | None) -> None:
         row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
         row |= {"key": key, "run": self.run, "created_at": now(), "error": call.error and masked_error(call.error)}
-        row |= {"request": masked(call.request), "reply": call.reply and masked(_without_spelled_secrets(call.reply))}
+        row |= {"request": masked(call.request), "reply": call.reply and fit_to_store(call.reply)}
 
         def insert() -> None:
             with self.store.writing() as connection:
@@ -49,6 +49,10 @@ class SqlCallLog:
                     call.id = connection.execute(_INSERT, row).scalar_one()
 
         self.store.patiently(insert)
+
+
+def fit_to_store(reply: dict[str, Any]) -> dict[str, Any]:
+    return masked(_without_spelled_secrets(reply))
 
 
 def _without_spelled_secrets(reply: dict[str, Any]) -> dict[str, Any]:

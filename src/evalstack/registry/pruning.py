@@ -12,7 +12,18 @@ from evalstack.registry.records import (
     StoredStep,
 )
 from evalstack.registry.store import Store, among
-from evalstack.registry.tables import calls, cases, metric_reads, outputs, run_cases, runs, scores, steps
+from evalstack.registry.tables import (
+    batch_rows,
+    batches,
+    calls,
+    cases,
+    metric_reads,
+    outputs,
+    run_cases,
+    runs,
+    scores,
+    steps,
+)
 from evalstack.registry.types import Query, now
 
 _COUNTS_QUOTE_OUTPUTS = ("classification", "entities", "json_fields")
@@ -55,6 +66,8 @@ def _retire(store: Store, number: int) -> None:
             connection.execute(update(table).where(table.c.step.in_([step.id for step in own])).values(key=null()))
         connection.execute(update(calls).where(calls.c.run == number).values(key=null()))
         connection.execute(delete(metric_reads).where(metric_reads.c.run == number))  # a path may come from a case
+        unused_replies = batch_rows.c.batch.in_(select(batches.c.name).where(batches.c.run == number))
+        connection.execute(delete(batch_rows).where(unused_replies))
         for step in quoting:
             _drop_quoting_counts(connection, step)
         connection.execute(update(runs).where(runs.c.number == number).values(pruned_at=now(), report=report or null()))

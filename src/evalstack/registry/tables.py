@@ -140,9 +140,38 @@ calls = Table(
     _column("cost_usd", Double, "Null is unknown, not free.", null=True),
     _column("latency_ms", Double, "Of the last attempt.", null=True),
     _column("created_at", Moment, ""),
+    _column("batch", AnyText, "The provider's id of the batch that it went in. Null for a live call.", null=True),
     _where_set("calls", "key"),
     Index("calls_by_run", "run"),
     info={"doc": "Every request to a model."},
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    _column("name", Text, "Ours, from before it was sent.", key=True),
+    _column("run", Integer, "The run that sent it or, later, picked it up."),
+    _column("model_version", Text, "What was asked for."),
+    _column("model", AnyText, "Its LiteLLM id."),
+    _column("endpoint", AnyText, "Without credentials.", null=True),
+    _column("size", Integer, "How many requests it has."),
+    _column("provider_id", AnyText, "Null until the provider has taken it.", null=True),
+    _column("files", JsonText, "The ids of what is still to be deleted at the provider."),
+    _column("is_cancelled", Boolean, ""),
+    _column("is_collected", Boolean, "It has ended, and its replies are in its rows."),
+    _column("created_at", Moment, ""),
+    info={"doc": "Batches at providers. One is removed when it has neither rows nor files left."},
+)
+
+batch_rows = Table(
+    "batch_rows",
+    metadata,
+    _column("batch", Text, "Into `batches`.", key=True),
+    _column("position", Integer, "", key=True),
+    _column("key", LargeBinary, "Of model version and request."),
+    _column("sent", JsonText, "The parameters that were sent, and any messages that ask again."),
+    _column("outcome", JsonText, "The reply with its tokens, once the batch is collected.", null=True),
+    info={"doc": "The requests in batches. One is removed when its reply has become a row of `calls`."},
 )
 
 

@@ -19,6 +19,7 @@ from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading
 from evalstack.datasets.source import Source, Window
 from evalstack.datasets.windows import FindPosition, Position, WindowReader
+from evalstack.models.model import Model
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry, composite_entry, read_entry
 from evalstack.specs.labels import label_columns
@@ -61,6 +62,13 @@ def load(source: SpecSource | Path, find_position: FindPosition = lambda *_: Pos
 def read_settings(path: Path) -> Spec:
     """The same checks, but for those that need the data."""
     return _Loader(SpecSource.from_file(path), None).load().spec
+
+
+def read_models(path: Path) -> list[Model]:
+    """The remote models that a spec calls. Its data is not read."""
+    stack = _Loader(SpecSource.from_file(path), None).load()
+    callers = [*(wired.metric for wired in stack.metrics), *(wired.target for wired in stack.targets)]
+    return [model for caller in callers for model in caller.remote_models()]
 
 
 class _Loader:

@@ -73,6 +73,7 @@ class Schedule(Options):
     review: str | None = Field(
         None, description="A folder, relative to this file, that gets each run's queue as a sheet."
     )
+    batch: bool = Field(False, description="Send the calls to models in the providers' batches, as `run --batch` does.")
     calibrate: bool = Field(False, description="After each run, calibrate the judges on all the labels there are.")
 
     @field_validator("cron")

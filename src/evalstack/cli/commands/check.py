@@ -15,14 +15,18 @@ commands = typer.Typer()
 
 @commands.command()
 def check(
-    spec: SpecArgument, fresh: FreshOption = False, store: StoreOption = None, as_json: JsonOption = False
+    spec: SpecArgument,
+    fresh: FreshOption = False,
+    batch: Annotated[bool, typer.Option("--batch", help="Check and price it as `run --batch` would run it.")] = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Find every mistake in a spec and its data, and show the plan with its cost. Calls no model."""
     from evalstack.cli.views.plan import show_plan
     from evalstack.services.authoring.check import check_spec
 
     with redirect_stdout(sys.stderr):
-        checked = check_spec(spec, store, fresh)
+        checked = check_spec(spec, store, fresh, batch)
     print_json(checked) if as_json else show_plan(checked)
 
 

@@ -31,6 +31,9 @@ def run(
     stop_early: Annotated[
         bool, typer.Option("--stop-early", help="Judge in random order, until the gates are decided.")
     ] = False,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Wait for the providers' batches: half the price, and up to a day.")
+    ] = False,
     dask: Annotated[
         str | None,
         typer.Option("--runner", metavar="dask|ADDRESS", help="Compute on a local Dask cluster, or on a scheduler's."),
@@ -58,7 +61,7 @@ def run(
                 from evalstack.services.runs.show import with_worst_cases
 
                 try:
-                    report = service.run(runner, service.RunRequest(spec, fresh, resume, baseline, stop_early))
+                    report = service.run(runner, service.RunRequest(spec, fresh, resume, baseline, stop_early, batch))
                 except Interrupted as interrupted:
                     report = interrupted.report
         _write_for_ci(report, junit_file, markdown_file)
@@ -81,7 +84,8 @@ def _write_for_ci(report: "Report", junit_file: IO[bytes] | None, markdown_file:
 
 @commands.command()
 def cancel(run: RunArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
-    """Stop a run, wherever it is running. It is recorded as interrupted, and what it computed is kept."""
+    """Stop a run, wherever it is running, and cancel its batches. What it computed is kept."""
+    from evalstack.core.wording import count
     from evalstack.services.runs import cancel as service
 
     ended = service.cancel(store, run)
@@ -91,6 +95,9 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: JsonOption = Fa
         sentence = f"Run {ended.run} was asked to stop, and its process has not answered yet."
     else:
         sentence = f"Run {ended.run} has stopped. What it computed is kept."
-    tell(ended, sentence, as_json)
-    if ended.status == "running":
+    problems = [f"The batch {each.id} could not be cancelled. {each.problem}" for each in ended.batches if each.problem]
+    if cancelled := len(ended.batches) - len(problems):
+        sentence += f" Cancelled {count(cancelled, 'batch')}; the next run with batches takes the finished replies."
+    tell(ended, " ".join([sentence, *problems]), as_json)
+    if ended.status == "running" or problems:
         raise typer.Exit(INCOMPLETE)

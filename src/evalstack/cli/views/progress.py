@@ -11,6 +11,7 @@ from evalstack.services.runtime.environment import Started
 
 _LOG_SECONDS = 30
 _BAR = 20
+_MAY_LEAVE = "After Ctrl-C the batches go on, and the same command picks them up. `evalstack cancel` ends them."
 
 
 class ProgressDisplay:
@@ -47,17 +48,35 @@ class ProgressDisplay:
         elapsed, rows = time.monotonic() - self._started, []
         for step in self._run.progress():
             filled = _BAR * step.done // max(step.total, 1)
-            left = duration(elapsed * (step.total - step.done) / step.done) if 0 < step.done < step.total else ""
+            is_steady = 0 < step.done < step.total and not step.batches  # a batch's results come all at once
+            left = duration(elapsed * (step.total - step.done) / step.done) if is_steady else ""
             bar = text("━" * filled, "green") + text("━" * (_BAR - filled), "bright_black")
             counts = f"{step.done:,}/{step.total:,}", f"{step.reused:,}", f"{step.errors:,}"
             rows.append((step.step, bar, *counts, dollars(step.cost_usd) if step.cost_usd else "", left))
         return rows
 
     def _table(self) -> Any:
-        return table(f"Run {self._run.run}", "", ">Done", ">Reused", ">Errors", ">Cost", ">Left", rows=self._rows())
+        from rich.console import Group
+
+        steps = table(f"Run {self._run.run}", "", ">Done", ">Reused", ">Errors", ">Cost", ">Left", rows=self._rows())
+        lines = self._batch_lines()
+        return Group(steps, *map(text, lines), text(_MAY_LEAVE, "dim")) if lines else steps
+
+    def _batch_lines(self) -> list[str]:
+        batches = [batch for step in self._run.progress() for batch in step.batches]
+        lines = (
+            f"Batch {batch['id'] or '(new)'} of {batch['model']}: {batch['status'].replace('_', ' ')}, "
+            f"{batch['done']:,}/{batch['total']:,} requests done"
+            for batch in batches
+        )
+        return list(dict.fromkeys(lines))  # steps with one model share its batches
 
     def _log(self) -> None:
+        told: list[str] = []
         while not self._over.wait(_LOG_SECONDS):
+            if (lines := self._batch_lines()) != told:  # only changes, or a day would fill the log
+                for line in (told := lines):
+                    say(f"Run {self._run.run}. {line}", errors=True)
             for name, _, done, reused, errors, cost, left in self._rows():
                 if left:
                     say(

@@ -40,6 +40,9 @@ def _progress(steps: list[StepProgress]) -> str:
         facts.append(wording.count(len(unfinished) - _RESULTS_SHOWN, "more step"))
     if not unfinished:
         facts.append("all steps done")
+    if batches := {batch["id"]: batch for step in steps for batch in step.batches}.values():
+        done, total = sum(batch["done"] for batch in batches), sum(batch["total"] for batch in batches)
+        facts.append(f"{done:,}/{total:,} requests done in {wording.count(len(batches), 'batch')}")
     if errors := sum(step.errors for step in steps):
         facts.append(wording.count(errors, "error"))
     if cost := sum(step.cost_usd for step in steps):

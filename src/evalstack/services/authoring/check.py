@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evalstack.authoring.advice import Advice, advise
 from evalstack.authoring.retirements import retirement_advice
+from evalstack.engine.batching import refuse_unbatchable
 from evalstack.engine.compiler.plan import Step, compile_plan
 from evalstack.engine.forecast import Forecast, forecast, refuse_surprises
 from evalstack.engine.reuse import Reuse
@@ -71,13 +72,14 @@ class CheckedPlan:
         return any(spent[name] > limit for name, limit in self.budget.items())
 
 
-def check_spec(path: Path, store_url: str | None, fresh: bool = False) -> CheckedPlan:
+def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bool = False) -> CheckedPlan:
     """Check a spec and forecast its run. No model is called, and no store is created."""
     stack = load(path, partial(position_by_hand, store_url))
     with closing(stack.dataset):
         plan, store, reuse = compile_plan(stack), Store.existing(store_url), Reuse(fresh)
+        refuse_unbatchable(plan, batch)
         refuse_surprises(plan, store, reuse)
-        forecasts = forecast(plan, store, reuse)
+        forecasts = forecast(plan, store, reuse, batch)
         advice = advise(stack, lambda judge_version: bool(store and labels.calibrations_of(store, judge_version)))
     advice += retirement_advice((model for step in plan.steps for model in step.models), datetime.now(UTC).date())
     steps = [_planned(step, forecasts[step.name], store) for step in plan.steps]

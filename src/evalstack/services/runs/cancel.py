@@ -3,12 +3,21 @@
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
+from evalstack.core.batches import BatchRecord
 from evalstack.registry import runs
+from evalstack.registry.batches import SqlBatchLog
 from evalstack.registry.store import Store
 
-_WAIT_SECONDS = 10
+_WAIT_SECONDS = 12
 _POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class CancelledBatch:
+    id: str | None  # the provider's
+    problem: str | None  # why it may still be at work
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,7 @@ class Cancellation:
     run: str
     was_running: bool
     status: str  # still `running` where its process has not answered in time
+    batches: list[CancelledBatch]
 
 
 def cancel(store_url: str | None, name: str) -> Cancellation:
@@ -23,6 +33,8 @@ def cancel(store_url: str | None, name: str) -> Cancellation:
     with closing(Store.read(store_url)) as store:
         run = runs.find(store, name)
         was_running = runs.status_of(run) == "running"
+        log = SqlBatchLog(store, run.number)
+        at_first = log.uncollected()
         if was_running:
             runs.request_cancel(store, run.number)
         deadline = time.monotonic() + _WAIT_SECONDS
@@ -30,4 +42,18 @@ def cancel(store_url: str | None, name: str) -> Cancellation:
             status := runs.status_of(runs.by_number(store, run.number))
         ) == "running" and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
-        return Cancellation(run.id, was_running, status)
+        return Cancellation(run.id, was_running, status, _cancel_batches(log, at_first, Path(run.spec_path)))
+
+
+def _cancel_batches(log: SqlBatchLog, at_first: list[BatchRecord], spec: Path) -> list[CancelledBatch]:
+    """A live run cancels its own. This is for one that was killed or interrupted, or could not."""
+    problems = {}
+    if left := log.uncollected():
+        from evalstack.services.runs.cancel_batches import cancel_batches
+
+        problems = cancel_batches(log, left, spec)
+    records = {record.name: record for record in (*at_first, *left)}
+    return [
+        CancelledBatch(record.provider_id, None if record.is_cancelled else problems.get(name))
+        for name, record in records.items()
+    ]

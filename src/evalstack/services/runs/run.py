@@ -28,6 +28,7 @@ class RunRequest:
     resume: str | None = None
     baseline: str | None = None
     stop_early: bool = False
+    batch: bool = False
     id: str = field(default_factory=runs.new_id)
 
 
@@ -37,7 +38,8 @@ def run(runner: Runner, request: RunRequest) -> Report:
         baseline = _baseline(runner, request.baseline, stack)
         resumed = _resumed(runner.store, request.resume, stack.spec.name) if request.resume else frozenset()
         reuse = Reuse(request.fresh, resumed=resumed)
-        return runner.execute(stack, RunSettings(reuse, request.id, baseline=baseline, stop_early=request.stop_early))
+        settings = RunSettings(reuse, request.id, baseline=baseline, stop_early=request.stop_early, batch=request.batch)
+        return runner.execute(stack, settings)
 
 
 def _baseline(runner: Runner, name: str | None, stack: Stack) -> "Baseline | None":

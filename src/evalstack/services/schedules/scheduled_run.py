@@ -80,7 +80,10 @@ def _run(runner: Runner, recurring_flow: Recurring) -> Report:
         announce(store, recurring_flow, flow_events.after_crash)
     with runner.loaded(recurring_flow.spec_path, name) as stack:
         baseline = _baseline(runner, recurring_flow, stack)
-        report = runner.execute(stack, RunSettings(Reuse(fresh_targets=True), baseline=baseline, flow=name))
+        report = runner.execute(
+            stack,
+            RunSettings(Reuse(fresh_targets=True), baseline=baseline, batch=recurring_flow.schedule.batch, flow=name),
+        )
     print(f"{wording.moment(now())} {name}, run {report.run}: {run_text.verdict(report)}", flush=True)
     if report.stopped == INTERRUPTED:  # somebody chose that, so there is nothing to tell
         return report

@@ -13,6 +13,7 @@ def upgrade() -> None:
     _add_windows()
     _add_images()
     _add_metric_reads()
+    _add_batches()
 
 
 def _add_run_control() -> None:
@@ -58,6 +59,32 @@ def _add_metric_reads() -> None:
         sa.Column("reads", sa.Text(), nullable=False),
     )
     op.create_index("metric_reads_by_run", "metric_reads", ["run", "version"])
+
+
+def _add_batches() -> None:
+    op.add_column("calls", sa.Column("batch", sa.Text()))
+    op.create_table(
+        "batches",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("model_version", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("endpoint", sa.Text()),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("provider_id", sa.Text()),
+        sa.Column("files", sa.Text(), nullable=False),
+        sa.Column("is_cancelled", sa.Boolean(), nullable=False),
+        sa.Column("is_collected", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+    )
+    op.create_table(
+        "batch_rows",
+        sa.Column("batch", sa.Text(), primary_key=True),
+        sa.Column("position", sa.Integer(), primary_key=True),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("sent", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text()),
+    )
 
 
 def _stop_reusing_cut_answers() -> None:

@@ -1,0 +1,175 @@
+"""A run's requests to batched models. It takes the limiter's place: each attempt at a request waits for a batch."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from evalstack.core import limits
+from evalstack.core.batches import BatchLog, BatchRow, Outcome
+from evalstack.core.calls import Call
+from evalstack.core.errors import INTERRUPTED, EvalstackError, Halt
+from evalstack.core.progress import BatchProgress
+from evalstack.core.redaction import revealed
+from evalstack.models.batches.batch import Batch
+from evalstack.models.batches.model_queue import ModelQueue
+from evalstack.models.batches.service import PASSING, BatchService
+from evalstack.models.chat import ChatAttempts
+from evalstack.models.limiter import Failure
+from evalstack.models.litellm_client import LiteLLMClient
+from evalstack.models.model import Model
+
+_LIVE_TRIES = 3  # requests that go live, where each fails for a cause of its own
+_CANCEL_SECONDS = 8
+
+
+class _BatchRoute:
+    """The way of one request's attempts: first a row that an earlier run sent, if there is one, and then new rows."""
+
+    def __init__(self, queue: ModelQueue, attempts: ChatAttempts) -> None:
+        request = attempts.request
+        self.queue, self.messages, self.price_share = queue, request.messages, attempts.model.batch_price_share
+        self.key = attempts.model.version.key([request.messages, request.required, request.preferred], 0)
+        self.left_row = queue.claim(self.key)
+        self.used_row: BatchRow | None = None
+
+    async def send(self, call: Call, arguments: Callable[[], dict[str, Any]]) -> Outcome:
+        own = len(self.messages)
+        if row := self.left_row:
+            self.left_row, outcome = None, await self.queue.outcome_of(row)
+            if "reply" in outcome:  # its call must show what was sent then
+                sent = revealed(row.sent, if_known=True)
+                call.request = sent | {"messages": [*call.request["messages"][:own], *sent["messages"]]}
+                self.used_row = row
+                return outcome
+        sent = call.request | {"messages": call.request["messages"][own:]}
+        self.used_row, outcome = await self.queue.add(self.key, sent, arguments)
+        return outcome
+
+
+class Batcher:
+    """With `by_default`, every model is batched that does not say `batch: false`."""
+
+    def __init__(self, log: BatchLog, client: LiteLLMClient, *, by_default: bool = False) -> None:
+        self.log, self.client, self.by_default = log, client, by_default
+        self._queues: dict[str, ModelQueue] = {}
+        # Both by model version and the names of our parameters.
+        self._live_turns: dict[tuple[str, ...], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._live_tries: Counter[tuple[str, ...]] = Counter()
+        self._asking: set[asyncio.Task[Any]] = set()
+        self._used: list[BatchRow] = []
+        self._stopped: str | None = None  # why nothing more is sent
+        self._is_given_up = False
+
+    def takes(self, model: Model) -> bool:
+        return model.is_batched(self.by_default)
+
+    async def persist(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]]) -> None:
+        """Make attempts until one succeeds, as a limiter does. `live` does the same without a batch."""
+        queue = self._queue(attempts.model)
+        await asyncio.shield(queue.caught_up)
+        route = _BatchRoute(queue, attempts)
+        if not route.left_row and await self._went_live(attempts, live):
+            return None
+        failures = 0
+        while True:
+            try:
+                return await self._attempt(attempts, route)
+            except Failure as failure:
+                if failure.kind == "fatal":
+                    raise Halt(f"The model {attempts.model.model} cannot be used. {failure}") from None
+                failures += failure.kind != "amended"
+                if failure.kind not in ("amended", *PASSING) or failures == limits.ATTEMPTS:
+                    raise
+
+    def progress(self, models: list[Model]) -> list[BatchProgress]:
+        """Of these models' batches that are at work. Any thread may call it."""
+        queues = filter(None, (self._queues.get(version) for version in {model.version.hash: 0 for model in models}))
+        return [batch.progress() for queue in queues for batch in _unfinished(queue)]
+
+    def give_up(self, cause: str) -> None:
+        """Send nothing more, and stop waiting. Batches that are at work go on, for the next run to pick up."""
+        self._stop_sending(cause)
+        self._is_given_up = True
+        for asking in self._asking:
+            asking.cancel()
+
+    async def cancel(self, cause: str) -> None:
+        """Cancel the batches that are at work, as far as their providers answer soon."""
+        self._stop_sending(cause)
+        cancelling = [batch.cancel() for queue in self._queues.values() for batch in _unfinished(queue)]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*cancelling, return_exceptions=True), _CANCEL_SECONDS)
+
+    async def close(self) -> None:
+        self._stop_sending(INTERRUPTED)
+        await asyncio.gather(*(queue.close() for queue in self._queues.values()))
+        self._remove_used()
+
+    def _queue(self, model: Model) -> ModelQueue:
+        if self._stopped:
+            raise Halt(self._stopped)
+        if model.version.hash not in self._queues:
+            self._queues[model.version.hash] = ModelQueue(BatchService(model, self.client), self.log)
+        return self._queues[model.version.hash]
+
+    async def _went_live(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]]) -> bool:
+        """The first request of a kind goes live: a wrong key or a refused parameter shows now, and not in a day."""
+        kind = (attempts.model.version.hash, *sorted(attempts.request.preferred))
+        if not attempts.model.batch_rules.answers_live:
+            return False
+        async with self._live_turns[kind]:
+            if self._live_tries[kind] >= _LIVE_TRIES:
+                return False
+            if self._stopped:
+                raise Halt(self._stopped)
+            try:
+                await live()
+            except Failure:
+                self._live_tries[kind] += 1
+                raise
+            self._live_tries[kind] = _LIVE_TRIES
+            return True
+
+    async def _attempt(self, attempts: ChatAttempts, route: _BatchRoute) -> None:
+        if self._stopped:
+            raise Halt(self._stopped)
+        task = asyncio.current_task()
+        assert task
+        self._asking.add(task)
+        try:
+            await attempts.attempt(route)
+        except asyncio.CancelledError:
+            if self._is_given_up:
+                raise Halt(self._stopped) from None
+            raise
+        except Failure:
+            self._note_used(route)
+            raise
+        else:
+            self._note_used(route)
+        finally:
+            self._asking.discard(task)
+
+    def _note_used(self, route: _BatchRoute) -> None:
+        """Its call is recorded, so its row can go. The rows of one batch go together."""
+        if route.used_row:
+            self._used.append(route.used_row)
+            route.used_row = None
+            asyncio.get_running_loop().call_soon(self._remove_used)
+
+    def _remove_used(self) -> None:
+        used, self._used = self._used, []
+        if used:
+            with suppress(EvalstackError):  # the run's own writes report a failed store
+                self.log.remove(used)
+
+    def _stop_sending(self, cause: str) -> None:
+        self._stopped = self._stopped or cause
+        for queue in self._queues.values():
+            queue.stop_sending()
+
+
+def _unfinished(queue: ModelQueue) -> list[Batch]:
+    return [batch for batch in list(queue.batches.values()) if not batch.record.is_collected]

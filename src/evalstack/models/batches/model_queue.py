@@ -1,0 +1,171 @@
+"""One model's requests on their way into batches, and the rows that earlier runs left for it."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from secrets import token_hex
+from typing import Any, TypeAlias
+
+from evalstack.core.batches import BatchLog, BatchRecord, BatchRow, Outcome
+from evalstack.core.errors import Halt
+from evalstack.core.jsontext import encode
+from evalstack.models.batches.batch import Batch
+from evalstack.models.batches.service import LAST_POLL_SECONDS, BatchService
+from evalstack.models.batches.state import failed
+from evalstack.models.limiter import Failure
+
+Json: TypeAlias = dict[str, Any]
+
+QUIET_SECONDS = 1.0  # without a new request, after which those that wait are sent
+_ROW_FRAME_BYTES = 200  # the id and the address around a row's body
+_PREPARED_AT_ONCE = 4  # so that live calls do not queue behind thousands
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    key: bytes
+    sent: Json
+    prepared: Json
+    size: int
+    placed: asyncio.Future[BatchRow]
+
+
+class ModelQueue:
+    def __init__(self, service: BatchService, log: BatchLog) -> None:
+        self.service, self.log, self.model = service, log, service.model
+        self.batches: dict[str, Batch] = {}  # those that this run sent or waits for
+        self._left: dict[bytes, list[tuple[Batch, BatchRow]]] = defaultdict(list)
+        self._waiting: deque[_Waiting] = deque()
+        self._watching: dict[str, asyncio.Task[None]] = {}
+        self._sending: asyncio.Task[None] | None = None
+        self._is_stopped = False
+        self._tasks: list[asyncio.Task[None]] = []
+        self._preparing = asyncio.Semaphore(_PREPARED_AT_ONCE)
+        self._arriving, self._waiting_bytes, self._last_arrival = 0, 0, 0.0
+        self._room: int | None = None  # rows that the provider takes at a time, once it has turned a batch away
+        self.caught_up = self._start(self._catch_up())
+
+    def claim(self, key: bytes) -> BatchRow | None:
+        """A row for this request that an earlier run has sent."""
+        if not self._left.get(key):
+            return None
+        batch, row = self._left[key].pop()
+        if row.batch not in self.batches:
+            self.log.take_over(batch.record)
+            self._watch(batch, batch.wait())
+        return row
+
+    async def outcome_of(self, row: BatchRow) -> Outcome:
+        await asyncio.shield(self._watching[row.batch])
+        return self.batches[row.batch].outcome(row.position)
+
+    async def add(self, key: bytes, sent: Json, arguments: Callable[[], Json]) -> tuple[BatchRow | None, Outcome]:
+        """Put a request into the next batch, and wait for what comes of it."""
+        while True:
+            try:
+                placed = await self._line_up(key, sent, arguments)
+            except Failure as failure:
+                return None, failed(str(failure), failure.kind, sent=False) | {"latency_ms": None}
+            row = await placed
+            outcome = await self.outcome_of(row)
+            if not self.batches[row.batch].is_turned_away:
+                return row, outcome
+
+    def stop_sending(self) -> None:
+        self._is_stopped = True
+        if self._sending:
+            self._sending.cancel()
+
+    async def close(self) -> None:
+        self.stop_sending()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _catch_up(self) -> None:
+        for record in self.log.pending(self.model.version.hash):
+            batch = Batch(record, self.service, self.log)
+            await batch.catch_up()
+            for row in self.log.usable_rows(record):
+                self._left[row.key].append((batch, row))
+
+    async def _line_up(self, key: bytes, sent: Json, arguments: Callable[[], Json]) -> asyncio.Future[BatchRow]:
+        """Rows are made only as fast as they are sent, so that about one batch is in memory, images and all."""
+        self._arriving += 1
+        try:
+            async with self._preparing:
+                while self._is_full():
+                    await asyncio.sleep(QUIET_SECONDS / 4)
+                prepared = await self.service.once("prepare", request=arguments())
+        finally:
+            self._arriving -= 1
+        size, placed = len(encode(prepared)) + _ROW_FRAME_BYTES, asyncio.get_running_loop().create_future()
+        self._waiting.append(_Waiting(key, sent, prepared, size, placed))
+        self._waiting_bytes, self._last_arrival = self._waiting_bytes + size, time.monotonic()
+        if not self._is_stopped and (self._sending is None or self._sending.done()):
+            self._sending = self._start(self._send_all())
+        return placed
+
+    def _is_full(self) -> bool:
+        rules = self.model.batch_rules
+        return len(self._waiting) >= rules.rows or self._waiting_bytes >= rules.size_bytes
+
+    async def _send_all(self) -> None:
+        while self._waiting:
+            await self._until_quiet()
+            if self._room is not None and (running := self._running()):
+                await asyncio.wait(running)
+            else:
+                await self._send(self._take())
+
+    async def _until_quiet(self) -> None:
+        """The more batches are at work, the longer the next one gathers, or a slow source would make hundreds."""
+        while not self._is_full():
+            quiet = min(LAST_POLL_SECONDS, QUIET_SECONDS * 2 ** min(len(self._running()), 20))
+            if not self._arriving and time.monotonic() - self._last_arrival >= quiet:
+                return
+            await asyncio.sleep(QUIET_SECONDS / 4)
+
+    def _take(self) -> list[_Waiting]:
+        rules, taken = self.model.batch_rules, [self._waiting.popleft()]
+        size, most = taken[0].size, min(rules.rows, self._room or rules.rows)
+        while self._waiting and len(taken) < most and size + self._waiting[0].size <= rules.size_bytes:
+            taken.append(self._waiting.popleft())
+            size += taken[-1].size
+        self._waiting_bytes -= size
+        return taken
+
+    async def _send(self, taken: list[_Waiting]) -> None:
+        model = self.model
+        record = BatchRecord(
+            token_hex(8), model.version.hash, model.model, model.public_endpoint, len(taken), datetime.now(UTC)
+        )
+        rows = [BatchRow(record.name, position, each.key, each.sent) for position, each in enumerate(taken)]
+        batch = Batch(record, self.service, self.log)
+        sending = self._start(batch.send(rows, [each.prepared for each in taken]))
+        self._watch(batch, self._see_through(batch, sending, is_alone=not self._running()))
+        for each, row in zip(taken, rows, strict=True):
+            each.placed.set_result(row)
+        await asyncio.wait([sending])
+
+    async def _see_through(self, batch: Batch, sending: asyncio.Task[None], is_alone: bool) -> None:
+        await sending
+        await batch.wait()
+        if batch.is_turned_away:  # the limit on queued tokens differs by account, and no API tells it
+            self._room = batch.record.size // 2 if is_alone else batch.record.size
+            if not self._room:
+                what = f"The provider's queue for {self.model.model} is full. {batch.state.error}"
+                raise Halt(f"{what} Run again when the account's other batches have ended.")
+
+    def _watch(self, batch: Batch, work: Coroutine[None, None, None]) -> None:
+        self.batches[batch.record.name], self._watching[batch.record.name] = batch, self._start(work)
+
+    def _running(self) -> list[asyncio.Task[None]]:
+        return [task for task in self._watching.values() if not task.done()]
+
+    def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._tasks.append(asyncio.create_task(work))
+        return self._tasks[-1]
