@@ -12,7 +12,8 @@ from evalstack.tasks.judging.judge import Judge, Question, estimate_of, prompt_f
 from evalstack.tasks.judging.replies import Answer, schema_of
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.judging.verdicts import own_choice
-from evalstack.tasks.metric import ROUTING, Estimate
+from evalstack.tasks.metric import Estimate
+from evalstack.tasks.metric_options import ROUTING
 
 _SCHEMA = schema_of(reason={"type": "string"}, winner={"type": "string", "enum": ["A", "B", "tie"]})
 WORTH_TO_B = {"a": 0.0, "tie": 0.5, "b": 1.0}

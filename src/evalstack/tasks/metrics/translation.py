@@ -15,7 +15,8 @@ from pydantic import Field
 
 from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.scores import Score
-from evalstack.tasks.metric import Metric, Totals, release_of
+from evalstack.tasks.metric import Metric, Totals
+from evalstack.tasks.metric_hooks import release_of
 from evalstack.tasks.text import patterns
 from evalstack.tasks.text.words import UNSPACED, mismatch, ngrams, overlap, ratio
 

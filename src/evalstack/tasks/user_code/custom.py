@@ -178,7 +178,7 @@ def declare(name: str, given: Any, source: dict[str, Any], origin: Origin) -> ty
         "source": source,
         "user_code": origin,
         "watched_modules": origin.watched,
-        "__doc__": inspect.getdoc(given),
+        "__doc__": inspect.cleandoc(given.__doc__ or ""),  # not an inherited one, which would describe Metric
         "__module__": __name__,
     }
     if isinstance(given, type):
