@@ -46,7 +46,7 @@ import evalstack
 from evalstack.cli.app import app
 from evalstack.models.model import Model
 from evalstack.models.web import Web
-from evalstack.specs.schedules import Recurring
+from evalstack.specs.schedules import RecurringFlow
 from evalstack.specs.sections import LAYERS, Spec
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -191,7 +191,7 @@ class Reader:
         if not isinstance(given, dict) or given.keys() & FOREIGN:
             return
         if "spec" in given:
-            Recurring.read(file or self.ws.write("flows/example.yaml", text))
+            RecurringFlow.read(file or self.ws.write("flows/example.yaml", text))
         elif given.keys() >= {"name", "dataset"}:
             self.last_spec = given, file or self.ws.write("specs/example.yaml", text)
             self.run(self.check(*self.last_spec), *self.last_spec)

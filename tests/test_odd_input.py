@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.scoring import metric
 
 from evalstack.authoring.promptfoo.convert import convert
-from evalstack.core import paths, templates
+from evalstack.core import json_paths, templates
 from evalstack.core.errors import CaseError, InvalidInput
 from evalstack.core.messages import UnknownForm, as_chat, as_transcript, read_messages, tool_call
 from evalstack.core.yamltext import parse_yaml
@@ -18,7 +18,7 @@ from evalstack.datasets.readers.traces import read_traces
 from evalstack.datasets.source import Source
 from evalstack.models.gateway import Unreadable
 from evalstack.specs.loader import load
-from evalstack.specs.schedules import Recurring
+from evalstack.specs.schedules import RecurringFlow
 from evalstack.tasks import catalog
 from evalstack.tasks.judging.grades import read_grade
 from evalstack.tasks.judging.judged_text import JudgedText
@@ -85,7 +85,7 @@ def test_json_too_deep_to_store_is_not_json():
 
 @pytest.mark.parametrize("index", ["--1", DIGITS], ids=["two signs", "long"])
 def test_a_number_that_is_no_index_leads_nowhere(index):
-    assert paths.value_at({"a": [1]}, f"a.{index}", "missing") == "missing"
+    assert json_paths.value_at({"a": [1]}, f"a.{index}", "missing") == "missing"
 
 
 def test_a_template_gives_plain_data():
@@ -116,7 +116,7 @@ def test_a_name_that_no_file_can_have(file, name, message):
         with pytest.raises(InvalidInput, match=f"odd.yaml:1: .*{message}"):
             load(file(SPEC | section))
     with pytest.raises(InvalidInput, match=message):
-        Recurring.read(file({"spec": name, "interval": "1h"}))
+        RecurringFlow.read(file({"spec": name, "interval": "1h"}))
     with pytest.raises(InvalidInput, match=message):
         convert((path := file({"prompts": [f"file://{name}"]})).parent, path, None)
 

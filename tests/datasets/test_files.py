@@ -65,7 +65,7 @@ SAME = {
     "pandas.json": pd.DataFrame(ROWS).to_json(),
     "cases.yaml": "- id: a\n  output: Köln, am Rhein\n  reference: 00420\n- {id: b, output: None, reference: 1.10}",
     "table.parquet": pd.DataFrame(ROWS).to_parquet(),
-    "book.xlsx": workbook(Notes=[["Read me"]], Cases=[["March"], [], *TABLE]),
+    "book.xlsx": workbook(ModuleReads=[["Read me"]], Cases=[["March"], [], *TABLE]),
 }
 
 

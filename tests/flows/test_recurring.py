@@ -19,7 +19,7 @@ from evalstack.flows.prefect_api import PrefectApi, applied
 from evalstack.flows.recurring import _is_stale, recurring
 from evalstack.registry.store import Store
 from evalstack.services.schedules import notify as notifying
-from evalstack.specs.schedules import Recurring, Schedule
+from evalstack.specs.schedules import RecurringFlow, Schedule
 
 
 def flow_file(ws, **settings):
@@ -66,7 +66,7 @@ def test_a_daily_time_holds_across_a_change_of_clocks(rhythm):
 @pytest.mark.parametrize(("interval", "is_stale"), [("1m", True), ("1h", False), ("1d", False)])
 def test_a_late_interval_run_is_made_up_unless_the_next_is_due(ws, monkeypatch, interval, is_stale):
     ws.spec(rows(1), objective=["exact_match"])
-    flow = Recurring.read(flow_file(ws, interval=interval, timezone="Europe/Berlin"))
+    flow = RecurringFlow.read(flow_file(ws, interval=interval, timezone="Europe/Berlin"))
     due = next(flow.schedule.times_after(datetime(2026, 5, 4, tzinfo=UTC)))
     flow_run = FlowRun(flow_id=uuid4(), auto_scheduled=True, expected_start_time=due.isoformat())
     monkeypatch.setattr("prefect.context.FlowRunContext.get", lambda: SimpleNamespace(flow_run=flow_run))

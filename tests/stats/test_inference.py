@@ -10,7 +10,7 @@ from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.multitest import multipletests
 
 from evalstack.stats import agreement, paired
-from evalstack.stats.betting import Bet
+from evalstack.stats.betting import BettingTest
 from evalstack.stats.correction import prediction_powered, rogan_gladen
 
 
@@ -130,7 +130,7 @@ def test_rogan_gladen():
 def bets(rate, size, times):
     draw, values = rng(), (np.arange(size) < round(rate * size)).astype(float)
     for _ in range(times):
-        bet = Bet(size, 0.9)
+        bet = BettingTest(size, 0.9)
         for value in draw.permutation(values).tolist():
             bet.see(value)
             if bet.verdict is not None:

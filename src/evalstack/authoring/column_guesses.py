@@ -7,8 +7,8 @@ from pathlib import Path
 from evalstack.authoring.profile import LOOKED_AT, is_score_name
 from evalstack.core.cases import Fields, as_text, as_typed
 from evalstack.core.cells import structure
+from evalstack.core.json_paths import value_at
 from evalstack.core.messages import is_conversation
-from evalstack.core.paths import value_at
 from evalstack.datasets.columns import plain
 from evalstack.datasets.dataset import Dataset
 from evalstack.tasks.text.answers import marked_answer

@@ -12,8 +12,8 @@ from evalstack.core import limits
 from evalstack.core.cases import as_list, as_text, as_typed, is_blank
 from evalstack.core.errors import InvalidInput, Problem, describe, invalid
 from evalstack.core.files import read_text, reading, shown
+from evalstack.core.json_paths import value_at
 from evalstack.core.messages import text_of
-from evalstack.core.paths import value_at
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source

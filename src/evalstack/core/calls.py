@@ -34,7 +34,7 @@ class CallLog(ImageSource, Protocol):
         """Keep `call` for good and set its id. Without a key it is never reused."""
 
 
-class MemoryLog:
+class MemoryCallLog:
     """The log of a try-out, which stores nothing."""
 
     def __init__(self) -> None:

@@ -63,19 +63,19 @@ def decode_case(position: int, case_id: str, trial: int, fields: bytes | str | N
     return Case(position, case_id, trial, answers_without_thoughts(stored))
 
 
-class Spelled:
+class SpelledNumber:
     """A number that was typed as `00420` or `1.10`. Read as text, it is what was typed."""
 
     text: str
 
 
-class _SpelledInt(Spelled, int): ...
+class _SpelledInt(SpelledNumber, int): ...
 
 
-class _SpelledFloat(Spelled, float): ...
+class _SpelledFloat(SpelledNumber, float): ...
 
 
-def spelled(number: float, text: str) -> Spelled:
+def spelled(number: float, text: str) -> SpelledNumber:
     """A number that remembers the text it was typed as."""
     value = _SpelledInt(number) if isinstance(number, int) else _SpelledFloat(number)
     value.text = text
@@ -85,8 +85,8 @@ def spelled(number: float, text: str) -> Spelled:
 def spelled_out(value: Any) -> Any:
     """A value, or the items of a list, with spelled numbers as their text."""
     if isinstance(value, list):
-        return [item.text if isinstance(item, Spelled) else item for item in value]
-    return value.text if isinstance(value, Spelled) else value
+        return [item.text if isinstance(item, SpelledNumber) else item for item in value]
+    return value.text if isinstance(value, SpelledNumber) else value
 
 
 def as_text(value: Any) -> str:
@@ -95,7 +95,7 @@ def as_text(value: Any) -> str:
         return value
     if value is None:
         return ""
-    return value.text if isinstance(value, Spelled) else dumps(value)
+    return value.text if isinstance(value, SpelledNumber) else dumps(value)
 
 
 def as_label(value: Any) -> str:

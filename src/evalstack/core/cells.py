@@ -7,9 +7,9 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
+from evalstack.core.json_paths import within_depth
 from evalstack.core.jsontext import encode
 from evalstack.core.limits import NESTING
-from evalstack.core.paths import within_depth
 
 _STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _NUMPY_STRINGS = re.compile(rf"\[\s*(?:{_STRING})(?:\s+(?:{_STRING}))++\s*\]")

@@ -15,7 +15,7 @@ import orjson
 from evalstack.core import secrets
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
-from evalstack.core.secrets import HIDDEN, Known
+from evalstack.core.secrets import HIDDEN, KnownSecret
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class SecretGone(CaseError):
 class _Index:
     """The ways to find some secrets."""
 
-    def __init__(self, wanted: Iterable[Known]) -> None:
+    def __init__(self, wanted: Iterable[KnownSecret]) -> None:
         self.by_value = {secret.value: secret for secret in wanted}
         self.by_fingerprint = {secrets.fingerprint(value): value for value in self.by_value}
         self.in_json = [encode(value)[1:-1] for value in self.by_value]
@@ -58,12 +58,12 @@ class _Index:
 
 
 @lru_cache(maxsize=1)
-def _in_answers(known: frozenset[Known]) -> _Index:
+def _in_answers(known: frozenset[KnownSecret]) -> _Index:
     return _Index(secret for secret in known if secret.is_distinctive)
 
 
 @lru_cache(maxsize=1)
-def _in_reasons(known: frozenset[Known]) -> _Index:
+def _in_reasons(known: frozenset[KnownSecret]) -> _Index:
     return _Index(s for s in known if s.is_distinctive or (s.is_credential and len(s.value) >= _SHORTEST_IN_A_REASON))
 
 
@@ -164,7 +164,7 @@ class SecretsForWorkers:
         return _arrive, ([secret for secret in secrets.known() if secret.is_in_spec or secret.value in _met],)
 
 
-def _arrive(sent: list[Known]) -> SecretsForWorkers:
+def _arrive(sent: list[KnownSecret]) -> SecretsForWorkers:
     secrets.adopt(sent)
     secrets.remember_environment()
     return SecretsForWorkers()

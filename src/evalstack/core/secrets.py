@@ -28,7 +28,7 @@ _PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{12,}")
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownSecret:
     """A secret that this process has met. Every one is kept out of errors and logs."""
 
     value: str
@@ -38,16 +38,16 @@ class Known:
     is_in_spec: bool = True  # as opposed to the environment alone
 
 
-_known: dict[str, Known] = {}
-_snapshot: frozenset[Known] = frozenset()
+_known: dict[str, KnownSecret] = {}
+_snapshot: frozenset[KnownSecret] = frozenset()
 
 
-def known() -> frozenset[Known]:
+def known() -> frozenset[KnownSecret]:
     """All the secrets met so far. It is the same object until one is added, so that what derives from it is cached."""
     return _snapshot
 
 
-def adopt(secrets: Iterable[Known]) -> None:
+def adopt(secrets: Iterable[KnownSecret]) -> None:
     """Add secrets to those known. Of two records of one value, the stricter treatment holds."""
     global _snapshot
     for new in secrets:
@@ -78,7 +78,9 @@ def remember(secret: str, name: str = "key", level: Secrecy = Secrecy.CREDENTIAL
         is_distinctive |= is_credential and bool(_PASSWORD_LIKE.fullmatch(part))
         spellings = {part, quote(part, safe="", errors="replace"), dumps(part)[1:-1]} if is_distinctive else {part}
         if len(part) >= 4:
-            adopt(Known(text, name, is_distinctive, is_credential and is_in_spec, is_in_spec) for text in spellings)
+            adopt(
+                KnownSecret(text, name, is_distinctive, is_credential and is_in_spec, is_in_spec) for text in spellings
+            )
 
 
 def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None:
@@ -139,7 +141,7 @@ def scrub(message: str) -> str:
     return _any_secret(known()).sub(HIDDEN, _URL_CREDENTIALS.sub(f"{HIDDEN}@", message))
 
 
-def pattern_of(secrets: Iterable[Known]) -> re.Pattern[str]:
+def pattern_of(secrets: Iterable[KnownSecret]) -> re.Pattern[str]:
     """A pattern that finds these secrets. One that could be an ordinary word is found only as a whole word."""
     choices = [
         re.escape(secret.value)

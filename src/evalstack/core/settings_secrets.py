@@ -15,7 +15,7 @@ from pydantic import SecretStr
 from evalstack.core import secrets
 from evalstack.core.redaction import masked, with_texts
 from evalstack.core.secret_names import Secrecy, looks_like_a_key, secrecy, secrecy_of_sent
-from evalstack.core.secrets import HIDDEN, Known
+from evalstack.core.secrets import HIDDEN, KnownSecret
 
 T = TypeVar("T")
 
@@ -140,7 +140,7 @@ def stored_settings(hashed: T) -> T:
         return by_name(str(item)) if within.fullmatch(str(item)) else item
 
     within = secrets.pattern_of(
-        Known(value, "", False) for value in _variables if len(value) >= _SHORTEST_WITHIN_A_TEXT
+        KnownSecret(value, "", False) for value in _variables if len(value) >= _SHORTEST_WITHIN_A_TEXT
     )
     stored: T = masked(named(hashed))
     return stored
@@ -151,5 +151,5 @@ def _counted(value: str, digits: int) -> str:
 
 
 @lru_cache(maxsize=1)
-def _credentials(known: frozenset[Known]) -> re.Pattern[str]:
+def _credentials(known: frozenset[KnownSecret]) -> re.Pattern[str]:
     return secrets.pattern_of(secret for secret in known if secret.is_credential and looks_like_a_key(secret.value))

@@ -7,7 +7,7 @@ from typing import Any
 from evalstack.core.cases import MEASURED
 from evalstack.core.cells import structure
 from evalstack.core.errors import InvalidInput, Problem
-from evalstack.core.paths import value_at
+from evalstack.core.json_paths import value_at
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.number_columns import PROBLEMS_SHOWN, NumberColumn, NumberUse, Use

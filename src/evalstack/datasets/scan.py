@@ -10,9 +10,9 @@ from typing import Any
 from evalstack.core import limits
 from evalstack.core.cases import FAULT, OUTPUT_SIDE, Fields, Record, as_label, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import InvalidInput, Problem
+from evalstack.core.json_paths import is_too_deep
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import UnknownForm, read_messages
-from evalstack.core.paths import is_too_deep
 from evalstack.core.redaction import masked
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns

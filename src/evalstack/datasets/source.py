@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from evalstack.core import secrets
 from evalstack.core.durations import Duration
 from evalstack.core.options import Options, Texts
-from evalstack.core.zones import ZoneName
+from evalstack.core.time_zones import ZoneName
 
 
 class Window(NamedTuple):

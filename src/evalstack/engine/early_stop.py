@@ -15,7 +15,7 @@ from evalstack.engine.run_results import RunResults
 from evalstack.reports.comparisons.baseline import STOPPED_EARLY
 from evalstack.reports.evidence import EarlyVerdict, EarlyVerdicts
 from evalstack.specs.sections import Gate
-from evalstack.stats.betting import ALPHA, Bet
+from evalstack.stats.betting import ALPHA, BettingTest
 from evalstack.tasks.metric import Metric
 
 _LOOK_AHEAD = 500
@@ -31,7 +31,7 @@ class _RuleTest:
     limit: float
 
     def begin(self, size: int, alpha: float) -> None:
-        self.bet = Bet(size, self._scaled(self.limit), alpha)
+        self.bet = BettingTest(size, self._scaled(self.limit), alpha)
 
     def see(self, trials: list[Score]) -> None:
         """A case that says nothing of the rule is worth the threshold itself, which favours neither verdict."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self, TypeAlias
 
-from evalstack.core.calls import CallLog, MemoryLog
+from evalstack.core.calls import CallLog, MemoryCallLog
 from evalstack.core.images import names_in
 from evalstack.core.scores import Output, Score
 from evalstack.engine.cache import StepCache
@@ -94,7 +94,7 @@ class MemoryResults:
     """The results of a walk that stores nothing. Given a store, it reuses what a run would."""
 
     def __init__(self, store: Store | None = None, steps: Sequence[Step] = (), reuse: Reuse | None = None) -> None:
-        self.store, self.call_log = store, MemoryLog()
+        self.store, self.call_log = store, MemoryCallLog()
         self._caches = {step.name: StepCache.of(store, step, reuse or Reuse()) for step in steps} if store else {}
         self._scores: dict[str, dict[Slot, Score]] = defaultdict(dict)
         self._outputs: dict[str, dict[Slot, Output]] = defaultdict(dict)

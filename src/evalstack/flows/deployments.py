@@ -25,7 +25,7 @@ from evalstack.flows.placement import Placement
 from evalstack.flows.prefect_api import PrefectApi, applied
 from evalstack.flows.recurring import recurring
 from evalstack.registry.types import now
-from evalstack.specs.schedules import CheckedFlow, Recurring
+from evalstack.specs.schedules import CheckedFlow, RecurringFlow
 from evalstack.specs.workspace import Workspace, unload_env
 
 _POLL_SECONDS = 2
@@ -120,12 +120,12 @@ def deploy(flows: Sequence[CheckedFlow], store_url: str, prefect: PrefectApi, pl
                 raise invalid(str(flow.path), f"Prefect refused this deployment: {secrets.scrub(str(error))}") from None
 
 
-def _file_on_workers(flow: Recurring, placement: Placement) -> str:
+def _file_on_workers(flow: RecurringFlow, placement: Placement) -> str:
     root = Workspace.around(flow.path.parent).root
     return str(PurePosixPath(placement.workspace or ("." if placement.git else root)) / flow.path.relative_to(root))
 
 
-def _deployment(flow: Recurring, spec: str, file: str, store_url: str, suffix: str = "") -> RunnerDeployment:
+def _deployment(flow: RecurringFlow, spec: str, file: str, store_url: str, suffix: str = "") -> RunnerDeployment:
     """The same name each time, so that registering again updates it."""
     when, zone = flow.schedule, flow.schedule.timezone
     return RunnerDeployment.from_flow(

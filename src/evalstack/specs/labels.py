@@ -6,12 +6,17 @@ from evalstack.core.errors import suggest
 from evalstack.datasets.dataset import Dataset
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.sections import Human
-from evalstack.specs.wiring import Wired
+from evalstack.specs.wiring import WiredMetric
 from evalstack.tasks.judging.labelling import Labelling
 
 
 def label_columns(
-    human: Human, place: Place, metrics: Sequence[Wired], known: Collection[str], dataset: Dataset, checker: Checker
+    human: Human,
+    place: Place,
+    metrics: Sequence[WiredMetric],
+    known: Collection[str],
+    dataset: Dataset,
+    checker: Checker,
 ) -> dict[str, list[str]]:
     """Check `human.labels`, and return each judge's columns of labels under the names by which cases hold them."""
     judges = {wired.id: Labelling.of_metric(wired.metric, wired.inputs) for wired in metrics}

@@ -30,7 +30,7 @@ from evalstack.specs.sections import LAYERS, Gate, Spec
 from evalstack.specs.sources import SpecSource
 from evalstack.specs.targets import TargetEntry, WiredTarget, read_targets, wire_target
 from evalstack.specs.thresholds import check_condition, check_gate, check_threshold
-from evalstack.specs.wiring import Wired, Wiring
+from evalstack.specs.wiring import WiredMetric, Wiring
 from evalstack.specs.workspace import Workspace
 
 
@@ -42,7 +42,7 @@ class Stack:
     path: Path
     text: str  # fit to be stored
     dataset: Dataset
-    metrics: list[Wired]
+    metrics: list[WiredMetric]
     targets: list[WiredTarget]
     target_names: list[str]  # with `recorded`, where the data's own outputs are scored
     label_columns: dict[str, list[str]]  # by judge, as cases hold them

@@ -16,7 +16,7 @@ from evalstack.core import secrets
 from evalstack.core.durations import Duration
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.options import Options, Url
-from evalstack.core.zones import ZoneName
+from evalstack.core.time_zones import ZoneName
 from evalstack.specs.checker import Checker
 from evalstack.specs.names import path_from
 from evalstack.specs.workspace import Workspace
@@ -115,7 +115,7 @@ class Schedule(Options):
 
 
 @dataclass(frozen=True)
-class Recurring:
+class RecurringFlow:
     path: Path
     schedule: Schedule
 
@@ -145,16 +145,16 @@ class Recurring:
 class CheckedFlow(NamedTuple):
     """A recurring flow whose spec has been read without a mistake."""
 
-    flow: Recurring
+    flow: RecurringFlow
     spec_name: str
 
 
-def read_flows(paths: list[Path]) -> list[Recurring]:
+def read_flows(paths: list[Path]) -> list[RecurringFlow]:
     """A folder stands for its YAML files."""
     checker, flows = Checker(), []
     for file in (file for path in paths for file in (sorted(path.glob("*.y*ml")) if path.is_dir() else [path])):
         with checker.collecting():
-            flows.append(Recurring.read(file))
+            flows.append(RecurringFlow.read(file))
     checker.finish()
     if not flows or len({flow.name for flow in flows}) < len(flows):
         raise InvalidInput(

@@ -25,7 +25,7 @@ class Input(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wired:
+class WiredMetric:
     """A metric, with the source of each name that it and its `when` read."""
 
     metric: Metric
@@ -53,7 +53,7 @@ class Wiring:
     targets: frozenset[str] = frozenset()
     produced: frozenset[str] = frozenset()
 
-    def wire(self, entries: Iterable[Entry]) -> list[Wired]:
+    def wire(self, entries: Iterable[Entry]) -> list[WiredMetric]:
         """The metrics, each after those that it reads."""
         wired = {entry.id: self._wire(entry, entry.metric) for entry in entries if entry.metric}
         order: dict[str, None] = {}
@@ -89,7 +89,7 @@ class Wiring:
             fix = f"The columns are: {listed(found)}. Name yours with `fields: {{{name}: your_column}}`."
         self.checker.add(place, f"{reader} reads `{name}`, which the data lacks.", fix)
 
-    def _wire(self, entry: Entry, metric: Metric) -> Wired:
+    def _wire(self, entry: Entry, metric: Metric) -> WiredMetric:
         templated = {
             name: entry.place / key for key, value in metric.templated.items() for name in templates.names_in(value)
         }
@@ -111,7 +111,7 @@ class Wiring:
             if not any(choice in inputs or choice in metric.fields | metric.compared() for choice in _choices(need)):
                 prompt = next((key for key, prompt in metric.prompts().items() if name in prompt.names), name)
                 self.lacks(templated.get(name, entry.place / prompt), f"`{entry.id}`", name)
-        return Wired(metric, entry.layer, str(entry.place), inputs, self._condition(entry, metric))
+        return WiredMetric(metric, entry.layer, str(entry.place), inputs, self._condition(entry, metric))
 
     def _input(self, metric: Metric, name: str) -> Input | None:
         source = metric.compared().get(name) or metric.fields.get(name, name)

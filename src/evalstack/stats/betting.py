@@ -11,7 +11,7 @@ _STAKES = 0.5 ** np.arange(1, 9)
 _EDGE = 1e-9
 
 
-class Bet:
+class BettingTest:
     """Does the mean of `size` values from 0 to 1 reach `threshold`? They must be given in a random order."""
 
     def __init__(self, size: int, threshold: float, alpha: float = ALPHA) -> None:

@@ -12,7 +12,7 @@ from evalstack.core import limits
 from evalstack.core.cases import as_text
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.files import read_text
-from evalstack.core.paths import value_at
+from evalstack.core.json_paths import value_at
 from evalstack.core.secret_names import names_a_secret
 from evalstack.core.yamltext import read_yaml
 from evalstack.datasets.readers.files import files_matching, read_file

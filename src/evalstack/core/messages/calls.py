@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from evalstack.core.cases import as_text, excerpt
+from evalstack.core.json_paths import within_depth
 from evalstack.core.messages.keys import Logged, first, first_text, plain_keys
 from evalstack.core.messages.model import ToolCall, UnknownForm
-from evalstack.core.paths import within_depth
 
 WRAPPERS = ("function", "custom", "function_call", "tool_use", "tool_call", "tool_invocation")
 _ARGUMENTS = ("arguments", "args", "input", "input_parameters", "kwargs", "parameters", "params", "tool_input")

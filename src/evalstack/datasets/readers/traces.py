@@ -13,9 +13,9 @@ from evalstack.core.cases import as_list, as_text
 from evalstack.core.cells import structure
 from evalstack.core.errors import Problem, invalid
 from evalstack.core.files import shown
+from evalstack.core.json_paths import INDEX, within_depth
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import text_of
-from evalstack.core.paths import INDEX, within_depth
 from evalstack.datasets.readers.files import files_matching, read_file
 from evalstack.datasets.readers.spans import Span, spans_in
 from evalstack.datasets.rows import Row

@@ -9,11 +9,11 @@ from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Human
-from evalstack.specs.wiring import Input, Wired
+from evalstack.specs.wiring import Input, WiredMetric
 from evalstack.tasks.judging.labelling import field_of
 
 
-def stack_on_cases(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple[Fields, str | None]]) -> Stack:
+def stack_on_cases(stack: Stack, metrics: Sequence[WiredMetric], cases: Iterable[tuple[Fields, str | None]]) -> Stack:
     """A stack that runs some of the metrics on other cases. No target is called and no gate applies.
 
     Each case comes with its cluster, and holds its outputs.
@@ -43,7 +43,7 @@ def stack_on_cases(stack: Stack, metrics: Sequence[Wired], cases: Iterable[tuple
     )
 
 
-def _on_recorded(wired: Wired) -> Wired:
+def _on_recorded(wired: WiredMetric) -> WiredMetric:
     inputs = {
         name: Input("field", field_of(*source)) if source.kind == "output" else source
         for name, source in wired.inputs.items()

@@ -14,7 +14,7 @@ from evalstack.engine.compiler.skip_rules import SkipRules
 from evalstack.models.model import Model
 from evalstack.registry.runs import NewStep
 from evalstack.specs.loader import Stack
-from evalstack.specs.wiring import Input, Wired
+from evalstack.specs.wiring import Input, WiredMetric
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.judging.labelling import HUMAN, review_question
 from evalstack.tasks.metric import Metric
@@ -156,7 +156,7 @@ def _call_name(target: str) -> str:
     return f"call: {target}"  # no metric's id has a colon
 
 
-def _targets_of(wired: Wired, stack: Stack) -> list[str]:
+def _targets_of(wired: WiredMetric, stack: Stack) -> list[str]:
     """A comparison runs once, under the name of its challenger."""
     if not wired.metric.compared():
         return stack.target_names

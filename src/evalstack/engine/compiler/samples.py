@@ -8,10 +8,10 @@ from evalstack.core.versions import in_sample
 from evalstack.engine.compiler.skip_rules import SkipRules, with_sources
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import FEWEST_CASES
-from evalstack.specs.wiring import Wired
+from evalstack.specs.wiring import WiredMetric
 
 
-def with_filled_samples(metrics: Sequence[Wired], stack: Stack) -> list[Wired]:
+def with_filled_samples(metrics: Sequence[WiredMetric], stack: Stack) -> list[WiredMetric]:
     """The metrics, with each `sample` that is too small for one of the stack's gates raised."""
     shares = {wired.id: wired.metric.sample for wired in metrics if wired.metric.sample}
     for gated in {gate.metric for gate in stack.spec.gates}:

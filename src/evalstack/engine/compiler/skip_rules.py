@@ -12,7 +12,7 @@ from evalstack.core.operands import column_behind
 from evalstack.core.overlay import OF_ONE_ANSWER
 from evalstack.core.scores import CHOSEN, LOST, PASSED, Score, SkipCause
 from evalstack.specs.loader import Stack
-from evalstack.specs.wiring import Input, Wired
+from evalstack.specs.wiring import Input, WiredMetric
 
 _OF_THE_DATA = frozenset(FIELDS) - OUTPUT_SIDE
 _REFERENCES = frozenset({"reference", "expected_tool_calls", "relevance"})
@@ -89,7 +89,7 @@ class SkipRules:
     skip_failures: Collection[str] = ()  # those that it reads which skip a failed task, as if by choice
 
     @classmethod
-    def of(cls, wired: Wired, target: str, stack: Stack) -> "SkipRules":
+    def of(cls, wired: WiredMetric, target: str, stack: Stack) -> "SkipRules":
         before = with_sources(wired.id, stack)
         chain = [condition for each in before if (condition := _condition(each, target, stack))]
         skip_failures = {each.id for each in before if each.metric.name == "efficiency"}
@@ -120,7 +120,7 @@ class SkipRules:
         return Score.skipped(reason, cause)
 
 
-def with_sources(metric: str, stack: Stack) -> list[Wired]:
+def with_sources(metric: str, stack: Stack) -> list[WiredMetric]:
     """A metric and all that it waits for. It skips a case that any of them skipped."""
     names = {metric}
     for wired in reversed(stack.metrics):
@@ -129,7 +129,7 @@ def with_sources(metric: str, stack: Stack) -> list[Wired]:
     return [wired for wired in stack.metrics if wired.id in names]
 
 
-def _condition(wired: Wired, target: str, stack: Stack) -> Condition | None:
+def _condition(wired: WiredMetric, target: str, stack: Stack) -> Condition | None:
     if not wired.metric.when:
         return None
     read = (other for other in stack.metrics if Input("score", other.id) in wired.condition.values())
@@ -138,7 +138,7 @@ def _condition(wired: Wired, target: str, stack: Stack) -> Condition | None:
     return Condition(wired.metric.when, wired.condition, answered, deciders)
 
 
-def _decider(wired: Wired, stack: Stack) -> Decider:
+def _decider(wired: WiredMetric, stack: Stack) -> Decider:
     """Higher is better, unless the gates only cap the metric, as they would a rate of refusals."""
     gates = [gate for gate in stack.spec.gates if gate.metric == wired.id]
     is_capped = any(gate.max is not None for gate in gates) and all(gate.min is None for gate in gates)
@@ -147,7 +147,7 @@ def _decider(wired: Wired, stack: Stack) -> Decider:
     return Decider(wired.metric.floor if is_capped else 1, wired.metric.pass_at, is_best_known)
 
 
-def _reads_only_data(wired: Wired) -> bool:
+def _reads_only_data(wired: WiredMetric) -> bool:
     return bool(wired.inputs) and all(kind == "field" and name in _OF_THE_DATA for kind, name in wired.inputs.values())
 
 

@@ -32,7 +32,7 @@ from evalstack.reports.report import Calibrations
 from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Spec
-from evalstack.specs.wiring import Input, Wired
+from evalstack.specs.wiring import Input, WiredMetric
 from evalstack.tasks.judging.labelling import HUMAN, Label, Labelling, field_of
 
 _PROBED = 100
@@ -51,7 +51,7 @@ class _Output:
 
 @dataclass
 class _Judge:
-    wired: Wired
+    wired: WiredMetric
     labelling: Labelling
     outputs: dict[bytes, _Output] = field(default_factory=dict)
     probed: list[_Output] = field(default_factory=list)
@@ -161,7 +161,7 @@ def _rows(judges: list[_Judge], stack: Stack) -> Iterator[tuple[dict[str, Any], 
                 yield output.case | variant | {_FOR: judge.wired.id}, cluster
 
 
-def _only_its_rows(judge: _Judge) -> Wired:
+def _only_its_rows(judge: _Judge) -> WiredMetric:
     """Every labelled output is judged, whatever the metric's own `when` and `sample` would leave out."""
     metric = judge.wired.metric.model_copy(update={"when": f"{_FOR} == {judge.wired.id!r}", "sample": None})
     return replace(judge.wired, metric=metric, condition={_FOR: Input("field", _FOR)})

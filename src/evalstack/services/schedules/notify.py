@@ -16,7 +16,7 @@ from evalstack.registry import flows
 from evalstack.registry.store import Store
 from evalstack.reports import flow_events
 from evalstack.reports.report import Report
-from evalstack.specs.schedules import Notify, Recurring
+from evalstack.specs.schedules import Notify, RecurringFlow
 
 _WAITS = (0, 1, 4)
 _TIMEOUT = 10
@@ -24,7 +24,7 @@ _TIMEOUT = 10
 
 def announce(
     store: Store | None,
-    flow: Recurring,
+    flow: RecurringFlow,
     change: Callable[[flow_events.State], flow_events.State],
     report: Report | None = None,
 ) -> None:

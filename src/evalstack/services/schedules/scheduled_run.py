@@ -28,7 +28,7 @@ from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
 from evalstack.services.schedules.notify import announce
 from evalstack.specs.loader import Stack, load
-from evalstack.specs.schedules import Recurring
+from evalstack.specs.schedules import RecurringFlow
 from evalstack.specs.workspace import unload_env
 
 _LATE_BY_CHANCE = timedelta(minutes=1)
@@ -38,7 +38,7 @@ def run(file: str, store: str, due: datetime | None) -> Report:
     """Run the flow in `file`, and tell its recipients what has changed. Raises RunSkipped where it is not its turn."""
     opened, recurring_flow = None, None
     try:
-        recurring_flow = Recurring.read(Path(file))
+        recurring_flow = RecurringFlow.read(Path(file))
         if due and _is_overtaken(recurring_flow, due):
             raise RunSkipped("A later run is due already.")
         with Runner(Environment(_store_url(store))) as runner:
@@ -61,7 +61,7 @@ def after_crash(file: str, store: str) -> None:
     with suppress(EvalstackError):
         opened = Store.open(_store_url(store))
         runs.bury_dead(opened)
-        announce(opened, Recurring.read(Path(file)), flow_events.after_crash)
+        announce(opened, RecurringFlow.read(Path(file)), flow_events.after_crash)
     unload_env()  # or later runs would inherit it
 
 
@@ -69,12 +69,12 @@ def _store_url(public: str) -> str:
     return os.environ.get("EVALSTACK_STORE") or public
 
 
-def _is_overtaken(recurring_flow: Recurring, due: datetime) -> bool:
+def _is_overtaken(recurring_flow: RecurringFlow, due: datetime) -> bool:
     """After downtime, only the last of the missed runs is made up."""
     return now() - due > _LATE_BY_CHANCE and next(recurring_flow.schedule.times_after(due)) <= now()
 
 
-def _run(runner: Runner, recurring_flow: Recurring) -> Report:
+def _run(runner: Runner, recurring_flow: RecurringFlow) -> Report:
     store, name = runner.store, recurring_flow.name
     if (last := flows.last_run(store, name)) and runs.status_of(last) == "crashed":
         announce(store, recurring_flow, flow_events.after_crash)
@@ -95,7 +95,7 @@ def _run(runner: Runner, recurring_flow: Recurring) -> Report:
     return report
 
 
-def _baseline(runner: Runner, recurring_flow: Recurring, stack: Stack) -> Baseline | None:
+def _baseline(runner: Runner, recurring_flow: RecurringFlow, stack: Stack) -> Baseline | None:
     """Where a gated metric has changed since, the baseline's stored outputs are scored again."""
     gated = {gate.metric for gate in stack.spec.gates if gate.max_drop is not None}
     name = recurring_flow.schedule.baseline or (
@@ -114,7 +114,7 @@ def _baseline(runner: Runner, recurring_flow: Recurring, stack: Stack) -> Baseli
     return baseline.with_rescored(again)
 
 
-def _with_people(runner: Runner, recurring_flow: Recurring, report: Report) -> None:
+def _with_people(runner: Runner, recurring_flow: RecurringFlow, report: Report) -> None:
     schedule, store = recurring_flow.schedule, runner.store
     try:
         queue = review.queue_of(store, runs.find(store, report.run)) if schedule.review else []

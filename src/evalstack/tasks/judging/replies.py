@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evalstack.core import paths, thoughts
+from evalstack.core import json_paths, thoughts
 from evalstack.core.errors import CaseError
 from evalstack.core.limits import FAILED_JSON_STARTS
 from evalstack.models.gateway import Reply, Unreadable
@@ -82,7 +82,7 @@ def objects_in(text: str, decoder: json.JSONDecoder) -> Iterator[Span]:
     while failures < FAILED_JSON_STARTS and (start := _OBJECT_START.search(text, position)):
         try:
             content, position = decoder.raw_decode(text, start.start())
-            paths.within_depth(content)
+            json_paths.within_depth(content)
         except (ValueError, RecursionError) as error:
             position, failures = max(position, start.end(), getattr(error, "pos", 0)), failures + 1
         else:

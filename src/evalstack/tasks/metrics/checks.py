@@ -11,7 +11,7 @@ from evalstack.core.options import Texts
 from evalstack.core.scores import Score
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.text import patterns
-from evalstack.tasks.text.phrases import Haystack
+from evalstack.tasks.text.phrases import SearchedText
 from evalstack.tasks.text.words import words
 
 _APOSTROPHE = re.compile(r"(?<=\w)['’ʼ](?=\w)")
@@ -42,7 +42,7 @@ class Contains(Metric):
         wanted = references(case) if self.value is None else [text for text in self.value if text]
         if not wanted:
             raise Skip("There is no text to look for.")
-        output = Haystack(as_text(case["output"]), self.case_sensitive)
+        output = SearchedText(as_text(case["output"]), self.case_sensitive)
         found = [text for text in wanted if output.holds(text, as_words=self.value is None)]
         needs_all = self.match == "all" or (self.match is None and self.value is not None and not self.negate)
         if (len(found) == len(wanted) if needs_all else bool(found)) != self.negate:

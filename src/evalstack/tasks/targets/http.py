@@ -12,8 +12,8 @@ from evalstack.core import secrets, templates
 from evalstack.core.cases import Fields, as_text, excerpt
 from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, listed
+from evalstack.core.json_paths import check_path, value_at
 from evalstack.core.options import Headers, Secret, Url
-from evalstack.core.paths import check_path, value_at
 from evalstack.core.settings_secrets import hashed_address, hashed_headers, hashed_settings
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from evalstack.core.cases import as_list, as_text
 from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError
-from evalstack.core.paths import value_at
+from evalstack.core.json_paths import value_at
 
 Payload = dict[str, Any]
 

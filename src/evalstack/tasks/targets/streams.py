@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from evalstack.core import secrets
 from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError, listed
-from evalstack.core.paths import steps, value_at
+from evalstack.core.json_paths import steps, value_at
 from evalstack.models.web import Reply
 from evalstack.tasks.targets.stream_forms import Progress, form_of
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from evalstack.core import paths
+from evalstack.core import json_paths
 from evalstack.core.cases import as_text
 from evalstack.core.limits import FAILED_JSON_STARTS
 from evalstack.tasks.text import patterns
@@ -29,7 +29,13 @@ _DECODER = json.JSONDecoder(parse_constant=_no_constant)
 
 
 def check_extract(rule: str) -> str:
-    return rule if rule == "json" else paths.check_path(rule) if rule.startswith("$") else patterns.check_pattern(rule)
+    return (
+        rule
+        if rule == "json"
+        else json_paths.check_path(rule)
+        if rule.startswith("$")
+        else patterns.check_pattern(rule)
+    )
 
 
 def extracted(rule: str, output: Any, *, for_a_ban: bool = False) -> Any:
@@ -42,7 +48,7 @@ def extracted(rule: str, output: Any, *, for_a_ban: bool = False) -> Any:
             document = json_within(output)
         except ValueError:
             return output if for_a_ban else ""
-        return as_text(document) if rule == "json" else paths.value_at(document, rule, "")
+        return as_text(document) if rule == "json" else json_paths.value_at(document, rule, "")
     if (found := patterns.search(rule, as_text(output))) is None:
         return ""
     return next((group for group in found.groups() if group is not None), found[0])
@@ -51,7 +57,11 @@ def extracted(rule: str, output: Any, *, for_a_ban: bool = False) -> Any:
 def parse_json(value: Any) -> Any:
     """Text is parsed, strictly, and any other value is JSON already. Raises ValueError."""
     try:
-        return paths.within_depth(_DECODER.decode(as_text(value))) if value is None or isinstance(value, str) else value
+        return (
+            json_paths.within_depth(_DECODER.decode(as_text(value)))
+            if value is None or isinstance(value, str)
+            else value
+        )
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -114,7 +124,7 @@ def _spans(text: str) -> Iterator[tuple[Any, int, int]]:
     while failures < FAILED_JSON_STARTS and (start := _OPENING.search(text, position)):
         try:
             found, position = _DECODER.raw_decode(text, start.start())
-            paths.within_depth(found)
+            json_paths.within_depth(found)
         except (ValueError, RecursionError) as error:  # what lies within the broken part is no value of its own
             position, failures = max(position, start.end(), getattr(error, "pos", 0)), failures + 1
         else:

@@ -16,7 +16,7 @@ _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(?=\w)([^*\n]{1,200}(?<! ))\1(?![\w*
 _ONE_LINE = re.compile(r"\S+(?: \S+)*")
 
 
-class Haystack:
+class SearchedText:
     """A text that phrases are looked for in."""
 
     def __init__(self, text: str, case_sensitive: bool) -> None:

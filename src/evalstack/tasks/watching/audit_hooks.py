@@ -29,7 +29,7 @@ _SYSTEM = ("/proc/", "/sys/", "/dev/")
 _CHANGED = "changed while in use"
 
 
-class Notes:
+class ModuleReads:
     """What one import of a module, or of a plugin's package, has read so far."""
 
     def __init__(self) -> None:
@@ -67,27 +67,27 @@ class Notes:
         read_again = {(read.kind, read.source) for read in own}
         return own + [Read(*key, state) for key, state in self.inherited.items() if key not in read_again]
 
-    def for_next_import(self) -> "Notes":
+    def for_next_import(self) -> "ModuleReads":
         """Libraries are not imported again, and may still hold a file's old content or an open connection."""
-        notes = Notes()
+        notes = ModuleReads()
         notes.inherited = {(r.kind, r.source): r.state for r in self.all() if r.kind not in ("named", "unseen")}
         return notes
 
 
-watched: dict[str, Notes] = {}  # by a module's file, or by the name of a plugin's package
-_calling: ContextVar[Notes | None] = ContextVar("calling", default=None)
-_threads: WeakKeyDictionary[threading.Thread, set[Notes]] = WeakKeyDictionary()  # those that watched code started
+watched: dict[str, ModuleReads] = {}  # by a module's file, or by the name of a plugin's package
+_calling: ContextVar[ModuleReads | None] = ContextVar("calling", default=None)
+_threads: WeakKeyDictionary[threading.Thread, set[ModuleReads]] = WeakKeyDictionary()  # those that watched code started
 _temporary: set[str] = set()
 
 
-def watch(name: str) -> Notes:
+def watch(name: str) -> ModuleReads:
     """Start to note what a module or a package reads, and return its record."""
     _listen()
-    return watched.setdefault(name, Notes())
+    return watched.setdefault(name, ModuleReads())
 
 
 @contextmanager
-def on_behalf_of(notes: Notes) -> Iterator[None]:
+def on_behalf_of(notes: ModuleReads) -> Iterator[None]:
     """Count all reads within the block as this module's, also those of threads that run only a library's code."""
     token = _calling.set(notes)
     try:
@@ -96,9 +96,9 @@ def on_behalf_of(notes: Notes) -> Iterator[None]:
         _calling.reset(token)
 
 
-def _watchers(frame: FrameType | None) -> set[Notes]:
+def _watchers(frame: FrameType | None) -> set[ModuleReads]:
     """On whose behalf a frame runs."""
-    found: set[Notes] = set()
+    found: set[ModuleReads] = set()
     while frame:
         file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
         if notes := watched.get(file) or watched.get(module.partition(".")[0]):
@@ -120,7 +120,7 @@ def _absolute(path: Any) -> str | None:
     return None if is_temporary or str(full).startswith(_SYSTEM) else str(full)
 
 
-def _opened(watchers: set[Notes], frame: FrameType, path: Any, mode: str | None, flags: int) -> None:
+def _opened(watchers: set[ModuleReads], frame: FrameType, path: Any, mode: str | None, flags: int) -> None:
     if (file := _absolute(path)) is None:
         return
     if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
@@ -144,32 +144,32 @@ def _is_plugins(frame: FrameType) -> bool:
     return str(getattr(loader, "name", "")).partition(".")[0] in watched
 
 
-def _listed(watchers: set[Notes], frame: FrameType, path: Any) -> None:
+def _listed(watchers: set[ModuleReads], frame: FrameType, path: Any) -> None:
     is_import = "importlib" in frame.f_code.co_filename and "resources" not in frame.f_code.co_filename
     if not is_import and (folder := _absolute(path)):
         for notes in watchers:
             notes.add("folder", folder)
 
 
-def _tested(watchers: set[Notes], frame: FrameType, path: Any) -> None:
+def _tested(watchers: set[ModuleReads], frame: FrameType, path: Any) -> None:
     if (file := _absolute(path)) and not file.endswith((".py", ".pyc")) and not INSTALLED.search(file):
         for notes in watchers:
             notes.add("named", file)
 
 
-def _made_temporary(watchers: set[Notes], frame: FrameType, path: Any) -> None:
+def _made_temporary(watchers: set[ModuleReads], frame: FrameType, path: Any) -> None:
     _temporary.add(os.fsdecode(path))
 
 
 def _went_live(deed: str) -> Callable[..., None]:
-    def note(watchers: set[Notes], *_: Any) -> None:
+    def note(watchers: set[ModuleReads], *_: Any) -> None:
         for notes in watchers:
             notes.add("live", deed)
 
     return note
 
 
-def _opened_database(watchers: set[Notes], frame: FrameType, database: Any) -> None:
+def _opened_database(watchers: set[ModuleReads], frame: FrameType, database: Any) -> None:
     if database not in (":memory:", ""):
         _connected(watchers)
 

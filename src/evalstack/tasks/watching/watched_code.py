@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalstack.core.reads import Read
-from evalstack.tasks.watching.audit_hooks import Notes, on_behalf_of, watch, watched
+from evalstack.tasks.watching.audit_hooks import ModuleReads, on_behalf_of, watch, watched
 
 _FILE_NAME = re.compile(r"[\w./-][\w ./-]{0,200}\.[A-Za-z]\w{0,11}")
 # These connect, start processes or read files in compiled code, which raises no audit event.
@@ -26,7 +26,7 @@ class WatchedCode:
 
     root: Path
     names: Sequence[str]  # under which its modules are watched, the metric's own first
-    at_import: Sequence[Notes]  # a later import of these modules gets other notes
+    at_import: Sequence[ModuleReads]  # a later import of these modules gets other notes
 
     @classmethod
     def of(cls, root: Path, names: Sequence[str]) -> "WatchedCode":
@@ -48,7 +48,7 @@ class WatchedCode:
         return {read for notes in {*self.at_import, *map(watch, self.names)} for read in notes.all()}
 
 
-def note_source(notes: Notes, source: bytes, folders: Iterable[Path]) -> None:
+def note_source(notes: ModuleReads, source: bytes, folders: Iterable[Path]) -> None:
     """Note what only the source shows: the variables and files in `folders` that it names, its live libraries."""
     for node in ast.walk(ast.parse(source)):
         match node:
