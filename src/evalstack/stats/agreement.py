@@ -87,5 +87,5 @@ def drop_p_value(before: tuple[int, int], after: tuple[int, int]) -> float:
     """Fisher's exact test, one-sided, that the share of agreements has fallen. Each side is (agreements, labels)."""
     from scipy.stats import fisher_exact  # slow to import
 
-    table = [[agreements, labels - agreements] for agreements, labels in (before, after)]
+    table = np.array([[agreements, labels - agreements] for agreements, labels in (before, after)])
     return float(fisher_exact(table, alternative="greater").pvalue)
