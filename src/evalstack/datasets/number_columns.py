@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalstack.core.cases import MEASURED, excerpt
 from evalstack.core.errors import Problem
+from evalstack.core.limits import PROBLEMS_SHOWN
 from evalstack.core.operands import operand_column
 from evalstack.datasets.number_text import Mark, WrittenNumber, parse_number
 from evalstack.datasets.rows import Row, Shown
@@ -35,7 +36,6 @@ _UNITS["number"] = (
 _MEANT = {"latency_ms": "a time in milliseconds", "cost_usd": "an amount in dollars", "tokens": "a number of tokens"}
 _MISSING = frozenset({"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "null", "none", "\\n"})
 _PLAIN = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?\s*")
-PROBLEMS_SHOWN = 10
 
 
 class NumberUse(NamedTuple):

@@ -8,9 +8,10 @@ from evalstack.core.cases import MEASURED
 from evalstack.core.cells import structure
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.json_paths import value_at
+from evalstack.core.limits import PROBLEMS_SHOWN
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset
-from evalstack.datasets.number_columns import PROBLEMS_SHOWN, NumberColumn, NumberUse, Use
+from evalstack.datasets.number_columns import NumberColumn, NumberUse, Use
 from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading, scan
 

@@ -12,6 +12,7 @@ from evalstack.core.cases import FAULT, OUTPUT_SIDE, Fields, Record, as_label, a
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.json_paths import is_too_deep
 from evalstack.core.jsontext import encode
+from evalstack.core.limits import PROBLEMS_SHOWN
 from evalstack.core.messages import UnknownForm, read_messages
 from evalstack.core.redaction import masked
 from evalstack.core.versions import digest
@@ -25,7 +26,6 @@ from evalstack.datasets.shared_inputs import told_apart
 from evalstack.datasets.source import Source
 
 _FIRST_ROWS = 50
-_PROBLEMS_SHOWN = 10
 _INPUT_SIDE = ("input", "reference", "expected_tool_calls", "relevance")
 
 
@@ -86,12 +86,12 @@ class _Scanner:
                     dataset.append(self._record_or_fault(row))
             except InvalidInput as error:
                 problems += error.problems
-                if len(problems) >= _PROBLEMS_SHOWN:
+                if len(problems) >= PROBLEMS_SHOWN:
                     problems.append(Problem("", "The rest of the data was not read."))
                     break
         found = dict.fromkeys(name for _, names in layouts for name in names)
         columns = Columns.match(found, self.reading.source.fields, self.reading.produced)
-        if problems := problems or list(islice(mismatches(layouts, columns, self.reading.produced), _PROBLEMS_SHOWN)):
+        if problems := problems or list(islice(mismatches(layouts, columns, self.reading.produced), PROBLEMS_SHOWN)):
             dataset.close()
             raise InvalidInput(*problems)
         dataset.columns = replace(columns, derived=frozenset(self.derived))
@@ -102,7 +102,7 @@ class _Scanner:
             return self._record(row)
         except InvalidInput as error:
             self.faulty += 1
-            is_the_rule = self.faulty > max(_PROBLEMS_SHOWN, len(self.seen))
+            is_the_rule = self.faulty > max(PROBLEMS_SHOWN, len(self.seen))
             is_oversliced = any(len(values) > limits.SLICE_VALUES for values in self.slice_values.values())
             if not self.reading.keeps_faulty_rows or is_the_rule or is_oversliced:
                 raise

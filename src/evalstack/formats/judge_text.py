@@ -5,6 +5,7 @@ from typing import Any
 
 from evalstack.core.wording import count, interval, number, signed
 from evalstack.labels.records import Calibration
+from evalstack.stats.significance import ALPHA
 
 
 def calibration(standing: Any) -> str:
@@ -67,7 +68,7 @@ def _probes(probes: dict[str, Any]) -> Iterator[str]:
     yield f"Self-consistency: {agreed} (alpha {number(steady['alpha'], 2)})."
     moved = f"saying it twice moved the score by {signed(padding['difference'])} (p = {padding['p_value']:.2g})"
     effect = "it rewards padding" if padding["difference"] > 0 else "it punishes padding"
-    yield f"Verbosity: {moved}: {'no clear effect' if padding['p_value'] > 0.05 else effect}."
+    yield f"Verbosity: {moved}: {'no clear effect' if padding['p_value'] > ALPHA else effect}."
     if position := probes.get("position"):
         first, second = position["first_won_twice"], position["second_won_twice"]
         wins = f"the first answer won both orders {first} times, the second {second}"

@@ -30,11 +30,12 @@ _CLASSES_SHOWN = 20
 
 def qualifiers(result: Result) -> list[str]:
     """What keeps a figure from being the plain mean of all cases."""
+    filled_up = ", filled up for its gate" if result.sample_filled else ""
     notes = [
         result.pass_at is not None and f"pass rate at {result.pass_at:g}",
         result.partial and "partial",
         result.when and f"when {result.when}",
-        result.sample and f"{result.sample * 100:.3g}% sample{', filled up for its gate' * result.sample_filled}",
+        result.sample and f"{result.sample * 100:.3g}% sample{filled_up}",
     ]
     return [note for note in notes if note]
 
@@ -47,14 +48,17 @@ def count_parts(result: Result) -> list[tuple[str, str]]:
 
 
 def counts(result: Result) -> str:
+    """How many cases of a result were scored, skipped, failed, not reached and reused."""
     return ", ".join(words for _, words in count_parts(result))
 
 
 def pairs(compared: Compared) -> str:
+    """How many cases a comparison could pair, and how many not."""
     return count(compared.pairs, "pair") + (f", {compared.unpaired:,} unpaired" if compared.unpaired else "")
 
 
 def spending(usage: Usage) -> str:
+    """A run's calls, tokens and cost."""
     if not usage.calls:
         return "no calls to remote models"
     cost = dollars(usage.cost_usd)
@@ -110,6 +114,7 @@ def _confusions(matrix: dict[str, dict[str, int]]) -> str:
 
 
 def target_cells(summary: TargetSummary) -> list[str]:
+    """A target's row under `TARGET_HEADERS`."""
     amounts = summary.median_latency_ms, summary.p95_latency_ms, summary.mean_tokens
     return [
         summary.version,
@@ -120,6 +125,7 @@ def target_cells(summary: TargetSummary) -> list[str]:
 
 
 def shown_slices(result: Result, column: str) -> list[Slice]:
+    """A result's slices of one column or, where they are too many, the lowest."""
     parts = [part for part in result.slices if part.column == column]
     return (
         parts if len(parts) <= SLICES_SHOWN else sorted(parts, key=lambda p: (p.value is None, p.value))[:SLICES_SHOWN]
@@ -127,6 +133,7 @@ def shown_slices(result: Result, column: str) -> list[Slice]:
 
 
 def verdict(report: Report) -> str:
+    """The closing sentence on a run."""
     gates, failed = len(report.gates), sum(not gate.passed for gate in report.gates)
     errors = count(sum(result.errors for result in report.results), "error")
     retry = "." if report.window else "; the next run tries those cases again."  # a window's notes say which
@@ -141,6 +148,7 @@ def verdict(report: Report) -> str:
 
 
 def split(parts: Split | None) -> str:
+    """How much of a move is the system's and how much the judge's; empty where the judge is the same."""
     if not parts:
         return ""
     return (
@@ -150,6 +158,7 @@ def split(parts: Split | None) -> str:
 
 
 def call_facts(call: dict[str, Any]) -> str:
+    """The model, tokens, cost and latency of one call."""
     tokens = call["input_tokens"] and f"{call['input_tokens']} + {call['output_tokens']} tokens"
     cost = "cost unknown" if call["cost_usd"] is None else dollars(call["cost_usd"])
     latency = call["latency_ms"] and f"{call['latency_ms']:,.0f} ms"
@@ -157,9 +166,11 @@ def call_facts(call: dict[str, Any]) -> str:
 
 
 def confusion_table(matrix: dict[str, dict[str, int]]) -> tuple[list[str], list[tuple[str, list[int]]]]:
-    """Columns and rows, of the classes with the most mistakes."""
-    shown = sorted(
-        sorted(matrix, key=lambda true: matrix[true].get(true, 0) - sum(matrix[true].values()))[:_CLASSES_SHOWN]
-    )
+    """The columns and rows of a confusion matrix, cut to the classes with the most mistakes."""
+
+    def mistakes(true: str) -> int:
+        return sum(matrix[true].values()) - matrix[true].get(true, 0)
+
+    shown = sorted(sorted(matrix, key=mistakes, reverse=True)[:_CLASSES_SHOWN])
     columns = shown + sorted({given for true in shown for given in matrix[true]} - set(shown))
     return columns, [(true, [matrix[true].get(given, 0) for given in columns]) for true in shown]

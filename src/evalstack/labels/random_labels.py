@@ -14,7 +14,7 @@ from evalstack.registry.records import (
 )
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store, batches
-from evalstack.stats.correction import FEWEST_LABELS
+from evalstack.stats.correction import FEWEST_RANDOM_LABELS
 from evalstack.tasks.judging.labelling import HUMAN, SHARE, Label, Labelling
 
 LabelsBySlot: TypeAlias = dict[Slot, dict[str, Label]]  # and then by rater
@@ -72,7 +72,7 @@ def _from_queue(
     for label in known:
         if labelling.is_own_scale(label.scale):
             by_subject[label.subject][label.rater] = Label(label.value, label.scale)
-    if len(by_subject) < FEWEST_LABELS:
+    if len(by_subject) < FEWEST_RANDOM_LABELS:
         return {}
     queued = queued_positions(store, run, step.settings.queue)
     slots = [(score.position, score.trial) for score in scores.scored_at(store, step.id, queued)]

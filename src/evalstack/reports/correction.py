@@ -20,7 +20,7 @@ from evalstack.registry.results import Slot
 from evalstack.registry.store import Store
 from evalstack.reports.measures import Measured
 from evalstack.reports.report import Corrected, Result
-from evalstack.stats.correction import FEWEST_LABELS, prediction_powered, rogan_gladen
+from evalstack.stats.correction import FEWEST_RANDOM_LABELS, prediction_powered, rogan_gladen
 from evalstack.tasks.judging.labelling import Label, Labelling
 
 _WHOLE_CLUSTER_SHARE = 0.9  # of their clusters' rows that labels must cover, to be a sample of whole clusters
@@ -38,7 +38,7 @@ def add_corrected(
     if (labelling := Labelling.of(step.settings)) is None or not step.judge_version or not measured.cases:
         return
     given = random_labels(store, run, step, steps, labelling, _slots(measured))
-    is_sampled = len(given) >= FEWEST_LABELS
+    is_sampled = len(given) >= FEWEST_RANDOM_LABELS
     calibration = None if is_sampled else stored_in_force(store, step.judge_version)
     if not (is_sampled or calibration):
         return

@@ -10,10 +10,9 @@ from evalstack.labels.records import CalibrationInForce
 from evalstack.reports.evidence import EarlyVerdicts, Evidence, shortfall
 from evalstack.reports.report import Compared, GateOutcome, Report, Result
 from evalstack.specs.sections import RULES, Gate
+from evalstack.stats.significance import ALPHA
 
 Verdict: TypeAlias = tuple[bool, str]
-
-_ALPHA = 0.05
 
 
 class _Test(NamedTuple):
@@ -98,10 +97,10 @@ def _drop(limit: float, compared: Compared | None, test: _Test | None) -> Verdic
         return True, f"{moved}."
     fell = f"{moved}, a drop of over {limit:g}."
     p_value, smallest_p = test or (compared.p_worse or 0, compared.smallest_p)
-    if smallest_p > _ALPHA:
+    if smallest_p > ALPHA:
         return False, f"{fell} There are too few cases or clusters to test whether that is noise."
-    noise = "Noise could explain that" if p_value > _ALPHA else "Noise is unlikely to explain that"
-    return test is not None and p_value > _ALPHA, f"{fell} {noise} (p = {p_value:.2g})."
+    noise = "Noise could explain that" if p_value > ALPHA else "Noise is unlikely to explain that"
+    return test is not None and p_value > ALPHA, f"{fell} {noise} (p = {p_value:.2g})."
 
 
 def _tests(compared: Mapping[tuple[str, str], Compared]) -> dict[tuple[str, str], _Test]:

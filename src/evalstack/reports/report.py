@@ -12,6 +12,8 @@ from evalstack.registry.records import (
 
 
 class Slice(JsonRecord):
+    """A metric's value on the cases that have one label in one column."""
+
     column: str
     label: str
     value: float | None
@@ -20,6 +22,8 @@ class Slice(JsonRecord):
 
 
 class Corrected(JsonRecord):
+    """The rate that people would have given, estimated from a judge's rate and their labels."""
+
     value: float
     ci: Interval | None
     labels: int
@@ -78,6 +82,8 @@ class Result(JsonRecord):
 
 
 class TargetSummary(JsonRecord):
+    """What one target produced in a run, how fast and at what cost."""
+
     target: str
     version: str
     outputs: int
@@ -92,6 +98,8 @@ class TargetSummary(JsonRecord):
 
 
 class GateOutcome(JsonRecord):
+    """Whether one rule of a gate passed on one target, and why."""
+
     metric: str
     target: str
     rule: str
@@ -100,6 +108,8 @@ class GateOutcome(JsonRecord):
 
 
 class Moved(JsonRecord):
+    """A case whose value differs between the two sides of a comparison."""
+
     case_id: str
     a: float
     b: float
@@ -108,7 +118,7 @@ class Moved(JsonRecord):
 
 
 class Split(JsonRecord):
-    """A move between two runs whose judges differ."""
+    """A move between two runs whose judges differ, split into the system's part and the judge's."""
 
     total: float
     system: float
@@ -117,7 +127,7 @@ class Split(JsonRecord):
 
 
 class Compared(JsonRecord):
-    """B minus A, on the cases that both scored."""
+    """One metric on two sides, and B minus A on the cases that both scored."""
 
     metric: str
     target: str
@@ -142,12 +152,16 @@ class Compared(JsonRecord):
 
 
 class Change(JsonRecord):
+    """One difference in data, target, metric or judge between two runs."""
+
     of: str
     part: str
     diff: str
 
 
 class Comparison(JsonRecord):
+    """Two runs or two targets: how each metric moved, and what changed between them."""
+
     a: str
     b: str
     results: list[Compared]
@@ -156,6 +170,8 @@ class Comparison(JsonRecord):
 
 
 class Usage(JsonRecord):
+    """What a run spent on remote models. Reused replies cost nothing, and are not counted."""
+
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -164,6 +180,8 @@ class Usage(JsonRecord):
 
 
 class Report(JsonRecord):
+    """The state and the results of one run."""
+
     run: str
     spec: str
     status: RunStatus
@@ -194,6 +212,8 @@ class Report(JsonRecord):
 
 
 class Calibrations(JsonRecord):
+    """What one `calibrate` found for the judges of a spec."""
+
     run: str
     spec: str
     judges: list[Calibration]

@@ -8,7 +8,7 @@ from evalstack.stats.agreement import resampled_interval
 from evalstack.stats.bootstrap import DRAWS, FEWEST_UNITS
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, t_quantile
 
-FEWEST_LABELS = 50
+FEWEST_RANDOM_LABELS = 50  # of a run's own outputs, for prediction-powered inference
 FEWEST_IN_A_CLASS = 20
 
 

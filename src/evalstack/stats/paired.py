@@ -10,7 +10,6 @@ from scipy.special import bdtr
 from evalstack.stats.bootstrap import percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, standard_error, t_interval
 
-ALPHA = 0.05
 _Z_WITH_POWER = 2.8  # 1.96 + 0.84: a two-sided test at 0.05 that finds the effect four times in five
 _ALL_SIGNS_UP_TO = 13
 _DRAWN_SIGNS_UP_TO = 1000

@@ -17,6 +17,7 @@ from evalstack.reports.measures import Measured
 from evalstack.reports.report import Compared, Coverage, Moved
 from evalstack.stats import paired
 from evalstack.stats.intervals import Indices
+from evalstack.stats.significance import ALPHA
 
 _MOVED_SHOWN = 5
 
@@ -93,7 +94,7 @@ def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Compared]:
     tested = [result for result in results if result.p_value is not None]
     for result, adjusted in zip(tested, paired.holm([result.p_value or 0 for result in tested]), strict=True):
         result.p_adjusted = adjusted
-        if adjusted <= paired.ALPHA:
+        if adjusted <= ALPHA:
             result.verdict, result.pairs_needed = "better" if (result.difference or 0) > 0 else "worse", None
         result.summary = _in_words(result)
     return results
@@ -160,7 +161,7 @@ def _in_words(result: Compared) -> str:
         return f"B is {result.verdict} by {abs(result.difference):.3f}, which noise is unlikely to explain."
     if not result.moved:
         return "No case moved."
-    if result.smallest_p > 0.05:
+    if result.smallest_p > ALPHA:
         return "There are too few cases or clusters to tell this from noise."
     smallest = (
         f" These {count(result.pairs, 'pair')} can show a change of about {result.detectable:.3f}."

@@ -8,6 +8,7 @@ from evalstack.core.progress import StepProgress
 from evalstack.registry import runs
 from evalstack.registry.records import StoredRun
 from evalstack.registry.store import Store
+from evalstack.reports.report import Report
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def list_runs(store_url: str | None, spec: str | None, limit: int) -> list[Liste
 
 def in_brief(run: StoredRun) -> ListedRun:
     """A stored run as a list shows it."""
-    results = run.report["results"] if run.report else []
+    report = Report.frozen_in(run)
+    results = report.results if report else []
     return ListedRun(
         run=run.id,
         status=runs.status_of(run),
@@ -55,5 +57,5 @@ def in_brief(run: StoredRun) -> ListedRun:
         cases=run.cases,
         git_commit=run.git_commit,
         progress=[StepProgress(**step) for step in run.progress] if run.progress else None,
-        results=[Headline(each["metric"], each["target"], each["value"], each["ci"]) for each in results],
+        results=[Headline(each.metric, each.target, each.value, each.ci) for each in results],
     )
