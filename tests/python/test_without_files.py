@@ -6,6 +6,7 @@ import json
 import linecache
 import pickle
 import runpy
+import sys
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.provider import KEY, grade
 from support.workspace import rows
 
 import evalstack
@@ -144,6 +146,7 @@ def test_every_mistake_is_named_by_its_place(ws):
         ({"data": pd.DataFrame()}, "data: There are no cases here."),
         ({"data": pd.DataFrame([[1, 2]], columns=["output"] * 2)}, "data: Two columns are called `output`."),
         ({"data": OSLO[0]}, "data: This is one dictionary"),
+        ({"data": [{"output": [print, lambda: 1]}]}, "data:1: `output` holds a function, which cannot be stored."),
         ({"data": None}, "spec: `dataset` is required."),
         ({"target": [str.upper]}, "target: This is neither a function"),
         ({"target": {"bot": lambda prompt: 1}}, 'target["bot"]: The target `bot` reads `prompt`'),
@@ -249,6 +252,13 @@ pair = [lambda output: 0.25, lambda output: (lambda: 0.75)()]
     assert evalstack.compare(first, run(notebook["is_short"])).results[0].verdict == "incomparable"
 
 
+def test_a_dictionarys_keys_are_not_stored(ws, provider):
+    provider.answer = lambda request: grade(5)
+    done = evalstack.run({"name": "x", "dataset": OSLO, **provider.judging(model=provider.model(api_key=KEY))})
+    assert values(done) == {"quality": 1}
+    assert KEY not in ws.everything_stored()
+
+
 def test_a_source_that_was_edited_after_its_import_is_not_recorded(ws):
     file = ws.write("mine.py", "def share(output):\n    return 0.25\n")
     share = runpy.run_path(str(file))["share"]
@@ -257,7 +267,6 @@ def test_a_source_that_was_edited_after_its_import_is_not_recorded(ws):
     assert "no longer has the source of share" in definition(run(share))["source"]
 
 
-@pytest.mark.on_prefect
 def test_async_functions_keep_one_loop_from_run_to_run_within_a_running_one(ws):
     loops = set()
 
@@ -274,6 +283,17 @@ def test_async_functions_keep_one_loop_from_run_to_run_within_a_running_one(ws):
 
     assert asyncio.run(cell()) == [{"is_right": 1}] * 2
     assert len(loops) == 1
+
+
+def test_a_run_leaves_the_programs_logging_as_it_was(ws):
+    program = """
+        import logging, evalstack
+        logging.basicConfig(filename="own.log", filemode="w", level="INFO", format="%(message)s")
+        evalstack.run({"name": "x", "objective": lambda output: 1}, data=[{"output": "a"}])
+        logging.info("after the run")
+    """
+    ws.process(ws.write("program.py", program), command=[sys.executable])
+    assert Path("own.log").read_text().splitlines()[-1] == "after the run"
 
 
 def test_a_function_travels_to_a_worker(ws):

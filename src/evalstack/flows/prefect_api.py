@@ -40,7 +40,7 @@ class PrefectApi:
         """Import Prefect, and return the settings under which flows run."""
         for name, value in SILENT.items():
             os.environ.setdefault(name, value)
-        with heavy_import():
+        with heavy_import(), _logging_kept():
             import prefect.flow_engine
             import prefect.task_engine
             from prefect.settings import get_current_settings
@@ -82,6 +82,23 @@ class PrefectApi:
             if error := client.api_healthcheck():
                 what = f"Prefect's settings name this API, but it does not answer ({secrets.scrub(str(error))})."
                 raise invalid(self.users_api or "", what, "Start it, or unset PREFECT_API_URL to use a private one.")
+
+
+@contextmanager
+def _logging_kept() -> Iterator[None]:
+    """Prefect's import closes every log handler and takes over the root logger, which are the calling program's."""
+    root = logging.getLogger()
+    handlers, level = list(root.handlers), root.level
+    to_be_closed: list[object] = logging._handlerList  # type: ignore[attr-defined]  # there is no public way to it
+    hidden, to_be_closed[:] = list(to_be_closed), []
+    try:
+        yield
+    finally:
+        to_be_closed[:0] = hidden
+        for console in root.handlers if not handlers else ():
+            logging.getLogger("prefect").addHandler(console)
+        root.handlers[:] = handlers
+        root.setLevel(level)
 
 
 @contextmanager

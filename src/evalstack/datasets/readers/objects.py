@@ -3,7 +3,8 @@
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel
@@ -75,9 +76,21 @@ def _case(item: object, where: str) -> dict[str, Any] | Problem:
         case = plain_value(item)
     except RecursionError:
         return Problem(where, f"Values are nested over {limits.NESTING} deep.")
-    if isinstance(case, dict):
-        return case
-    return Problem(where, f"A case is a dictionary of named fields, and this is of the type {type(item).__name__}.")
+    if not isinstance(case, dict):
+        return Problem(where, f"A case is a dictionary of named fields, and this is of the type {type(item).__name__}.")
+    for name, value in case.items():
+        if opaque := next(_opaque_types(value), None):
+            return Problem(where, f"`{name}` holds a {opaque}, which cannot be stored.", "Give text, or a dictionary.")
+    return case
+
+
+def _opaque_types(value: object) -> Iterator[str]:
+    """Other objects are stored as their text, and these have only their address for one."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _opaque_types(item)
+    elif not isinstance(value, str | int | float | None) and " at 0x" in str(value):
+        yield type(value).__name__
 
 
 def plain_value(value: Any, depth: int = 0) -> Any:
@@ -86,10 +99,14 @@ def plain_value(value: Any, depth: int = 0) -> Any:
         return value
     if isinstance(value, float):
         return None if math.isnan(value) else float(value)
+    if isinstance(value, Decimal) and value.is_nan():
+        return None
     if depth > limits.NESTING:
         raise RecursionError
     if isinstance(value, BaseModel):
         value = value.model_dump()
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
     elif isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):
