@@ -8,6 +8,8 @@ from evalstack.core.images import ImageSource
 
 @dataclass(slots=True)
 class Call:
+    """One request to a model with its reply or its error, and what it cost."""
+
     model_version: str
     request: dict[str, Any]  # as sent, less credentials
     reply: dict[str, Any] | None = None
@@ -25,7 +27,7 @@ class Call:
 
 
 class CallLog(ImageSource, Protocol):
-    """It also has the images, of which a request holds only the names."""
+    """Where calls are kept, so that a reply that was paid for is found again."""
 
     def find(self, key: bytes) -> Call | None:
         """The newest call that may be reused for `key`."""

@@ -10,9 +10,12 @@ _INTEGERS = range(-(2**63), 2**64)
 
 
 def encode(value: Any, *, canonical: bool = False, indent: bool = False) -> bytes:
-    """With `canonical`, equal values give equal bytes whatever the order of their keys."""
+    """Any value as JSON bytes. With `canonical`, equal values give equal bytes whatever the order of their keys."""
     options = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
-    options |= orjson.OPT_SORT_KEYS * canonical | orjson.OPT_INDENT_2 * indent
+    if canonical:
+        options |= orjson.OPT_SORT_KEYS
+    if indent:
+        options |= orjson.OPT_INDENT_2
     try:
         return orjson.dumps(value, _plain, options)
     except orjson.JSONEncodeError:
@@ -20,11 +23,12 @@ def encode(value: Any, *, canonical: bool = False, indent: bool = False) -> byte
 
 
 def dumps(value: Any, *, indent: bool = False) -> str:
+    """Any value as JSON text."""
     return encode(value, indent=indent).decode()
 
 
 def without_surrogates(text: str) -> str:
-    """A lone surrogate is legal in JSON, but has no UTF-8 form."""
+    """Text that can be written as UTF-8. A lone surrogate, which is legal in JSON, is replaced."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

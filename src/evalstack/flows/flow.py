@@ -64,6 +64,7 @@ class RunFlow:
             del _running[self.execution.id]
 
     async def carry_out(self) -> Report:
+        """Walk the plan within the current flow run, and report on it."""
         with suppress(StoreError):
             runs.note(self.evaluation.store, self.evaluation.results.run, flow_run=flow_run.id)
         watching = asyncio.create_task(self._obey_cancel(UUID(flow_run.id)))
@@ -74,6 +75,7 @@ class RunFlow:
         return self.evaluation.conclude()
 
     async def perform(self, step: str, positions: range) -> State[Any]:
+        """Do the work of one task, and return the state that Prefect should record."""
         execution = self.execution
         try:
             tally = await execution.perform(self._steps.get(step), positions)
@@ -131,4 +133,5 @@ def final_state(report: Report) -> State[Any]:
 
 
 def flow_name(spec: str) -> str:
+    """The name under which Prefect lists the runs of a spec."""
     return "evalstack " + spec.translate(str.maketrans("/%&><", "-----"))  # Prefect refuses these in a name

@@ -36,7 +36,7 @@ from evalstack.specs.workspace import Workspace
 
 @dataclass(frozen=True)
 class Stack:
-    """All that a run needs."""
+    """A checked spec with its data: all that a run needs."""
 
     spec: Spec
     path: Path
@@ -55,12 +55,15 @@ class Stack:
 
 
 def load(source: SpecSource | Path, find_position: FindPosition = lambda *_: Position()) -> Stack:
-    """Raises InvalidInput with every mistake in the spec, the files that it names and its data."""
+    """Read a spec and its data.
+
+    Raises InvalidInput with every mistake in the spec, the files that it names and its data.
+    """
     return _Loader(SpecSource.from_file(source) if isinstance(source, Path) else source, find_position).load()
 
 
 def read_settings(path: Path) -> Spec:
-    """The same checks, but for those that need the data."""
+    """Read a spec without its data, making every check that needs none."""
     return _Loader(SpecSource.from_file(path), None).load().spec
 
 

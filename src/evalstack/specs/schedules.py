@@ -116,6 +116,7 @@ class Schedule(Options):
 
 @dataclass(frozen=True)
 class RecurringFlow:
+    """A spec that is run on a schedule, as a file in flows/ declares it."""
     path: Path
     schedule: Schedule
 
@@ -150,7 +151,7 @@ class CheckedFlow(NamedTuple):
 
 
 def read_flows(paths: list[Path]) -> list[RecurringFlow]:
-    """A folder stands for its YAML files."""
+    """Read the files of recurring flows, and report all their mistakes. A folder stands for its YAML files."""
     checker, flows = Checker(), []
     for file in (file for path in paths for file in (sorted(path.glob("*.y*ml")) if path.is_dir() else [path])):
         with checker.collecting():

@@ -15,6 +15,8 @@ _MAY_LEAVE = "After Ctrl-C the batches go on, and the same command picks them up
 
 
 class ProgressDisplay:
+    """Shows how far a run has come, from the call of `watch` until the block ends."""
+
     def __init__(self) -> None:
         self._over = threading.Event()
         self._live: Any = None
@@ -29,7 +31,9 @@ class ProgressDisplay:
             self._live.stop()
 
     def watch(self, run: Started) -> None:
-        is_first, self._run, self._started = self._started is None, run, time.monotonic()
+        """Show this run from now on. A command that makes several runs shows them in turn, in one place."""
+        is_first = self._started is None
+        self._run, self._started = run, time.monotonic()
         if not is_first:
             return
         if run.prefect_api:
@@ -81,6 +85,6 @@ class ProgressDisplay:
                 if left:
                     say(
                         f"Run {self._run.run}, {name}: {done} done, {reused} reused, {errors} errors, "
-                        f"{cost and cost + ', '}{left} left",
+                        f"{cost + ', ' if cost else ''}{left} left",
                         errors=True,
                     )

@@ -67,6 +67,7 @@ class _Judge:
 
 
 def calibrate(runner: Runner, stack: Stack, *, probe: bool = False) -> Calibrations:
+    """Measure each of a spec's judges against people's labels, and store what was found."""
     store = runner.store
     judges = [judge for judge in _judges(stack, store, probe) if judge.outputs]
     if not judges:

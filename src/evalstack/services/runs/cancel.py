@@ -22,6 +22,8 @@ class CancelledBatch:
 
 @dataclass(frozen=True)
 class Cancellation:
+    """What came of asking a run to stop."""
+
     run: str
     was_running: bool
     status: str  # still `running` where its process has not answered in time

@@ -26,6 +26,7 @@ _ROWS = 2000
 def compare_rescored(
     runner: Runner, before: Selection, after: Selection, spec: SpecSource | Path | None = None
 ) -> Comparison:
+    """Compare two runs after scoring the first one's outputs with every metric that the second has changed."""
     changed = [(a, b) for a, b in comparison.pairs_of(before, after) if a.version != b.version]
     if not changed:
         return comparison.compare_runs(before, after)
@@ -40,7 +41,10 @@ def compare_rescored(
 
 
 def rescore(runner: Runner, earlier: Selection, stack: Stack, versions: set[str]) -> dict[str, Selection]:
-    """By target. A comparison between two targets is left out."""
+    """Score a stored run's outputs with these versions of metrics, and return the new run of each target.
+
+    A metric that compares two targets is left out.
+    """
     metrics = [w for w in stack.metrics if w.metric.lineage.own.hash in versions and not w.sources("output")]
     rescored = {}
     for target in earlier.targets if metrics else ():

@@ -41,7 +41,10 @@ class Span(NamedTuple):
 
 
 def answer_in(reply: Reply, judged: JudgedText) -> Answer:
-    """Raises Unreadable where asking again may help, and another CaseError where it would not."""
+    """The answer in a judge's reply.
+
+    Raises Unreadable where asking again may help, and another CaseError where it would not.
+    """
     if reply.get("finish_reason") == "length":
         raise CaseError("The reply was cut off by the token limit. Raise `max_tokens` in the model's `params`.")
     if reply.get("refusal") or reply.get("finish_reason") == "content_filter":
@@ -90,4 +93,5 @@ def objects_in(text: str, decoder: json.JSONDecoder) -> Iterator[Span]:
 
 
 def schema_of(**properties: Any) -> dict[str, Any]:
+    """The JSON Schema of an object that has just these properties."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -29,6 +29,7 @@ _DECODER = json.JSONDecoder(parse_constant=_no_constant)
 
 
 def check_extract(rule: str) -> str:
+    """Validate the option `extract`: `json`, a JSON path or a regular expression. Raises ValueError."""
     return (
         rule
         if rule == "json"
@@ -39,9 +40,10 @@ def check_extract(rule: str) -> str:
 
 
 def extracted(rule: str, output: Any, *, for_a_ban: bool = False) -> Any:
-    """Blank where the output has no such part: that is the system's own bad answer.
+    """The part of an output that the option `extract` asks for.
 
-    Blank text would pass a ban, so a ban gets the whole of an output whose JSON cannot be read.
+    It is blank where the output has no such part: that is the system's own bad answer. Blank text would pass a ban, so
+    a ban gets the whole of an output whose JSON cannot be read.
     """
     if rule == "json" or rule.startswith("$"):
         try:
