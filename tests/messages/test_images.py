@@ -48,6 +48,7 @@ def sent_images(request):
 def test_an_image_is_sent_keyed_stored_once_shown_and_pruned(ws, provider):
     ws.write("red.png", RED)
     ws.write("copy.jpg", RED)
+    provider.answer = lambda request: grade(4) if "You grade" in request.prompt else "A dot."
     rows = [case(["red.png"]), case("copy.jpg", id="b", input="And here?"), case([URL], id="c", input="Here?")]
     sections = provider.judging() | {"targets": {"bot": {"model": "grader"}}}
     ws.run(rows, **sections)
@@ -160,8 +161,8 @@ def test_a_sheet_lists_paths_from_its_own_folder_and_own_code_gets_the_images(ws
     ws.write("data/cases.csv", 'input,Images\nq,"shots/red, small.png"\nq,blue.png; blue.png\nq,\n')
     ws.write("tasks/own.py", "def first(images):\n    return (images or ['none'])[0]\n")
     ws.write("tasks/same.py", "def same(output, images):\n    return output == (images or ['none'])[0]\n")
-    run = ws.run("data/cases.csv", targets={"bot": {"python": "own.first"}}, objective=[{"python": "same.same"}])
-    assert (run.results[0].value, run.results[0].n) == (1, 3)
+    run = ws.run("data/cases.csv", targets={"bot": {"python": "own.first"}}, objective=["same"])
+    assert (run.results[0].value, run.results[0].errors) == (1, 0)
     outputs = [json.loads(fields)["output"] for (fields,) in ws.sql("SELECT fields FROM outputs ORDER BY position")]
     assert outputs == [URL, f"data:image/png;base64,{base64.b64encode(BLUE).decode()}", "none"]
 

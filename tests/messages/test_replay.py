@@ -14,7 +14,7 @@ ANY_VERDICT = json.dumps(
 
 
 def test_no_target_and_no_judge_of_one_is_shown_the_old_answer(ws, provider):
-    provider.answer = lambda request: ANY_VERDICT
+    provider.answer = lambda request: ANY_VERDICT if "You grade" in request.prompt else "Done."
     ws.write("tasks/bot.py", "def reply(messages):\n    return str(messages)")
     log = [*LOGS["bedrock"], user("And now?"), *LOGS["responses"][1:5], assistant("THE OLD ANSWER")]
     targets = {
@@ -24,7 +24,7 @@ def test_no_target_and_no_judge_of_one_is_shown_the_old_answer(ws, provider):
         "own": {"python": "bot.reply"},
     }
     ws.run([{"messages": log}], **provider.judging(), targets=targets)
-    assert {result.value for result in ws.last.results} == {1}
+    assert ws.sql("SELECT DISTINCT reason FROM score_lineage") == [("r",)]
     sent = provider.take()
     assert all("And now?" in request.prompt and "OLD" not in json.dumps(request.body) for request in sent)
     replayed = next(each.body["messages"] for each in sent if len(each.body["messages"]) > 2 and "chat" in each.path)
@@ -58,7 +58,7 @@ def test_every_judge_sees_the_earlier_turns(ws, provider):
     judges = [
         {"pairwise": {"a": "old", "b": "output", "criteria": "It suits the user."}},
         {"rubric": {"id": "own", "prompt": "Does {{ output }} answer {{ input }}?"}},
-        "helpfulness",
+        {"use": "helpfulness"},
     ]
     row = {"input": TURNS, "old": "Satay.", "output": "An apple.", "reference": "Fruit.", "contexts": ["Apples."]}
     rag = ["answer_relevancy", "faithfulness", "context_precision", "context_recall"]

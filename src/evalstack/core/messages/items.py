@@ -135,8 +135,14 @@ def _with_listed_calls(pieces: list[Piece], logged: Logged) -> list[Piece]:
         extras = plain_keys(logged.get("additional_kwargs"))
         lists = [extras[key] for key in _CALL_LISTS if extras.get(key)]
     listed = [piece for calls in lists for raw in as_list(calls) for piece in call_with_result(raw)]
-    marks = {_mark(piece) for piece in listed} - {None}
-    return [*(piece for piece in pieces if _mark(piece) not in marks), *listed] if marks else pieces
+    if not listed:
+        return pieces
+    # The listed one takes the other's place: a part that was streamed may lack its arguments.
+    by_mark, placed = {mark: piece for piece in listed if (mark := _mark(piece))}, set(map(_mark, pieces)) - {None}
+    return [
+        *(by_mark.get(_mark(piece) or (), piece) for piece in pieces),
+        *(piece for piece in listed if _mark(piece) not in placed),
+    ]
 
 
 def _mark(piece: Piece) -> tuple[str, ...] | None:
