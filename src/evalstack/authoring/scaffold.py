@@ -20,6 +20,7 @@ from evalstack.core.files import shown
 from evalstack.core.jsontext import dumps
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.readers.files import read_file
+from evalstack.datasets.readers.traces import holds_traces, read_traces
 from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading, scan
 from evalstack.datasets.source import Source
@@ -86,16 +87,21 @@ def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]
     draft = Draft(folder / "specs" / f"{name}.yaml", {})
     path = Path(os.path.relpath(file, draft.spec.parent)).as_posix()
     rows: Callable[[], Iterable[Row | Problem]] = partial(read_file, file, Source(path=file.name))
-    if log := read_peer_log(file):
+    is_traces = holds_traces(file)
+    if log := None if is_traces else read_peer_log(file):
         path, rows = f"data/{name}.jsonl", lambda: (Row(shown(file), 1, case) for case in log.cases)
         draft.files[draft.spec.parent / path] = "".join(f"{dumps(case)}\n" for case in log.cases)
+    elif is_traces:
+        rows = partial(read_traces, file.parent, Source(traces=file.name))
     fields = given | guessed_fields(_scanned(rows, given), file, given)
     profile = Profile.of(dataset := _scanned(rows, fields))
     if not len(dataset):
         raise invalid(shown(file), "There are no cases here.")
     read_as = ", ".join(f"{column} as {field}" for field, column in dataset.columns.mapping.items())
     read_as = f"{log.answers_from} of this log of {log.tool} as output" if log else read_as
-    draft.notes.append(f"Read {len(dataset):,} cases, taking {read_as}.")
+    draft.notes.append(
+        f"Read {len(dataset):,} traces." if is_traces else f"Read {len(dataset):,} cases, taking {read_as}."
+    )
 
     target, available = None, profile.fields
     if not profile.has_answers:
@@ -118,7 +124,9 @@ def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]
         "rag": _rag(available),
         "agent": _agent(available, judge),
     }
-    text = _spec(name, path, layers, judge, fields=fields, slices=profile.groupings[:2], target=target)
+    text = _spec(
+        name, path, layers, judge, fields=fields, slices=profile.groupings[:2], target=target, is_traces=is_traces
+    )
     draft.files = {draft.spec: text} | draft.files
     return draft
 

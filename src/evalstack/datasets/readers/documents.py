@@ -24,7 +24,7 @@ def read_json_lines(file: IO[str], name: str, source: Source) -> Iterator[Row | 
     for number, line in enumerate(lines_of(file, name), 1):
         text = line.strip().lstrip("\ufeff")  # files that were joined keep their marks
         if is_first and (text[:1] == "[" or text == "{"):  # one document, whatever the file's ending says
-            yield from _json_rows("\n" * (number - 1) + line + _whole(file, name, limits.JSON_BYTES), name)
+            yield from _json_rows("\n" * (number - 1) + line + _whole(file, name, limits.JSON_BYTES), name, source)
         elif text and not text.startswith(("#", "//", "```")):
             is_first = False
             try:
@@ -34,7 +34,7 @@ def read_json_lines(file: IO[str], name: str, source: Source) -> Iterator[Row | 
 
 
 def read_json(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
-    return _json_rows(_whole(file, name, limits.JSON_BYTES), name)
+    return _json_rows(_whole(file, name, limits.JSON_BYTES), name, source)
 
 
 def read_yaml(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
@@ -56,7 +56,7 @@ def _whole(file: IO[str], name: str, limit: int) -> str:
     return text
 
 
-def _json_rows(text: str, name: str) -> Iterator[Row | Problem]:
+def _json_rows(text: str, name: str, source: Source) -> Iterator[Row | Problem]:
     """The items of a list, or objects one after another, each with its line."""
     body = text.strip()
     start, is_list = len(text) - len(text.lstrip()), body[:1] == "["
@@ -69,8 +69,8 @@ def _json_rows(text: str, name: str) -> Iterator[Row | Problem]:
         except (ValueError, RecursionError) as error:
             yield _broken(f"{name}:{getattr(error, 'lineno', line)}", error)
             return
-        is_whole_file = not is_list and counted == start and position == end
-        yield from (_row(name, line, case) for case in (_cases_within(value, name)[1] if is_whole_file else [value]))
+        holds_cases = not is_list and counted == start and position == end and not source.traces
+        yield from (_row(name, line, case) for case in (_cases_within(value, name)[1] if holds_cases else [value]))
     if is_list and end == start + len(body):
         yield Problem(f"{name}:{line}", "The list of cases is not closed.", "Was the file cut short?")
 

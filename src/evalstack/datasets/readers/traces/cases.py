@@ -1,0 +1,172 @@
+"""The case of one trace: what the user asked, what they got, and what the system did on the way."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalstack.core.cases import as_text
+from evalstack.core.cells import structure
+from evalstack.core.messages import Message, as_log, is_conversation, read_messages
+from evalstack.datasets.readers.traces import conventions
+from evalstack.datasets.readers.traces.spans import Span, first_of
+
+_ASIDE = ("tool", "guardrail", "evaluator")  # what is said within these is not said to the user
+_NAMED_AS_ASIDE = re.compile(r"guardrail|moderation", re.IGNORECASE)
+_WITHOUT_MESSAGES = ("tool", "retriever", "embedding", "reranker")
+_FINAL_TOOLS = ("final_answer", "final_output", "final_result")
+_QUESTION_KEYS = ("input", "question", "query", "task", "prompt", "message", "user_input")
+_ANSWER_KEYS = ("output", "answer", "final_answer", "final_output", "response", "generation", "result")
+_SESSION = ("session.id", "gen_ai.conversation.id", "langfuse.session.id", "ai.telemetry.metadata.sessionId")
+_MODEL = ("gen_ai.response.model", "llm.model_name", "ai.response.model", "gen_ai.request.model", "ai.model.id")
+
+
+@dataclass
+class _Node:
+    span: Span
+    kind: str
+    parent: "_Node | None" = None
+    depth: int = 0
+    is_aside: bool = False
+    sent: list[Message] = field(default_factory=list)
+    replied: list[Message] = field(default_factory=list)
+    requests_within: int = 0  # to a model, outside any aside
+
+    @property
+    def is_request(self) -> bool:
+        """A span around other requests, such as an agent's, only repeats them."""
+        return bool(self.sent or self.replied) and not self.requests_within
+
+
+def case_of(spans: list[Span]) -> dict[str, Any] | None:
+    """None where the trace records nothing to score. Raises UnknownForm."""
+    nodes = _nodes(spans)
+    requests = [node for node in nodes if node.is_request]
+    outer = [node for node in requests if not node.is_aside]
+    around = sorted((node for node in nodes if _encloses(node, len(outer))), key=lambda node: node.depth)
+    tools = [node.span for node in nodes if node.kind == "tool"]
+    calls = list(map(conventions.call_in, tools)) or _calls_in_replies(requests)
+
+    asked = _up_to_the_users_turn(next((node.sent for node in (*outer, *around) if node.sent), []))
+    if asked and asked[0].role != "system":
+        asked[:0] = next(filter(None, (conventions.instructions_in(node.span) for node in (*outer[:1], *around))), [])
+    question = next(filter(None, map(_question, around)), _last_text(asked, "user"))
+    said = next((node for node in reversed(outer) if _last_text(node.replied)), None)
+    answers = (_answer(node, question, outer) for node in around)
+    answer = next(filter(None, answers), None) or _final_answer(outer, tools) or (said and _last_text(said.replied))
+    has_failed = bool(question) and any(node.span.error for node in around)
+    if not (outer or answer or calls or has_failed):
+        return None
+    documents = [document for span in spans for document in conventions.documents_in(span)]
+    times = [moment for span in spans for moment in (span.start, span.end) if moment]
+    optional = {
+        "latency_ms": round((max(times) - min(times)) * 1000, 1) if times else None,
+        "contexts": [as_text(first_of(document, "content", "text")) for document in documents],
+        "retrieved_ids": [document["id"] for document in documents if document.get("id") is not None],
+        "session": next(filter(None, (span.get(*_SESSION) for span in spans)), None),
+        "model": (said or outer[-1]).span.get(*_MODEL) if outer else None,
+    }
+    # Where no content was recorded, the answer is unknown and not blank.
+    output = answer or ("" if outer or has_failed else None)
+    given = {"input": question, "output": output, "messages": as_log(asked), "tool_calls": calls}
+    return given | {name: value for name, value in optional.items() if value}
+
+
+def _nodes(spans: list[Span]) -> list[_Node]:
+    """In the order of the spans, each with its place in the tree."""
+    nodes = {span.id: _Node(span, conventions.kind_of(span)) for span in spans}
+    children: dict[str, list[_Node]] = defaultdict(list)
+    for node in nodes.values():
+        children[node.span.parent].append(node)
+    top_down = [node for node in nodes.values() if node.span.parent not in nodes]
+    for node in top_down:  # it grows. Spans whose parents form a ring are never reached, and count as roots
+        for child in children[node.span.id]:
+            child.parent, child.depth = node, node.depth + 1
+            child.is_aside = node.is_aside or node.kind in _ASIDE or bool(_NAMED_AS_ASIDE.search(child.span.name))
+            top_down.append(child)
+    for node in nodes.values():
+        node.is_aside |= node.kind in _ASIDE
+        if node.kind not in _WITHOUT_MESSAGES:
+            node.sent, node.replied = conventions.sent_in(node.span), conventions.replied_in(node.span)
+    for node in reversed(top_down):
+        if node.parent:
+            node.parent.requests_within += node.requests_within or (node.is_request and not node.is_aside)
+    return list(nodes.values())
+
+
+def _encloses(node: _Node, requests: int) -> bool:
+    """Whether it is the root, or stands for it below spans that only carry the request, such as a web server's."""
+    if node.is_aside or node.is_request or node.kind in _WITHOUT_MESSAGES:
+        return False
+    return node.requests_within == requests and (requests > 0 or node.parent is None)
+
+
+def _last_text(messages: list[Message], role: str = "assistant") -> str:
+    return next((message.text for message in reversed(messages) if message.role == role and message.text), "")
+
+
+def _up_to_the_users_turn(messages: list[Message]) -> list[Message]:
+    return messages[: max((at + 1 for at, message in enumerate(messages) if message.role == "user"), default=0)]
+
+
+def _question(node: _Node) -> str:
+    """Where it is plain text, or holds one: a chain's whole state is no question."""
+    given = structure(node.span.get(*conventions.INPUTS))
+    if isinstance(given, dict):
+        arguments = [*(given.get("args") or ()), *(given.get("kwargs") or {}).values()] if _is_call(given) else None
+        values = list(given.values()) if arguments is None else arguments
+        given = values[0] if len(values) == 1 else first_of(given, *_QUESTION_KEYS, "messages")
+    if is_conversation(given):
+        return _last_text(read_messages(given), "user")
+    return given if isinstance(given, str) else _last_text(node.sent, "user")
+
+
+def _is_call(given: dict[str, Any]) -> bool:
+    """A decorated function's arguments."""
+    return given.keys() == {"args", "kwargs"} and isinstance(given["args"], list) and isinstance(given["kwargs"], dict)
+
+
+def _answer(node: _Node, question: str, requests: list[_Node]) -> str:
+    output = node.span.get(*conventions.OUTPUTS)
+    replied = node.replied or conventions.as_reply(output)
+    if replied or not isinstance(state := structure(output), dict):
+        return _last_text(replied[-1:]) if replied else as_text(output)
+    said = [text for request in requests if (text := _last_text(request.replied))]
+    if state in map(structure, said):  # the model's own structured answer
+        return as_text(output)
+    if isinstance(text := first_of(state, *_ANSWER_KEYS, *(state if len(state) == 1 else ())), str):
+        return text
+    if is_conversation(state.get("messages")):
+        return _last_text(read_messages(state["messages"])[-1:])
+    held = {value for value in state.values() if isinstance(value, str)}
+    is_state = not state or question in held or "messages" in state
+    return next((text for text in reversed(said) if text in held), "" if is_state else as_text(output))
+
+
+def _final_answer(requests: list[_Node], tools: list[Span]) -> str:
+    """Some agents end by calling a tool whose argument is the answer."""
+    last_start = requests[-1].span.start if requests else 0
+    ending = [conventions.call_in(span) for span in tools if span.start >= last_start]
+    ending = ending or _calls_in_replies(requests[-1:])
+    if not ending or ending[-1]["name"] not in _FINAL_TOOLS or "error" in ending[-1]:
+        return ""
+    arguments = ending[-1]["arguments"]
+    if isinstance(arguments, dict) and _is_call(wrapped := {key: arguments.get(key) for key in ("args", "kwargs")}):
+        arguments = dict(enumerate(wrapped["args"] or ())) | (wrapped["kwargs"] or {})
+    is_one = isinstance(arguments, dict) and len(arguments) == 1
+    return as_text(next(iter(arguments.values())) if is_one else arguments or ending[-1].get("result"))
+
+
+def _calls_in_replies(requests: list[_Node]) -> list[dict[str, Any]]:
+    """Never those of the history, which each later request repeats. A result is in the next request."""
+    calls = []
+    for at, request in enumerate(requests):
+        later = [*(message for following in requests[at + 1 : at + 2] for message in following.sent), *request.replied]
+        results = {(each.answers.id, each.answers.name): each for each in later if each.answers}
+        for call in (call for message in request.replied for call in message.calls):
+            result = results.get((call.id, call.name))
+            outcome = {"error" if result and result.failed else "result": result and result.text}
+            calls.append(
+                ({"id": call.id} if call.id else {}) | {"name": call.name, "arguments": call.arguments} | outcome
+            )
+    return calls

@@ -1,0 +1,170 @@
+"""Which text of a trace is the answer, and the exports of other tools."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from evalstack.datasets.readers.traces import read_traces
+from evalstack.datasets.source import Source
+
+KIND = "openinference.span.kind"
+ASKED = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Weather?"}]
+CALL = {"id": "1", "type": "function", "function": {"name": "look", "arguments": '{"at": "Oslo"}'}}
+
+
+def at(second):
+    return f"2026-03-01T10:00:0{second}Z"
+
+
+def span(second, parent, attributes, **more):
+    ids = {"context": {"trace_id": "t", "span_id": f"s{second}"}, "parent_id": parent and f"s{parent}"}
+    return ids | {"start_time": at(second), "end_time": at(second + 1), "attributes": attributes} | more
+
+
+def chat(second, parent, answer, **more):
+    messages = {
+        "gen_ai.input.messages": ASKED[1:],
+        "gen_ai.output.messages": [{"role": "assistant", "content": answer}],
+    }
+    return span(second, parent, {name: json.dumps(value) for name, value in messages.items()} | more)
+
+
+def cases(ws, document, name="t.json"):
+    if document is not None:
+        ws.write(name, json.dumps(document))
+    return [row.values for row in read_traces(ws.folder, Source(traces=name))]
+
+
+def root(output=None, **more):
+    text = json.dumps(output) if isinstance(output, dict) else output
+    return span(1, None, {KIND: "CHAIN", "input.value": "Weather?", "output.value": text}, **more)
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [root("Snow."), chat(2, 1, "A draft."), chat(3, 1, "SAFE")],
+        [root({"question": "Weather?", "text": "Snow.", "verdict": 1}), chat(2, 1, "Snow."), chat(3, 1, "SAFE")],
+        [root({"messages": [*ASKED, {"type": "ai", "content": "Snow."}]}), chat(2, 1, "SAFE")],
+        [root(), chat(2, 1, "Snow."), span(3, 1, {KIND: "GUARDRAIL"}), chat(4, 3, "SAFE")],
+        [root(), chat(2, 1, "Snow."), chat(3, 1, "0.9", **{KIND: "EVALUATOR"})],
+        [root(), span(2, 1, {KIND: "GUARDRAIL"}), chat(3, 2, "SAFE"), chat(4, 1, "Snow.")],
+        [
+            root(),
+            chat(2, 1, "I will answer now."),
+            span(3, 1, {KIND: "TOOL", "tool.name": "final_answer", "input.value": '{"answer": "Snow."}'}),
+        ],
+        [root("Snow.")],
+    ],
+)
+def test_the_answer_is_what_the_user_got(ws, spans):
+    assert [(case["input"], case["output"]) for case in cases(ws, spans)] == [("Weather?", "Snow.")]
+
+
+def test_a_request_that_crashed_is_a_case_without_an_answer(ws):
+    assert cases(ws, [root(status={"code": "ERROR"})])[0]["output"] == ""
+
+
+def test_system_instructions_are_kept(ws):
+    instructions = {"gen_ai.system_instructions": json.dumps([{"type": "text", "content": "Be brief."}])}
+    assert cases(ws, [chat(1, None, "Snow.", **instructions)])[0]["messages"] == ASKED
+
+
+def test_a_trace_that_cannot_be_read_is_an_error_beside_the_others(ws):
+    cut = chat(1, None, "x", **{"gen_ai.output.messages": '[{"role": "assistant", "parts": [{"type": "tool_c'})
+    ws.write("t.json", json.dumps([chat(1, None, "Snow."), cut | {"context": {"trace_id": "u", "span_id": "1"}}]))
+    run = ws.run({"traces": "t.json"}, agent=[{"tool_selection": {"forbidden": "look"}}])
+    assert (run.status, ws.scores("tool_selection")) == ("incomplete", {"t": 1, "u": None})
+
+
+def observation(second, kind, given, output):
+    times = {"startTime": at(second), "endTime": at(second + 1), "parentObservationId": None}
+    return {"id": f"o{second}", "traceId": "t", "type": kind, "name": "look", "input": given, "output": output} | times
+
+
+def exported(second, **data):
+    ids = {"object": "trace.span", "id": f"s{second}", "trace_id": "t", "parent_id": None, "error": None}
+    return ids | {"started_at": at(second), "ended_at": at(second + 1), "span_data": data}
+
+
+def column_row(second, kind, attributes):
+    ids = {"context.span_id": f"s{second}", "context.trace_id": "t", "parent_id": None, "span_kind": kind}
+    times = {"start_time": pd.Timestamp(at(second)), "end_time": pd.Timestamp(at(second + 1))}
+    return ids | times | {f"attributes.{name}": value for name, value in attributes.items()}
+
+
+def prefixed(messages):
+    return [{f"message.{key}": value for key, value in message.items()} for message in messages]
+
+
+SAID = {"role": "assistant", "content": "Snow."}
+OBSERVATIONS = [
+    observation(1, "GENERATION", {"messages": ASKED, "tools": []}, {"role": "assistant", "tool_calls": [CALL]}),
+    observation(2, "TOOL", '{"at": "Oslo"}', "cold"),
+    observation(3, "GENERATION", json.dumps(ASKED), '"Snow."'),
+]
+FRAME = pd.DataFrame(
+    [
+        column_row(1, "TOOL", {"tool.name": "look", "input.value": '{"at": "Oslo"}', "output.value": "cold"}),
+        column_row(3, "LLM", {"llm.input_messages": prefixed(ASKED), "llm.output_messages": prefixed([SAID])}),
+    ]
+)
+NESTED = {"input_messages": [{"message": each} for each in ASKED], "output_messages": [{"message": SAID}]}
+VERCEL_CALL = {"ai.toolCall.name": "look", "ai.toolCall.args": '{"at": "Oslo"}', "ai.toolCall.result": "cold"}
+RESPONSE = {"object": "response", "instructions": "Be brief.", "output": [{"type": "message"} | SAID]}
+EXPORTS = {
+    "langfuse's API": {"id": "t", "timestamp": at(1), "input": None, "observations": OBSERVATIONS},
+    "langfuse's observations": {"data": OBSERVATIONS, "meta": {"page": 1}},
+    "phoenix's frame": json.loads(FRAME.to_json(orient="records", date_format="iso")),
+    "phoenix's parquet": None,
+    "phoenix's API": {
+        "data": [
+            span(1, None, {"tool": {"name": "look"}, "input": {"value": {"at": "Oslo"}}, "output.value": "cold"})
+            | {"span_kind": "TOOL"},
+            span(3, None, {"llm": NESTED}, span_kind="LLM"),
+        ]
+    },
+    "vercel": [
+        span(1, None, {"ai.prompt": '{"system": "Be brief.", "prompt": "Weather?"}', "ai.response.text": "Snow."}),
+        span(2, 1, VERCEL_CALL),
+        span(3, 1, {"ai.prompt.messages": json.dumps(ASKED), "ai.response.text": "Snow."}),
+    ],
+    "agents on chat": [
+        {"object": "trace", "id": "t", "workflow_name": "w", "group_id": None},
+        exported(1, type="generation", input=ASKED, output=[{"role": "assistant", "tool_calls": [CALL]}]),
+        exported(2, type="function", name="look", input='{"at": "Oslo"}', output="cold"),
+        exported(3, type="generation", input=ASKED, output=[SAID]),
+    ],
+    "agents on responses": {
+        "data": [
+            exported(1, type="function", name="look", input='{"at": "Oslo"}', output="cold"),
+            exported(3, type="response", input=ASKED[1:], response=RESPONSE),
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_every_export_gives_the_same_case(ws, export):
+    name = "t.json" if EXPORTS[export] else "t.parquet"
+    FRAME.to_parquet(ws.folder / "t.parquet")
+    assert cases(ws, EXPORTS[export], name) == [
+        {
+            "id": "t",
+            "input": "Weather?",
+            "output": "Snow.",
+            "messages": ASKED,
+            "tool_calls": [{"name": "look", "arguments": {"at": "Oslo"}, "result": "cold"}],
+            "latency_ms": 3000,
+        }
+    ]
+
+
+def test_init_tells_traces_from_a_log_with_times(ws):
+    ws.write("a.json", json.dumps(OBSERVATIONS))
+    ws.write("b.json", json.dumps([{"id": 1, "timestamp": at(1), "input": "Weather?", "output": "Snow."}]))
+    for name, origin in (("a", "traces"), ("b", "path")):
+        ws.cli("init", "--from", f"{name}.json", "--judge", "openai/grader")
+        assert f'{origin}: "../{name}.json"' in (ws.folder / f"specs/{name}.yaml").read_text()
+        assert ws.cli("check", f"specs/{name}.yaml", "--json").json["cases"] == 1
