@@ -20,7 +20,7 @@ def test_a_call_is_recorded_with_tokens_cost_and_served_model(ws, provider, mode
     call = ws.audit("quality", "c0")["calls"][0]
     assert (call["input_tokens"], call["output_tokens"], call["model_served"]) == (50, 5, provider.served)
     assert call["latency_ms"] > 0
-    assert (usage.unpriced_calls, usage.cost_usd > 0) == ((2, False) if "grader" in model else (0, True))
+    assert (usage.unpriced_calls, bool(usage.cost_usd)) == ((2, False) if "grader" in model else (0, True))
     assert provider.received[0].path == ("/v1/chat/completions" if "grader" in model else "/v1/messages")
 
 

@@ -15,6 +15,7 @@ QUOTA = "You exceeded your current quota, please check your plan and billing det
 RETRY_INFO = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.9s"}
 DAILY = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"}]}
 SPENT = "You have reached your specified API usage limits. You will regain access on 2027-02-01 at 00:00 UTC."
+SMALL_WINDOW = "'max_tokens' is too large: 9000. This model's maximum context length is 8192 tokens."
 FLAGGED = {
     "code": 403,
     "message": 'The model requires moderation. Your input was flagged for "violence".',
@@ -104,6 +105,7 @@ def test_kinds_of_other_errors(status, message, kind):
         (GATEWAY, {"temperature": 0}, failure(400, "Unsupported parameter: 'temperature'"), "temperature"),
         (GATEWAY, {"seed": 1}, Http(400, {"error": {"message": "Not supported.", "param": "seed"}}), "seed"),
         (GATEWAY, {"extra_body": {"top_k": 1}}, failure(400, "Unrecognized request argument: top_k"), "top_k"),
+        (GATEWAY, {"max_tokens": 9000}, failure(400, SMALL_WINDOW), "max_tokens"),
         (GEMINI, {"top_p": 2}, google_failure(400, "topP must be in the range [0.0, 1.0]."), "top_p"),
     ],
 )
@@ -111,6 +113,14 @@ def test_a_refused_parameter_of_the_users_stops_the_run(ws, provider, model, par
     provider.answer = lambda _: reply
     run = ws.run(rows(20), **provider.judging(model=provider.model(model, params=params, concurrency=1)))
     assert f"Change or remove `{name}` in the model's `params`." in run.stopped
+    assert len(provider.received) == 1
+
+
+def test_a_model_that_gives_no_probabilities_stops_a_weighted_judge(ws, provider):
+    provider.answer = lambda _: failure(400, "Unsupported parameter: 'logprobs' is not supported with this model.")
+    weighted = {"rubric": {"criteria": "Good.", "weighted": True}}
+    run = ws.run(rows(20), **provider.judging(weighted, model=provider.model(concurrency=1)))
+    assert "This step needs `logprobs`" in run.stopped
     assert len(provider.received) == 1
 
 

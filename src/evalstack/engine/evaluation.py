@@ -22,7 +22,7 @@ from evalstack.engine.reuse import Reuse
 from evalstack.engine.run_results import StoredResults
 from evalstack.models.batches.batcher import Batcher
 from evalstack.models.gateway import Gateway
-from evalstack.models.litellm_client import LiteLLMClient, end_head_start
+from evalstack.models.litellm_client import LiteLLMClient, end_unused_early_import
 from evalstack.registry import runs
 from evalstack.registry.batches import SqlBatchLog
 from evalstack.registry.store import Store
@@ -78,7 +78,7 @@ class Evaluation:
             if will_call(self.plan, self.store, self.settings.reuse):
                 self._client.start()
             else:
-                end_head_start()
+                end_unused_early_import()
             self._executors = held.enter_context(closing(Executors(self.plan, with_processes=self.with_processes)))
             self._commit = self._executors.store.submit(
                 _git_commit, self.stack.path.parent

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from evalstack.core import limits, templates
 from evalstack.core.cases import Case, Fields
-from evalstack.core.errors import CaseError, Skip, invalid
+from evalstack.core.errors import CaseError, Skip, invalid, missing_extra
 from evalstack.core.event_loop import run_to_end
 from evalstack.core.files import shown
 from evalstack.engine.batching import batched_models
@@ -19,6 +19,7 @@ from evalstack.engine.step_runner import StepRunner
 from evalstack.engine.walk import Chunk, walk
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN
 from evalstack.models.model import Model
+from evalstack.models.parameters.reply_length import usual_reasoning_tokens
 from evalstack.registry import results
 from evalstack.registry.store import Store
 from evalstack.tasks.metric import Estimate, Metric
@@ -45,7 +46,8 @@ class Forecast:
     unpriced: set[str] = field(default_factory=set)
 
     def expect(self, estimate: Estimate, times: float) -> None:
-        tokens = times * estimate.input_characters / CHARACTERS_PER_TOKEN, times * estimate.output_tokens
+        output_tokens = estimate.output_tokens + estimate.calls * usual_reasoning_tokens(estimate.model)
+        tokens = times * estimate.input_characters / CHARACTERS_PER_TOKEN, times * output_tokens
         self.calls += times * estimate.calls
         self.input_tokens += tokens[0]
         self.output_tokens += tokens[1]
@@ -135,6 +137,10 @@ def refuse_surprises(plan: Plan, store: Store | None, reuse: Reuse) -> None:
     refuse_blind_models(plan)
     budget, where = plan.stack.spec.budget, shown(plan.stack.path)
     remote = [step for step in plan.steps if step.models]
+    for model in (model for step in remote for model in step.models):
+        extra = None if model.api_key or model.endpoint else model.provider.extra  # it serves to sign in
+        if extra and not extra.is_installed():
+            raise invalid(where, f"The model {model.model} needs its provider's libraries.", missing_extra(extra.name))
     unpriced = sorted({m.model for step in remote for m in step.models if budget.usd is not None and not m.known_price})
     if unpriced:
         what = f"The budget is in dollars, but the price of {', '.join(unpriced)} is not known."

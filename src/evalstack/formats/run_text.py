@@ -61,7 +61,7 @@ def spending(usage: Usage) -> str:
     """A run's calls, tokens and cost."""
     if not usage.calls:
         return "no calls to remote models"
-    cost = dollars(usage.cost_usd)
+    cost = dollars(usage.cost_usd or 0)
     if usage.unpriced_calls:
         cost = f"{cost} and {count(usage.unpriced_calls, 'call')} of unknown cost" if usage.cost_usd else "cost unknown"
     return f"{count(usage.calls, 'call')}, {count(usage.input_tokens + usage.output_tokens, 'token')}, {cost}"

@@ -103,9 +103,11 @@ class ChatAttempts:
             self.service.refused |= ours
         elif (is_refused or failure.kind == "too_long") and self._amend_limit(said):
             pass
-        elif is_refused and (theirs := self._users_parameters_in(said)):
+        elif theirs := self._users_parameters_in(failure):
             fix = f"Change or remove {' and '.join(f'`{name}`' for name in theirs)} in the model's `params`."
             return Failure("fatal", f"{said.rstrip('.')}. {fix}")
+        elif is_refused and (needed := by_model.unsupported_in(said, self.request.required.keys())):
+            return Failure("fatal", f"{said.rstrip('.')}. This step needs `{min(needed)}`: name a model that takes it.")
         elif is_refused and "response_format" in unproven:
             self._doubted.add("response_format")
         elif is_refused and not self.call.attempts:  # LiteLLM would refuse every call alike
@@ -127,11 +129,14 @@ class ChatAttempts:
             return True
         return False
 
-    def _users_parameters_in(self, refusal: str) -> list[str]:
+    def _users_parameters_in(self, failure: Failure) -> list[str]:
         """Once a call with them has been answered, a refusal is about its case, whatever it names."""
         if self.model.version.hash in self.service.answered_versions:
             return []
-        return sorted(by_model.named_in(refusal, by_model.names_in(self.model.params)))
+        is_for_any_prompt = failure.kind == "too_long" and by_model.limit_fills_window(self.model, str(failure))
+        if failure.kind != "refused" and not is_for_any_prompt:
+            return []
+        return sorted(by_model.named_in(str(failure), by_model.names_in(self.model.params)))
 
     def _keep_reply(self) -> None:
         reply = self.call.reply or {}

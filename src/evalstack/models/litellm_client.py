@@ -48,22 +48,22 @@ class _Process:
 
 # By owner and verbosity. A program's next run takes it over, and so pays for the import once.
 _spare: dict[tuple[int, bool], _Process] = {}
-_ahead: list[_Process] = []
+_early_processes: list[_Process] = []
 
 
 @contextmanager
-def head_start(verbose: bool) -> Iterator[None]:
+def started_early(verbose: bool) -> Iterator[None]:
     """Begin the import before it is known to be needed. A run that finds all its work cached ends it."""
-    _ahead.append(_Process(verbose))
+    _early_processes.append(_Process(verbose))
     try:
         yield
     finally:
-        end_head_start()
+        end_unused_early_import()
 
 
-def end_head_start() -> None:
-    while _ahead:
-        _ahead.pop().end()
+def end_unused_early_import() -> None:
+    while _early_processes:
+        _early_processes.pop().end()
 
 
 class LiteLLMClient:
@@ -79,8 +79,8 @@ class LiteLLMClient:
 
     def start(self) -> _Process:
         """Begin the import, ahead of the first request."""
-        if self._process is None and _ahead:
-            self._process = _ahead.pop()
+        if self._process is None and _early_processes:
+            self._process = _early_processes.pop()
         elif self._process is None:
             spare = _spare.pop((os.getpid(), self._verbose), None)
             self._is_idle = spare is not None and spare.child.poll() is None

@@ -175,7 +175,7 @@ class Usage(JsonRecord):
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    cost_usd: float = 0
+    cost_usd: float | None = 0  # None where only calls of unknown cost were made
     unpriced_calls: int = 0  # replies whose cost is unknown, and so not in cost_usd
 
 

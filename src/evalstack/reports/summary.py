@@ -89,7 +89,7 @@ def so_far(store: Store, run: StoredRun, *, figures: bool = True, spec: Spec | N
             calls=spent.attempts,
             input_tokens=spent.input_tokens,
             output_tokens=spent.output_tokens,
-            cost_usd=spent.cost_usd,
+            cost_usd=spent.cost_usd if spent.cost_usd or not spent.unpriced else None,
             unpriced_calls=spent.unpriced,
         ),
         notes=list(

@@ -20,6 +20,8 @@ _SPELLINGS = {
     "reasoning_effort": r"\breasoning.?effort\b|\bthinking",
     "user": r"(parameter|argument|field)\W+user\b",  # any refusal of a message may name the role
 }
+_UNSUPPORTED = re.compile(r"not support|unsupported|not allowed|not enabled", re.IGNORECASE)
+_STATED_WINDOW = re.compile(r"maximum context length is (\d+)")
 _WANTS_COMPLETION_TOKENS = re.compile(r"use \W?max_completion_tokens", re.IGNORECASE)
 
 
@@ -49,6 +51,17 @@ def named_in(refusal: str, parameters: Iterable[str]) -> set[str]:
         return _SPELLINGS.get(name) or rf"\b{re.escape(name).replace('_', '_?')}\b"
 
     return {name for name in parameters if re.search(pattern(name), refusal, re.IGNORECASE)}
+
+
+def unsupported_in(refusal: str, parameters: Iterable[str]) -> set[str]:
+    """The parameters that the model takes in no form, as opposed to one case's value for them."""
+    return named_in(refusal, parameters) if _UNSUPPORTED.search(refusal) else set()
+
+
+def limit_fills_window(model: Model, refusal: str) -> bool:
+    """Whether the model's own `max_tokens` leaves no room for any prompt, in the window that a refusal states."""
+    stated = _STATED_WINDOW.search(refusal)
+    return bool(stated and model.output_limit and model.output_limit >= int(stated[1]))
 
 
 def wants_completion_tokens(refusal: str) -> bool:

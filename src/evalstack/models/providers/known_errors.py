@@ -63,6 +63,7 @@ _ALLOWANCE = KnownError(
     (
         r"insufficient_quota|billing.hard.limit",  # OpenAI, as 429
         r"credit balance|reached your specified (workspace )?API usage limits",  # Anthropic, as 400
+        r"spend.limit.reached|reached your API usage limits",  # Anthropic, as 429
         r"\w+PerDayPerProject|spending cap",  # Gemini, as 429 with a wait of seconds
         r"insufficient (credits|balance)|key limit exceeded",  # OpenRouter, DeepSeek
         r"budget has been exceeded",  # LiteLLM's proxy
@@ -108,7 +109,7 @@ _WAIT_IN_BODY = re.compile(r"retry_?delay\W+(\d+(?:\.\d+)?)s", re.IGNORECASE)  #
 
 def diagnose(status: int | None, message: str, body: str = "") -> tuple[FailureKind, str]:
     """The kind of a provider's error, and its message followed by the fix."""
-    text = f"{message} {body}"
+    text = f"{message}\n{body}"
     known = next((known for known in _FROM_PROVIDERS if known.is_in(text)), None)
     if status in (400, 422) and _TOO_LONG.is_in(text) and not (known and known.kind == "flagged"):
         known = _TOO_LONG

@@ -1,6 +1,7 @@
 """The one table of what is particular to a provider. One that is not listed gets the defaults."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import NamedTuple
 
 
@@ -9,6 +10,12 @@ class Extra(NamedTuple):
 
     name: str
     module: str
+
+    def is_installed(self) -> bool:
+        try:
+            return find_spec(self.module) is not None
+        except ModuleNotFoundError:  # of the package above it
+            return False
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ def import_litellm_early(spec: Path, verbose: bool) -> AbstractContextManager[No
     """
     with suppress(InvalidInput):  # the loader reports it
         if (os.cpu_count() or 1) > 1 and spec.is_file() and _NAMES_A_MODEL.search(read_text(spec, limits.SPEC_BYTES)):
-            from evalstack.models.litellm_client import head_start
+            from evalstack.models.litellm_client import started_early
 
             Workspace.around(spec.absolute().parent).load_env()
-            return head_start(verbose)
+            return started_early(verbose)
     return nullcontext()
