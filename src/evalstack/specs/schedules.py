@@ -117,6 +117,7 @@ class Schedule(Options):
 @dataclass(frozen=True)
 class RecurringFlow:
     """A spec that is run on a schedule, as a file in flows/ declares it."""
+
     path: Path
     schedule: Schedule
 

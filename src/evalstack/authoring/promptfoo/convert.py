@@ -1,21 +1,17 @@
 """Tests become cases, and each kind of assertion becomes one metric with a gate."""
 
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
-
-import orjson
-from ruamel.yaml import YAML
 
 from evalstack.authoring.drafts import HEADER, Draft, TargetToFillIn
 from evalstack.authoring.promptfoo import javascript, nunjucks, providers
 from evalstack.authoring.promptfoo.assertions import Check, check_for
 from evalstack.authoring.promptfoo.files import Config
+from evalstack.authoring.promptfoo.spec_text import ImportedMetric, as_comment, as_yaml
 from evalstack.authoring.promptfoo.targets import Messages, prompts_of, slug, targets_of, unused
 from evalstack.core import templates
 from evalstack.core.cases import RECORDED, as_text, spelled_out
@@ -38,15 +34,6 @@ _SECTIONS = {
 }
 _NOTES_SHOWN = 20
 _MOST_CASES = 1_000_000
-
-
-@dataclass
-class _Metric:
-    id: str
-    check: Check
-    gated: bool
-    is_in_spec: bool  # its value names an environment variable, which a data file cannot
-    values: dict[int, Any] = field(default_factory=dict)  # by case
 
 
 class _NotConverted(Exception):
@@ -72,7 +59,7 @@ class _Conversion:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.cases: list[dict[str, Any]] = []
-        self.metrics: dict[str, _Metric] = {}
+        self.metrics: dict[str, ImportedMetric] = {}
         self.summary = config.summary
         self.recorded = 0  # cases that bring their own output
         config.unknown_keys("the configuration", config.data, _SECTIONS)
@@ -100,11 +87,11 @@ class _Conversion:
             self.summary.remark(f"To fill in: the call to your system, in {target.file}.")
         spec = self._spec(name, judge)
         notes = self.summary.lines(len(self.cases), len(self.targets))
-        path, comments = folder / "specs" / f"{name}.yaml", "".join(map(_as_comment, notes))
+        path, comments = folder / "specs" / f"{name}.yaml", "".join(map(as_comment, notes))
         data = "".join(f"{dumps(case)}\n" for case in self.cases)
         if len(notes) > _NOTES_SHOWN:
             notes[_NOTES_SHOWN:] = [f"The spec's comments have {len(notes) - _NOTES_SHOWN:,} more notes."]
-        written = {path: f"{HEADER}\n{comments}{_as_yaml(spec)}", path.parent / spec["dataset"]: data}
+        written = {path: f"{HEADER}\n{comments}{as_yaml(spec)}", path.parent / spec["dataset"]: data}
         return Draft(path, written | files, notes)
 
     def _spec(self, name: str, judge: str | None) -> dict[str, Any]:
@@ -114,7 +101,11 @@ class _Conversion:
             spec["judge_model"] = self._judge(judge)
         spec["targets"] = self.targets
         for layer in LAYERS:
-            spec[layer] = [{each.check.metric: self._options(each)} for each in metrics if each.check.layer == layer]
+            spec[layer] = [
+                {each.check.metric: each.options(self.cases, self.targets)}
+                for each in metrics
+                if each.check.layer == layer
+            ]
         spec["gates"] = [
             {"metric": m.id} | ({"max": 0} if m.check.is_reversed else {"min": 1}) for m in metrics if m.gated
         ]
@@ -247,7 +238,7 @@ class _Conversion:
         seen[mark := dumps([base, kind, check.options, gated, is_in_spec and check.value])] += 1
         if (key := f"{mark}{seen[mark]}") not in self.metrics:
             name = unused(base, {metric.id for metric in self.metrics.values()})
-            self.metrics[key] = _Metric(name, check, gated, is_in_spec)
+            self.metrics[key] = ImportedMetric(name, check, gated, is_in_spec)
         self.metrics[key].values[len(self.cases) - 1] = True if check.slot is None else check.value
 
     def _check(
@@ -272,36 +263,3 @@ class _Conversion:
         if (extraction := javascript.extraction(transforms)) is None or "contextTransform" in assertion:
             raise _NotConverted("after a `transform` in JavaScript")
         return check._replace(options=check.options | extraction)
-
-    def _options(self, metric: _Metric) -> dict[str, Any]:
-        """A value that all cases share is written into the spec. Any other goes into a column."""
-        check, column = metric.check, f"for_{metric.id}"
-        options: dict[str, Any] = {"id": metric.id, **check.options}
-        options |= dict(zip("ab", self.targets, strict=True)) if check.metric == "pairwise" else {}
-        everywhere, texts = len(metric.values) == len(self.cases), set(map(dumps, metric.values.values()))
-        is_literal = not any(mark in min(texts) for mark in ("{{", "{%", "${"))
-        if metric.is_in_spec or (everywhere and len(texts) == 1 and is_literal and check.slot != "reference"):
-            options |= {check.slot: check.value} if check.slot else {}
-            check = check._replace(slot=None)
-            if everywhere:
-                return options
-        for number, value in metric.values.items():
-            self.cases[number][column] = value if check.slot else True
-        if check.slot == "reference":
-            options["fields"] = options.get("fields", {}) | {"reference": column}
-        elif check.slot:
-            options[check.slot] = f"{{{{ {column} }}}}"
-        return options | ({} if everywhere else {"when": f"{column} is not none"})
-
-
-def _as_comment(note: str) -> str:
-    """YAML refuses control characters even in a comment."""
-    return f"# {''.join(filter(str.isprintable, ' '.join(note.split())))}\n"
-
-
-def _as_yaml(spec: dict[str, Any]) -> str:
-    yaml, text = YAML(), io.StringIO()
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.width = 120
-    yaml.dump(orjson.loads(dumps(spec)), text)  # as plain values, none of them shared
-    return text.getvalue()

@@ -52,9 +52,7 @@ def provider_of(config: Config, given: Any) -> Provider:
 
 
 def is_service(provider: Provider) -> bool:
-    return bool(
-        provider["id"].startswith("http") or (provider["id"].startswith("${") and "body" in _settings(provider))
-    )
+    return provider["id"].startswith("http") or bool(_settings(provider).keys() & {"url", "body"})
 
 
 def usual_name(provider: Provider) -> str:
