@@ -30,13 +30,9 @@ _DECODER = json.JSONDecoder(parse_constant=_no_constant)
 
 def check_extract(rule: str) -> str:
     """Validate the option `extract`: `json`, a JSON path or a regular expression. Raises ValueError."""
-    return (
-        rule
-        if rule == "json"
-        else json_paths.check_path(rule)
-        if rule.startswith("$")
-        else patterns.check_pattern(rule)
-    )
+    if rule == "json":
+        return rule
+    return json_paths.check_path(rule) if rule.startswith("$") else patterns.check_pattern(rule)
 
 
 def extracted(rule: str, output: Any, *, for_a_ban: bool = False) -> Any:
