@@ -109,3 +109,15 @@ def test_another_tools_log_is_scored_again(ws, name, content, metric):
 def test_a_run_says_why_bleu_is_0(ws):
     ws.spec([{"output": "good morning", "reference": "good morning"}], objective=["bleu"])
     assert "no output has four words: use `chrf`" in ws.cli("run", "spec.yaml").out
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([{"retrieved_ids": ["a"], "relevance": ["a"]}], ["retrieval"]),
+        ([{"output": "Oslo", "reference": [f"town {n % 2}", "a town"]} for n in range(9)], ["exact_match", "token_f1"]),
+        ([{"messages": [{"role": "assistant", "content": [{"type": "text", "text": "Hello"}]}]}], ["helpfulness"]),
+    ],
+)
+def test_only_what_fits_the_data_is_proposed(ws, rows, expected):
+    assert metrics(ws, init(ws, "a.jsonl", rows)) == expected

@@ -26,7 +26,7 @@ _LETTER = re.compile(r"\(?[A-J]\)?")
 _SCORE_NAME = re.compile(
     r"score|rating|verdict|grade[dr]|^grade$|judg|metric|reason|success|pass(ed)?$|^result$|correct(ness)?$|^acc|_acc"
     r"|faithful|relevanc|precision|recall|similarity|hallucinat|toxicity|coherence|fluency|helpful|grounded"
-    r"|rouge|bleu|(^|_)(f1|em)$|exact_match"
+    r"|rouge|bleu|(^|_)(f1|em)$|exact_match|human_|annotat"
 )
 _CHOICE_LISTS = ("choices", "options", "endings", "answer_choices")
 _CHOICE_COLUMN = re.compile(r"[a-j]|(option|choice|op)_?[a-j\d]")
@@ -62,9 +62,12 @@ class Profile:
         is_exam = (first_index is not None or _are_among(references, options)) and not _are_numbers(
             columns.get("output")
         )
+        kind = "letter" if is_exam else _kind(references) if references else None
+        if kind == "label" and any(len(as_list(value)) > 1 for value in columns["reference"]):
+            kind = "short"  # several spellings of one answer, where questions recur
         return cls(
             frozenset(columns),
-            "letter" if is_exam else _kind(references) if references else None,
+            kind,
             _length(columns.get("output", [""])) <= short,
             fmean(bool(numbers_in(as_text(text)[:2000])) for text in references) if references else 0,
             [name for name, values in columns.items() if name not in (*OURS, *choices) and _is_grouping(name, values)],

@@ -18,6 +18,7 @@ from evalstack.authoring.profile import Profile
 from evalstack.core.errors import Problem, invalid, listed
 from evalstack.core.files import shown
 from evalstack.core.jsontext import dumps
+from evalstack.core.wording import count
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.readers.traces import holds_traces, read_traces
@@ -100,7 +101,9 @@ def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]
     read_as = ", ".join(f"{column} as {field}" for field, column in dataset.columns.mapping.items())
     read_as = f"{log.answers_from} of this log of {log.tool} as output" if log else read_as
     draft.notes.append(
-        f"Read {len(dataset):,} traces." if is_traces else f"Read {len(dataset):,} cases, taking {read_as}."
+        f"Read {count(len(dataset), 'trace')}."
+        if is_traces
+        else f"Read {count(len(dataset), 'case')}, taking {read_as}."
     )
 
     target, available = None, profile.fields
@@ -120,7 +123,7 @@ def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]
     is_prose = profile.references == "short" and not (profile.outputs_are_short and profile.has_answers)
     layers = {
         "objective": _objective(profile, is_prose) if has_output else [],
-        "judge": _free_text(profile, is_prose, judge) if has_output or "tool_calls" not in available else [],
+        "judge": _free_text(profile, is_prose, judge) if has_output or "messages" in available else [],
         "rag": _rag(available),
         "agent": _agent(available, judge),
     }

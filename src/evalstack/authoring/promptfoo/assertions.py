@@ -22,7 +22,7 @@ class Check(NamedTuple):
         return self.layer != "objective" and self.metric != "similarity"
 
 
-_OTHER_PROMPT = "is judged with evalstack's own prompt, so its scores will differ somewhat"
+_OTHER_PROMPT = "judged with evalstack's own prompt, so scores will differ somewhat"
 _PASS_FAIL = {"scale": "pass_fail", "reference": False}
 _GRADED = {"scale": [0, 10], "reference": False}
 _REFUSAL = (
@@ -78,7 +78,7 @@ def _plain_check(kind: str, value: Any, threshold: float | None, variables: set[
 
 
 def _objective(kind: str, value: Any, threshold: float | None) -> Check | None:
-    own = "is computed as its reference package does, where promptfoo has a version of its own"
+    own = "computed as its reference package does, where promptfoo has a version of its own"
     phrases = "looks for English phrases of refusal, from a list other than promptfoo's"
     equals = Check("exact_match", {"normalize": "none"}, "reference", as_text(value))
     return {

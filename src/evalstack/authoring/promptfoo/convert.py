@@ -230,7 +230,7 @@ class _Conversion:
         self.summary.converted += 1
         self.config.unknown_keys(where, assertion, {"type", "value", "threshold", "weight", "metric", "transform"})
         if check.remark:
-            self.summary.remark(f"`{kind}` {check.remark}.")
+            self.summary.differs(kind, check.remark)
         gated = assertion.get("weight") != 0 and check.metric != "pairwise"
         is_in_spec = nunjucks.reads_environment(assertion.get("value"))
         name = assertion.get("metric") or (kind.removeprefix("not-") if check.is_reversed else kind)

@@ -11,6 +11,7 @@ class Summary:
     converted: int = 0  # assertions, counted once for each case
     dropped: Counter[str] = field(default_factory=Counter)  # assertions, by cause
     _places: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
+    _differences: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
     _remarks: dict[str, None] = field(default_factory=dict)
 
     def leave_out(self, where: str, what: str) -> None:
@@ -18,6 +19,10 @@ class Summary:
 
     def remark(self, text: str) -> None:
         self._remarks[text] = None
+
+    def differs(self, kind: str, how: str) -> None:
+        """A kind of assertion is scored otherwise here."""
+        self._differences[how][f"`{kind}`"] = None
 
     def lines(self, cases: int, targets: int) -> list[str]:
         total = self.converted + self.dropped.total()
@@ -31,4 +36,5 @@ class Summary:
         for what, places in self._places.items():
             more = f" and {len(places) - 1:,} more" if len(places) > 1 else ""
             lines.append(f"{LEFT_OUT}: {next(iter(places))}{more}: {what}")
+        lines += [f"{', '.join(kinds)}: {how}." for how, kinds in self._differences.items()]
         return [*lines, *self._remarks]
