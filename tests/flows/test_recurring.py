@@ -16,9 +16,10 @@ from support.workspace import ROOT, questions, rows, wait_for
 
 import evalstack
 from evalstack.flows.prefect_api import PrefectApi, applied
-from evalstack.flows.recurring import _is_stale, recurring
+from evalstack.flows.recurring import _due, recurring
 from evalstack.registry.store import Store
 from evalstack.services.schedules import notify as notifying
+from evalstack.services.schedules.scheduled_run import _is_overtaken
 from evalstack.specs.schedules import RecurringFlow, Schedule
 
 
@@ -70,8 +71,8 @@ def test_a_late_interval_run_is_made_up_unless_the_next_is_due(ws, monkeypatch, 
     due = next(flow.schedule.times_after(datetime(2026, 5, 4, tzinfo=UTC)))
     flow_run = FlowRun(flow_id=uuid4(), auto_scheduled=True, expected_start_time=due.isoformat())
     monkeypatch.setattr("prefect.context.FlowRunContext.get", lambda: SimpleNamespace(flow_run=flow_run))
-    monkeypatch.setattr("evalstack.flows.recurring.now", lambda: due + timedelta(minutes=5))
-    assert _is_stale(flow) is is_stale
+    monkeypatch.setattr("evalstack.services.schedules.scheduled_run.now", lambda: due + timedelta(minutes=5))
+    assert _is_overtaken(flow, _due()) is is_stale
 
 
 def test_changes_are_told_once_and_a_failed_notification_later(ws, provider, monkeypatch):

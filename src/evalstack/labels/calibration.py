@@ -8,6 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
+from evalstack.core.labels import FEWEST_LABELS
 from evalstack.core.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.labels.records import Calibration, Disagreement, RaterAgreement
@@ -15,7 +16,6 @@ from evalstack.registry.records import (
     MetricStep,
     StoredScore,
 )
-from evalstack.specs.sections import FEWEST_LABELS
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval
 from evalstack.tasks.judging.judge import READING

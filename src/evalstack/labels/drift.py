@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
 
+from evalstack.core.labels import FEWEST_LABELS, HUMAN
 from evalstack.core.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.registry import labels
 from evalstack.registry.records import ReviewLabel
 from evalstack.registry.store import Store
-from evalstack.specs.sections import FEWEST_LABELS
-from evalstack.tasks.judging.labelling import HUMAN, Labelling
 
 _CALIBRATION = "calibration"
 
@@ -72,6 +71,8 @@ def _reviews(store: Store, judge_version: str) -> Iterator[AgreementPoint]:
 
 def _agrees(label: ReviewLabel) -> bool:
     """Whether the person and the judge are on the same side of `pass_at` or, without one, on the same level."""
+    from evalstack.tasks.judging.labelling import Labelling  # it imports the judges, which an audit does without
+
     labelling = Labelling.of(label.settings)
     assert labelling  # or there would have been nothing to review
     if (pass_at := label.settings.pass_at) is not None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
+from evalstack.core.labels import HUMAN
 from evalstack.labels.review import judged_cases, queued_positions
 from evalstack.registry import cases, labels, scores
 from evalstack.registry.records import (
@@ -15,7 +16,7 @@ from evalstack.registry.records import (
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store, batches
 from evalstack.stats.correction import FEWEST_RANDOM_LABELS
-from evalstack.tasks.judging.labelling import HUMAN, SHARE, Label, Labelling
+from evalstack.tasks.judging.labelling import SHARE, Label, Labelling
 
 LabelsBySlot: TypeAlias = dict[Slot, dict[str, Label]]  # and then by rater
 

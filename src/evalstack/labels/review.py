@@ -10,6 +10,7 @@ from typing import Any
 from evalstack.core import templates
 from evalstack.core.cases import as_list, as_text
 from evalstack.core.errors import CaseError, invalid
+from evalstack.core.labels import HUMAN
 from evalstack.core.messages import transcript
 from evalstack.core.overlay import with_output
 from evalstack.core.step_settings import ReviewQueue
@@ -26,7 +27,7 @@ from evalstack.registry.records import (
     target_steps,
 )
 from evalstack.registry.store import Store
-from evalstack.tasks.judging.labelling import HUMAN, Label, Labelling, field_of
+from evalstack.tasks.judging.labelling import Label, Labelling, field_of
 from evalstack.tasks.judging.passages import passages_of
 
 SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "a", "b")

@@ -9,6 +9,7 @@ from pathlib import Path
 from evalstack.core.cases import as_text, excerpt
 from evalstack.core.errors import InvalidInput, Problem, invalid
 from evalstack.core.files import shown
+from evalstack.core.labels import HUMAN
 from evalstack.datasets.columns import plain
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
@@ -16,7 +17,7 @@ from evalstack.datasets.source import Source
 from evalstack.labels.review import Item, items_by_name
 from evalstack.registry import labels
 from evalstack.registry.store import Store
-from evalstack.tasks.judging.labelling import HUMAN, Label
+from evalstack.tasks.judging.labelling import Label
 
 _LABEL_COLUMN = re.compile(r"label\b[\s:(\[-]*(.*?)[)\]]?|(.+?)(?:'s)? label", re.IGNORECASE)
 _NO_RATER = re.compile(r"(note|comment|remark|reason|rationale|explanation|confidence|date|time|id)s?", re.IGNORECASE)

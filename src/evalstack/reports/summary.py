@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from evalstack.core.labels import FEWEST_LABELS
 from evalstack.core.scores import LOST, PASSED, TOLERANCE
 from evalstack.labels.drift import drift_of
 from evalstack.labels.in_force import calibration_in_force
@@ -27,7 +28,7 @@ from evalstack.reports.measures import Grouping, Measured
 from evalstack.reports.report import Report, Result, Slice, Usage
 from evalstack.reports.targets import target_notes, target_summary
 from evalstack.reports.windows import window_notes
-from evalstack.specs.sections import FEWEST_LABELS, Spec
+from evalstack.specs.sections import Spec
 
 if TYPE_CHECKING:
     from evalstack.reports.comparisons.baseline import Baseline

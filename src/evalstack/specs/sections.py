@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from evalstack.core.labels import FEWEST_LABELS
 from evalstack.core.options import Options, Share, Texts
 from evalstack.datasets.source import Source
 from evalstack.models.budget import Budget
@@ -12,7 +13,6 @@ from evalstack.tasks.metric import Layer
 
 LAYERS: tuple[Layer, ...] = ("objective", "judge", "rag", "agent")
 RULES = ("min", "max", "max_drop", "min_trials", "min_kappa")
-FEWEST_LABELS = 50  # of a calibration that can be relied on
 FEWEST_CASES = 30  # that may speak for a larger set in a gate
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalstack.core.cases import RECORDED
+from evalstack.core.labels import HUMAN
 from evalstack.core.redaction import SecretsForWorkers, masked
 from evalstack.core.step_settings import ReviewQueue, StepSettings
 from evalstack.core.versions import Version
@@ -16,7 +17,7 @@ from evalstack.registry.runs import NewStep
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, WiredMetric
 from evalstack.tasks.composite import Composite
-from evalstack.tasks.judging.labelling import HUMAN, review_question
+from evalstack.tasks.judging.labelling import review_question
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.targets.base import Target
 

@@ -10,6 +10,7 @@ from typing import Any
 from evalstack.core.cases import as_label, as_text, is_blank
 from evalstack.core.errors import Halt, invalid
 from evalstack.core.files import shown
+from evalstack.core.labels import HUMAN
 from evalstack.core.versions import digest
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.evaluation import RunSettings
@@ -33,7 +34,7 @@ from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Spec
 from evalstack.specs.wiring import Input, WiredMetric
-from evalstack.tasks.judging.labelling import HUMAN, Label, Labelling, field_of
+from evalstack.tasks.judging.labelling import Label, Labelling, field_of
 
 _PROBED = 100
 _OUTPUTS_TO_CHOOSE_FROM = 5000

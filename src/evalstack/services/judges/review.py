@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalstack.core.errors import invalid
+from evalstack.core.labels import HUMAN
 from evalstack.formats.exports import write_table
 from evalstack.labels import review, sheet_import
 from evalstack.labels.drift import AgreementPoint, agreement_over_time, drift_of
 from evalstack.registry import runs
 from evalstack.registry.store import Store
-from evalstack.tasks.judging.labelling import HUMAN
 
 
 @dataclass(frozen=True)

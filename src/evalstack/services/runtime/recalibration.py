@@ -9,6 +9,7 @@ from evalstack.core.calls import Call
 from evalstack.core.cases import Fields
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.event_loop import run_to_end
+from evalstack.core.labels import HUMAN
 from evalstack.core.scores import Score
 from evalstack.labels.records import Calibration
 from evalstack.models.replay import ReplaySession
@@ -22,7 +23,7 @@ from evalstack.registry.records import (
 )
 from evalstack.registry.store import Store
 from evalstack.tasks.judging.judge import READING, Judge
-from evalstack.tasks.judging.labelling import HUMAN, Labelling
+from evalstack.tasks.judging.labelling import Labelling
 from evalstack.tasks.metric import Metric, outcome_of
 from evalstack.tasks.text.extraction import extracted
 

@@ -14,7 +14,6 @@ from evalstack.tasks.judging.judge import Judge
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Metric
 
-HUMAN = "human"
 SHARE = "share"  # the scale of a label that gives a share as a number, where another says only yes or no
 _NO_LABEL = {"n/a", "na", "-", "?", "skip", "nan", "null"}
 _TIES = dict.fromkeys(("=", "equal", "same", "both"), "tie")
