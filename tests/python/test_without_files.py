@@ -146,7 +146,7 @@ def test_every_mistake_is_named_by_its_place(ws):
         ({"data": pd.DataFrame()}, "data: There are no cases here."),
         ({"data": pd.DataFrame([[1, 2]], columns=["output"] * 2)}, "data: Two columns are called `output`."),
         ({"data": OSLO[0]}, "data: This is one dictionary"),
-        ({"data": [{"output": [print, lambda: 1]}]}, "data:1: `output` holds a function, which cannot be stored."),
+        ({"data": [{"output": [print, lambda: 1]}]}, "data:1: `output` holds a value of the type function"),
         ({"data": None}, "spec: `dataset` is required."),
         ({"target": [str.upper]}, "target: This is neither a function"),
         ({"target": {"bot": lambda prompt: 1}}, 'target["bot"]: The target `bot` reads `prompt`'),
@@ -294,6 +294,15 @@ def test_a_run_leaves_the_programs_logging_as_it_was(ws):
     """
     ws.process(ws.write("program.py", program), command=[sys.executable])
     assert Path("own.log").read_text().splitlines()[-1] == "after the run"
+
+
+def test_a_stream_that_was_not_read_is_no_answer(ws):
+    def bot(input):
+        yield "rude"
+
+    done = run({"polite": lambda output: "rude" not in str(output)}, target=bot)
+    assert (done.status, done.results[0].scored) == ("incomplete", 0)
+    assert "of the type generator" in done.to_frame().reason[0]
 
 
 def test_a_function_travels_to_a_worker(ws):

@@ -6,6 +6,8 @@ from typing import Any
 
 import orjson
 
+from evalstack.core.limits import NESTING
+
 _INTEGERS = range(-(2**63), 2**64)
 
 
@@ -30,6 +32,16 @@ def dumps(value: Any, *, indent: bool = False) -> str:
 def without_surrogates(text: str) -> str:
     """Text that can be written as UTF-8. A lone surrogate, which is legal in JSON, is replaced."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def opaque_type(value: object, depth: int = 0) -> str | None:
+    """The type of an object within `value`, such as a generator, that has only its address for a text."""
+    if isinstance(value, str | int | float | None) or depth > NESTING:
+        return None
+    if isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        return next(filter(None, (opaque_type(item, depth + 1) for item in items)), None)
+    return type(value).__name__ if " at 0x" in str(value) else None
 
 
 def _plain(value: Any) -> Any:

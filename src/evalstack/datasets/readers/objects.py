@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from evalstack.core import limits
 from evalstack.core.errors import Problem, invalid
+from evalstack.core.jsontext import opaque_type
 from evalstack.datasets.rows import Row
 
 if TYPE_CHECKING:
@@ -79,18 +80,11 @@ def _case(item: object, where: str) -> dict[str, Any] | Problem:
     if not isinstance(case, dict):
         return Problem(where, f"A case is a dictionary of named fields, and this is of the type {type(item).__name__}.")
     for name, value in case.items():
-        if opaque := next(_opaque_types(value), None):
-            return Problem(where, f"`{name}` holds a {opaque}, which cannot be stored.", "Give text, or a dictionary.")
+        if opaque := opaque_type(value):
+            return Problem(
+                where, f"`{name}` holds a value of the type {opaque}, which has no text.", "Give text, or a dictionary."
+            )
     return case
-
-
-def _opaque_types(value: object) -> Iterator[str]:
-    """Other objects are stored as their text, and these have only their address for one."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _opaque_types(item)
-    elif not isinstance(value, str | int | float | None) and " at 0x" in str(value):
-        yield type(value).__name__
 
 
 def plain_value(value: Any, depth: int = 0) -> Any:

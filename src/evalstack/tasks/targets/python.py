@@ -12,6 +12,7 @@ from pydantic import Field
 
 from evalstack.core.cases import OUTPUT_SIDE, Fields
 from evalstack.core.errors import CaseError, listed
+from evalstack.core.jsontext import opaque_type
 from evalstack.core.messages import read_messages
 from evalstack.core.options import Texts
 from evalstack.core.versions import Lineage, Version
@@ -71,6 +72,10 @@ class PythonTarget(LiveTarget):
     def _fields(self, result: Any) -> Fields:
         if result is None:
             raise CaseError("The function returned None.")
+        if opaque := opaque_type(result.get("output") if isinstance(result, dict) else result):
+            raise CaseError(
+                f"The function returned a value of the type {opaque}, which has no text. Return the answer."
+            )
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
             return {"output": result}
         if "output" in result:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self, get_type_hints
 
 from evalstack.core.errors import describe
+from evalstack.tasks.watching.audit_hooks import ModuleReads
 from evalstack.tasks.watching.watched_code import WatchedCode
 
 _OPTION_TYPES = (str, int, float, list, tuple, dict, type(None))
@@ -41,9 +42,10 @@ class GivenFunction:
 
     @cached_property
     def watched(self) -> WatchedCode:
-        watched = WatchedCode.of(Path.cwd(), [f"<{self.name}>"])
-        watched.at_import[0].add("unseen", self.name)
-        return watched
+        """Nothing of it is reused, so the program is spared the hooks that would see what it reads."""
+        reads = ModuleReads()
+        reads.add("unseen", self.name)
+        return WatchedCode(Path.cwd(), [], [reads])
 
     def explain(self, error: BaseException) -> str:
         """An exception with its place in the function's file or cell."""
