@@ -184,7 +184,14 @@ class _Loader:
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
             outcomes = [column for entry in entries.values() if entry.metric for column in entry.metric.outcomes()]
             rows = partial(self._rows, source, place)
-            reading = Reading(source, rows, produced, [*labels, *outcomes], keeps_faulty_rows=bool(self.window))
+            reading = Reading(
+                source,
+                rows,
+                produced,
+                [*labels, *outcomes],
+                keeps_faulty_rows=bool(self.window),
+                folder=self.path.parent,
+            )
             dataset = scan_with_numbers(reading, number_uses(entries, labels))
             if len(dataset):
                 self._check_columns(source, dataset, place)
