@@ -24,10 +24,11 @@ def take(ws, dataset, flow=None, *, ago=0, as_format_0001=False, spec_text=None)
         stack = load(path, find_position)
         facts = {"spec": "test", "spec_path": str(path), "spec_text": spec_text or stack.text, "flow": flow}
         facts |= {"kind": "run", "evalstack_version": "", "dataset_hash": "", "cases": len(stack.dataset)}
-        run = runs.start(store, [], **facts, window_start=stack.window.start, window_end=stack.window.end)
+        facts |= {"window_start": stack.window.start, "window_end": stack.window.end}
+        run = runs.start(store, runs.NewRun(id=runs.new_id(), git_commit=None, **facts), [])
         if not as_format_0001:
-            windows.record_rows(store, run.number, stack)
-        runs.finish(store, run.number, "passed", {"results": []}, window_closed=True)
+            windows.record_rows(store, run, stack)
+        runs.finish(store, run, "passed", {"results": []}, window_closed=True)
         with closing(stack.dataset):
             return sorted(case.fields["output"] for case in stack.dataset)
 

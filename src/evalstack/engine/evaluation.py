@@ -16,7 +16,7 @@ from evalstack.engine.cache import StepCache
 from evalstack.engine.compiler.plan import Plan, compile_plan
 from evalstack.engine.execution import Execution
 from evalstack.engine.executors import Executors
-from evalstack.engine.forecast import refuse_surprises, will_call
+from evalstack.engine.forecast import refuse_before_spending, will_call
 from evalstack.engine.monitor import Monitor
 from evalstack.engine.reuse import Reuse
 from evalstack.engine.run_results import StoredResults
@@ -73,7 +73,7 @@ class Evaluation:
             held.callback(self.stack.dataset.close)
             self.plan = self._compile()
             refuse_unbatchable(self.plan, self.settings.batch, stop_early=self.settings.stop_early)
-            refuse_surprises(self.plan, self.store, self.settings.reuse)
+            refuse_before_spending(self.plan, self.store, self.settings.reuse)
             self._client = held.enter_context(closing(LiteLLMClient(verbose=self.verbose)))
             if will_call(self.plan, self.store, self.settings.reuse):
                 self._client.start()
@@ -92,7 +92,7 @@ class Evaluation:
     def start(self) -> Execution:
         """Record the run, after which any process can watch it or cancel it."""
         store, steps, run_id, reuse = self.store, self.plan.steps, self.settings.id, self.settings.reuse
-        self.buried = runs.bury_dead(store)  # earlier runs whose processes were killed
+        self.crashed_runs = runs.mark_crashed(store)  # earlier runs whose processes were killed
         number = self._record()
         caches = [StepCache.of(store, step, reuse, number) for step in steps]
         self.results = StoredResults.find(store, run_id, caches, reuse.resumed | {number} if reuse.fresh else None)

@@ -31,6 +31,7 @@ T = TypeVar("T")
 Submit: TypeAlias = Callable[[Step | None, range, list[T]], Awaitable[T | None]]
 
 _SAVE_SECONDS = 0.5  # a model's reply is stored as it arrives; the scores read from replies can wait for company
+_ROUNDS_AHEAD = 8  # of as many calls as a step makes at once
 _CASES_IN_FLIGHT = 10_000
 _BYTES_IN_FLIGHT = 50_000_000
 # A batch may take a day, so as many cases as memory allows wait for one together.
@@ -234,8 +235,14 @@ def _chunks_to_keep_models_busy(plan: Plan) -> int:
     if not plan.chunks:
         return 0
     rows, fitting = len(plan.chunks[0]), _chunks_within(plan, _CASES_IN_FLIGHT, _BYTES_IN_FLIGHT)
-    wanted = [8 * step.width / (getattr(step.work, "sample", None) or 1) for step in plan.steps if step.width]
+    wanted = [_cases_to_keep_busy(step) for step in plan.steps if step.width]
     return min(fitting, 2 + int(max(wanted) / rows)) if wanted else fitting
+
+
+def _cases_to_keep_busy(step: Step) -> float:
+    """A sampled metric calls its model for a share of the cases only, and so needs more of them ahead."""
+    share = getattr(step.work, "sample", None) or 1
+    return _ROUNDS_AHEAD * step.width / share
 
 
 def _chunks_within(plan: Plan, cases: int, size_bytes: int) -> int:

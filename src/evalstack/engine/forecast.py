@@ -28,6 +28,7 @@ from evalstack.tasks.targets.base import Target
 _ESTIMATED_CASES = 40  # of each chunk
 _UNSEEN_OUTPUT = "word " * 80
 _PEEKED_CASES = 5000
+_ROUGH_MARGIN = 4  # how far the count from the first case alone may be off, before all cases are counted
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Forecast:
     unpriced: set[str] = field(default_factory=set)
 
     def expect(self, estimate: Estimate, times: float) -> None:
+        """Add the calls, tokens and cost of `times` jobs like the estimated one."""
         output_tokens = estimate.output_tokens + estimate.calls * usual_reasoning_tokens(estimate.model)
         tokens = times * estimate.input_characters / CHARACTERS_PER_TOKEN, times * output_tokens
         self.calls += times * estimate.calls
@@ -103,7 +105,7 @@ def _guessed(step: Step, case: Case) -> Fields:
     }
 
 
-def _extrapolate(forecast: Forecast, jobs: list[tuple[Metric, Fields]]) -> None:
+def _extrapolate(forecast: Forecast, jobs: list[tuple[Metric | Target, Fields]]) -> None:
     sample = jobs[:: max(1, len(jobs) // _ESTIMATED_CASES)]
     for work, case in sample:
         for estimate in _estimates(work, case):
@@ -132,8 +134,11 @@ def will_call(plan: Plan, store: Store, reuse: Reuse) -> bool:
     return has_calls()
 
 
-def refuse_surprises(plan: Plan, store: Store | None, reuse: Reuse) -> None:
-    """No large bill without a budget, no dollar budget that could not be kept, and no model blind to its images."""
+def refuse_before_spending(plan: Plan, store: Store | None, reuse: Reuse) -> None:
+    """Raise InvalidInput where a plan should not start.
+
+    That is a large bill without a budget, a dollar budget that could not be kept, or a model blind to its images.
+    """
     refuse_blind_models(plan)
     budget, where = plan.stack.spec.budget, shown(plan.stack.path)
     remote = [step for step in plan.steps if step.models]
@@ -148,7 +153,7 @@ def refuse_surprises(plan: Plan, store: Store | None, reuse: Reuse) -> None:
             where, what, "Give the model a `price: {input: ..., output: ...}`, or use `budget: {calls: ...}`."
         )
     has_budget = budget.usd is not None or budget.calls is not None
-    if has_budget or _rough_calls(plan, remote) < limits.CALLS_WITHOUT_BUDGET / 4:
+    if has_budget or _rough_calls(plan, remote) < limits.CALLS_WITHOUT_BUDGET / _ROUGH_MARGIN:
         return
     calls = round(sum(each.calls for each in forecast(plan.only(remote), store, reuse).values()))
     if calls > limits.CALLS_WITHOUT_BUDGET:

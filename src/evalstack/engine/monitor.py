@@ -13,7 +13,10 @@ _PROGRESS_SECONDS = 1
 
 
 class Monitor:
-    """It has a thread to itself, so that a busy or blocked event loop delays neither."""
+    """Writes a run's progress and watches for a request to cancel, until it is closed.
+
+    It has a thread to itself, so that a busy or blocked event loop delays neither.
+    """
 
     def __init__(self, store: Store, run: int, execution: Execution) -> None:
         self.store, self.run, self.execution = store, run, execution

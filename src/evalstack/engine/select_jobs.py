@@ -18,6 +18,7 @@ from evalstack.engine.compiler.skip_rules import Condition
 from evalstack.registry.results import Slot
 from evalstack.specs.wiring import Input
 from evalstack.tasks.metric import Metric
+from evalstack.tasks.targets.base import Target
 from evalstack.tasks.text.extraction import extracted
 
 # Where one of these is blank the system has answered badly, which is scored. Other blanks are gaps in the data.
@@ -29,9 +30,15 @@ class Job(NamedTuple):
 
     slot: Slot
     key: bytes
-    work: Any  # the step's target, or its metric with this case's options
+    work: Metric | Target  # the step's target, or its metric with this case's options
     case: Fields
     is_queued: bool = False  # for people, and so done even when the gates are decided
+
+    @property
+    def metric(self) -> Metric:
+        """Its work, for code that is only given jobs that score."""
+        assert isinstance(self.work, Metric)
+        return self.work
 
 
 @dataclass

@@ -69,7 +69,7 @@ class StepRunner:
         """Do a step that calls no remote model. `report` hears of each batch once it is kept, and may raise."""
         work = self.open_work(positions, cases)
         report(work.tally)
-        size = work.jobs[0].work.batch_size if work.jobs else 1
+        size = work.jobs[0].metric.batch_size if work.jobs else 1
         for batch in batches((job for job in work.jobs if not is_spared(job)), size):
             report(self.compute_jobs(batch))
 
@@ -106,7 +106,7 @@ def _scores_by_key(jobs: Iterable[Job], images: ImageSource) -> dict[bytes, Scor
         by_variant[id(job.work)][job.key] = job
     scores = {}
     for distinct in by_variant.values():
-        metric: Metric = next(iter(distinct.values())).work
+        metric = next(iter(distinct.values())).metric
         for key, score in zip(distinct, _scores(metric, [job.case for job in distinct.values()], images), strict=True):
             scores[key] = _within_range(score, metric)
     return scores

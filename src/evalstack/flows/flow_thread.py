@@ -52,7 +52,7 @@ class FlowThread:
     def _run(self) -> None:
         try:
             with prefect_api.applied(self.settings):
-                prefect_api.mark_crashed(run.flow_run for run in self.flow.evaluation.buried if run.flow_run)
+                prefect_api.mark_crashed(run.flow_run for run in self.flow.evaluation.crashed_runs if run.flow_run)
                 asyncio.run(self.flow.run())
                 prefect_api.send_remaining_events(0.3 if self.flow.execution.is_interrupted else 10)
         except BaseException as error:  # once the scores are in, Prefect's trouble takes nothing from them

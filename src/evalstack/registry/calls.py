@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
@@ -12,7 +12,7 @@ from evalstack.core.redaction import can_be_revealed, holds_secret, masked, mask
 from evalstack.registry.images import StoredImages
 from evalstack.registry.store import Store
 from evalstack.registry.tables import calls
-from evalstack.registry.types import AnyRow, now
+from evalstack.registry.types import now
 
 _FIELDS = [field.name for field in fields(Call) if field.name in calls.c]
 _FIND = select(calls.c.run, *(calls.c[name] for name in _FIELDS)).where(calls.c.key == bindparam("key"))
@@ -20,8 +20,18 @@ _WRITTEN_AT = select(calls.c.created_at).where(calls.c.id == bindparam("id"))
 _INSERT = calls.insert().returning(calls.c.id)
 
 
+class Spent(NamedTuple):
+    """The sums over a run's calls."""
+
+    attempts: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+    unpriced: int  # replies whose cost is unknown
+
+
 class SqlCallLog:
-    """With `only_runs`, the calls of other runs are not reused."""
+    """Records a run's calls to models, and finds stored replies. With `only_runs`, it finds only theirs."""
 
     def __init__(self, store: Store, run: int, only_runs: Collection[int] | None = None) -> None:
         self.store, self.run, self.only_runs = store, run, only_runs
@@ -30,6 +40,7 @@ class SqlCallLog:
         return StoredImages(self.store).content_of(name)
 
     def find(self, key: bytes) -> Call | None:
+        """The newest stored call with this key, unless its reply held a secret that is no longer known."""
         rows = [row for row in self.store.rows(_FIND, {"key": key}) if not self.only_runs or row.run in self.only_runs]
         newest = max(rows, key=lambda row: row.id, default=None)
         if newest is None or not can_be_revealed(newest.reply):
@@ -38,6 +49,7 @@ class SqlCallLog:
         return Call(**stored | {"reply": revealed(newest.reply)}, is_reused=True)
 
     def record(self, call: Call, key: bytes | None) -> None:
+        """Store a call without its secrets, and give it its id. Only a call with a key can be reused."""
         row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
         row |= {"key": key, "run": self.run, "created_at": now(), "error": call.error and masked_error(call.error)}
         row |= {"request": masked(call.request), "reply": call.reply and fit_to_store(call.reply)}
@@ -62,15 +74,18 @@ def _without_spelled_secrets(reply: dict[str, Any]) -> dict[str, Any]:
 
 
 def by_ids(store: Store, ids: Sequence[int]) -> list[dict[str, Any]]:
+    """The stored calls with these ids, in that order and each once."""
     shown = [column for column in calls.c if column.name not in ("key", "run")]
     found = {row.id: row._asdict() for row in store.rows(select(*shown).where(calls.c.id.in_(ids)))}
     return [found[number] for number in dict.fromkeys(ids) if number in found]
 
 
-def usage(store: Store, run: int) -> AnyRow:
+def usage(store: Store, run: int) -> Spent:
+    """What a run has spent on models."""
+
     def total(column: Any) -> Any:
         return func.coalesce(func.sum(column), 0).label(column.name)
 
     unpriced = func.count().filter(calls.c.cost_usd.is_(None), calls.c.reply.is_not(None)).label("unpriced")
     totals = map(total, (calls.c.attempts, calls.c.input_tokens, calls.c.output_tokens, calls.c.cost_usd))
-    return store.rows(select(*totals, unpriced).where(calls.c.run == run))[0]
+    return Spent(*store.rows(select(*totals, unpriced).where(calls.c.run == run))[0])

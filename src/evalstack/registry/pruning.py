@@ -33,8 +33,11 @@ _WHOLE_STEPS = select(steps.c.id).where(steps.c.run.in_(_WHOLE_RUNS))
 
 
 def prune(store: Store, before: datetime, *, dry_run: bool = False) -> dict[str, int]:
-    """Nothing of an old run is reused again. What a newer run has reused keeps its text until that is old too."""
-    run_records.bury_dead(store)
+    """Blank the text of the runs that started before a moment, and return how many rows of each kind that took.
+
+    Nothing of such a run is reused again. What a newer run has reused keeps its text until that is old too.
+    """
+    run_records.mark_crashed(store)
     is_old = (runs.c.started_at < before) & (runs.c.status != "running")
     old = [row.number for row in store.rows(_WHOLE_RUNS.where(is_old))]
     blanked = Counter({"runs": len(old)})

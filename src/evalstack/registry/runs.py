@@ -161,7 +161,7 @@ def status_of(run: StoredRun) -> RunStatus:
     return "crashed" if run.status == "running" and is_dead(run) else run.status
 
 
-def bury_dead(store: Store) -> list[StoredRun]:
+def mark_crashed(store: Store) -> list[StoredRun]:
     """Mark killed runs as crashed, and return them."""
     dead = [run for run in selected(store, ALL_RUNS.where(runs.c.status == "running")) if is_dead(run)]
     for run in dead:

@@ -11,7 +11,7 @@ from evalstack.authoring.advice import Advice, advise
 from evalstack.authoring.retirements import retirement_advice
 from evalstack.engine.batching import refuse_unbatchable
 from evalstack.engine.compiler.plan import Step, compile_plan
-from evalstack.engine.forecast import Forecast, forecast, refuse_surprises
+from evalstack.engine.forecast import Forecast, forecast, refuse_before_spending
 from evalstack.engine.reuse import Reuse
 from evalstack.engine.windows import position_by_hand
 from evalstack.registry import labels, versions
@@ -78,7 +78,7 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bo
     with closing(stack.dataset):
         plan, store, reuse = compile_plan(stack), Store.existing(store_url), Reuse(fresh)
         refuse_unbatchable(plan, batch)
-        refuse_surprises(plan, store, reuse)
+        refuse_before_spending(plan, store, reuse)
         forecasts = forecast(plan, store, reuse, batch)
         advice = advise(stack, lambda judge_version: bool(store and labels.calibrations_of(store, judge_version)))
     advice += retirement_advice((model for step in plan.steps for model in step.models), datetime.now(UTC).date())

@@ -60,7 +60,7 @@ def after_crash(file: str, store: str) -> None:
     """Record and announce a run whose process has died."""
     with suppress(EvalstackError):
         opened = Store.open(_store_url(store))
-        runs.bury_dead(opened)
+        runs.mark_crashed(opened)
         announce(opened, RecurringFlow.read(Path(file)), flow_events.after_crash)
     unload_env()  # or later runs would inherit it
 
