@@ -36,6 +36,9 @@ class BatchLog(Protocol):
     def pending(self, model_version: str) -> list[BatchRecord]:
         """The batches that earlier runs left."""
 
+    def provider_ids(self) -> list[str]:
+        """Of all the batches that it knows."""
+
     def usable_rows(self, batch: BatchRecord) -> list[BatchRow]:
         """The rows whose replies this run may take."""
 

@@ -19,7 +19,6 @@ from evalstack.engine.select_jobs import Job
 from evalstack.engine.step_runner import StepRunner, result_of
 from evalstack.engine.walk import Chunk, first_failure, walk
 from evalstack.engine.worker import compute_in_worker
-from evalstack.models.budget import BudgetSpent
 from evalstack.models.gateway import Gateway, Session
 from evalstack.registry.store import StoreError
 
@@ -201,8 +200,8 @@ class Execution:
                 result = await result_of(job, Session(self.gateway, job.slot[1], scope))
             except (Halt, StoreError) as halt:  # a retry would buy more replies that cannot be kept
                 self.stop(str(halt))
-                if self.gateway.batcher and not (isinstance(halt, BudgetSpent) or self._cancelling):
-                    self.gateway.batcher.give_up(str(halt))  # or the cause would be told a day later
+                if self.gateway.batcher:
+                    self.gateway.batcher.give_up_after(halt)
             else:
                 finished.append((job.slot, job.key, result))
                 if time.monotonic() - saved_at >= patience:

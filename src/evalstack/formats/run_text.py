@@ -162,7 +162,8 @@ def call_facts(call: dict[str, Any]) -> str:
     tokens = call["input_tokens"] and f"{call['input_tokens']} + {call['output_tokens']} tokens"
     cost = "cost unknown" if call["cost_usd"] is None else dollars(call["cost_usd"])
     latency = call["latency_ms"] and f"{call['latency_ms']:,.0f} ms"
-    return ", ".join(filter(None, [call["model_served"], tokens, cost, latency]))
+    batch = call.get("batch") and f"in the batch {call['batch']}"
+    return ", ".join(filter(None, [call["model_served"], tokens, cost, latency, batch]))
 
 
 def confusion_table(matrix: dict[str, dict[str, int]]) -> tuple[list[str], list[tuple[str, list[int]]]]:

@@ -34,6 +34,9 @@ class SqlBatchLog:
         """This run's batches that may still be at work."""
         return self._records((batches.c.run == self.run) & ~batches.c.is_collected)
 
+    def provider_ids(self) -> list[str]:
+        return [row.provider_id for row in self.store.rows(select(batches.c.provider_id)) if row.provider_id]
+
     def usable_rows(self, batch: BatchRecord) -> list[BatchRow]:
         if self.is_fresh and now() - batch.created_at > _FRESH:
             return []

@@ -70,8 +70,8 @@ def read_settings(path: Path) -> Spec:
 def read_models(path: Path) -> list[Model]:
     """The remote models that a spec calls. Its data is not read."""
     stack = _Loader(SpecSource.from_file(path), None).load()
-    callers = [*(wired.metric for wired in stack.metrics), *(wired.target for wired in stack.targets)]
-    return [model for caller in callers for model in caller.remote_models()]
+    of_metrics = [model for wired in stack.metrics for model in wired.metric.remote_models()]
+    return of_metrics + [model for wired in stack.targets for model in wired.target.remote_models()]
 
 
 class _Loader:

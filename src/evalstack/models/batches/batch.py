@@ -120,8 +120,8 @@ class Batch:
 
     async def _find(self) -> None:
         record = self.record
-        began = record.created_at.timestamp()
-        record.provider_id = await self.service.do("find", files=record.files, size=record.size, began=began)
+        marks = {"files": record.files, "size": record.size, "began": record.created_at.timestamp()}
+        record.provider_id = await self.service.do("find", limits.ATTEMPTS, **marks, known=self.log.provider_ids())
 
     async def _find_or_drop(self) -> bool:
         """Whether the provider has it. A kill may have come between its creation and the storing of its id."""

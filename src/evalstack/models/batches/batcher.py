@@ -15,6 +15,7 @@ from evalstack.core.redaction import revealed
 from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.model_queue import ModelQueue
 from evalstack.models.batches.service import PASSING, BatchService
+from evalstack.models.budget import BudgetSpent
 from evalstack.models.chat import ChatAttempts
 from evalstack.models.limiter import Failure
 from evalstack.models.litellm_client import LiteLLMClient
@@ -67,30 +68,25 @@ class Batcher:
 
     async def persist(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]]) -> None:
         """Make attempts until one succeeds, as a limiter does. `live` does the same without a batch."""
-        queue = self._queue(attempts.model)
-        await asyncio.shield(queue.caught_up)
-        route = _BatchRoute(queue, attempts)
-        if not route.left_row and await self._went_live(attempts, live):
-            return None
-        failures = 0
-        while True:
-            try:
-                return await self._attempt(attempts, route)
-            except Failure as failure:
-                if failure.kind == "fatal":
-                    raise Halt(f"The model {attempts.model.model} cannot be used. {failure}") from None
-                failures += failure.kind != "amended"
-                if failure.kind not in ("amended", *PASSING) or failures == limits.ATTEMPTS:
-                    raise
+        try:
+            await self._persist(attempts, live)
+        except Halt as halt:
+            self.give_up_after(halt)
+            raise
 
     def progress(self, models: list[Model]) -> list[BatchProgress]:
         """Of these models' batches that are at work. Any thread may call it."""
         queues = filter(None, (self._queues.get(version) for version in {model.version.hash: 0 for model in models}))
         return [batch.progress() for queue in queues for batch in _unfinished(queue)]
 
-    def give_up(self, cause: str) -> None:
-        """Send nothing more, and stop waiting. Batches that are at work go on, for the next run to pick up."""
-        self._stop_sending(cause)
+    def give_up_after(self, error: EvalstackError) -> None:
+        """Stop waiting, or the cause would be told a day later. Batches at work go on, for the next run to pick up.
+
+        What a spent budget has allowed is still waited for.
+        """
+        if isinstance(error, BudgetSpent) or self._stopped:
+            return
+        self._stop_sending(str(error))
         self._is_given_up = True
         for asking in self._asking:
             asking.cancel()
@@ -113,6 +109,23 @@ class Batcher:
         if model.version.hash not in self._queues:
             self._queues[model.version.hash] = ModelQueue(BatchService(model, self.client), self.log)
         return self._queues[model.version.hash]
+
+    async def _persist(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]]) -> None:
+        queue = self._queue(attempts.model)
+        await asyncio.shield(queue.caught_up)
+        route = _BatchRoute(queue, attempts)
+        if not route.left_row and await self._went_live(attempts, live):
+            return None
+        failures = 0
+        while True:
+            try:
+                return await self._attempt(attempts, route)
+            except Failure as failure:
+                if failure.kind == "fatal":
+                    raise Halt(f"The model {attempts.model.model} cannot be used. {failure}") from None
+                failures += failure.kind != "amended"
+                if failure.kind not in ("amended", *PASSING) or failures == limits.ATTEMPTS:
+                    raise
 
     async def _went_live(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]]) -> bool:
         """The first request of a kind goes live: a wrong key or a refused parameter shows now, and not in a day."""

@@ -157,6 +157,7 @@ class ModelQueue:
         if batch.is_turned_away:  # the limit on queued tokens differs by account, and no API tells it
             self._room = batch.record.size // 2 if is_alone else batch.record.size
             if not self._room:
+                self.stop_sending()
                 what = f"The provider's queue for {self.model.model} is full. {batch.state.error}"
                 raise Halt(f"{what} Run again when the account's other batches have ended.")
 

@@ -72,7 +72,7 @@ def _outcome(api: BatchApi, result: Json | RowError) -> Outcome:
             response._hidden_params["response_cost"] = litellm.completion_cost(response, api.model)
         return chat_outcome(response)
     except Exception as error:  # one row that cannot be read must not cost the others
-        return failure_outcome(error)
+        return failure_outcome(error) | {"failure": "refused", "cost_usd": None}  # another batch would fare alike
 
 
 def _is_gone(error: Exception) -> bool:

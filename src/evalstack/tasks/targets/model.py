@@ -83,7 +83,9 @@ class ModelTarget(Target):
             await session.ask(self.model, Request(self._messages(case), self._tools, is_for_target=True), self._read)
         call = session.calls[-1]
         tokens = call.input_tokens and call.input_tokens + (call.output_tokens or 0)
-        measured = {"latency_ms": call.latency_ms, "tokens": tokens, "cost_usd": call.cost_usd}
+        # A gate on cost is about the system in use, which gets no batch's discount.
+        cost = call.cost_usd and call.cost_usd / (self.model.batch_price_share if call.batch else 1)
+        measured = {"latency_ms": call.latency_ms, "tokens": tokens, "cost_usd": cost}
         return self._read(call.reply or {}) | measured
 
     @cached_property

@@ -37,16 +37,17 @@ class AnthropicBatches(BatchApi):
             headers = {_BETAS: betas} if betas else None
             return (await client.messages.batches.create(requests=cast(Any, requests), extra_headers=headers)).id
 
-    async def find(self, files: list[str], size: int, began: float) -> str | None:
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
         """A batch carries no name of ours, so it is known by its time and size. Its rows' ids prove it later."""
         alike = []
         async with self._client() as client:
             async for batch in client.messages.batches.list(limit=100):
                 if (after := batch.created_at.timestamp() - began) < -_CLOCK_SECONDS:
                     break
-                if after < 15 * _CLOCK_SECONDS and sum(batch.request_counts.to_dict().values()) == size:
+                if after < 15 * _CLOCK_SECONDS and sum(batch.request_counts.model_dump().values()) == size:
                     alike.append(batch.id)
-        return alike[0] if len(alike) == 1 else None
+        candidates = set(alike) - set(known)
+        return candidates.pop() if len(candidates) == 1 else None
 
     async def state(self, batch: str) -> BatchState:
         async with self._client() as client:

@@ -47,8 +47,8 @@ class BatchApi:
     async def create(self, name: str, files: list[str], rows: list[Json]) -> str:
         raise NotImplementedError
 
-    async def find(self, files: list[str], size: int, began: float) -> str | None:
-        """The id of the batch that a `create` without a reply has made, if it made one."""
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
+        """The id of the batch that a `create` without a reply has made, if it made one. `known` are our other batches."""
         raise NotImplementedError
 
     async def state(self, batch: str) -> BatchState:

@@ -36,7 +36,7 @@ class OpenAIBatches(BatchApi):
         batch = await litellm.acreate_batch("24h", self.endpoint, files[0], model=self.model, **self._to)
         return str(batch.id)
 
-    async def find(self, files: list[str], size: int, began: float) -> str | None:
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
         after = None
         while files:
             page = await litellm.alist_batches(after=after, limit=_PAGE, **self._to)
@@ -81,7 +81,7 @@ class OpenAIBatches(BatchApi):
 
     def _result(self, line: Json) -> Result:
         response, error = line.get("response") or {}, line.get("error")
-        status, body = response.get("status_code"), response.get("body")
+        status, body = response.get("status_code"), response.get("body") or {}
         if status == 200 and not error:
             return line["custom_id"], body
         error = error or (body.get("error", body) if isinstance(body, dict) else body)
@@ -124,7 +124,7 @@ class _WithOwnCalls(OpenAIBatches):
 
 
 class MistralBatches(_WithOwnCalls):
-    async def find(self, files: list[str], size: int, began: float) -> str | None:
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
         jobs = (await self._call("GET", page_size=_PAGE))["data"] if files else []
         return next((job["id"] for job in jobs if job["input_files"] == files[:1]), None)
 
@@ -143,7 +143,7 @@ class GeminiBatches(_WithOwnCalls):
             connection = connection | {"api_base": base.rstrip("/").removesuffix("/v1beta")}
         super().__init__(model, connection)
 
-    async def find(self, files: list[str], size: int, began: float) -> str | None:
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
         operations = (await self._call("GET", pageSize=_PAGE)).get("operations", []) if files else []
         for operation in operations:
             file = operation["metadata"].get("inputConfig", {}).get("fileName", "")
@@ -171,5 +171,9 @@ class GeminiBatches(_WithOwnCalls):
 
     def response(self, body: Any) -> Any:
         return litellm.GoogleAIStudioGeminiConfig().transform_google_generate_content_to_openai_model_response(
-            body, litellm.ModelResponse(), self.bare_model, SimpleNamespace(optional_params={}), httpx.Response(200)
+            body,
+            litellm.ModelResponse(),
+            self.bare_model,
+            SimpleNamespace(optional_params={}, litellm_params={}, model_call_details={}),
+            httpx.Response(200),
         )
