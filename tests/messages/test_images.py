@@ -193,6 +193,14 @@ def test_the_judges_of_an_answer_see_its_images(ws, provider):
     assert (len(provider.received), [prompt[:24] for prompt in without]) == (5, ["List every factual claim"])
 
 
+def test_a_prompt_that_quotes_the_question_or_the_conversation_has_its_images(ws, provider):
+    asked = user([text("What is shown?"), {"type": "image_url", "image_url": {"url": URL}}])
+    prompts = {"question": "Q: {{ input }}", "conversation": "{{ messages | transcript }}", "plain": None}
+    targets = {name: {"model": provider.model(), "prompt": prompt} for name, prompt in prompts.items()}
+    ws.run([{"input": [asked]}], targets=targets, **CHECK)
+    assert [sent_images(request) for request in provider.received] == [[URL]] * 3
+
+
 def test_check_refuses_a_model_listed_as_blind_and_counts_image_tokens(ws):
     ws.write("chart.png", picture(size=(1024, 1024)))
 

@@ -49,6 +49,7 @@ class ImageFiles:
             case["images"] = self._names(case["images"], row, folder) or None
         if has_parts:
             case["messages"] = with_sources(case["messages"], partial(self._name_if_readable, folder))
+            case |= _with_question(case)
         names = {field: names_in(case.get(field)) for field in ("images", "messages")}
         self.fields.update(field for field, found in names.items() if found)
         return names["images"] or (_asked_about(case["messages"]) if names["messages"] else [])
@@ -102,6 +103,13 @@ class ImageFiles:
             what = f"The images cannot be copied to {gettempdir()}: {error.strerror}."
             raise Halt(f"{what} Name another folder in TMPDIR.") from None
         return name
+
+
+def _with_question(case: dict[str, Any]) -> dict[str, list[str]]:
+    """The images of the turn that is the case's `input`, so that a prompt which reads only that has them too."""
+    asked = [message for message in messages_to_show(case["messages"]) if message.role == "user"][-1:]
+    names = [name for turn in asked if turn.text == case.get("input") for name in names_in(turn.images)]
+    return {"images": names} if names and not case.get("images") else {}
 
 
 def _asked_about(log: Any) -> list[str]:

@@ -114,6 +114,7 @@ class _Scanner:
         case = self.columns.rename(row.values)
         self.derived.update(read_shapes(case, row, self.columns.mapping))
         images = self.images.take_from(case, row, self.reading.folder)
+        self.derived |= self.images.fields
         cluster = as_label(case.get(self.cluster)) or None if self.cluster else None
         slices = {name: self._slice(row, name, case.get(column)) for name, column in self.slices.items()} or None
         is_repeated = cluster is not None and "trial" in case

@@ -61,8 +61,9 @@ def _gemini_tiles(width: float, height: float) -> int:
 
 _COUNTS: tuple[tuple[str, Callable[[float, float], int]], ...] = (
     (r"gpt-4o-mini", partial(_tiles, 2833, 5667)),
-    (r"gpt-4\.1-(mini|nano)|o4-mini|gpt-5-(mini|nano)", partial(_patches, 32, 6144, 1.62)),
-    (r"gpt-4|(^|/)o\d", partial(_tiles, 85, 170)),
+    (r"gpt-4\.1-(mini|nano)|o4-mini|gpt-5-(mini|nano)", partial(_patches, 32, 4096, 1.62)),
+    (r"gpt-4", partial(_tiles, 85, 170)),
+    (r"(^|/)o\d", partial(_tiles, 75, 150)),
     (r"gpt-5(\.1)?($|-)", partial(_tiles, 70, 140)),
     (r"gpt-5\.[2-4]", partial(_patches, 32, 2500, 1.2)),
     (r"gpt-\d", partial(_patches, 32, 10_000, 1.2)),

@@ -9,6 +9,7 @@ from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import CaseError
 from evalstack.core.messages import Chat, Message, as_chat, read_messages
 from evalstack.core.messages.image_parts import images_of, with_parts
+from evalstack.core.messages.writing import refuse_attachments
 from evalstack.core.options import PromptOption, Secret
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Reply, Request, Session
@@ -100,7 +101,9 @@ class ModelTarget(Target):
                 "`messages` ends with an answer and does not hold the case's `input`, so that answer may be the old "
                 "one. End `messages` with the user's question."
             )
-        images = images_of(case, logged)
+        quoted = [] if logged else read_messages(case.get("messages"))  # those that the prompt shows as text
+        refuse_attachments(quoted)
+        images = images_of(case, logged or quoted)
         if images and self.model.is_local_judge:
             raise CaseError("The local model reads only text, and the case has images.")
         chat = with_parts(self._chat(case, logged), images[sum(len(message.images) for message in logged) :])
