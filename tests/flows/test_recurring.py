@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import pytest
 from prefect.client.schemas import FlowRun
+from support.batches import quick_batches
 from support.prefect_api import api
 from support.provider import KEY, Http, failure, grade
 from support.workspace import ROOT, questions, rows, wait_for
@@ -112,6 +113,14 @@ def test_slack_gets_text_and_prefect_gets_the_figures(ws, provider):
         "artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [str(state.state_details.flow_run_id)]}}}
     )
     assert "| 0.500 |" in artifact["data"]
+
+
+def test_a_flow_waits_for_batches(ws, monkeypatch):
+    with quick_batches(monkeypatch) as provider:
+        ws.spec(rows(4), **provider.judging())
+        flow_file(ws, batch=True)
+        assert once(ws).is_completed() and provider.sizes == [3]
+    assert ws.sql("SELECT value FROM score_lineage") == [(0.75,)] * 4
 
 
 def test_a_notification_block(ws, provider):

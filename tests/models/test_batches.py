@@ -9,14 +9,13 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from support.batches import BatchProvider
+from support.batches import quick_batches
 from support.claims import judge_claims
 from support.provider import KEY, Completion, failure, grade
 from support.workspace import questions, rows, wait_for
 
 from evalstack.core.errors import INTERRUPTED
 from evalstack.engine.evaluation import Evaluation
-from evalstack.models.batches import model_queue, service
 from evalstack.models.providers.table import PROVIDERS
 from evalstack.services.runs import run as running
 from evalstack.services.runtime.environment import Environment
@@ -44,13 +43,9 @@ def expected(n):
 
 @pytest.fixture
 def provider(monkeypatch):
-    monkeypatch.setattr(service, "FIRST_POLL_SECONDS", 0.01)
-    monkeypatch.setattr(service, "LAST_POLL_SECONDS", 0.05)
-    monkeypatch.setattr(model_queue, "QUIET_SECONDS", 0.03)
-    with BatchProvider() as server:
+    with quick_batches(monkeypatch) as server:
         server.answer = by_number
         yield server
-        server.shutdown()
 
 
 def judged(ws, provider, n, name="openai/grader", **options):
@@ -89,7 +84,7 @@ def waiting_run(ws, provider, batch="batch_0", *, polls=False):
     assert report.result().stopped == INTERRUPTED
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, "anthropic/claude-sonnet-4-5"])  # whose JSON is no call of a tool
 def test_a_batch_sends_and_scores_what_live_calls_do(ws, provider, name):
     judged(ws, provider, 6, name, price=PRICE)
     ws.run(options=BATCH)

@@ -8,10 +8,12 @@ import email
 import json
 import re
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
+from evalstack.models.batches import model_queue, service
 from support.provider import Http, Provider, Received, _Handler, failure
 
 OVER = ("completed", "expired", "cancelled", "failed")
@@ -56,6 +58,17 @@ class BatchProvider(Provider):
     @property
     def sizes(self):
         return [len(job.rows) for job in self.jobs.values()]
+
+
+@contextmanager
+def quick_batches(monkeypatch):
+    """A server, and runs in this process that wait hundredths of a second for it where they would wait seconds."""
+    monkeypatch.setattr(service, "FIRST_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(service, "LAST_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(model_queue, "QUIET_SECONDS", 0.03)
+    with BatchProvider() as server:
+        yield server
+        server.shutdown()
 
 
 class _BatchHandler(_Handler):

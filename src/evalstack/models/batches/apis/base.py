@@ -2,19 +2,35 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import litellm
-from litellm.types.utils import CallTypes
-from litellm.utils import return_raw_request
+from litellm.litellm_core_utils.litellm_logging import Logging
 
 from evalstack.models.batches.state import BatchState
+from evalstack.models.providers.keys import NO_KEY
 
 Json: TypeAlias = dict[str, Any]
 
 
 class CannotBatch(Exception):
     """A request that LiteLLM does not turn into a row."""
+
+
+@dataclass
+class _Caught(BaseException):
+    """No Exception, or LiteLLM would spend several times a row's cost on explaining it."""
+
+    body: Json
+    headers: dict[str, str]
+
+
+class _Catcher(Logging):  # type: ignore[misc]
+    """Ends a call at the hook that LiteLLM runs just before it sends, as its own `return_raw_request` does."""
+
+    def pre_call(self, *_: object, additional_args: Json, **__: object) -> None:
+        raise _Caught(additional_args["complete_input_dict"], additional_args.get("headers") or {})
 
 
 @dataclass(frozen=True)
@@ -35,10 +51,12 @@ class BatchApi:
 
     async def prepare(self, request: Json) -> Json:
         """The body and the headers that a live call would have: a row bypasses LiteLLM's mapping of parameters."""
-        raw = return_raw_request(CallTypes.completion, {name: v for name, v in request.items() if name != "api_key"})
-        if not (body := raw.get("raw_request_body")):
-            raise CannotBatch(raw.get("error"))
-        return self._row(body, raw.get("raw_request_headers") or {})
+        catcher = _Catcher(self.bare_model, [], False, "completion", datetime.now(UTC), "row", "row")
+        try:
+            litellm.completion(**request | {"api_key": NO_KEY}, litellm_logging_obj=catcher)
+        except _Caught as caught:
+            return self._row(caught.body, caught.headers)
+        raise CannotBatch("LiteLLM made no request of it.")
 
     async def upload(self, name: str, rows: list[Json]) -> list[str]:
         """The ids of the files that were made, if the provider takes its rows as files."""
@@ -48,7 +66,7 @@ class BatchApi:
         raise NotImplementedError
 
     async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
-        """The id of the batch that a `create` without a reply has made, if it made one. `known` are our other batches."""
+        """The id of the batch that a `create` without a reply made, if any. `known` are our other batches."""
         raise NotImplementedError
 
     async def state(self, batch: str) -> BatchState:
