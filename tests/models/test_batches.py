@@ -256,6 +256,16 @@ def test_a_failed_batch_and_a_server_without_batches_stop_the_run_with_the_cause
     assert "`batch: false`" in ws.run(options=BATCH).stopped and is_tidy(ws, provider)
 
 
+@pytest.mark.on_prefect
+def test_a_run_that_loses_its_provider_says_that_its_batch_goes_on(ws, provider):
+    provider.before = lambda method, path: path.endswith("batch_0") and failure(401, "The key has expired")
+    judged(ws, provider, 3)
+    ended = ws.cli("run", "spec.yaml", "--batch", "--json", code=3)
+    assert "batch_0 is kept" in ended.json["stopped"] and "still at work" in ended.err
+    provider.before = lambda method, path: None
+    assert ws.run(options=BATCH).status == "passed" and provider.sizes == [2]
+
+
 def test_cancel_stops_a_waiting_run_and_its_batch_whose_finished_rows_are_kept(ws, provider):
     provider.on_create = lambda job: setattr(job, "finishes", 2 if job.id == "batch_0" else None)
     judged(ws, provider, 7)

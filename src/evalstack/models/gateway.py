@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from evalstack.core import secrets
 from evalstack.core.calls import Call, CallLog
 from evalstack.core.errors import CaseError, Halt
-from evalstack.models.batches.batcher import Batcher
 from evalstack.models.budget import Budget
 from evalstack.models.chat import ChatAttempts, Reply, Request, TooLong, Unreadable
 from evalstack.models.embedder import Embedder
@@ -19,13 +18,16 @@ from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
 from evalstack.models.sender import Sender
 from evalstack.models.web import Web
 
+if TYPE_CHECKING:
+    from evalstack.models.batches.batcher import Batcher
+
 __all__ = ["CHARACTERS_PER_TOKEN", "Gateway", "Reply", "Request", "Session", "TooLong", "Unreadable"]
 
 T = TypeVar("T")
 
 
 class Gateway:
-    def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient, batcher: Batcher | None = None) -> None:
+    def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient, batcher: "Batcher | None" = None) -> None:
         """Without `batcher`, every call is live."""
         self.batcher = batcher
         self.log, self.client, self.sender = log, client, Sender(budget, client, log)

@@ -29,6 +29,10 @@ class ProgressDisplay:
         self._over.set()
         if self._live:
             self._live.stop()
+        steps = self._run.progress() if self._started else []
+        if any(batch["id"] and batch["status"] != "cancelling" for step in steps for batch in step.batches):
+            leave = f"The same command picks them up, and `evalstack cancel {self._run.run}` ends them."
+            say(f"The run's batches are still at work at their provider. {leave}", errors=True)
 
     def watch(self, run: Started) -> None:
         """Show this run from now on. A command that makes several runs shows them in turn, in one place."""
