@@ -15,3 +15,9 @@ SpecArgument = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML file.
 SpecName = Annotated[str | None, typer.Option("--spec", metavar="NAME", help="Only runs of the spec with this name.")]
 FreshOption = Annotated[bool, typer.Option("--fresh", help="Reuse nothing from earlier runs.")]
 VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Show Prefect's and LiteLLM's logs.")]
+BudgetUsdOption = Annotated[
+    float | None, typer.Option("--budget-usd", min=0, metavar="USD", help="The most that it may spend on models.")
+]
+BudgetCallsOption = Annotated[
+    int | None, typer.Option("--budget-calls", min=0, metavar="N", help="The most requests that it may send to models.")
+]

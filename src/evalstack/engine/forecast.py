@@ -1,6 +1,6 @@
 """What a plan would compute and cost, given what is cached. Nothing is stored, and no model is called."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -17,6 +17,7 @@ from evalstack.engine.reuse import Reuse
 from evalstack.engine.run_results import MemoryResults
 from evalstack.engine.step_runner import StepRunner
 from evalstack.engine.walk import Chunk, walk
+from evalstack.models.budget import Budget
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN
 from evalstack.models.model import Model
 from evalstack.models.parameters.reply_length import usual_reasoning_tokens
@@ -142,16 +143,7 @@ def refuse_before_spending(plan: Plan, store: Store | None, reuse: Reuse) -> Non
     refuse_blind_models(plan)
     budget, where = plan.stack.spec.budget, shown(plan.stack.path)
     remote = [step for step in plan.steps if step.models]
-    for model in (model for step in remote for model in step.models):
-        extra = None if model.api_key or model.endpoint else model.provider.extra  # it serves to sign in
-        if extra and not extra.is_installed():
-            raise invalid(where, f"The model {model.model} needs its provider's libraries.", missing_extra(extra.name))
-    unpriced = sorted({m.model for step in remote for m in step.models if budget.usd is not None and not m.known_price})
-    if unpriced:
-        what = f"The budget is in dollars, but the price of {', '.join(unpriced)} is not known."
-        raise invalid(
-            where, what, "Give the model a `price: {input: ..., output: ...}`, or use `budget: {calls: ...}`."
-        )
+    refuse_uncallable([model for step in remote for model in step.models], budget, where, "`budget: {calls: ...}`")
     has_budget = budget.usd is not None or budget.calls is not None
     if has_budget or _rough_calls(plan, remote) < limits.CALLS_WITHOUT_BUDGET / _ROUGH_MARGIN:
         return
@@ -161,6 +153,17 @@ def refuse_before_spending(plan: Plan, store: Store | None, reuse: Reuse) -> Non
         raise invalid(
             where, what, f"Add `budget: {{calls: {round(calls * 1.1)}}}` or `budget: {{usd: ...}}`, or use `sample`."
         )
+
+
+def refuse_uncallable(models: Sequence[Model], budget: Budget, where: str, budget_in_calls: str) -> None:
+    """Raise InvalidInput for a model that lacks its provider's libraries, or the price that the budget needs."""
+    for model in models:
+        extra = None if model.api_key or model.endpoint else model.provider.extra  # it serves to sign in
+        if extra and not extra.is_installed():
+            raise invalid(where, f"The model {model.model} needs its provider's libraries.", missing_extra(extra.name))
+    if unpriced := sorted({model.model for model in models if budget.usd is not None and not model.known_price}):
+        what = f"The budget is in dollars, but the price of {', '.join(unpriced)} is not known."
+        raise invalid(where, what, f"Give the model a `price: {{input: ..., output: ...}}`, or use {budget_in_calls}.")
 
 
 def _rough_calls(plan: Plan, remote: list[Step]) -> float:

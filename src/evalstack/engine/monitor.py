@@ -3,13 +3,22 @@
 import threading
 import time
 from contextlib import suppress
+from typing import Protocol
 
-from evalstack.engine.execution import Execution
+from evalstack.core.progress import StepProgress
 from evalstack.registry import runs
 from evalstack.registry.store import Store, StoreError
 
 _POLL_SECONDS = 0.2
 _PROGRESS_SECONDS = 1
+
+
+class Watched(Protocol):
+    """Work that tells how far it has come, and that any thread may stop."""
+
+    def progress(self) -> list[StepProgress]: ...
+
+    def cancel(self) -> None: ...
 
 
 class Monitor:
@@ -18,7 +27,7 @@ class Monitor:
     It has a thread to itself, so that a busy or blocked event loop delays neither.
     """
 
-    def __init__(self, store: Store, run: int, execution: Execution) -> None:
+    def __init__(self, store: Store, run: int, execution: Watched) -> None:
         self.store, self.run, self.execution = store, run, execution
         self._closed = threading.Event()
         threading.Thread(target=self._watch, name="monitor", daemon=True).start()

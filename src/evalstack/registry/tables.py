@@ -43,7 +43,7 @@ runs = Table(
     metadata,
     _column("number", Integer, "Counts the runs of this store.", key=True),
     _column("id", Text, "The id that commands take."),
-    _column("kind", Text, "`run`, or `calibration` or `rescore` for one that only serves another command."),
+    _column("kind", Text, "`run`, or another word, such as `calibration`, for one that only serves another command."),
     _column("spec", AnyText, "The spec's `name`."),
     _column("spec_path", AnyText, "Where the spec lay."),
     _column("spec_text", AnyText, "Without secrets and inline cases."),

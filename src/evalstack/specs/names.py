@@ -98,3 +98,17 @@ class SpecNames:
         folder, prefix = self.path(model.local_name), "local/" if model.is_local_judge else ""
         is_local = not model.api_base and (folder / "config.json").is_file()
         return model.model_copy(update={"model": f"{prefix}{folder.resolve()}"}) if is_local else model
+
+
+def model_named(name: str, folder: Path, option: str = "--model") -> Model:
+    """The model that a command's option names: one in the workspace's registry/models, or an id with its provider."""
+    workspace, checker = Workspace.around(folder), Checker()
+    workspace.load_env()
+    try:
+        model = SpecNames(folder, workspace, checker).model(name)
+    except AlreadyReported:
+        pass
+    except ValueError as error:
+        checker.add(option, str(error).replace("under `models`", f"in registry/models/{name}.yaml"))
+    checker.finish()
+    return model

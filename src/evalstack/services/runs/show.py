@@ -48,5 +48,6 @@ def _score_to_audit(store: Store, report: Report, worst: list[ScoreRow]) -> int 
     if chosen := next((row for row in worst if row.metric in judged or not judged), None):
         return chosen.score_id
     steps = [step for step in runs.steps_of(store, runs.find(store, report.run).number) if step.metric]
-    step = next((step for step in steps if step.metric in judged), steps[0])
-    return scores.first_id(store, step.id)
+    if not steps:  # it only served a command such as `generate`
+        return None
+    return scores.first_id(store, next((step for step in steps if step.metric in judged), steps[0]).id)
