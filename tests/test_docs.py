@@ -44,8 +44,8 @@ from support.workspace import ROOT
 
 import evalstack
 from evalstack.cli.app import app
+from evalstack.models.calls.http_services import HttpServices
 from evalstack.models.model import Model
-from evalstack.models.web import Web
 from evalstack.specs.schedules import RecurringFlow
 from evalstack.specs.sections import LAYERS, Spec
 
@@ -128,7 +128,7 @@ def reply_to(request):
 @pytest.fixture
 def loopback(provider, monkeypatch, tmp_path):
     """No example reaches the host that it names, or downloads a model."""
-    provider.answer, send = reply_to, Web.send
+    provider.answer, send = reply_to, HttpServices.send
     credentials = {"model": "openai/loopback", "api_base": f"{provider.url}/v1", "api_key": KEY}
     at = datetime.now(UTC) - timedelta(hours=20)
     chats = pd.DataFrame({"id": [1], "question": "Returns?", "answer": ANSWER, "contexts": ANSWER, "created_at": at})
@@ -139,7 +139,7 @@ def loopback(provider, monkeypatch, tmp_path):
         return send(web, provider.url, allowed, replace(exchange, url=provider.url + urlsplit(exchange.url).path))
 
     monkeypatch.setattr(Model, "credentials", lambda model: credentials)
-    monkeypatch.setattr(Web, "send", send_here)
+    monkeypatch.setattr(HttpServices, "send", send_here)
     monkeypatch.setattr(
         "evalstack.datasets.readers.sql.make_url", lambda url: make_url(f"sqlite:///{tmp_path}/chats.db")
     )

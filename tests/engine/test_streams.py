@@ -9,7 +9,7 @@ from support.provider import Http
 from support.scoring import score
 
 from evalstack.core.errors import CaseError
-from evalstack.models.web import Chunk, Reply
+from evalstack.models.calls.http_services import Chunk, Reply
 from evalstack.tasks.targets.streams import joined
 
 SSE, NDJSON = "text/event-stream", "application/x-ndjson"

@@ -222,7 +222,7 @@ def test_a_programs_next_run_keeps_the_process_but_not_its_key(ws, provider, mon
 
 def calling_processes():
     living = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    return [child for child in living if "evalstack.models.litellm_process" in child.cmdline()]
+    return [child for child in living if "evalstack.models.litellm_process.main" in child.cmdline()]
 
 
 def test_a_login_in_the_address_is_sent_as_basic_authentication(ws, provider):

@@ -21,8 +21,8 @@ from evalstack.engine.monitor import Monitor
 from evalstack.engine.reuse import Reuse
 from evalstack.engine.run_results import StoredResults
 from evalstack.models.batches.batcher import Batcher
+from evalstack.models.calls.litellm_client import LiteLLMClient, end_unused_early_import
 from evalstack.models.gateway import Gateway
-from evalstack.models.litellm_client import LiteLLMClient, end_unused_early_import
 from evalstack.registry import runs
 from evalstack.registry.batches import SqlBatchLog
 from evalstack.registry.store import Store

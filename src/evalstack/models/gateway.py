@@ -10,13 +10,13 @@ from evalstack.core import secrets
 from evalstack.core.calls import Call, CallLog
 from evalstack.core.errors import CaseError, Halt
 from evalstack.models.budget import Budget
-from evalstack.models.chat import ChatAttempts, Reply, Request, TooLong, Unreadable
-from evalstack.models.embedder import Embedder
+from evalstack.models.calls.chat import ChatAttempts, Reply, Request, TooLong, Unreadable
+from evalstack.models.calls.embedder import Embedder
+from evalstack.models.calls.http_services import HttpServices
+from evalstack.models.calls.litellm_client import LiteLLMClient
+from evalstack.models.calls.sender import Sender
 from evalstack.models.limiter import Failure
-from evalstack.models.litellm_client import LiteLLMClient
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
-from evalstack.models.sender import Sender
-from evalstack.models.web import Web
 
 if TYPE_CHECKING:
     from evalstack.models.batches.batcher import Batcher
@@ -32,7 +32,7 @@ class Gateway:
         self.batcher = batcher
         self.log, self.client, self.sender = log, client, Sender(budget, client, log)
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
-        self.embedder, self.web = Embedder(self._vectors_of), Web()
+        self.embedder, self.http_services = Embedder(self._vectors_of), HttpServices()
         self.turns: dict[str, asyncio.Semaphore] = {}  # for targets that are neither a model nor a service
         secrets.remember_environment()
 
@@ -63,7 +63,7 @@ class Gateway:
             await self.batcher.close()
         await asyncio.gather(*pending, return_exceptions=True)
         await self.client.disconnect()
-        await self.web.close()
+        await self.http_services.close()
 
     async def _vectors_of(self, model: Model, texts: list[str]) -> tuple[list[list[float]], Call]:
         """Embed a batch. The call is recorded without its texts: it serves many cases, whose audits show their own."""

@@ -16,9 +16,9 @@ from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.model_queue import ModelQueue
 from evalstack.models.batches.service import PASSING, BatchService
 from evalstack.models.budget import BudgetSpent
-from evalstack.models.chat import ChatAttempts
+from evalstack.models.calls.chat import ChatAttempts
+from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.limiter import Failure
-from evalstack.models.litellm_client import LiteLLMClient
 from evalstack.models.model import Model
 
 _LIVE_TRIES = 3  # requests that go live, where each fails for a cause of its own

@@ -5,8 +5,8 @@ from typing import Any
 
 from evalstack.core import limits, secrets
 from evalstack.core.errors import Halt
+from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.limiter import Failure
-from evalstack.models.litellm_client import LiteLLMClient
 from evalstack.models.model import Model
 
 FIRST_POLL_SECONDS = 2.0

@@ -16,8 +16,8 @@ from evalstack.engine.compiler.plan import Plan, compile_plan
 from evalstack.engine.execution import Execution
 from evalstack.engine.executors import Executors
 from evalstack.engine.run_results import MemoryResults
+from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.gateway import Gateway
-from evalstack.models.litellm_client import LiteLLMClient
 from evalstack.specs.loader import Stack, load
 
 

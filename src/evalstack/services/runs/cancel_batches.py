@@ -11,7 +11,7 @@ from evalstack.core.errors import Halt, InvalidInput
 from evalstack.core.event_loop import run_to_end
 from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.service import BatchService
-from evalstack.models.litellm_client import LiteLLMClient
+from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.model import Model
 from evalstack.specs.loader import read_models
 

@@ -20,7 +20,7 @@ def import_litellm_early(spec: Path, verbose: bool) -> AbstractContextManager[No
     """
     with suppress(InvalidInput):  # the loader reports it
         if (os.cpu_count() or 1) > 1 and spec.is_file() and _NAMES_A_MODEL.search(read_text(spec, limits.SPEC_BYTES)):
-            from evalstack.models.litellm_client import started_early
+            from evalstack.models.calls.litellm_client import started_early
 
             Workspace.around(spec.absolute().parent).load_env()
             return started_early(verbose)

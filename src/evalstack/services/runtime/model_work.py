@@ -19,8 +19,8 @@ from evalstack.core.versions import Lineage
 from evalstack.engine.forecast import Forecast, refuse_uncallable
 from evalstack.engine.monitor import Monitor
 from evalstack.models.budget import Budget
+from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.gateway import Gateway, Session
-from evalstack.models.litellm_client import LiteLLMClient
 from evalstack.registry import runs, versions
 from evalstack.registry.calls import SqlCallLog
 from evalstack.registry.store import Store

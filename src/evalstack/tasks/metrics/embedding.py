@@ -10,7 +10,7 @@ from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
 from evalstack.core.versions import Version
-from evalstack.models.embedder import TEXTS_A_REQUEST
+from evalstack.models.calls.embedder import TEXTS_A_REQUEST
 from evalstack.models.gateway import Session
 from evalstack.models.local import loading
 from evalstack.models.model import Model, ModelOption

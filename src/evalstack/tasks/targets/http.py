@@ -16,9 +16,9 @@ from evalstack.core.json_paths import check_path, value_at
 from evalstack.core.options import Headers, Secret, Url
 from evalstack.core.settings_secrets import hashed_address, hashed_headers, hashed_settings
 from evalstack.core.versions import Lineage, Version
+from evalstack.models.calls.http_services import Exchange, Reply
 from evalstack.models.gateway import Session
 from evalstack.models.model import Limits
-from evalstack.models.web import Exchange, Reply
 from evalstack.tasks.targets import streams
 from evalstack.tasks.targets.base import LiveTarget
 
@@ -108,7 +108,7 @@ class HttpTarget(LiveTarget):
         url = _EXPRESSION.sub(lambda found: _segment(templates.render(found[0], case)), http.url)
         headers = {name: as_text(value) for name, value in templates.render(http.plain_headers(), case).items()}
         exchange = Exchange(http.method, url, headers, templates.render(http.sent_body, case))
-        reply = await session.gateway.web.send(secrets.without_credentials(http.url), http, exchange)
+        reply = await session.gateway.http_services.send(secrets.without_credentials(http.url), http, exchange)
         fields = streams.joined(reply, http.fields) if streams.is_stream(reply) else self._fields(reply)
         return {"latency_ms": reply.latency_ms, "first_token_ms": reply.latency_ms, **fields}
 

@@ -9,7 +9,7 @@ from evalstack.core import secrets
 from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError, listed
 from evalstack.core.json_paths import steps, value_at
-from evalstack.models.web import Reply
+from evalstack.models.calls.http_services import Reply
 from evalstack.tasks.targets.stream_forms import Progress, form_of
 
 _EVENTS = "text/event-stream"

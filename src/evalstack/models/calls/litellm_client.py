@@ -32,7 +32,7 @@ class _Process:
         output = sys.__stderr__ if verbose else subprocess.DEVNULL
         with theirs:
             self.child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "evalstack.models.litellm_process", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "evalstack.models.litellm_process.main", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 env=os.environ | _SETTINGS | ({"LITELLM_LOG": "INFO"} if verbose else {}),
                 stdin=subprocess.DEVNULL,

@@ -10,8 +10,8 @@ from evalstack.core.errors import CaseError
 from evalstack.core.images import ImageSource
 from evalstack.core.redaction import masked, revealed
 from evalstack.models.budget import Budget, BudgetTracker, Hold
+from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.limiter import Failure, FailureKind, Limiter
-from evalstack.models.litellm_client import LiteLLMClient
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, strictest_limits
 from evalstack.models.parameters.by_model import prompt_caching
 from evalstack.models.parameters.cut_prompts import arguments_against_cuts

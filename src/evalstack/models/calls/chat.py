@@ -7,12 +7,12 @@ from typing import Any
 from evalstack.core.calls import Call, CallLog
 from evalstack.core.errors import CaseError
 from evalstack.models.budget import OutOfDollars
+from evalstack.models.calls.sender import Route, Sender
 from evalstack.models.limiter import Failure
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
 from evalstack.models.parameters import by_model
 from evalstack.models.parameters.cut_prompts import why_cut
 from evalstack.models.parameters.reply_length import ReplyLimit
-from evalstack.models.sender import Route, Sender
 from evalstack.models.vision import size_as_text
 
 Reply = dict[str, Any]

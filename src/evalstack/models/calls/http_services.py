@@ -47,7 +47,7 @@ class Reply:
         return self.content.decode(self.charset or "utf-8", "replace")
 
 
-class Web:
+class HttpServices:
     def __init__(self) -> None:
         self._client: Any = None
         self._services: dict[str, tuple[Limiter, str | None]] = {}

@@ -10,7 +10,7 @@ from evalstack.core.batches import Outcome
 from evalstack.models.batches.apis import files
 from evalstack.models.batches.apis.base import BatchApi, CannotBatch, Json, RowError
 from evalstack.models.batches.state import BatchState, failed
-from evalstack.models.litellm_outcomes import chat_outcome, failure_outcome
+from evalstack.models.litellm_process.outcomes import chat_outcome, failure_outcome
 from evalstack.models.providers.known_errors import diagnose
 
 _APIS: dict[str, type[BatchApi]] = {

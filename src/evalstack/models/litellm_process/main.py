@@ -15,7 +15,7 @@ import orjson
 
 from evalstack.core.jsontext import encode
 from evalstack.core.startup import heavy_import, own_this_process
-from evalstack.models.litellm_client import LONGEST_LINE
+from evalstack.models.calls.litellm_client import LONGEST_LINE
 from evalstack.models.providers.keys import NO_KEY
 from evalstack.models.providers.table import provider_named
 
@@ -26,7 +26,7 @@ with heavy_import():
     import litellm
     import openai.resources.chat  # noqa: F401  else the first call would, while all others wait
 
-    from evalstack.models.litellm_outcomes import chat_outcome, embedding_outcome, failure_outcome
+    from evalstack.models.litellm_process.outcomes import chat_outcome, embedding_outcome, failure_outcome
 
 _OPENAI_KEY = "OPENAI_API_KEY"
 
@@ -48,7 +48,7 @@ async def embed(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 async def batch(arguments: dict[str, Any]) -> dict[str, Any]:
-    from evalstack.models.batches.operations import perform
+    from evalstack.models.litellm_process.batch_operations import perform
 
     return await perform(**_with_openai_key(arguments))
 

@@ -1,0 +1,1 @@
+"""How one request gets to a model or a service, and its reply back."""
