@@ -128,13 +128,21 @@ def as_typed(value: Any) -> Any:
 
 def references(case: Fields) -> list[str]:
     """Every accepted answer to a case."""
+    if isinstance(only := case.get("reference"), str) and only.strip():
+        return [only]
     texts = [as_text(reference) for reference in as_list(case.get("reference")) if not is_blank(reference)]
     if not texts:
         raise Skip("The case has no reference.")
     return texts
 
 
+def single_spaced(text: str) -> str:
+    """The words of a text, with one space between them."""
+    is_so_already = text.isprintable() and "  " not in text  # no white space but the space is printable
+    return text.strip() if is_so_already else " ".join(text.split())
+
+
 def excerpt(text: str, length: int = 80) -> str:
     """The start of a text, on one line."""
-    line = " ".join(text[: 4 * length].split())
+    line = single_spaced(text[: 4 * length])
     return line if len(line) <= length and len(text) <= 4 * length else f"{line[: length - 1]}…"

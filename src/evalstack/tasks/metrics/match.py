@@ -1,5 +1,6 @@
 """Is the answer the reference?"""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
@@ -7,11 +8,12 @@ from pydantic import Field
 from evalstack.core.cases import Fields, as_label, as_list, as_text, excerpt, references
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.scores import Score
+from evalstack.tasks.lexical.metric import LexicalMetric
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.text.answers import marked_answer, stated_answer, without_denied_numbers
 from evalstack.tasks.text.numbers import Number, numbers_in, sole_number
 from evalstack.tasks.text.values import same
-from evalstack.tasks.text.words import Normalization, f1, mismatch, normalized, overlap, ratio, terms
+from evalstack.tasks.text.words import Normalization, f1, mismatch, normalized, ratio, terms
 
 NORMALIZE = (
     "`default` ignores letter case, white space, typography such as curly quotes, and a final full stop; `squad` "
@@ -26,12 +28,15 @@ class ExactMatch(Metric):
     """
 
     name = "exact_match"
+    batch_size = LexicalMetric.batch_size
     revision = 2
     normalize: Normalization = Field("default", description=NORMALIZE)
 
     def score(self, case: Fields) -> Score:
         output, expected = as_text(case["output"]), references(case)
-        answer, values = normalized(output, self.normalize), (case["reference"], *as_list(case["reference"]))
+        given = case["reference"]
+        values = () if isinstance(given, str) and given != case["output"] else (given, *as_list(given))
+        answer = normalized(output, self.normalize)
         is_same_value = output.strip() and any(same(case["output"], value) for value in values)  # as JSON: 1.0 is 1
         whole = [as_label(value) for value in values if isinstance(value, float)]  # a data frame saves 7 as 7.0
         if is_same_value or any(answer == normalized(reference, self.normalize) for reference in (*expected, *whole)):
@@ -39,7 +44,7 @@ class ExactMatch(Metric):
         return Score(0.0, mismatch(output, expected))
 
 
-class TokenF1(Metric):
+class TokenF1(LexicalMetric):
     """The F1 of the words that the output shares with its best reference.
 
     Partial credit for short answers. It ignores word order, and cannot tell a synonym from a mistake. A number is
@@ -50,20 +55,22 @@ class TokenF1(Metric):
     revision = 2
     normalize: Normalization = Field("default", description=f"{NORMALIZE} `default` also drops punctuation here.")
 
-    def score(self, case: Fields) -> Score:
-        output, expected = as_text(case["output"]), references(case)
-        value = max(self._f1(output, reference) for reference in expected)
-        return Score(value, mismatch(output, expected) if value < 1 else None)
+    def compare(self, cases: Sequence[Sequence[str]]) -> Iterator[Score]:
+        from evalstack.tasks.lexical.comparison import Comparison
+        from evalstack.tasks.lexical.tokens import tokenized
 
-    def _f1(self, output: str, reference: str) -> float:
-        given, wanted = self._tokens(output), self._tokens(reference)
-        shared = overlap(given, wanted)
-        return float(f1(ratio(shared, len(given)), ratio(shared, len(wanted))))
+        pairs = Comparison(cases)
+        tokens = tokenized(pairs.texts, {"default": terms, "squad": _squad_words, "none": None}[self.normalize])
+        if self.normalize == "default" and not tokens.lengths.all():  # an answer may be only a sign or an emoji
+            tokens = tokenized(pairs.texts).split(terms, but_for=tokens.lengths == 0)
+        shared, (given, wanted) = pairs.shared(tokens, 1)[0], pairs.runs(tokens, 1)
+        values = f1(ratio(shared, given), ratio(shared, wanted))
+        for case, value in zip(cases, values[pairs.best(values)].tolist(), strict=True):
+            yield Score(value, mismatch(case[0], case[1:]) if value < 1 else None)
 
-    def _tokens(self, text: str) -> list[str]:
-        if self.normalize == "default":
-            return terms(text) or text.split()  # an answer may be only a sign or an emoji
-        return normalized(text, self.normalize).split()
+
+def _squad_words(text: str) -> list[str]:
+    return normalized(text, "squad").split()
 
 
 class EditSimilarity(Metric):

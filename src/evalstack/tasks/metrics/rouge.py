@@ -1,19 +1,18 @@
 """ROUGE, with the values of rouge-score and the speed of RapidFuzz."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any, Literal
 
 from pydantic import Field
 
-from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.scores import Score
-from evalstack.tasks.metric import Metric
-from evalstack.tasks.text.words import ascii_words, f1, mismatch, ngrams, overlap, ratio, words
+from evalstack.tasks.lexical.metric import LexicalMetric, by_case
+from evalstack.tasks.text.words import ascii_words, f1, mismatch, ratio, words
 
 
-class Rouge(Metric):
+class Rouge(LexicalMetric):
     """How many of the reference's words, word pairs or words in order the output has.
 
     Equal to the package rouge-score, with the best reference counting. It rewards wording, not meaning: on open text,
@@ -30,39 +29,30 @@ class Rouge(Metric):
         "unicode", description="`ascii` is rouge-score's own, which drops all other letters. On ASCII text they agree."
     )
 
-    def score(self, case: Fields) -> Score:
-        output = as_text(case["output"])
-        precision, recall = max((self._compare(output, text) for text in references(case)), key=self._value)
-        value = self._value((precision, recall))
-        reason = mismatch(output, references(case)) if value < 0.2 else None
-        return Score(value, reason, counts={"precision": precision, "recall": recall})
+    def compare(self, cases: Sequence[Sequence[str]]) -> Iterator[Score]:
+        from evalstack.tasks.lexical.comparison import Comparison
+        from evalstack.tasks.lexical.tokens import tokenized
 
-    def _value(self, pair: tuple[float, float]) -> float:
-        return float(f1(*pair) if self.measure == "f1" else pair[self.measure == "recall"])
-
-    def _compare(self, output: str, reference: str) -> tuple[float, float]:
-        if self.variant == "rougeLsum" and ("\n" in output or "\n" in reference):  # on one line it is rougeL
-            result = _summary_scorer(self.tokenizer, self.stem).score(reference, output)["rougeLsum"]
-            return float(result.precision), float(result.recall)
-        given, wanted = (_tokens(text, self.tokenizer, self.stem) for text in (output, reference))
-        if self.variant in ("rougeL", "rougeLsum"):
-            shared = _longest_common()(given, wanted)
-            return ratio(shared, len(given)), ratio(shared, len(wanted))
-        ours, theirs = (ngrams(tokens, int(self.variant[-1])) for tokens in (given, wanted))
-        shared = overlap(ours, theirs)
-        return ratio(shared, len(ours)), ratio(shared, len(theirs))
-
-
-def _tokens(text: str, tokenizer: str, stem: bool) -> list[str]:
-    tokens = ascii_words(text) if tokenizer == "ascii" else words(text)
-    return list(map(_stemmer(), tokens)) if stem else tokens
+        pairs, tokenizer = Comparison(cases), _tokenizer(self.tokenizer, self.stem)
+        tokens, order = tokenized(pairs.texts, tokenizer), 2 if self.variant == "rouge2" else 1
+        shared = pairs.longest_common(tokens) if "L" in self.variant else pairs.shared(tokens, order)[-1]
+        precision, recall = (ratio(shared, runs) for runs in pairs.runs(tokens, order))
+        for pair, sides in enumerate(zip(pairs.given, pairs.wanted, strict=True)) if "sum" in self.variant else ():
+            output, reference = (pairs.texts[side] for side in sides)
+            if "\n" in output or "\n" in reference:  # on one line it is rougeL
+                precision[pair], recall[pair], _ = _summary_scorer(tokenizer).score(reference, output)["rougeLsum"]
+        values = {"f1": f1(precision, recall), "precision": precision, "recall": recall}[self.measure]
+        best = pairs.best(values)
+        counted = by_case({"precision": precision[best], "recall": recall[best]})
+        for case, value, counts in zip(cases, values[best].tolist(), counted, strict=True):
+            yield Score(value, mismatch(case[0], case[1:]) if value < 0.2 else None, counts=counts)
 
 
 @cache
-def _longest_common() -> Callable[[list[str], list[str]], int]:
-    from rapidfuzz.distance import LCSseq
-
-    return LCSseq.similarity
+def _tokenizer(name: str, stem: bool) -> Callable[[str], list[str]]:
+    """One function for each setting, by which the variants share their tokens."""
+    split = ascii_words if name == "ascii" else words
+    return (lambda text: list(map(_stemmer(), split(text)))) if stem else split
 
 
 @cache
@@ -74,7 +64,7 @@ def _stemmer() -> Callable[[str], str]:
 
 
 @cache
-def _summary_scorer(tokenizer: str, stem: bool) -> Any:
+def _summary_scorer(tokenizer: Callable[[str], list[str]]) -> Any:
     from rouge_score.rouge_scorer import RougeScorer
 
-    return RougeScorer(["rougeLsum"], tokenizer=SimpleNamespace(tokenize=lambda text: _tokens(text, tokenizer, stem)))
+    return RougeScorer(["rougeLsum"], tokenizer=SimpleNamespace(tokenize=tokenizer))

@@ -3,22 +3,19 @@
 import math
 import re
 import string
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache, lru_cache, reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from importlib import import_module
-from itertools import chain
-from operator import add, or_
 from typing import Any, Literal
 
 from pydantic import Field
 
-from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.scores import Score
-from evalstack.tasks.metric import Metric, Totals
+from evalstack.tasks.lexical.metric import LexicalMetric, by_case
+from evalstack.tasks.metric import Totals
 from evalstack.tasks.metric_hooks import release_of
 from evalstack.tasks.text import patterns
-from evalstack.tasks.text.words import UNSPACED, mismatch, ngrams, overlap, ratio
+from evalstack.tasks.text.words import UNSPACED, mismatch, ratio
 
 _ORDERS = (1, 2, 3, 4)
 _CHARACTER_ORDERS = 6
@@ -28,7 +25,7 @@ _TOKENIZERS |= {"intl": "intl.TokenizerV14International", "none": "none.NoneToke
 _BY_LANGUAGE = {"zh": "zh"} | dict.fromkeys(("ja", "th", "lo", "km", "my"), "char")
 
 
-class Bleu(Metric):
+class Bleu(LexicalMetric):
     """Corpus BLEU over 100, as sacreBLEU gives it: not a mean of rows.
 
     A row's own value uses the effective order, so that a short, correct row scores 1. For translation, over hundreds
@@ -45,26 +42,39 @@ class Bleu(Metric):
     tokenizer: Literal["13a", "zh", "char", "intl", "none"] | None = Field(None, description="One of sacreBLEU's.")
     lowercase: bool = Field(False, description="Ignore letter case.")
 
-    def score(self, case: Fields) -> Score:
-        output, expected = as_text(case["output"]), references(case)
-        tokenizer = self.tokenizer or _tokenizer_for(self.language, expected[0])
-        split = _splitter(tokenizer)
-        given, *wanted = (split((text.lower() if self.lowercase else text).rstrip()) for text in (output, *expected))
-        closest = min((abs(len(tokens) - len(given)), len(tokens)) for tokens in wanted)[1]
-        counts, matches = {"ref": closest}, 1
-        for order in _ORDERS:
-            matches = matches and _clipped(ngrams(given, order), [ngrams(tokens, order) for tokens in wanted])
-            counts[f"m{order}"], counts[f"n{order}"] = matches, max(0, len(given) - order + 1)
-        value = _bleu(counts, min(len(given), 4), math.log, math.exp) if counts["m1"] else 0.0
-        counts[f"#{len(wanted)}|{'lc' if self.lowercase else 'mixed'}|{tokenizer}"] = 1
-        return Score(min(value, 1.0), mismatch(output, expected) if value < 0.05 else None, counts=counts)
+    def compare(self, cases: Sequence[Sequence[str]]) -> Iterator[Score]:
+        import numpy as np
+
+        from evalstack.tasks.lexical.comparison import Comparison
+        from evalstack.tasks.lexical.tokens import tokenized
+
+        pairs = Comparison(cases)
+        names = [self.tokenizer or _tokenizer_for(self.language, case[1]) for case in cases]
+        texts = (self._spaced(text, name) for case, name in zip(cases, names, strict=True) for text in case)
+        tokens = tokenized(texts).split(_word_by_13a, but_for=(np.array(names) != "13a")[pairs.case_of_text])
+        given, wanted = pairs.runs(tokens, 1)
+        closest = pairs.best(-abs(wanted - given), -wanted)
+        columns = {"ref": wanted[closest]}
+        for order, matches in zip(_ORDERS, pairs.clipped(tokens, len(_ORDERS)), strict=True):
+            columns |= {f"m{order}": matches, f"n{order}": pairs.runs(tokens, order)[0][closest]}
+        # NumPy's own functions can differ in the last digit from one processor to the next.
+        values = _bleu(columns, *(np.vectorize(function, otypes=[float]) for function in (math.log, math.exp)))
+        letter_case = "lc" if self.lowercase else "mixed"
+        for case, name, value, counts in zip(cases, names, values.tolist(), by_case(columns), strict=True):
+            counts[f"#{len(case) - 1}|{letter_case}|{name}"] = 1
+            yield Score(min(value, 1.0), mismatch(case[0], case[1:]) if value < 0.05 else None, counts=counts)
+
+    def _spaced(self, text: str, tokenizer: str) -> str:
+        """With white space between its tokens or, for 13a, between the words that it goes on to split."""
+        text = (text.lower() if self.lowercase else text).rstrip()
+        return text.replace("<skipped>", "").replace("-\n", "") if tokenizer == "13a" else _tokenizer(tokenizer)(text)
 
     @classmethod
     def figures(cls, totals: Totals) -> dict[str, Any]:
         import numpy as np
 
-        defined = (totals["m1"] > 0) * (totals["n4"] > 0)
-        return {"value": defined * _bleu(totals, 4, np.log, np.exp), "length_ratio": ratio(totals["n1"], totals["ref"])}
+        value = (totals["n4"] > 0) * _bleu(totals, np.log, np.exp)
+        return {"value": value, "length_ratio": ratio(totals["n1"], totals["ref"])}
 
     @classmethod
     def tables(cls, totals: Totals) -> dict[str, Any]:
@@ -73,21 +83,16 @@ class Bleu(Metric):
         return _signature(totals, "nrefs:{}|case:{}|eff:no|tok:{}|smooth:exp") | note
 
 
-def _bleu(counts: Totals, orders: int, log: Callable[[Any], Any], exp: Callable[[Any], Any]) -> Any:
-    """With mteval's smoothing: the k-th order without a match counts as 1/2^k of one."""
-    total, divisor = 0, 1
-    for order in _ORDERS[:orders]:
+def _bleu(counts: Totals, log: Callable[[Any], Any], exp: Callable[[Any], Any]) -> Any:
+    """Over the orders that the output has. The k-th without a match counts as 1/2^k of one, as in mteval."""
+    total, orders, divisor = 0, 0, 1
+    for order in _ORDERS:
         matches, grams = counts[f"m{order}"], counts[f"n{order}"]
         divisor = divisor * (1 + (matches == 0))
-        total += log(ratio(matches + (matches == 0) / divisor, grams))
+        total += log(ratio(matches + (matches == 0) / divisor, grams)) * (grams > 0)
+        orders += (grams > 0) * 1
     shortfall = (counts["n1"] < counts["ref"]) * (1 - ratio(counts["ref"], counts["n1"]))
-    return exp(total / orders + shortfall)
-
-
-def _clipped(given: Sequence[Hashable], wanted: list[Sequence[Hashable]]) -> int:
-    if len(wanted) == 1:
-        return overlap(given, wanted[0])
-    return (Counter(given) & reduce(or_, map(Counter, wanted))).total()
+    return (counts["m1"] > 0) * exp(ratio(total, orders) + shortfall)
 
 
 def _tokenizer_for(language: str | None, reference: str) -> str:
@@ -99,20 +104,18 @@ def _tokenizer_for(language: str | None, reference: str) -> str:
 
 
 @cache
-def _splitter(name: str) -> Callable[[str], list[str]]:
+def _tokenizer(name: str) -> Callable[[str], str]:
     module, _, kind = _TOKENIZERS[name].partition(".")
-    tokenize = getattr(import_module(f"sacrebleu.tokenizers.tokenizer_{module}"), kind)()
-    if name != "13a":
-        return lambda text: tokenize(text).split()
-
-    # No rule of 13a looks past a space, so each distinct word is tokenised once.
-    of_word = lru_cache(maxsize=200_000)(lambda word: (word,) if word.isalnum() else tuple(tokenize(word).split()))
-    return lambda text: list(
-        chain.from_iterable(map(of_word, text.replace("<skipped>", "").replace("-\n", "").split()))
-    )
+    tokenize: Callable[[str], str] = getattr(import_module(f"sacrebleu.tokenizers.tokenizer_{module}"), kind)()
+    return tokenize
 
 
-class Chrf(Metric):
+@lru_cache(maxsize=100_000)
+def _word_by_13a(word: str) -> Sequence[str]:
+    return (word,) if word.isalnum() else _tokenizer("13a")(word).split()
+
+
+class Chrf(LexicalMetric):
     """Corpus chrF over 100, as sacreBLEU gives it: an F-score on runs of up to six characters.
 
     It needs no tokenizer, and follows people's ratings of translations better than BLEU.
@@ -124,22 +127,29 @@ class Chrf(Metric):
     word_order: int = Field(0, ge=0, le=4, description="Also count runs of words: 2 gives chrF++.")
     lowercase: bool = Field(False, description="Ignore letter case.")
 
-    def score(self, case: Fields) -> Score:
-        output, expected = as_text(case["output"]), references(case)
-        given = self._grams(output)
-        counts = max((_matched(given, self._grams(text)) for text in expected), key=_chrf)
-        value = float(_chrf(counts))
-        counts[f"#{len(expected)}|{'lc' if self.lowercase else 'mixed'}|{self.word_order}"] = 1
-        return Score(min(value, 1.0), mismatch(output, expected) if value < 0.2 else None, counts=counts)
+    def compare(self, cases: Sequence[Sequence[str]]) -> Iterator[Score]:
+        from evalstack.tasks.lexical.comparison import Comparison
+        from evalstack.tasks.lexical.tokens import Tokens, tokenized
 
-    def _grams(self, text: str) -> list[Sequence[Hashable]]:
-        parts = (text.lower() if self.lowercase else text).split()
-        letters = "".join(parts)
-        runs: list[Any] = [letters]
-        for skipped in range(1, _CHARACTER_ORDERS):
-            runs.append(list(map(add, runs[-1], letters[skipped:])))
-        tokens = [piece for part in parts for piece in _off_punctuation(part)] if self.word_order else []
-        return [*runs, *(ngrams(tokens, order + 1) for order in range(self.word_order))]
+        pairs = Comparison(cases)
+        texts = [text.lower() for text in pairs.texts] if self.lowercase else pairs.texts
+        kinds = [(Tokens.characters(["".join(text.split()) for text in texts]), _CHARACTER_ORDERS)]
+        if self.word_order:
+            kinds.append((tokenized(texts, _off_punctuation), self.word_order))
+        matched = [
+            (shared, *pairs.runs(tokens, order))
+            for tokens, orders in kinds
+            for order, shared in enumerate(pairs.shared(tokens, orders), 1)
+        ]
+        columns = {}
+        for number, (shared, given, wanted) in enumerate(matched):
+            columns |= {f"m{number}": shared, f"n{number}": given * (wanted > 0), f"r{number}": wanted}
+        values = _chrf(columns)
+        best, letter_case = pairs.best(values), "lc" if self.lowercase else "mixed"
+        counted = by_case({name: column[best] for name, column in columns.items()})
+        for case, value, counts in zip(cases, values[best].tolist(), counted, strict=True):
+            counts[f"#{len(case) - 1}|{letter_case}|{self.word_order}"] = 1
+            yield Score(min(value, 1.0), mismatch(case[0], case[1:]) if value < 0.2 else None, counts=counts)
 
     @classmethod
     def figures(cls, totals: Totals) -> dict[str, Any]:
@@ -154,13 +164,6 @@ def _off_punctuation(word: str) -> tuple[str, ...]:
     if len(word) > 1 and word[-1] in string.punctuation:
         return word[:-1], word[-1]
     return (word[0], word[1:]) if len(word) > 1 and word[0] in string.punctuation else (word,)
-
-
-def _matched(given: list[Sequence[Hashable]], wanted: list[Sequence[Hashable]]) -> dict[str, float]:
-    counts: dict[str, float] = {}
-    for order, (ours, theirs) in enumerate(zip(given, wanted, strict=True)):
-        counts |= {f"m{order}": overlap(ours, theirs), f"n{order}": len(ours) * bool(theirs), f"r{order}": len(theirs)}
-    return counts
 
 
 def _chrf(counts: Totals) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any, Literal, TypeAlias
 
-from evalstack.core.cases import excerpt
+from evalstack.core.cases import excerpt, single_spaced
 
 Normalization: TypeAlias = Literal["default", "squad", "none"]
 
@@ -68,7 +68,6 @@ def ascii_words(text: str) -> list[str]:
     return text.lower().encode("ascii", "replace").translate(_ASCII_WORDS).decode().split()
 
 
-@lru_cache(maxsize=256)  # a reference recurs for each target and trial
 def words(text: str) -> list[str]:
     """Lower-case words without punctuation. On ASCII text these are `ascii_words`."""
     if text.isascii():
@@ -93,13 +92,8 @@ def normalized(text: str, how: Normalization) -> str:
         return text
     if how == "squad":
         return " ".join(_ARTICLES.sub(" ", text.lower().translate(_NO_ASCII_PUNCTUATION)).split())
-    text = " ".join(plain_typography(text).casefold().split())
+    text = single_spaced(plain_typography(text).casefold())
     return text[:-1].rstrip() if len(text) > 1 and text[-1] in _FULL_STOPS else text
-
-
-def ngrams(tokens: Sequence[Any], order: int) -> Sequence[Hashable]:
-    """Every run of `order` tokens."""
-    return tokens if order == 1 else list(zip(*(tokens[start:] for start in range(order)), strict=False))
 
 
 def overlap(first: Sequence[Hashable], second: Sequence[Hashable]) -> int:
@@ -121,7 +115,7 @@ def ratio(part: Any, whole: Any) -> Any:
     return part / (whole + (whole == 0))
 
 
-def mismatch(output: str, expected: list[str]) -> str:
+def mismatch(output: str, expected: Sequence[str]) -> str:
     """The reason for a score where the output is not what was expected."""
     others = f" (or {len(expected) - 1} more)" if len(expected) > 1 else ""
     return f'Got "{excerpt(output, 60)}", expected "{excerpt(expected[0], 60)}"{others}.'
