@@ -239,10 +239,10 @@ def test_postgresql_is_not_awaited_for_ever(ws, own_postgres, monkeypatch):
         own_postgres.do("stop")
         try:
             with pytest.raises(store_module.StoreError, match="failed"):
-                SqlCallLog(store, 1).find(b"key")
+                SqlCallLog(store, 1).find([b"key"])
         finally:
             own_postgres.do("start")
-        assert SqlCallLog(store, 1).find(b"key") is None
+        assert SqlCallLog(store, 1).find([b"key"]) == [None]
 
 
 @pytest.mark.parametrize("store_url", ["postgresql"], indirect=True)
@@ -257,9 +257,9 @@ def test_a_call_whose_commit_is_in_doubt_is_recorded_once(ws, is_committed):
                 connection.connection.commit()
             connection.connection.dbapi_connection.close()
 
-        call = Call(ws.sql("SELECT version FROM steps")[0][0], {})
-        SqlCallLog(store, 1).record(call, b"key")
-    assert ws.sql("SELECT id FROM calls") == [(call.id,)]
+        calls = [Call(ws.sql("SELECT version FROM steps")[0][0], {}, attempts=number) for number in range(3)]
+        SqlCallLog(store, 1).record([(call, b"key") for call in calls])
+    assert ws.sql("SELECT id, attempts FROM calls ORDER BY id") == [(call.id, call.attempts) for call in calls]
 
 
 @pytest.mark.both_stores

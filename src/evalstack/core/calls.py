@@ -1,7 +1,8 @@
 """The record of one request to a model, and where such records are kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from evalstack.core.images import ImageSource
 
@@ -26,14 +27,17 @@ class Call:
     too_long: bool = False  # the request was past the model's window
 
 
+KeyedCall: TypeAlias = tuple[Call, bytes | None]  # without a key it is never reused
+
+
 class CallLog(ImageSource, Protocol):
     """Where calls are kept, so that a reply that was paid for is found again."""
 
-    def find(self, key: bytes) -> Call | None:
-        """The newest call that may be reused for `key`."""
+    def find(self, keys: Sequence[bytes]) -> list[Call | None]:
+        """For each key, the newest call that may be reused."""
 
-    def record(self, call: Call, key: bytes | None) -> None:
-        """Keep `call` for good and set its id. Without a key it is never reused."""
+    def record(self, calls: Sequence[KeyedCall]) -> None:
+        """Keep the calls for good, all or none, and set their ids."""
 
 
 class MemoryCallLog:
@@ -46,8 +50,8 @@ class MemoryCallLog:
     def content_of(self, name: str) -> bytes | None:
         return self.images.content_of(name) if self.images else None
 
-    def find(self, key: bytes) -> Call | None:
-        return self._calls.get(key)
+    def find(self, keys: Sequence[bytes]) -> list[Call | None]:
+        return [self._calls.get(key) for key in keys]
 
-    def record(self, call: Call, key: bytes | None) -> None:
-        self._calls[key] = call
+    def record(self, calls: Sequence[KeyedCall]) -> None:
+        self._calls |= {key: call for call, key in calls}

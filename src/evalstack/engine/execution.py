@@ -189,11 +189,16 @@ class Execution:
         finished: list[Finished] = []
         saved_at, patience = time.monotonic(), self._seconds_between_saves(step)
 
-        def save() -> None:
+        def save_finished() -> None:
+            if group := finished[:]:
+                report(runner.save(group))
+                del finished[: len(group)]
+
+        async def save() -> None:
+            """In one thread, so results that finish during one commit share the next."""
             nonlocal saved_at
-            report(runner.save(finished))
-            finished.clear()
             saved_at = time.monotonic()
+            await asyncio.shield(_on(self.gateway.calls.thread, save_finished))
 
         async def do(job: Job) -> None:
             try:
@@ -205,7 +210,7 @@ class Execution:
             else:
                 finished.append((job.slot, job.key, result))
                 if time.monotonic() - saved_at >= patience:
-                    save()
+                    await save()
 
         try:
             async with asyncio.TaskGroup() as doing, admission.turn:
@@ -218,7 +223,7 @@ class Execution:
         except ExceptionGroup as failures:
             raise first_failure(failures) from None
         finally:
-            save()
+            await save()
 
     def _is_spared(self, step: Step, job: Job) -> bool:
         return self.early is not None and self.early.is_decided and not job.is_queued and not is_light(step)

@@ -76,8 +76,8 @@ class StepRunner:
     def compute_jobs(self, jobs: Sequence[Job]) -> Tally:
         """Score a batch of jobs that call no remote model, and keep the scores."""
         scores = _scores_by_key(jobs, self.results.call_log)
-        for call in (call for score in scores.values() for call in score.calls):  # of a local model
-            self.results.call_log.record(call, None)
+        local_calls = {id(call): call for score in scores.values() for call in score.calls}
+        self.results.call_log.record([(call, None) for call in local_calls.values()])
         return self.save([(job.slot, job.key, scores[job.key]) for job in jobs])
 
 

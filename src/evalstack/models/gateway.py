@@ -12,6 +12,7 @@ from evalstack.core.errors import CaseError, Halt
 from evalstack.models.budget import Budget
 from evalstack.models.calls.chat import ChatAttempts, Reply, Request, TooLong, Unreadable
 from evalstack.models.calls.embedder import Embedder
+from evalstack.models.calls.grouped_log import GroupedLog
 from evalstack.models.calls.http_services import HttpServices
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.calls.sender import Sender
@@ -25,12 +26,15 @@ __all__ = ["CHARACTERS_PER_TOKEN", "Gateway", "Reply", "Request", "Session", "To
 
 T = TypeVar("T")
 
+_LONG_QUEUE = 16  # requests that wait for a slot
+
 
 class Gateway:
     def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient, batcher: "Batcher | None" = None) -> None:
         """Without `batcher`, every call is live."""
         self.batcher = batcher
         self.log, self.client, self.sender = log, client, Sender(budget, client, log)
+        self.calls = GroupedLog(log)
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
         self.embedder, self.http_services = Embedder(self._vectors_of), HttpServices()
         self.turns: dict[str, asyncio.Semaphore] = {}  # for targets that are neither a model nor a service
@@ -44,15 +48,8 @@ class Gateway:
         A stored reply that an earlier release could read, and this one cannot, counts as the first attempt.
         """
         if key not in self._asked:
-            stored = self.log.find(key)
-            refusal = _why_unreadable(stored, read) if stored else None
-            if stored and not refusal:
-                return [stored]
-            attempts = ChatAttempts(self.sender, self.log, model, request, key, read)
-            if stored and refusal:
-                attempts.calls.append(stored)
-                attempts.ask_again(stored.reply or {}, refusal)
-            self._asked[key] = asyncio.create_task(self._ask(attempts))
+            attempts = ChatAttempts(self.sender, self.calls, model, request, key, read)
+            self._asked[key] = asyncio.create_task(self._find_or_ask(attempts))
         return await asyncio.shield(self._asked[key])
 
     async def close(self) -> None:
@@ -62,6 +59,8 @@ class Gateway:
         if self.batcher:
             await self.batcher.close()
         await asyncio.gather(*pending, return_exceptions=True)
+        await self.calls.close()
+        await self.sender.pool.close()
         await self.client.disconnect()
         await self.http_services.close()
 
@@ -83,7 +82,21 @@ class Gateway:
         finally:
             call.request, call.reply = {"texts": len(texts)}, call.reply and {"vectors": len(call.reply["vectors"])}
             if call.attempts:
-                self.log.record(call, None)
+                await self.calls.record(call, None)
+
+    async def _find_or_ask(self, attempts: ChatAttempts) -> list[Call]:
+        try:
+            stored = await self.calls.find(attempts.key, can_wait=attempts.service.limiter.waiting >= _LONG_QUEUE)
+        except Exception:
+            del self._asked[attempts.key]  # nothing was sent, so a retry may ask again
+            raise
+        if stored:
+            attempts.calls.append(stored)
+            if not (refusal := _why_unreadable(stored, attempts.read)):
+                del self._asked[attempts.key]
+                return attempts.calls
+            attempts.ask_again(stored.reply or {}, refusal)
+        return await self._ask(attempts)
 
     async def _ask(self, attempts: ChatAttempts) -> list[Call]:
         await self.client.ready()
@@ -95,9 +108,9 @@ class Gateway:
                 await live()
         except Failure as failure:
             attempts.call.too_long = failure.kind == "too_long"
-            attempts.give_up(str(failure))
+            await attempts.give_up(str(failure))
         except Halt as halt:
-            attempts.give_up(str(halt))
+            await attempts.give_up(str(halt))
             raise
         else:
             if not attempts.calls[-1].error:
@@ -113,6 +126,19 @@ def _why_unreadable(call: Call, read: Callable[[Reply], object]) -> Unreadable |
     return None
 
 
+def _once_for_each_reply(read: Callable[[Reply], T]) -> Callable[[Reply], T]:
+    """The gateway reads a reply to see whether it can be used, and the caller then wants what was read."""
+    last: tuple[Reply, T] | None = None
+
+    def remembering(reply: Reply) -> T:
+        nonlocal last
+        if last is None or last[0] is not reply:
+            last = reply, read(reply)
+        return last[1]
+
+    return remembering
+
+
 @dataclass
 class Session:
     """One case's use of the gateway. It remembers the calls, which become the lineage of the result."""
@@ -124,6 +150,7 @@ class Session:
 
     async def ask(self, model: Model, request: Request, read: Callable[[Reply], T], *, sample: int = 0) -> T:
         key = model.version.key([request.messages, request.required, request.preferred, sample, self.scope], self.trial)
+        read = _once_for_each_reply(read)
         calls = await self.gateway.calls_for(model, request, key, read)
         self.calls += calls
         if calls[-1].error:
@@ -135,7 +162,7 @@ class Session:
 
         async with self.gateway.turns.setdefault("local", asyncio.Semaphore(1)):
             self.calls.append(await asyncio.to_thread(write, model, prompt))
-        self.gateway.log.record(self.calls[-1], None)
+        await self.gateway.calls.record(self.calls[-1], None)
 
     async def embed(self, model: Model, texts: list[str]) -> list[list[float]]:
         embedded = await self.gateway.embedder.embed(model, texts)

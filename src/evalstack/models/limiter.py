@@ -27,7 +27,7 @@ FailureKind: TypeAlias = Literal[
 ]
 FAULTS_OF_ONE_CASE = ("refused", "too_long", "flagged", "forbidden")
 
-_STAGGER = 0.003  # the most that requests are held apart: those that start together stay in step, and queue for the CPU
+_STAGGER = 0.002  # the most that requests are held apart: those that start together stay in step, and queue for the CPU
 _FIRST_DELAY = 0.5
 _RECOVERY = 0.25  # slots that a success wins back, when only one is open
 _LONGEST_WAIT = 600
@@ -66,6 +66,7 @@ class Limiter:
         self.name, self.concurrency, self._starts_slowly = name, concurrency, starts_slowly
         self._request_seconds = self._token_seconds = 0.0
         self._allowed = float(concurrency)
+        self.waiting = 0  # requests that have no slot yet
         self._in_flight = self._lost = self._answered = 0
         self._gap = _STAGGER
         self._next_request = self._next_token = self._backed_off_at = 0.0
@@ -146,6 +147,18 @@ class Limiter:
 
     @asynccontextmanager
     async def _slot(self, tokens: float) -> AsyncIterator[None]:
+        self.waiting += 1
+        try:
+            await self._take_slot(tokens)
+        finally:
+            self.waiting -= 1
+        try:
+            yield
+        finally:
+            self._in_flight -= 1
+            self._freed.set()
+
+    async def _take_slot(self, tokens: float) -> None:
         async with self._queue:
             while not self._halted:
                 if self._in_flight >= int(self._allowed) or (self._starts_slowly and self._in_flight > self._answered):
@@ -162,8 +175,3 @@ class Limiter:
             self._next_request = max(paced, now + self._request_seconds) if self._request_seconds else paced
             self._next_token = now + tokens * self._token_seconds
             self._in_flight += 1
-        try:
-            yield
-        finally:
-            self._in_flight -= 1
-            self._freed.set()

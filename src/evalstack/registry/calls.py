@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from evalstack.core.calls import Call
+from evalstack.core.calls import Call, KeyedCall
 from evalstack.core.jsontext import encode
 from evalstack.core.redaction import can_be_revealed, holds_secret, masked, masked_error, revealed
 from evalstack.registry.images import StoredImages
-from evalstack.registry.store import Store
+from evalstack.registry.store import Store, batches
 from evalstack.registry.tables import calls
-from evalstack.registry.types import now
+from evalstack.registry.types import AnyRow, now
 
 _FIELDS = [field.name for field in fields(Call) if field.name in calls.c]
-_FIND = select(calls.c.run, *(calls.c[name] for name in _FIELDS)).where(calls.c.key == bindparam("key"))
+_HAS_KEY = calls.c.key.in_(bindparam("keys", expanding=True))
+_FIND = select(calls.c.key, calls.c.run, *(calls.c[name] for name in _FIELDS)).where(_HAS_KEY)
 _WRITTEN_AT = select(calls.c.created_at).where(calls.c.id == bindparam("id"))
-_INSERT = calls.insert().returning(calls.c.id)
+_INSERT = calls.insert().returning(calls.c.id, sort_by_parameter_order=True)
 
 
 class Spent(NamedTuple):
@@ -39,28 +40,41 @@ class SqlCallLog:
     def content_of(self, name: str) -> bytes | None:
         return StoredImages(self.store).content_of(name)
 
-    def find(self, key: bytes) -> Call | None:
-        """The newest stored call with this key, unless its reply held a secret that is no longer known."""
-        rows = [row for row in self.store.rows(_FIND, {"key": key}) if not self.only_runs or row.run in self.only_runs]
-        newest = max(rows, key=lambda row: row.id, default=None)
-        if newest is None or not can_be_revealed(newest.reply):
-            return None
-        stored = {name: getattr(newest, name) for name in _FIELDS}
-        return Call(**stored | {"reply": revealed(newest.reply)}, is_reused=True)
+    def find(self, keys: Sequence[bytes]) -> list[Call | None]:
+        """For each key its newest stored call, unless the reply held a secret that is no longer known."""
+        rows = [row for batch in batches(keys) for row in self.store.rows(_FIND, {"keys": batch})]
+        rows.sort(key=lambda row: row.id)
+        newest = {row.key: row for row in rows if not self.only_runs or row.run in self.only_runs}
+        return [_reused(newest.get(key)) for key in keys]
 
-    def record(self, call: Call, key: bytes | None) -> None:
-        """Store a call without its secrets, and give it its id. Only a call with a key can be reused."""
-        row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
-        row |= {"key": key, "run": self.run, "created_at": now(), "error": call.error and masked_error(call.error)}
-        row |= {"request": masked(call.request), "reply": call.reply and fit_to_store(call.reply)}
+    def record(self, calls: Sequence[KeyedCall]) -> None:
+        """Store calls without their secrets, in one transaction, and give them their ids."""
+        if not calls:
+            return
+        first, written_at = calls[0][0], now()
+        rows = [_row(call) | {"key": key, "run": self.run, "created_at": written_at} for call, key in calls]
 
         def insert() -> None:
             with self.store.writing() as connection:
-                # With an id, only the commit was in doubt. A second row would count the call's cost twice.
-                if not (call.id and connection.scalar(_WRITTEN_AT, {"id": call.id}) == row["created_at"]):
-                    call.id = connection.execute(_INSERT, row).scalar_one()
+                # With an id, only the commit was in doubt. Second rows would count the calls' cost twice.
+                if not (first.id and connection.scalar(_WRITTEN_AT, {"id": first.id}) == written_at):
+                    for (call, _), number in zip(calls, connection.scalars(_INSERT, rows).all(), strict=True):
+                        call.id = number
 
         self.store.patiently(insert)
+
+
+def _reused(row: AnyRow | None) -> Call | None:
+    if row is None or not can_be_revealed(row.reply):
+        return None
+    stored = {name: getattr(row, name) for name in _FIELDS}
+    return Call(**stored | {"reply": revealed(row.reply)}, is_reused=True)
+
+
+def _row(call: Call) -> dict[str, Any]:
+    row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
+    row |= {"request": masked(call.request), "reply": call.reply and fit_to_store(call.reply)}
+    return row | {"error": call.error and masked_error(call.error)}
 
 
 def fit_to_store(reply: dict[str, Any]) -> dict[str, Any]:

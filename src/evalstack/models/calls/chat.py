@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalstack.core.calls import Call, CallLog
+from evalstack.core.calls import Call
 from evalstack.core.errors import CaseError
 from evalstack.models.budget import OutOfDollars
+from evalstack.models.calls.grouped_log import GroupedLog
 from evalstack.models.calls.sender import Route, Sender
 from evalstack.models.limiter import Failure
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
@@ -40,7 +41,13 @@ class ChatAttempts:
     """The attempts at one request. Each that the next one amends raises a Failure of the kind `amended`."""
 
     def __init__(
-        self, sender: Sender, log: CallLog, model: Model, request: Request, key: bytes, read: Callable[[Reply], object]
+        self,
+        sender: Sender,
+        log: GroupedLog,
+        model: Model,
+        request: Request,
+        key: bytes,
+        read: Callable[[Reply], object],
     ) -> None:
         self.sender, self.log, self.model, self.request, self.key, self.read = sender, log, model, request, key, read
         self.service = sender.service(model)
@@ -78,7 +85,7 @@ class ChatAttempts:
         service.answered_versions.add(model.version.hash)
         service.accepted |= optional.keys() & self.call.request.keys()  # an earlier run may have sent its row
         service.refused |= self._doubted - service.accepted
-        self._keep_reply()
+        await self._keep_reply()
 
     def ask_again(self, reply: Reply, error: Unreadable) -> None:
         """Have the next attempt show the model its reply, and what is wrong with it."""
@@ -86,10 +93,10 @@ class ChatAttempts:
         again = {"role": "user", "content": f"{error} Reply again with only the JSON that was asked for."}
         self.messages, self._is_asked_again = [*self.messages, said, again], True
 
-    def give_up(self, error: str) -> None:
+    async def give_up(self, error: str) -> None:
         if self.call.attempts or not (self._is_asked_again and self.calls[-1].error):
             self.call.error = error
-            self._keep(record=bool(self.call.attempts))
+            await self._keep(record=bool(self.call.attempts))
 
     @property
     def _tokens_allowed(self) -> int | None:
@@ -138,7 +145,7 @@ class ChatAttempts:
             return []
         return sorted(by_model.named_in(str(failure), by_model.names_in(self.model.params)))
 
-    def _keep_reply(self) -> None:
+    async def _keep_reply(self) -> None:
         reply = self.call.reply or {}
         if cut := why_cut(self.model, self.messages, self.call.input_tokens):
             raise Failure("too_long", cut)
@@ -147,14 +154,14 @@ class ChatAttempts:
             self.read(reply)
         except CaseError as error:
             self.call.error = str(error)
-            self._keep()
+            await self._keep()
             if isinstance(error, Unreadable) and not self._is_asked_again:
                 self.ask_again(reply, error)
                 raise Failure("amended", str(error)) from None
             if isinstance(error, Failure):
                 raise
         else:
-            self._keep()
+            await self._keep()
 
     def _check_length(self, reply: Reply) -> None:
         """A reply that our own limit cut is asked for again, with more room. It is never scored."""
@@ -173,8 +180,8 @@ class ChatAttempts:
         elif not self._limit.is_models_own:
             raise CaseError(f"The reply was cut off at {tokens:,} tokens. Set `max_tokens` in the model's `params`.")
 
-    def _keep(self, *, record: bool = True) -> None:
+    async def _keep(self, *, record: bool = True) -> None:
+        call, self.call = self.call, Call(self.model.version.hash, {}, attempts=0)
+        self.calls.append(call)
         if record:
-            self.log.record(self.call, None if self.call.error else self.key)
-        self.calls.append(self.call)
-        self.call = Call(self.model.version.hash, {}, attempts=0)
+            await self.log.record(call, None if call.error else self.key)

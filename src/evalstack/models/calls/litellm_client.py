@@ -68,7 +68,7 @@ def end_unused_early_import() -> None:
 
 class LiteLLMClient:
     def __init__(self, *, verbose: bool = False) -> None:
-        self._verbose = verbose
+        self.verbose = verbose
         self._process: _Process | None = None
         self._writer: asyncio.StreamWriter | None = None
         self._listener: asyncio.Task[None] | None = None
@@ -82,9 +82,9 @@ class LiteLLMClient:
         if self._process is None and _early_processes:
             self._process = _early_processes.pop()
         elif self._process is None:
-            spare = _spare.pop((os.getpid(), self._verbose), None)
+            spare = _spare.pop((os.getpid(), self.verbose), None)
             self._is_idle = spare is not None and spare.child.poll() is None
-            self._process = spare if spare and self._is_idle else _Process(self._verbose)
+            self._process = spare if spare and self._is_idle else _Process(self.verbose)
         return self._process
 
     async def ready(self) -> None:
@@ -112,7 +112,7 @@ class LiteLLMClient:
     def close(self) -> None:
         if self._process is None:
             return
-        is_kept = self._is_idle and _spare.setdefault((os.getpid(), self._verbose), self._process) is self._process
+        is_kept = self._is_idle and _spare.setdefault((os.getpid(), self.verbose), self._process) is self._process
         if not is_kept:
             self._process.end()
 

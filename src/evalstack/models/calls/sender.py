@@ -11,6 +11,7 @@ from evalstack.core.images import ImageSource
 from evalstack.core.redaction import masked, revealed
 from evalstack.models.budget import Budget, BudgetTracker, Hold
 from evalstack.models.calls.litellm_client import LiteLLMClient
+from evalstack.models.calls.litellm_pool import LiteLLMPool
 from evalstack.models.limiter import Failure, FailureKind, Limiter
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, strictest_limits
 from evalstack.models.parameters.by_model import prompt_caching
@@ -44,7 +45,7 @@ class Route(Protocol):
 
 class Sender:
     def __init__(self, budget: Budget, client: LiteLLMClient, images: ImageSource) -> None:
-        self.budget, self.client, self.images = BudgetTracker(budget), client, images
+        self.budget, self.pool, self.images = BudgetTracker(budget), LiteLLMPool(client), images
         self._services: dict[tuple[str, str | None], ServiceState] = {}
 
     def service(self, model: Model) -> ServiceState:
@@ -81,7 +82,7 @@ class Sender:
 
         outcome: dict[str, Any] = {}
         try:
-            outcome = await (route.send(call, arguments) if route else self.client.send(operation, arguments()))
+            outcome = await (route.send(call, arguments) if route else self.pool.send(operation, arguments()))
         except CaseError:  # an image is missing
             outcome = {"sent": False, "cost_usd": 0.0}
             raise

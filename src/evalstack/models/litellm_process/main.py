@@ -7,7 +7,6 @@ import signal
 import socket
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -26,6 +25,7 @@ with heavy_import():
     import litellm
     import openai.resources.chat  # noqa: F401  else the first call would, while all others wait
 
+    from evalstack.models.litellm_process import shortcuts
     from evalstack.models.litellm_process.outcomes import chat_outcome, embedding_outcome, failure_outcome
 
 _OPENAI_KEY = "OPENAI_API_KEY"
@@ -40,6 +40,7 @@ def _with_openai_key(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 async def chat(arguments: dict[str, Any]) -> dict[str, Any]:
+    shortcuts.begin_chat(arguments, _provider_of(arguments["model"]))
     return chat_outcome(await litellm.acompletion(**_with_openai_key(arguments), max_retries=0))
 
 
@@ -64,6 +65,7 @@ async def _answer(number: int, operation: str, arguments: dict[str, Any], writer
     except Exception as error:
         outcome = failure_outcome(error)
     outcome["latency_ms"] = round((time.perf_counter() - started) * 1000, 1)
+    outcome["cpu_seconds"] = time.process_time()
     writer.write(encode([number, outcome]) + b"\n")
 
 
@@ -76,21 +78,22 @@ def _begin_run(environment: dict[str, str], folder: str) -> None:
     _given_environment.update(environment)
     if environment.get(_OPENAI_KEY):
         os.environ[_OPENAI_KEY] = NO_KEY
+    shortcuts.begin_run(environment)
     os.chdir(folder)
     litellm.in_memory_llm_clients_cache.flush_cache()
 
 
 @cache
-def _may_block(model: str) -> bool:
+def _provider_of(model: str) -> str:
     prefix, slash, _ = model.partition("/")
-    return provider_named(prefix if slash else litellm.model_cost.get(model, {}).get("litellm_provider", "")).may_block
+    return prefix if slash else str(litellm.model_cost.get(model, {}).get("litellm_provider", ""))
 
 
 async def _serve(channel: socket.socket) -> None:
     reader, writer = await asyncio.open_connection(sock=channel, limit=LONGEST_LINE)
 
-    loop, many_threads = asyncio.get_running_loop(), ThreadPoolExecutor(64)
-    loop.set_default_executor(ThreadPoolExecutor(1))
+    loop, many_threads = asyncio.get_running_loop(), shortcuts.Preparer(64)
+    loop.set_default_executor(shortcuts.Preparer(1))
     try:
         async with asyncio.TaskGroup() as requests:
             async for line in reader:
@@ -99,7 +102,7 @@ async def _serve(channel: socket.socket) -> None:
                     _begin_run(**arguments)
                     writer.write(encode([number, {}]) + b"\n")
                     continue
-                if _may_block(arguments["model"]):
+                if provider_named(_provider_of(arguments["model"])).may_block:
                     loop.set_default_executor(many_threads)
                 requests.create_task(_answer(number, operation, arguments, writer))
             os._exit(0)  # the run has ended, and nobody waits for what is in flight
