@@ -10,7 +10,7 @@ from evalstack.core.jsontext import encode
 from evalstack.core.redaction import masked
 from evalstack.core.settings_secrets import stored_settings
 
-Kind: TypeAlias = Literal["prompt", "model", "judge", "metric", "target"]
+Kind: TypeAlias = Literal["prompt", "model", "judge", "metric", "target", "screen"]
 _FREE_FORM = ("http", "endpoint", "params")  # and the options of a user's `code`
 
 

@@ -1,6 +1,7 @@
 """How far the mean of a screened metric may be from the one that the judge alone would have given."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -47,6 +48,19 @@ class ScreenedRows:
     is_settled: NDArray[np.bool_]  # its verdict stands in for the judge's
     is_audited: NDArray[np.bool_]  # drawn at random from the sure rows, and judged
     pass_at: float | None  # the threshold that its verdicts are about
+
+    @classmethod
+    def of(cls, said: Sequence[tuple[str, float] | None], pass_at: float | None) -> Self | None:
+        """From each row's role and verdict, where the screen was sure. None where it settled no row."""
+        roles = np.array([each[0] if each else "" for each in said], dtype=str)
+        verdicts = np.array([each[1] if each else np.nan for each in said])
+        return cls(verdicts, roles == "settled", roles == "audited", pass_at) if (roles == "settled").any() else None
+
+    def role(self, row: int) -> str | None:
+        """None where the screen was not sure."""
+        if np.isnan(self.verdicts[row]):
+            return None
+        return "settled" if self.is_settled[row] else "audited" if self.is_audited[row] else "judged"
 
     def take(self, rows: Indices) -> Self:
         return type(self)(self.verdicts[rows], self.is_settled[rows], self.is_audited[rows], self.pass_at)
