@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -50,11 +50,16 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise invalid(shown(path), f"The file cannot be written: {error.strerror or error}.") from None
 
 
-def create(files: Mapping[Path, str]) -> None:
-    """Write new files: all of them or, where one exists already, none."""
-    if taken := [path for path in files if path.exists()]:
+def refuse_existing(paths: Iterable[Path]) -> None:
+    """Raise InvalidInput for each of these files that exists."""
+    if taken := [path for path in paths if path.exists()]:
         what = "This file exists, and nothing was written."
         raise InvalidInput(*(Problem(shown(path), what, "Move it away first.") for path in taken))
+
+
+def create(files: Mapping[Path, str]) -> None:
+    """Write new files: all of them or, where one exists already, none."""
+    refuse_existing(files)
     for path, text in files.items():
         with replacing(path) as file:
             file.write(text.encode())

@@ -1,0 +1,1 @@
+"""The documents that cases are written from, as passages."""

@@ -1,0 +1,1 @@
+"""Cases written by a model from documents: which passages, what is asked, and what is kept."""

@@ -1,0 +1,68 @@
+"""Which passages cases are written from, and which are near to a text. No model is called for either."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from evalstack.core.versions import digest
+from evalstack.datasets.corpus.passages import Passage
+from evalstack.tasks.text.words import words
+
+if TYPE_CHECKING:
+    from bm25s import BM25
+
+_SUBSTANTIAL = 200  # characters
+_NEIGHBOURS = 30
+
+
+def evenly_over_documents(passages: Sequence[Passage], seed: int) -> list[Passage]:
+    """Every distinct passage, in an order that takes one from each document in turn.
+
+    The order comes from hashes, so a new document moves no other, and their stored replies still serve.
+    """
+
+    def rank(text: str) -> bytes:
+        return digest(f"{seed}:{text}".encode())
+
+    by_source: dict[str, list[Passage]] = defaultdict(list)
+    for passage in {passage.text: passage for passage in reversed(passages)}.values():
+        by_source[passage.source].append(passage)
+    documents = [
+        sorted(by_source[source], key=lambda passage: (len(passage.text) < _SUBSTANTIAL, rank(passage.text)))
+        for source in sorted(by_source, key=rank)
+    ]
+    turns = sorted((turn, number) for number, own in enumerate(documents) for turn in range(len(own)))
+    return [documents[number][turn] for turn, number in turns]
+
+
+class PassageIndex:
+    """Finds passages by the words that they share with a text (BM25). It is built when first asked."""
+
+    def __init__(self, passages: Sequence[Passage]) -> None:
+        self.passages = passages
+
+    def nearest(self, text: str, count: int) -> list[Passage]:
+        """The nearest first. Equally near ones keep their order."""
+        scores = self._index.get_scores(_words(text))
+        return [self.passages[number] for number in (-scores).argsort(kind="stable")[:count]]
+
+    def partners(self, passage: Passage) -> list[Passage]:
+        """Related passages that say something else, those under another id first, so that retrieval must find two."""
+        near = self.nearest(passage.text, _NEIGHBOURS)
+        others = [other for other in near if other.text not in passage.text and passage.text not in other.text]
+        return sorted(others, key=lambda other: other.id == passage.id)
+
+    @cached_property
+    def _index(self) -> "BM25":
+        from bm25s import BM25
+
+        index = BM25()
+        index.index([_words(f"{passage.title} {passage.text}") for passage in self.passages], show_progress=False)
+        return index
+
+
+def _words(text: str) -> list[str]:
+    """Interned, so that a large corpus holds each word once. The index needs at least one."""
+    return [sys.intern(word) for word in words(text)] or ["-"]
