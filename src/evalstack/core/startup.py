@@ -13,6 +13,11 @@ def own_this_process() -> None:
     _is_own_process = True
 
 
+def is_own_process() -> bool:
+    """Whether the process is evalstack's own."""
+    return _is_own_process
+
+
 @contextmanager
 def heavy_import() -> Iterator[None]:
     """Import without the garbage collector, which otherwise spends a third of the time on objects that stay."""

@@ -79,7 +79,8 @@ class Evaluation:
                 self._client.start()
             else:
                 end_unused_early_import()
-            self._executors = held.enter_context(closing(Executors(self.plan, with_processes=self.with_processes)))
+            executors = Executors(self.plan, with_processes=self.with_processes, store=self.store)
+            self._executors = held.enter_context(closing(executors))
             self._commit = self._executors.store.submit(
                 _git_commit, self.stack.path.parent
             )  # slow in a large repository

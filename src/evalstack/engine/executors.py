@@ -4,12 +4,15 @@ import gc
 import os
 import signal
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any
 
 from evalstack.engine.compiler.plan import Plan, Step
+from evalstack.engine.forked_process import ForkedProcess, can_fork
+from evalstack.registry.store import Store
+from evalstack.tasks import catalog
 from evalstack.tasks.metric import Metric
 
 _WORTH_PROCESSES = 12_000_000  # bytes of cases, summed over steps: below this, starting them costs more than it saves
+_WORTH_FORKS = 2_000_000
 _MOST_PROCESSES = 8  # beyond this they wait for the store
 _IDLE_SECONDS = 30  # so that they end even when the run was killed
 
@@ -22,15 +25,10 @@ def is_light(step: Step) -> bool:
 class Executors:
     """The threads and processes of one run. `store` is the thread for reading and writing in bulk."""
 
-    def __init__(self, plan: Plan, *, with_processes: bool) -> None:
+    def __init__(self, plan: Plan, *, with_processes: bool, store: Store | None = None) -> None:
         self.store = ThreadPoolExecutor(1, "store")
         self._light, self._heavy = ThreadPoolExecutor(1, "compute"), ThreadPoolExecutor(1, "local-model")
-        work = plan.stack.dataset.size_bytes * sum(step.trials or 1 for step in plan.steps if is_light(step))
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        count = min(cores, _MOST_PROCESSES, len(plan.chunks))
-        self.processes = (
-            [_process() for _ in range(count)] if with_processes and work > _WORTH_PROCESSES and count > 1 else []
-        )
+        self.processes = _processes(plan, store) if with_processes else []
 
     @property
     def workers(self) -> int:
@@ -48,14 +46,28 @@ class Executors:
         for thread in (self.store, self._light, self._heavy):
             thread.shutdown(wait=False, cancel_futures=True)
         while self.processes:
-            self.processes.pop().shutdown(wait=True, kill_workers=True)
+            process = self.processes.pop()
+            process.shutdown(**{} if isinstance(process, ForkedProcess) else {"kill_workers": True})
 
 
-def _process() -> Any:
+def _processes(plan: Plan, store: Store | None) -> list[Executor]:
+    """The user's own code gets new processes, since a copy would share the files and connections that it has open."""
+    light = [step for step in plan.steps if is_light(step)]
+    work = plan.stack.dataset.size_bytes * sum(step.trials or 1 for step in light)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if (count := min(cores, _MOST_PROCESSES, len(plan.chunks))) < 2 or work <= _WORTH_FORKS:
+        return []
+    if store and can_fork() and all(type(step.work) in catalog.built_in().values() for step in light):
+        store.close()  # it connects again when it is next used
+        return [ForkedProcess(_prepare) for _ in range(count)]
+    return [_new_process() for _ in range(count)] if work > _WORTH_PROCESSES else []
+
+
+def _new_process() -> Executor:
     from loky import ProcessPoolExecutor  # unlike the standard pool, it does not run the user's script again
 
     one_thread = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    executor = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_prepare, env=one_thread)
+    executor: Executor = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_prepare, env=one_thread)
     executor.submit(int)  # starts it
     return executor
 

@@ -9,29 +9,29 @@ from evalstack.core.cases import Case, Record, decode_case
 from evalstack.core.jsontext import encode
 from evalstack.core.redaction import holds_secret, masked
 from evalstack.core.versions import digest
+from evalstack.registry.bulk import BulkInsert
 from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import cases, run_cases, scores
 from evalstack.registry.types import AnyRow
 
+_RESTORE = "ON CONFLICT (key) DO UPDATE SET fields = excluded.fields WHERE cases.fields IS NULL"
+
 
 def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> None:
     """Store cases of a run without their secrets. Equal content is stored once, and restored if it was pruned."""
-    contents, rows = {}, []
-    for position, (case_id, trial, cluster, slices, fields) in zip(positions, records, strict=True):
-        safe = encode(masked(orjson.loads(fields))) if holds_secret(fields) else fields
-        contents[key := digest(safe)] = safe
-        rows.append((run, position, case_id, trial, cluster, slices, key))
-    insert = store.insert(cases)
-    restore = insert.on_conflict_do_update(
-        index_elements=["key"], set_={"fields": insert.excluded.fields}, where=cases.c.fields.is_(None)
+    ids, trials, clusters, slices, given = zip(*records, strict=True)
+    safe = [encode(masked(orjson.loads(fields))) if holds_secret(fields) else fields for fields in given]
+    keys = list(map(digest, safe))
+    contents = sorted(dict(zip(keys, safe, strict=True)).items())  # so that two runs of the same data cannot deadlock
+    texts = {"key": [key for key, _ in contents], "fields": [fields.decode() for _, fields in contents]}
+    places = {"case_id": ids, "trial": trials, "cluster": clusters, "slices": slices, "case_key": keys}
+    inserts = (
+        BulkInsert(store, cases, texts, on_conflict=_RESTORE),
+        BulkInsert(store, run_cases, {**places, "position": list(positions)}, {"run": run}),
     )
     with store.writing() as connection:
-        # In order of key, so that two runs of the same data cannot deadlock.
-        connection.execute(restore, [{"key": key, "fields": contents[key].decode()} for key in sorted(contents)])
-        names = run_cases.c.keys()
-        connection.execute(
-            store.insert(run_cases).on_conflict_do_nothing(), [dict(zip(names, row, strict=True)) for row in rows]
-        )
+        for insert in inserts:
+            insert.execute(connection)
 
 
 def load(store: Store, run: int, positions: Sequence[int]) -> list[Case]:

@@ -1,8 +1,8 @@
 """Scores and outputs as a run writes them: looked up by key, reused, or added."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, TypeAlias
 
 from sqlalchemy import Table, Text, bindparam, func, select, type_coerce
@@ -12,6 +12,7 @@ from evalstack.core.redaction import MARKER_START, can_be_revealed, masked, mask
 from evalstack.core.scores import Output, Score
 from evalstack.core.versions import Version
 from evalstack.registry import runs
+from evalstack.registry.bulk import BulkInsert
 from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import outputs, scores, steps
 from evalstack.registry.types import AnyRow, Query, now
@@ -65,58 +66,59 @@ def _with_lost_secrets(store: Store, ids: Iterable[int]) -> set[int]:
 
 def reuse(store: Store, table: Table, run: int, step: int, found: Iterable[tuple[Slot, AnyRow]]) -> None:
     """Give each slot the cached result that was found for it. The new row points to the one that holds the text."""
-    names = ("step", "position", "trial", "origin", *_COPIED[table.name])
-    _insert(store, table, run, [dict(zip(names, (step, *slot, *row[_ID:]), strict=True)) for slot, row in found])
+    if not (rows := [(*slot, *row[_ID:]) for slot, row in found]):
+        return
+    names = ("position", "trial", "origin", *_COPIED[table.name])
+    columns = dict(zip(names, zip(*rows, strict=True), strict=True))
+    _insert(store, run, BulkInsert(store, table, columns, {"step": step}))
 
 
 def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> None:
     """Store new results without their secrets. An error is stored without its key, and so is never reused."""
     if computed:
+        table = scores if isinstance(computed[0][2], Score) else outputs
         shared = {"step": step, "computed_in": run, "computed_at": now()}
-        rows = [shared | _row(slot, key, result) for slot, key, result in computed]
-        _mask(rows)
-        _insert(store, scores if isinstance(computed[0][2], Score) else outputs, run, rows)
+        _insert(store, run, BulkInsert(store, table, _columns(computed), shared))
 
 
-def _row(slot: Slot, key: bytes | None, result: Score | Output) -> dict[str, Any]:
-    row: dict[str, Any] = {"position": slot[0], "trial": slot[1], "key": key, "status": result.status}
-    if isinstance(result, Score):
-        row |= {"reason": result.reason, "skip_cause": result.skip_cause, "value": result.value}
-        row |= {"counts": result.counts, "details": result.details}
-    else:
-        row |= {"reason": result.error, "fields": result.fields}
-    if result.status == "error":
-        row |= {"key": None, "reason": masked_error(row["reason"] or "")}
-    return row | _provenance(result.calls)
+def _columns(computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> dict[str, list[Any]]:
+    """Secrets are hidden a column at a time, which takes one search where there is none."""
+    results = [result for _, _, result in computed]
+    reasons = (result.reason if isinstance(result, Score) else result.error for result in results)
+    statuses = [result.status for result in results]
+    columns: dict[str, list[Any]] = {
+        "position": [slot[0] for slot, _, _ in computed],
+        "trial": [slot[1] for slot, _, _ in computed],
+        "key": [None if result.status == "error" else key for _, key, result in computed],
+        "status": statuses,
+        "reason": masked_reasons(
+            [
+                masked_error(text or "") if status == "error" else text
+                for text, status in zip(reasons, statuses, strict=True)
+            ]
+        ),
+        "calls": [[call.id for call in result.calls if call.id] if result.calls else None for result in results],
+        "model_served": [_served(result.calls) if result.calls else None for result in results],
+    }
+    if produced := [result.fields for result in results if isinstance(result, Output)]:
+        return columns | {"fields": masked(produced)}
+    columns |= {name: list(map(attrgetter(name), results)) for name in ("skip_cause", "value")}
+    return columns | {name: masked_reasons(list(map(attrgetter(name), results))) for name in ("counts", "details")}
 
 
-def _mask(rows: list[dict[str, Any]]) -> None:
-    """A column at a time, which takes one search where there is no secret."""
-    for name in rows[0].keys() & {"fields", "reason", "details", "counts"}:
-        texts = [row[name] for row in rows]
-        safe = masked(texts) if name == "fields" else masked_reasons(texts)
-        if safe is not texts:
-            for row, text in zip(rows, safe, strict=True):
-                row[name] = text
+def _served(calls: Sequence[Call]) -> str | None:
+    return ", ".join(sorted({call.model_served for call in calls if call.model_served})) or None
 
 
-def _provenance(calls: Sequence[Call]) -> dict[str, Any]:
-    if not calls:
-        return {"calls": None, "model_served": None}
-    served = sorted({call.model_served for call in calls if call.model_served})
-    return {"calls": [call.id for call in calls if call.id], "model_served": ", ".join(served) or None}
-
-
-def _insert(store: Store, table: Table, run: int, rows: Sequence[Mapping[str, Any]]) -> None:
+def _insert(store: Store, run: int, rows: BulkInsert) -> None:
     """A slot that is filled stays as it is: a commit may have succeeded although its reply was lost."""
 
     def insert() -> None:
         with store.writing() as connection:
             runs.require_open(connection, run)
-            connection.execute(store.insert(table).on_conflict_do_nothing(), rows)
+            rows.execute(connection)
 
-    if rows:
-        store.patiently(insert)
+    store.patiently(insert)
 
 
 def _within(store: Store, query: Query, table: Table, step: int, positions: Sequence[int]) -> list[AnyRow]:
