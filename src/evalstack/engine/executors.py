@@ -13,6 +13,7 @@ from evalstack.tasks.metric import Metric
 
 _WORTH_PROCESSES = 12_000_000  # bytes of cases, summed over steps: below this, starting them costs more than it saves
 _WORTH_FORKS = 2_000_000
+_WORTH_LEAN_PROCESSES = 200_000_000  # a new process holds less than a copy, and its start no longer shows
 _MOST_PROCESSES = 8  # beyond this they wait for the store
 _IDLE_SECONDS = 30  # so that they end even when the run was killed
 
@@ -57,7 +58,8 @@ def _processes(plan: Plan, store: Store | None) -> list[Executor]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if (count := min(cores, _MOST_PROCESSES, len(plan.chunks))) < 2 or work <= _WORTH_FORKS:
         return []
-    if store and can_fork() and all(type(step.work) in catalog.built_in().values() for step in light):
+    is_built_in = all(type(step.work) in catalog.built_in().values() for step in light)
+    if store and is_built_in and work < _WORTH_LEAN_PROCESSES and can_fork():
         store.close()  # it connects again when it is next used
         return [ForkedProcess(_prepare) for _ in range(count)]
     return [_new_process() for _ in range(count)] if work > _WORTH_PROCESSES else []

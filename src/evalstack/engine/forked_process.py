@@ -47,7 +47,7 @@ class ForkedProcess(Executor):
         self._pipe.close()
 
     def _call(self, function: Callable[..., T], arguments: tuple[Any, ...], named: dict[str, Any]) -> T:
-        import cloudpickle
+        import cloudpickle  # type: ignore[import-untyped]
 
         request = cloudpickle.dumps((function, arguments, named))
         try:

@@ -8,6 +8,7 @@ import cmath
 import faulthandler
 import json
 import logging
+import os
 import re
 import signal
 import subprocess
@@ -36,6 +37,7 @@ class _Comparer:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         atexit.register(self.stop)
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_process", None))  # a copy starts its own
 
     def compare(self, answer: str, reference: str) -> Comparison:
         """Compare two LaTeX expressions. Raises CaseError where that takes too long."""
