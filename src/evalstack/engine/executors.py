@@ -1,10 +1,10 @@
 """Where computation runs: in a thread or, when there is enough of it, in a process for each core."""
 
 import gc
-import os
 import signal
 from concurrent.futures import Executor, ThreadPoolExecutor
 
+from evalstack.core.machine import usable_cores
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.engine.forked_process import ForkedProcess, can_fork
 from evalstack.registry.store import Store
@@ -55,8 +55,7 @@ def _processes(plan: Plan, store: Store | None) -> list[Executor]:
     """The user's own code gets new processes, since a copy would share the files and connections that it has open."""
     light = [step for step in plan.steps if is_light(step)]
     work = plan.stack.dataset.size_bytes * sum(step.trials or 1 for step in light)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if (count := min(cores, _MOST_PROCESSES, len(plan.chunks))) < 2 or work <= _WORTH_FORKS:
+    if (count := min(usable_cores(), _MOST_PROCESSES, len(plan.chunks))) < 2 or work <= _WORTH_FORKS:
         return []
     is_built_in = all(type(step.work) in catalog.built_in().values() for step in light)
     if store and is_built_in and work < _WORTH_LEAN_PROCESSES and can_fork():
