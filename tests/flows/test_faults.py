@@ -42,7 +42,7 @@ start, nth, seen = sys.argv.pop(1), int(sys.argv.pop(1)), itertools.count(1)
 
 @event.listens_for(Engine, "after_cursor_execute")
 def die(connection, cursor, statement, *_):
-    if statement.lstrip().startswith(start) and next(seen) == nth:
+    if statement.lstrip().replace(" OR FAIL", "").startswith(start) and next(seen) == nth:
         os.killpg(0, signal.SIGKILL)
 
 main()
@@ -178,7 +178,7 @@ def test_kills_from_the_stores_creation_to_the_report(ws, provider):
 @pytest.mark.both_stores
 def test_a_kill_between_batches_of_a_computation(ws):
     ws.spec(rows(6000, wrong=range(0, 6000, 4)), objective=["exact_match"])
-    kill_at(ws, "INSERT INTO scores", 3)
+    kill_at(ws, "INSERT INTO scores", 13)  # a batch takes ten statements
     [(kept,)] = ws.sql("SELECT count(*) FROM scores")
     assert (statuses(ws), 0 < kept < 6000) == (["crashed"], True)
     assert ws.run().result("exact_match").reused == kept
