@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import cluster
+
 import breadth
 import features
 import peers
@@ -17,7 +19,7 @@ from endpoint import Endpoint
 
 BENCHMARKS = {
     name: function
-    for module in (peers, features, breadth, scaling)
+    for module in (peers, features, breadth, scaling, cluster)
     for name, function in vars(module).items()
     if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
 }

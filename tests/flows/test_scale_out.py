@@ -188,12 +188,14 @@ def scores(ws, run):
 
 
 @contextmanager
-def dask_cluster(folder, size, **environment):
+def dask_cluster(folder, size, before_workers=lambda address: None, **environment):
     port, local = postgres.free_port(), ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     address, homes = f"tcp://127.0.0.1:{port}", [folder / str(number) for number in range(size)]
     worker = [*DASK, "worker", address, *local, "--no-nanny", "--nthreads", 2, "--local-directory", "."]
     with ExitStack() as held:
         held.enter_context(daemon([*DASK, "scheduler", *local, "--port", port], folder / "scheduler"))
+        wait_for(lambda: "Scheduler at" in (folder / "scheduler" / "log").read_text())
+        before_workers(address)
         workers = [held.enter_context(daemon(worker, home, **environment)) for home in homes]
         wait_for(lambda: all("Registered to" in (home / "log").read_text() for home in homes))
         yield address, workers
@@ -203,16 +205,23 @@ def dask_cluster(folder, size, **environment):
 def test_a_killed_dask_worker_changes_no_score(ws, tmp_path_factory):
     write_spec(ws, 5100)
     elsewhere = tmp_path_factory.mktemp("dask")
-    with dask_cluster(elsewhere, 2, KILL_ONCE=str(elsewhere / "killed")) as (address, workers):
-        running = ws.start("run", "spec.yaml", "--runner", address, "--json", "--store", with_password(ws.store))
-        wait_for(lambda: running.poll() is not None or ws.sql("SELECT 1 FROM runs"))
-        hidden = (ws.folder / "tasks").rename(ws.folder / "hidden")  # the spec has been read, and no step has begun
+    runs = []
+
+    def start_and_hide_the_code(address):
+        """No worker is there yet, so none can have read it."""
+        arguments = ["--runner", address, "--json", "--store", with_password(ws.store)]
+        runs.append(ws.start("run", "spec.yaml", *arguments, env={"EVALSTACK_WORKER_CONNECTIONS": "2"}))
+        wait_for(lambda: runs[0].poll() is not None or ws.sql("SELECT 1 FROM run_cases"))
+        (ws.folder / "tasks").rename(ws.folder / "hidden")
+
+    with dask_cluster(elsewhere, 2, start_and_hide_the_code, KILL_ONCE=str(elsewhere / "killed")) as (_, workers):
+        running = runs[0]
         out, err = running.communicate(timeout=120)
         assert running.returncode == 0, out[:2000] + err
         assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
     assert PASSWORD not in out + err + "".join(log.read_text() for log in elsewhere.glob("*/log"))
 
-    hidden.rename(ws.folder / "tasks")
+    (ws.folder / "hidden").rename(ws.folder / "tasks")
     remote = scores(ws, json.loads(out)["run"])
     assert len(remote) == 3 * 5100
     assert {status for _, _, _, status, _ in remote} == {"scored", "skipped"}
@@ -220,7 +229,22 @@ def test_a_killed_dask_worker_changes_no_score(ws, tmp_path_factory):
 
 
 @on_postgres
-def test_a_dask_worker_adds_nothing_to_an_interrupted_run(ws, tmp_path_factory):
+def test_dask_workers_spare_what_an_early_stop_or_an_interruption_leaves(ws, tmp_path_factory):
+    costly = """
+        import time
+
+        from evalstack import Metric
+
+
+        class Costly(Metric):
+            name = "costly"
+            needs = ("output",)
+            is_light = property(lambda self: False)
+
+            def score(self, case):
+                time.sleep(0.01)
+                return 1
+        """
     held = """
         import time
         from pathlib import Path
@@ -233,9 +257,16 @@ def test_a_dask_worker_adds_nothing_to_an_interrupted_run(ws, tmp_path_factory):
             return 1
         """
     ws.write("tasks/own.py", held)
-    ws.spec(rows(3), objective=["held"])
+    ws.write("tasks/costly.py", costly)
     elsewhere = tmp_path_factory.mktemp("dask")
-    with dask_cluster(elsewhere, 1) as (address, _):
+    with dask_cluster(elsewhere, 1, PGAPPNAME="worker") as (address, _):
+        ws.spec(rows(2000), objective=["costly"], gates=[{"metric": "costly", "min": 0.5}])
+        stopped = ws.process("run", "spec.yaml", "--runner", address, "--stop-early", "--json").json
+        assert stopped["status"] == "passed"
+        assert 0 < stopped["results"][0]["scored"] < 1000
+        wait_for(lambda: not ws.sql("SELECT 1 FROM pg_stat_activity WHERE application_name = 'worker'"))
+
+        ws.spec(rows(1), objective=["held"])
         running = ws.start("run", "spec.yaml", "--runner", address)
         wait_for((elsewhere / "0" / "began").exists)
         running.send_signal(signal.SIGINT)
@@ -243,7 +274,7 @@ def test_a_dask_worker_adds_nothing_to_an_interrupted_run(ws, tmp_path_factory):
         assert running.returncode == 3
         (elsewhere / "0" / "released").touch()
         wait_for(lambda: "Finished in state Cancelled" in (elsewhere / "0" / "log").read_text())
-    assert not ws.sql("SELECT 1 FROM scores")
+    assert not ws.sql("SELECT 1 FROM score_lineage WHERE metric = 'held'")
 
 
 def test_a_local_dask_cluster_shows_its_graph_and_its_reuse_in_prefect(ws):
@@ -255,8 +286,14 @@ def test_a_local_dask_cluster_shows_its_graph_and_its_reuse_in_prefect(ws):
     run = evalstack.load_run(ended.json["run"])
     assert [score[2:] for score in scores(ws, run.run)] == [score[2:] for score in scores(ws, local.run)]
 
-    tasks = {name.removesuffix(" 0-20"): task for name, task in task_runs_of(ws, run, 4).items()}
+    def of_first_case():
+        ended = {name: task for name, task in task_runs_of(ws, run, 4).items() if task["state_type"] == "COMPLETED"}
+        tasks = {name.partition(" 0-")[0]: task for name, task in ended.items() if " 0-" in name}
+        return len(tasks) == 4 and tasks
+
+    tasks = wait_for(of_first_case)
     assert [tasks[name]["state_name"] for name in ("token_f1", "spread")] == ["Cached", "Completed"]
+    assert tasks["spread"]["name"] != "spread 0-20"  # the cost of the user's code is not known, so it is shared out
     for name, earlier in (("token_f1", "load cases"), ("ending", "token_f1")):
         assert [found["id"] for found in tasks[name]["task_inputs"]["wait_for"]] == [tasks[earlier]["id"]]
 

@@ -13,6 +13,7 @@ class Tally:
     reused: int = 0
     errors: int = 0
     cost_usd: float = 0
+    seconds: float = 0  # that a worker took
 
     def add(self, other: "Tally") -> None:
         for name, count in vars(other).items():

@@ -114,6 +114,10 @@ class Execution:
         if self.early:
             self.early.update(self.results, step)
 
+    def spares(self, step: Step) -> bool:
+        """Whether the gates are decided, so that this step does only the cases that people are to review."""
+        return self.early is not None and self.early.is_decided and not is_light(step)
+
     def progress(self) -> list[StepProgress]:
         batcher = self.gateway.batcher
         return [
@@ -226,7 +230,7 @@ class Execution:
             await save()
 
     def _is_spared(self, step: Step, job: Job) -> bool:
-        return self.early is not None and self.early.is_decided and not job.is_queued and not is_light(step)
+        return self.spares(step) and not job.is_queued
 
     def _seconds_between_saves(self, step: Step) -> float:
         if not step.models:

@@ -5,11 +5,14 @@ A worker gets a step's declaration, and its cases from the store.
 
 import asyncio
 import logging
+import os
 import pickle
 from contextlib import ExitStack, suppress
+from functools import cache
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
+from distributed import Semaphore
 from prefect.client.schemas import State
 from prefect.states import Cancelled, Failed
 from prefect_dask.task_runners import DaskTaskRunner
@@ -18,12 +21,15 @@ from evalstack.core import secrets
 from evalstack.core.errors import Halt, describe, invalid
 from evalstack.core.progress import Tally
 from evalstack.core.release import VERSION
-from evalstack.engine.cache import StepCache
+from evalstack.core.versions import digest
+from evalstack.engine.pieces import Piece
 from evalstack.engine.worker import compute_in_worker
 from evalstack.flows.tasks import StepFailed, as_task, public_cause, task_state
 from evalstack.registry.runs import RunEnded
 
 LOCAL = "dask"
+_CONNECTIONS_VARIABLE = "EVALSTACK_WORKER_CONNECTIONS"
+_CONNECTIONS = 20  # PostgreSQL allows 100 by default
 
 
 class _Pickled:
@@ -37,8 +43,11 @@ def _work(run: str, step: str, version: str, start: int, stop: int, release: str
     try:
         if release != VERSION:
             raise Halt(f"A worker has evalstack {VERSION}, and this run {release}. Install the same release on both.")
-        store_url, cache = pickle.loads(payload.pickled)
-        return task_state(compute_in_worker(store_url, run, cache, range(start, stop)))
+        url, connections, piece = pickle.loads(payload.pickled)
+        permit = None if url.startswith("sqlite") else _permit(digest(url.encode()).hex(), connections)
+        return task_state(
+            compute_in_worker(url, run, piece.cache, piece.positions, permit, only_queued=piece.only_queued)
+        )
     except RunEnded:
         return Cancelled(message="The run has ended.")
     except Exception as error:
@@ -46,11 +55,24 @@ def _work(run: str, step: str, version: str, start: int, stop: int, release: str
     raise StepFailed(cause)
 
 
+@cache
+def _permit(store: str, connections: int) -> Any:
+    """The scheduler counts these, for all runs on one store. It takes back that of a worker which dies."""
+    return Semaphore(connections, f"evalstack-{store}-{connections}")  # type: ignore[no-untyped-call]
+
+
+def _connections_allowed() -> int:
+    given = os.environ.get(_CONNECTIONS_VARIABLE) or str(_CONNECTIONS)
+    if not given.isdecimal() or not int(given):
+        raise invalid(_CONNECTIONS_VARIABLE, f"`{given}` is not a whole number of 1 or more.")
+    return int(given)
+
+
 class DaskCluster:
     """A local cluster that we start, or the one at a scheduler's address."""
 
     def __init__(self, runner: str, store_url: str) -> None:
-        self.store_url, self._held = store_url, ExitStack()
+        self.store_url, self._connections, self._held = store_url, _connections_allowed(), ExitStack()
         logging.getLogger("distributed").setLevel(logging.ERROR)
         own: dict[str, Any] = {
             "dashboard_address": None,
@@ -65,7 +87,8 @@ class DaskCluster:
             else DaskTaskRunner(address=runner, client_kwargs={"timeout": 10})
         )
         try:
-            self.workers = len(self._held.enter_context(self._runner).client.nthreads())
+            self._held.enter_context(self._runner)
+            self.workers = self._count_workers()
         except (OSError, ValueError) as error:
             self.close()
             raise invalid(
@@ -75,18 +98,29 @@ class DaskCluster:
     def close(self) -> None:
         self._held.close()
 
-    async def compute(self, run: str, cache: StepCache, chunk: range, upstream: list[Any]) -> tuple[State[Any], Tally]:
+    async def recount(self) -> None:
+        """Workers may join and leave during a run."""
+        with suppress(OSError):  # the tasks report a lost scheduler
+            self.workers = await asyncio.to_thread(self._count_workers)
+
+    def _count_workers(self) -> int:
+        """Each thread counts. With none, one task still goes to the scheduler, and waits there."""
+        client: Any = self._runner.client
+        return max(1, sum(client.nthreads().values()))
+
+    async def compute(self, piece: Piece, upstream: list[Any]) -> tuple[State[Any], Tally]:
         """When a worker dies, Dask gives its tasks to another, which does only what is missing."""
-        work = as_task(_work, cache.step.name)
+        step = piece.cache.step
+        work = as_task(_work, step.name)
         references = {
-            "run": run,
-            "step": cache.step.name,
-            "version": cache.step.version.hash,
-            "start": chunk.start,
-            "stop": chunk.stop,
+            "run": piece.run,
+            "step": step.name,
+            "version": step.version.hash,
+            "start": piece.positions.start,
+            "stop": piece.positions.stop,
             "release": VERSION,
         }
-        payload = _Pickled(self.store_url, cache)
+        payload = _Pickled(self.store_url, self._connections, piece)
         future: Any = self._runner.submit(work, references | {"payload": payload}, wait_for=upstream)
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
 

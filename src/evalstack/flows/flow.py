@@ -14,10 +14,10 @@ from prefect.states import Cancelled, Completed, Failed
 
 from evalstack.core import secrets
 from evalstack.core.errors import INTERRUPTED, describe
-from evalstack.core.progress import Tally
 from evalstack.engine.compiler.plan import Step
 from evalstack.engine.evaluation import Evaluation
-from evalstack.flows.tasks import StepFailed, as_task, public_cause, task_state
+from evalstack.flows.dispatch import Dispatcher
+from evalstack.flows.tasks import EndedTask, StepFailed, as_task, public_cause, states_within, task_state
 from evalstack.registry import runs
 from evalstack.registry.store import StoreError
 from evalstack.reports.report import Report
@@ -47,6 +47,7 @@ class RunFlow:
 
     def __init__(self, evaluation: Evaluation, cluster: "DaskCluster | None") -> None:
         self.evaluation, self.execution, self.cluster = evaluation, evaluation.execution, cluster
+        self._dispatcher = cluster and Dispatcher(cluster, self.execution, evaluation.results.caches)
         self._steps = {step.name: step for step in evaluation.plan.steps}
         self._tasks = {name: as_task(_perform, name) for name in (_LOAD, *self._steps)}
         self._last_failure = ""  # in full, which Prefect is not told
@@ -96,19 +97,24 @@ class RunFlow:
             result_storage=get_current_settings().results.local_storage_path,
         )
 
-    async def _submit(self, step: Step | None, positions: range, upstream: list[State[Any]]) -> State[Any] | None:
+    async def _submit(
+        self, step: Step | None, positions: range, before: list[list[EndedTask]]
+    ) -> list[EndedTask] | None:
         execution, name = self.execution, step.name if step else _LOAD
-        if step and not step.width and self.cluster:
-            computing = self.cluster.compute(execution.id, self.evaluation.results.caches[name], positions, upstream)
-            state, tally = await execution.unless_interrupted(computing) or (Cancelled(), Tally())
-            execution.advance(step, tally)
+        upstream = [task for tasks in before for task in tasks]
+        if step and not step.width and self._dispatcher:
+            computing = self._dispatcher.compute(step, positions, upstream)
+            ended = await execution.unless_interrupted(computing) or [EndedTask(positions, Cancelled())]
         else:
             version = step.version.hash if step else self.evaluation.stack.dataset.hash
             references = execution.id, name, version, positions.start, positions.stop
-            state = await self._tasks[name](*references, wait_for=upstream, return_state=True)
-        if state.is_failed() or state.is_crashed():
-            execution.stop(f"The step `{name}` failed, also when tried again. {self._last_failure or state.message}")
-        return state if state.is_completed() else None
+            state = await self._tasks[name](*references, wait_for=states_within(upstream, positions), return_state=True)
+            ended = [EndedTask(positions, state)]
+        for _, state in ended:
+            if state.is_failed() or state.is_crashed():
+                cause = self._last_failure or state.message
+                execution.stop(f"The step `{name}` failed, also when tried again. {cause}")
+        return ended if all(state.is_completed() for _, state in ended) else None
 
     async def _obey_cancel(self, flow_run_id: UUID) -> None:
         """Cancel in Prefect's UI only sets a state, which nothing else acts on for a flow that is called directly."""

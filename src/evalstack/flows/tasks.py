@@ -4,7 +4,7 @@ Prefect's server keeps parameters and the text of exceptions, so a task is given
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
@@ -21,6 +21,18 @@ RETRY_SECONDS = [0.5, 2.0, 8.0]
 
 class StepFailed(Exception):
     """Raised in place of a task's own error, whose text may quote a case. It is all that Prefect learns."""
+
+
+class EndedTask(NamedTuple):
+    """The cases of a task, and how it ended."""
+
+    positions: range
+    state: State[Any]
+
+
+def states_within(tasks: list[EndedTask], positions: range) -> list[State[Any]]:
+    """The states of those tasks that had any of these cases. Prefect draws its graph from them."""
+    return [state for own, state in tasks if own.start < positions.stop and positions.start < own.stop]
 
 
 def as_task(work: Callable[..., Any], name: str) -> Any:

@@ -1,0 +1,35 @@
+"""A store for one of many workers, which together must not take all of a server's connections."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from sqlalchemy import Connection
+
+from evalstack.registry.store import Store
+
+
+class RationedStore(Store):
+    """It is connected only while it has `permit`, which all workers share. It serves one thread."""
+
+    def __init__(self, url: str, permit: AbstractContextManager[object]) -> None:
+        super().__init__(url)
+        self._permit, self._has_turn = permit, False
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Keep the permit, and so one connection, for several statements."""
+        if self._has_turn:
+            yield
+            return
+        with self._permit:
+            self._has_turn = True
+            try:
+                yield
+            finally:
+                self._has_turn = False
+                self.engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self.turn(), super().reading() as connection:
+            yield connection
