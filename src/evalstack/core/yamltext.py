@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.nodes import Node, ScalarNode
 
 from evalstack.core import limits
 from evalstack.core.cases import spelled
@@ -39,10 +39,10 @@ class Document:
         """Of the value at `location`, or of the nearest value around it."""
         node, line = self.root, 0
         for part in location:
-            if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
+            if node and node.id == "sequence" and isinstance(part, int) and part < len(node.value):
                 node = node.value[part]
                 line = node.start_mark.line
-            elif isinstance(node, MappingNode):
+            elif node and node.id == "mapping":
                 for key, value in node.value:
                     if key.value == str(part):
                         node, line = value, key.start_mark.line
@@ -72,6 +72,18 @@ def parse_yaml(text: str, name: str) -> Document:
         raise invalid(name, "The `%YAML` line names an unknown version.", "Remove it.") from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         raise invalid(name, f"This is not valid YAML: {str(error).splitlines()[0]}.") from None
+    return _document(yaml, name, text, root)
+
+
+def parse_yaml_data(text: str, name: str) -> Document:
+    """As `parse_yaml`, but quickly enough for a file of cases. Its nodes may be of another library's classes."""
+    from evalstack.core.compiled_yaml import composed
+
+    root = composed(text)
+    return parse_yaml(text, name) if root is None else _document(YAML(typ="safe", pure=True), name, text, root)
+
+
+def _document(yaml: YAML, name: str, text: str, root: Node | None) -> Document:
     builder = _Builder(yaml, name, len(text) + limits.YAML_ALIAS_VALUES)
     data = None if root is None else builder.build(root, 0)
     return Document(name, text, root, data, tuple(builder.problems))
@@ -88,9 +100,9 @@ class _Builder:
             raise invalid(self._where(node), f"Aliases expand to over {limits.YAML_ALIAS_VALUES:,} values.")
         if depth > limits.NESTING:
             raise invalid(self._where(node), f"Values are nested over {limits.NESTING} deep.")
-        if isinstance(node, ScalarNode):
+        if node.id == "scalar":
             return self._scalar(node)
-        if isinstance(node, SequenceNode):
+        if node.id == "sequence":
             return [self.build(item, depth + 1) for item in node.value]
         return self._mapping(node, depth)
 
@@ -98,7 +110,7 @@ class _Builder:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key, item in node.value:
-            if not isinstance(key, ScalarNode):
+            if key.id != "scalar":
                 raise invalid(self._where(key), "A key must be plain text.", _UNQUOTED_TEMPLATE)
             value = self.build(item, depth + 1)
             if str(key.tag).endswith(":merge"):
@@ -112,12 +124,12 @@ class _Builder:
                 own[without_surrogates(key.value)] = value
         return merged | own
 
-    def _scalar(self, node: ScalarNode) -> Any:
+    def _scalar(self, node: Node) -> Any:
         text = without_surrogates(node.value)  # joins the pairs in which JSON escapes an emoji
         if str(node.tag).rpartition(":")[2] not in _CORE_TAGS:
             return text
         try:
-            value = self.yaml.constructor.construct_object(node)
+            value = self.yaml.constructor.construct_non_recursive_object(ScalarNode(node.tag, node.value))
         except (YAMLError, ValueError, KeyError, IndexError):
             return text
         return spelled(value, text) if type(value) in (int, float) and str(value) != text else value

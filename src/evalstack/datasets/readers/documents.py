@@ -9,7 +9,7 @@ from typing import IO, Any
 from evalstack.core import limits
 from evalstack.core.cases import spelled_out
 from evalstack.core.errors import Problem, invalid
-from evalstack.core.yamltext import Document, Location, parse_yaml
+from evalstack.core.yamltext import Document, Location, parse_yaml_data
 from evalstack.datasets.columns import KNOWN
 from evalstack.datasets.rows import Row, lines_of
 from evalstack.datasets.source import Source
@@ -38,7 +38,7 @@ def read_json(file: IO[str], name: str, source: Source) -> Iterator[Row | Proble
 
 
 def read_yaml(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
-    document = parse_yaml(_whole(file, name, limits.SPEC_BYTES), name)
+    document = parse_yaml_data(_whole(file, name, limits.SPEC_BYTES), name)
     location, cases = _cases_within(document.data, name)
     return chain(document.problems, yaml_rows(document, location, cases))
 
