@@ -19,6 +19,7 @@ class Draft:
     spec: Path
     files: dict[Path, str]
     notes: list[str] = field(default_factory=list)
+    first_command: str | None = None  # one that must come before the spec can be run
 
 
 def with_schema(draft: Draft, folder: Path) -> Draft:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from importlib.util import find_spec
@@ -34,6 +35,11 @@ QUESTIONS = {
     "agent": "Does the system act before it answers?",
     "monitor": "Will this watch production traffic?",
 }
+_OF_A_RAG_SYSTEM = (
+    "a mapping with `output`, `contexts` and `retrieved_ids`.\n\n"
+    "    `contexts` are the texts that it retrieved, and `retrieved_ids` their files' paths within the folder.\n"
+    "    Both go from best to worst"
+)
 _STARTER = Path(__file__).parent / "starter"
 
 
@@ -84,7 +90,7 @@ def from_answers(folder: Path, yes: Collection[str], judge: str | None) -> Draft
 
 
 def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]) -> Draft:
-    name = re.sub(r"[^\w-]+", "-", file.name.partition(".")[0]).strip("-").lower() or "first"
+    name = _spec_name(file)
     draft = Draft(folder / "specs" / f"{name}.yaml", {})
     path = Path(os.path.relpath(file, draft.spec.parent)).as_posix()
     rows: Callable[[], Iterable[Row | Problem]] = partial(read_file, file, Source(path=file.name))
@@ -132,6 +138,34 @@ def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]
     )
     draft.files = {draft.spec: text} | draft.files
     return draft
+
+
+def from_documents(folder: Path, documents: Path, judge: str | None) -> Draft:
+    """A RAG spec for the cases that `generate` will write. No model is called here."""
+    name = _spec_name(documents.resolve())
+    spec, path = folder / "specs" / f"{name}.yaml", f"data/{name}.jsonl"
+    target = TargetToFillIn(name, ["input"], _OF_A_RAG_SYSTEM)
+    answerable = "when: \"kind != 'unanswerable'\""
+    refusal = [] if judge == "local" else [Proposed("refusal", "declines the unanswerable, and nothing else", True)]
+    layers = {
+        "judge": [Proposed(f"{{use: correctness, {answerable}}}", "agrees with the reference", True), *refusal],
+        "rag": [
+            Proposed(f"retrieval: {{measure: recall, {answerable}}}", "were the quoted documents retrieved?"),
+            Proposed(f"faithfulness: {{{answerable}}}", "the share of claims that the contexts support", True),
+        ],
+    }
+    text = _spec(name, path, layers, judge, slices=["kind"], target=target)
+    notes = [
+        "There are no cases yet. `generate` has a model write them, and so sends it passages of your documents.",
+        f"To fill in: the call to your system, in {target.file}.",
+    ]
+    model = judge if judge and judge != "local" else SUGGESTED_MODEL
+    command = ["evalstack", "generate", shown(documents), "-n", "50", "--model", model, "-o", shown(spec.parent / path)]
+    return Draft(spec, {spec: text, folder / target.file: target.source}, notes, shlex.join(command))
+
+
+def _spec_name(source: Path) -> str:
+    return re.sub(r"[^\w-]+", "-", source.name.partition(".")[0]).strip("-").lower() or "first"
 
 
 def _scanned(rows: Callable[[], Iterable[Row | Problem]], fields: dict[str, str]) -> Dataset:
@@ -190,7 +224,7 @@ def _spec(name: str, path: str, layers: dict[str, list[Proposed]], judge: str | 
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
     environment.filters["tojson"] = lambda value: json.dumps(value, ensure_ascii=False).replace("${", "$${")
     metrics = [metric for layer in layers.values() for metric in layer]
-    first = metrics[0].entry.removeprefix("use: ").partition(":")[0] if metrics else "..."
+    first = re.findall(r"(?:use: )?(\w+)", metrics[0].entry)[0] if metrics else "..."
     facts = {
         "header": HEADER,
         "questions": QUESTIONS,

@@ -18,7 +18,11 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="By default, this one.")] = Path(),
     source: Annotated[
         Path | None,
-        typer.Option("--from", metavar="FILE", help="Cases, traces, another tool's log, or a promptfoo configuration."),
+        typer.Option(
+            "--from",
+            metavar="PATH",
+            help="A folder of documents, cases, traces, another tool's log, or a promptfoo configuration.",
+        ),
     ] = None,
     fields: Annotated[
         list[str] | None, typer.Option("--field", metavar="NAME=COLUMN", help="With --from: which column is which.")
@@ -49,7 +53,7 @@ def init(
     say("Wrote " + ", ".join(written.files), "green")
     for note in written.notes:
         say(note, "yellow" if note.startswith(("Not carried", "To fill in")) else "")
-    say(f"\nNext: evalstack check {written.spec}, then evalstack run {written.spec}", "bold")
+    say(f"\nNext: {', then '.join(written.next)}", "bold")
 
 
 def _ask(questions: dict[str, str]) -> list[str]:

@@ -1,12 +1,11 @@
 """What `generate` read, made and rejected."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 from evalstack.cli.terminal import print_table, say
 from evalstack.core.cases import excerpt
-from evalstack.core.errors import listed
 from evalstack.core.wording import count, dollars
+from evalstack.datasets.corpus.passages import unread_lines
 from evalstack.formats.run_text import spending
 from evalstack.services.authoring.generate import Generated, GenerateRequest, Outlook
 from evalstack.tasks.generation.author import Kind
@@ -27,11 +26,8 @@ _NO_PASSAGES_LEFT = "The documents gave no further question. Add some, or ask fo
 def show_outlook(outlook: Outlook, *, errors: bool = False) -> None:
     """Print what was read and what was not, and the forecast."""
     say(f"Read {count(outlook.documents, 'document')}, in {count(outlook.passages, 'passage')}.", errors=errors)
-    places: dict[str, list[str]] = defaultdict(list)
-    for problem in outlook.unread:
-        places[f"{problem.what} {problem.fix}".strip()].append(problem.where)
-    for why, files in places.items():
-        say(f"{listed(files)}: {why}", "yellow", errors=errors)
+    for line in unread_lines(outlook.unread):
+        say(line, "yellow", errors=errors)
     cost = "at an unknown price" if outlook.cost_usd is None else dollars(outlook.cost_usd)
     say(
         f"{_by_kind(outlook.wanted)} take {count(outlook.calls, 'call')} (about {count(outlook.tokens, 'token')}, "

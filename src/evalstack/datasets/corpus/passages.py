@@ -1,6 +1,7 @@
 """A folder of documents, or a file of a team's own chunks, read as passages."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -70,6 +71,14 @@ def read_corpus(path: Path, passage_characters: int = PASSAGE_CHARACTERS) -> Cor
         nothing = Problem(shown(path), "There is no text here to write cases from.", _KINDS_READ)
         raise InvalidInput(*corpus.unread[: limits.PROBLEMS_SHOWN], nothing)
     return corpus
+
+
+def unread_lines(unread: Sequence[Problem]) -> list[str]:
+    """A line for each reason why something gave no text, with the places that it applies to."""
+    places: dict[str, list[str]] = defaultdict(list)
+    for problem in unread:
+        places[f"{problem.what} {problem.fix}".strip()].append(problem.where)
+    return [f"{listed(files)}: {why}" for why, files in places.items()]
 
 
 def _documents(path: Path, unread: list[Problem]) -> Iterator[Passage]:

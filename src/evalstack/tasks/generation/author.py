@@ -26,7 +26,8 @@ Cause: TypeAlias = Literal[
 
 NO_ANSWER = "The documents do not answer this question."
 _TEXT = {"type": "string"}
-_WRITTEN = schema_of(question=_TEXT, answer=_TEXT, quotes={"type": "array", "items": _TEXT})
+# The quotes come first: a small model that has written its answer quotes that, and not the passage.
+_WRITTEN = schema_of(quotes={"type": "array", "items": _TEXT}, question=_TEXT, answer=_TEXT)
 _CHECKED = schema_of(reason=_TEXT, valid={"type": "boolean"})
 _WRITTEN_TOKENS, _CHECKED_TOKENS = 120, 50
 _LATER_TEMPERATURE = 0.7  # a passage that is used again must give another question
@@ -34,7 +35,7 @@ _LATER_TEMPERATURE = 0.7  # a passage that is used again must give another quest
 _POINTS_AT_PASSAGE = re.compile(
     r"\b(according to|based on|mentioned in|described in|stated in) (the|this|these|both) (given |provided |above )?"
     r"(text|passage|excerpt|document|context)s?(?=[,?.]| (what|how|which|who|when|where|why)\b)"
-    r"|\b(this|the (given|provided|above)) (passage|excerpt)\b",
+    r"|\b(this|the (given|provided|above)) (passage|excerpt)\b|\bthe passage\b(?! (of|to|through|between|from)\b)",
     re.IGNORECASE,
 )
 

@@ -1,5 +1,6 @@
 """Which passages cases are written from, and which are near to a text. No model is called for either."""
 
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,12 +14,13 @@ from evalstack.tasks.text.words import words
 if TYPE_CHECKING:
     from bm25s import BM25
 
-_SUBSTANTIAL = 200  # characters
+_FEWEST_CHARACTERS = 150
+_CODE_OR_MARKUP = re.compile(r"^ *```.*?(?:^ *```|\Z)|^(?:[#|]| {4})[^\n]*|\]\([^()\s]*\)", re.MULTILINE | re.DOTALL)
 _NEIGHBOURS = 30
 
 
 def evenly_over_documents(passages: Sequence[Passage], seed: int) -> list[Passage]:
-    """Every distinct passage, in an order that takes one from each document in turn.
+    """Every distinct passage, in an order that takes one from each document in turn, its prose first.
 
     The order comes from hashes, so a new document moves no other, and their stored replies still serve.
     """
@@ -30,11 +32,16 @@ def evenly_over_documents(passages: Sequence[Passage], seed: int) -> list[Passag
     for passage in {passage.text: passage for passage in reversed(passages)}.values():
         by_source[passage.source].append(passage)
     documents = [
-        sorted(by_source[source], key=lambda passage: (len(passage.text) < _SUBSTANTIAL, rank(passage.text)))
+        sorted(by_source[source], key=lambda passage: (not _is_prose(passage.text), rank(passage.text)))
         for source in sorted(by_source, key=rank)
     ]
     turns = sorted((turn, number) for number, own in enumerate(documents) for turn in range(len(own)))
     return [documents[number][turn] for turn, number in turns]
+
+
+def _is_prose(text: str) -> bool:
+    """Whether it has sentences to quote. A heading, a piece of code or some rows of a table make poorer questions."""
+    return len(_CODE_OR_MARKUP.sub("", text).strip()) >= max(_FEWEST_CHARACTERS, len(text) / 2)
 
 
 class PassageIndex:
