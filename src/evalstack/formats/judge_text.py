@@ -1,6 +1,6 @@
 """A judge's calibration in words, for the terminal and the pages alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalstack.core.wording import count, interval, number, signed
@@ -15,7 +15,8 @@ def calibration(standing: Any) -> str:
     given = dict(standing)
     threshold = "" if given["pass_at"] is None else f" at {given['pass_at']:g}"
     day = f"{given['calibrated_at'].astimezone():%Y-%m-%d}"
-    return f"kappa {number(given['kappa'], 2)}{threshold} on {count(given['n'], 'label')}, {day}"
+    tuned = f", tuned from {dict(given['tuned'])['origin']}" if given.get("tuned") else ""
+    return f"kappa {number(given['kappa'], 2)}{threshold} on {count(given['n'], 'label')}, {day}{tuned}"
 
 
 def calibration_figures(judge: Calibration) -> list[tuple[str, str, str]]:
@@ -47,11 +48,26 @@ def calibration_lines(judge: Calibration) -> list[str]:
         lines.append(f"About {count(judge.labels_needed, 'more label')} would pin kappa to within 0.1 either way.")
     if judge.model_labels:
         lines.append(f"{count(judge.model_labels, 'label')} by a model were left out.")
+    if judge.in_examples:
+        lines.append(left_out_as_examples(judge.metric, judge.in_examples))
+    if tuned := judge.tuned:
+        learnt = f" The {count(len(tuned.learnt_cases), 'labelled case')} that it learnt from were left out."
+        lines.append(f"It was tuned from {tuned.origin} ({tuned.change}).{learnt if tuned.learnt_cases else ''}")
+        if judge.kappa_after_choice is not None:
+            chosen = f"It was picked from {tuned.chosen_among} candidates on {tuned.chosen_on:,} of these labels"
+            lines.append(f"{chosen}, so a `min_kappa` gate takes its kappa as {number(judge.kappa_after_choice)}.")
     if judge.drift:
         lines.append(f"Drift: {judge.drift}.")
     if judge.n:
         lines.append(_whether_in_force(judge))
     return lines
+
+
+def left_out_as_examples(metric: str, cases: Sequence[str]) -> str:
+    """A sentence that names the labelled cases whose outputs a judge is shown."""
+    return (
+        f"Calibrations leave out the labelled outputs that stand in the `examples` of `{metric}`: {', '.join(cases)}."
+    )
 
 
 def _whether_in_force(judge: Calibration) -> str:

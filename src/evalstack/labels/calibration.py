@@ -9,9 +9,9 @@ from statistics import fmean
 import numpy as np
 
 from evalstack.core.labels import FEWEST_LABELS
-from evalstack.core.scores import TOLERANCE
 from evalstack.core.wording import count
-from evalstack.labels.records import Calibration, Disagreement, RaterAgreement
+from evalstack.labels.levels import Levels
+from evalstack.labels.records import Calibration, Disagreement, RaterAgreement, TunedOn
 from evalstack.registry.records import (
     MetricStep,
     StoredScore,
@@ -20,12 +20,9 @@ from evalstack.stats import agreement
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval
 from evalstack.tasks.judging.judge import READING
 from evalstack.tasks.judging.labelling import Labelling
-from evalstack.tasks.metrics.pairwise import WORTH_TO_B
 
 WANTED_WIDTH = 0.2  # of kappa's interval
 _FEWEST_IN_A_CLASS = 10
-_DISAGREEMENTS = 5
-_MOST_LEVELS = 21
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class Judged:
     score: StoredScore
     labels: dict[str, float]  # by rater
     cluster: str | None
+    notes: Sequence[str] = ()
 
     @property
     def mean_label(self) -> float:
@@ -46,39 +44,6 @@ class Judged:
         return abs(self.score.scored_value - self.mean_label)
 
 
-class _Levels:
-    """How values from 0 to 1 fall into the rows and columns of the confusion table."""
-
-    def __init__(self, labelling: Labelling, pass_at: float | None) -> None:
-        self.pass_at, self.is_pairwise = pass_at, labelling.is_pairwise
-        is_pass_fail = pass_at is not None and not self.is_pairwise
-        self.names = ["fail", "pass"] if is_pass_fail else labelling.scale.levels[: _MOST_LEVELS + 1]
-        self.is_ordered = len(self.names) > 2 and not self.is_pairwise
-
-    def of(self, values: Sequence[float]) -> Indices:
-        given = np.asarray(values, dtype=float)
-        if self.pass_at is not None and not self.is_pairwise:
-            return (given >= self.pass_at - TOLERANCE).astype(int)
-        return np.asarray(given * (len(self.names) - 1) + 0.5, dtype=int)
-
-    def fit(self, values: Sequence[float]) -> bool:
-        """Whether a confusion table can hold these values."""
-        on_levels = np.allclose(self.of(values), np.asarray(values) * (len(self.names) - 1))
-        return len(self.names) <= _MOST_LEVELS and (self.pass_at is not None or on_levels)
-
-    def verdicts(self, score: StoredScore) -> list[float]:
-        """The judge's values of one output: one, or for a comparison one for each order."""
-        if not self.is_pairwise:
-            return [score.scored_value]
-        orders = score.details or {}
-        return [WORTH_TO_B[orders[order]] for order in ("a_first", "b_first")]
-
-    def kappa(self, first: Sequence[float], second: Sequence[float]) -> float | None:
-        return agreement.kappa(
-            agreement.confusion(self.of(first), self.of(second), len(self.names)), weighted=self.is_ordered
-        )
-
-
 def calibration(step: MetricStep, labelling: Labelling, labelled: Sequence[Judged]) -> Calibration:
     """Measure a judge's agreement with people on the outputs that they labelled.
 
@@ -86,7 +51,7 @@ def calibration(step: MetricStep, labelling: Labelling, labelled: Sequence[Judge
     """
     assert step.judge_version
     judged = [each for each in labelled if each.score.status == "scored"]
-    levels = _Levels(labelling, step.settings.pass_at)
+    levels = Levels(labelling, step.settings.pass_at)
     report = Calibration(
         metric=step.metric,
         version=step.label,
@@ -101,14 +66,23 @@ def calibration(step: MetricStep, labelling: Labelling, labelled: Sequence[Judge
     if judged:
         _add_figures(report, judged, levels)
         report.raters = _raters(judged, levels)
-        report.disagreements = _disagreements(judged)
+        report.disagreements = _disagreements(judged, levels)
     report.notes = list(_notes(report))
     return report
 
 
-def _disagreements(judged: Sequence[Judged]) -> list[Disagreement]:
-    """The outputs on which the judge is farthest from the mean of the people."""
-    worst = sorted(judged, key=lambda each: each.gap, reverse=True)[:_DISAGREEMENTS]
+def allow_for_choice(report: Calibration, tuned: TunedOn) -> None:
+    """Mark a calibration as that of a tuned judge. Where these labels chose it, gates get a kappa without that luck."""
+    report.tuned = tuned
+    if tuned.chosen_on and tuned.chosen_among > 1 and report.kappa is not None:
+        share = min(1, tuned.chosen_on / report.n)
+        lowest = report.kappa_ci[0] if report.kappa_ci else -1
+        report.kappa_after_choice = agreement.after_choice(report.kappa, lowest, tuned.chosen_among, share)
+
+
+def _disagreements(judged: Sequence[Judged], levels: Levels) -> list[Disagreement]:
+    """Every output on which the judge and a rater are on different levels, the farthest from the people first."""
+    worst = sorted(judged, key=lambda each: each.gap, reverse=True)
     return [
         Disagreement(
             case_id=each.score.case_id,
@@ -116,13 +90,14 @@ def _disagreements(judged: Sequence[Judged]) -> list[Disagreement]:
             judge=each.score.scored_value,
             people=each.mean_label,
             reason=each.score.reason,
+            notes=list(each.notes),
         )
         for each in worst
-        if each.gap > TOLERANCE
+        if levels.agreement(each.score, list(each.labels.values())) < 1
     ]
 
 
-def _add_figures(report: Calibration, judged: Sequence[Judged], levels: _Levels) -> None:
+def _add_figures(report: Calibration, judged: Sequence[Judged], levels: Levels) -> None:
     cells = [
         (at, label, verdict)
         for at, each in enumerate(judged)
@@ -170,7 +145,7 @@ def _labels_needed(n: int, kappa_ci: Interval | None) -> int:
     return max(0, FEWEST_LABELS - n, for_width)
 
 
-def _raters(judged: Sequence[Judged], levels: _Levels) -> RaterAgreement | None:
+def _raters(judged: Sequence[Judged], levels: Levels) -> RaterAgreement | None:
     """The ceiling: how well people agree with each other, beside the judge against each on the same rows."""
     shared = [each for each in judged if len(each.labels) > 1]
     if not shared:

@@ -8,6 +8,18 @@ from evalstack.core.records import Interval, JsonRecord
 NEVER_CALIBRATED = "never calibrated"
 
 
+class TunedOn(JsonRecord):
+    """What a calibrated judge was tuned from, and on which labels."""
+
+    origin: str
+    origin_version: str
+    change: str
+    labels: str  # a hash of them all
+    chosen_among: int
+    learnt_cases: list[str] = []  # ids of the labelled cases that were left out, because it learnt from them
+    chosen_on: int = 0  # how many of the calibration's outputs served to choose it
+
+
 class CalibrationInForce(JsonRecord):
     """The calibration in force for a judge version."""
 
@@ -19,16 +31,19 @@ class CalibrationInForce(JsonRecord):
     pass_at: float | None  # the threshold at which agreement was counted
     errors: int = 0  # labelled outputs that the judge gave no readable verdict on
     models_served: dict[str, int] = {}
+    tuned: TunedOn | None = None
+    kappa_after_choice: float | None = None
 
 
 class Disagreement(JsonRecord):
-    """An output on which the judge and the people are far apart."""
+    """An output on which the judge differs from a rater."""
 
     case_id: str
     score_id: int
     judge: float
     people: float
     reason: str | None = None
+    notes: list[str] = []  # of the raters
 
 
 class RaterAgreement(JsonRecord):
@@ -50,6 +65,9 @@ class Calibration(JsonRecord):
     errors: int
     skipped: int
     model_labels: int = 0  # left out
+    in_examples: list[str] = []  # ids of the cases that are left out, because the judge is shown their labels
+    tuned: TunedOn | None = None
+    kappa_after_choice: float | None = None  # lowered for the luck of being the pick of several: what a gate reads
     in_force: bool = False
     labels_in_force: int | None = None  # of this or of a larger, earlier one; None where errors kept it out
     reading: int = 1  # the revision of how the judge's replies were read
@@ -74,5 +92,5 @@ class Calibration(JsonRecord):
     notes: list[str] = []
 
     def for_store(self) -> dict[str, Any]:
-        """As JSON, without the judge's reasons, which may quote cases and could never be pruned from it."""
-        return self.model_dump(mode="json", exclude={"disagreements": {"__all__": {"reason"}}})
+        """As JSON, without reasons and notes, which may quote cases and could never be pruned from it."""
+        return self.model_dump(mode="json", exclude={"disagreements": {"__all__": {"reason", "notes"}}})

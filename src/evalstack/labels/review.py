@@ -13,6 +13,7 @@ from evalstack.core.errors import CaseError, invalid
 from evalstack.core.labels import HUMAN
 from evalstack.core.messages import transcript
 from evalstack.core.overlay import with_output
+from evalstack.core.redaction import masked_reasons
 from evalstack.core.step_settings import ReviewQueue
 from evalstack.core.versions import digest
 from evalstack.registry import cases, labels, results, runs, scores
@@ -80,6 +81,7 @@ class Item:
             rater=rater,
             made_by=made_by,
             origin=origin,
+            note=masked_reasons(given.note),
         )
 
 
@@ -157,7 +159,7 @@ def unlabelled(store: Store, items: Sequence[Item], rater: str | None = None) ->
 
 
 def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
-    """The headers and rows of a review sheet, with empty columns for the label and the rater."""
+    """The headers and rows of a review sheet, with empty columns for the label, a note and the rater."""
     texts = [item.texts() for item in items]
     columns = [name for name in SHOWN if any(name in each for each in texts)]
     rows = [
@@ -170,10 +172,11 @@ def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
             item.labelling.scale.form,
             "",
             "",
+            "",
         ]
         for item, each in zip(items, texts, strict=True)
     ]
-    return ["item", "metric", "case", "rubric", *columns, "answer with", "label", "rater"], rows
+    return ["item", "metric", "case", "rubric", *columns, "answer with", "label", "rater", "note"], rows
 
 
 def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
@@ -189,7 +192,7 @@ def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
     return {item.score_id: item for item in items}
 
 
-def add_label(store: Store, name: str, label: str, rater: str) -> None:
+def add_label(store: Store, name: str, label: str, rater: str, note: str = "") -> None:
     """Store one person's label of the item with this name."""
     item = items_by_name(store, [name]).get(name)
     try:
@@ -197,7 +200,7 @@ def add_label(store: Store, name: str, label: str, rater: str) -> None:
             raise ValueError("A label needs an item of the queue, a value and a rater.")
     except ValueError as error:
         raise invalid(name, str(error)) from None
-    labels.add(store, item.run.spec, [item.label(value, rater.strip())])
+    labels.add(store, item.run.spec, [item.label(value._replace(note=note.strip() or None), rater.strip())])
 
 
 def items_by_name(store: Store, names: Iterable[str]) -> dict[str, Item]:

@@ -21,6 +21,8 @@ from evalstack.tasks.judging.labelling import Label
 
 _LABEL_COLUMN = re.compile(r"label\b[\s:(\[-]*(.*?)[)\]]?|(.+?)(?:'s)? label", re.IGNORECASE)
 _NO_RATER = re.compile(r"(note|comment|remark|reason|rationale|explanation|confidence|date|time|id)s?", re.IGNORECASE)
+_NOTE = r"(?:note|comment|remark|reason|rationale|explanation)s?"
+_NOTE_COLUMN = re.compile(rf"(?:label )?{_NOTE}\b[\s:(\[-]*(.*?)[)\]]?|(.+?)(?:'s)? {_NOTE}", re.IGNORECASE)
 _PROBLEMS_LISTED = 20
 
 
@@ -93,4 +95,15 @@ def _values(row: Row, item: Item | None, default: str) -> dict[str, Label]:
             values[named or own] = item.labelling.label(cell)
         except ValueError as error:
             raise ValueError(f"In the column `{column}`: {error}") from None
-    return {who: value for who, value in values.items() if value is not None}
+    return {who: value._replace(note=_note(row, who)) for who, value in values.items() if value is not None}
+
+
+def _note(row: Row, rater: str) -> str | None:
+    """From the columns such as `note`, which speak for the whole row, and `note Ada`."""
+    texts = (
+        as_text(cell).strip()
+        for column, cell in row.values.items()
+        if (header := _NOTE_COLUMN.fullmatch(column.replace("_", " ").strip()))
+        and (header[1] or header[2] or rater).casefold() == rater.casefold()
+    )
+    return "\n".join(filter(None, texts)) or None

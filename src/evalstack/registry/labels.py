@@ -39,11 +39,11 @@ def add(store: Store, spec: str, new: Sequence[StoredLabel]) -> int:
 
     with store.writing(alone=True) as connection:
         stored = (StoredLabel(*row) for row in connection.execute(_LABELS.where(labels.c.spec == spec)))
-        latest = {identity(label): (label.value, label.scale) for label in stored}
+        latest = {identity(label): (label.value, label.scale, label.note) for label in stored}
         rows = [
             asdict(label) | {"spec": spec, "created_at": now()}
             for label in new
-            if latest.get(identity(label)) != (label.value, label.scale)
+            if latest.get(identity(label)) != (label.value, label.scale, label.note)
         ]
         if rows:
             connection.execute(labels.insert(), rows)

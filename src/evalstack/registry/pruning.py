@@ -17,6 +17,7 @@ from evalstack.registry.tables import (
     batches,
     calls,
     cases,
+    labels,
     metric_reads,
     outputs,
     run_cases,
@@ -69,6 +70,8 @@ def _retire(store: Store, number: int) -> None:
             connection.execute(update(table).where(table.c.step.in_([step.id for step in own])).values(key=null()))
         connection.execute(update(calls).where(calls.c.run == number).values(key=null()))
         connection.execute(delete(metric_reads).where(metric_reads.c.run == number))  # a path may come from a case
+        own_scores = select(scores.c.id).where(scores.c.step.in_([step.id for step in own]))
+        connection.execute(update(labels).where(labels.c.score.in_(own_scores)).values(note=null()))  # it may quote
         unused_replies = batch_rows.c.batch.in_(select(batches.c.name).where(batches.c.run == number))
         connection.execute(delete(batch_rows).where(unused_replies))
         for step in quoting:

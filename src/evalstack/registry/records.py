@@ -162,6 +162,7 @@ class StoredLabel:
     rater: str
     made_by: str
     origin: str
+    note: str | None
 
 
 @dataclass(frozen=True)

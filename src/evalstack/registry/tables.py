@@ -245,6 +245,7 @@ labels = Table(
     _column("made_by", Text, "`human` or `model`. Only the first kind is ever counted."),
     _column("origin", Text, "`review`, or `column` for one from the data."),
     _column("created_at", Moment, ""),
+    _column("note", AnyText, "Why, in the rater's words. Pruning blanks it.", null=True),
     Index("labels_by_metric", "spec", "metric"),
     info={"doc": "Labels of outputs. Rows are only ever added."},
 )

@@ -97,7 +97,7 @@ def judges(store: Store, metric: str | None = None) -> list[JudgeUse]:
     """Every judge version under each of its names, with its use."""
     so_far = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
     uses = select(steps, runs.c.started_at, func.coalesce(steps.c.scored, so_far).label("count")).join(runs)
-    uses = uses.where(steps.c.judge_version.is_not(None))
+    uses = uses.where(steps.c.judge_version.is_not(None), runs.c.kind != "tuning")  # no candidate that was only tried
     used = (uses if metric is None else uses.where(steps.c.metric == metric)).subquery().c
     keys = used.metric, used.label, used.judge_version, used.prompt_version, used.model_version
     first_used = func.min(used.started_at).label("first_used")

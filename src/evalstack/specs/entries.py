@@ -14,7 +14,7 @@ from evalstack.tasks.user_code.custom import declare
 from evalstack.tasks.user_code.given_function import GivenFunction
 
 _FORM = "A metric is a name, or a name with its options indented under it."
-_MAIN = ": "  # holds the value of `contains: Paris` until the metric is known
+MAIN_VALUE = ": "  # holds the value of `contains: Paris` until the metric is known
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def read_entry(given: Any, layer: Layer, place: Place, names: SpecNames, checker
     """Read one item of a layer's list. None where it is too malformed even to have an id."""
     if isinstance(given, dict) and "use" in given:
         return _shared(given, layer, place, names, checker)
-    if (parts := _name_and_options(given, place, checker)) is None:
+    if (parts := name_and_options(given, place, checker)) is None:
         return None
     name, options = parts
     place /= str(name)
@@ -67,8 +67,8 @@ def _shared(given: dict[str, Any], layer: Layer, place: Place, names: SpecNames,
         return Entry(metric_id, layer, place, None)
     with checker.collecting():
         file, content = checker.read(judges[judge])
-        is_bare_rubric = isinstance(content, dict) and bool({"criteria", "prompt"} & content.keys())
-        if parts := ("rubric", content) if is_bare_rubric else _name_and_options(content, file, checker):
+        is_bare_rubric = holds_bare_rubric(content)
+        if parts := ("rubric", content) if is_bare_rubric else name_and_options(content, file, checker):
             name, options = parts
             metric_id = str(overrides.get("id") or options.get("id") or metric_id)
             places = dict.fromkeys(overrides, place) | ({} if "model" in options else {"model": place})
@@ -77,7 +77,13 @@ def _shared(given: dict[str, Any], layer: Layer, place: Place, names: SpecNames,
     return Entry(metric_id, layer, place, metric)
 
 
-def _name_and_options(given: Any, place: Place, checker: Checker) -> tuple[str | GivenFunction, dict[str, Any]] | None:
+def holds_bare_rubric(content: Any) -> bool:
+    """Whether a judge's file has a rubric's options alone, without `rubric:` above them."""
+    return isinstance(content, dict) and bool({"criteria", "prompt"} & content.keys())
+
+
+def name_and_options(given: Any, place: Place, checker: Checker) -> tuple[str | GivenFunction, dict[str, Any]] | None:
+    """An entry without `use`, in its two parts."""
     if isinstance(given, str | GivenFunction):
         return given, {}
     if isinstance(given, dict) and given:
@@ -88,7 +94,7 @@ def _name_and_options(given: Any, place: Place, checker: Checker) -> tuple[str |
             return options, {"id": str(name)} | dict(others)
         if options is None or isinstance(options, dict):
             return name, (options or {}) | dict(others)
-        return name, {_MAIN: options} | dict(others)
+        return name, {MAIN_VALUE: options} | dict(others)
     checker.add(place, "This is not a metric.", _FORM)
     return None
 
@@ -111,11 +117,11 @@ def _build(
             fix = f"Write `use: {name}`." if is_shared else suggest(name, catalog.names(names.root))
             checker.add(place, f"There is no metric `{name}`.", fix)
             return None
-        if _MAIN in options:
+        if MAIN_VALUE in options:
             if not kind.main_option:
                 checker.add(place, f"`{name}` takes no value by itself.", _FORM)
                 return None
-            options = {kind.main_option if key == _MAIN else key: value for key, value in options.items()}
+            options = {kind.main_option if key == MAIN_VALUE else key: value for key, value in options.items()}
         metric = checker.validate(kind.for_options(options), options, place, names, elsewhere)
         return metric if metric and metric.lineage else None  # a local model that is not to be had shows here
     return None

@@ -30,6 +30,7 @@ from evalstack.specs.sections import LAYERS, Gate, Spec
 from evalstack.specs.sources import SpecSource
 from evalstack.specs.targets import TargetEntry, WiredTarget, read_targets, wire_target
 from evalstack.specs.thresholds import check_condition, check_gate, check_threshold
+from evalstack.specs.variants import Variants
 from evalstack.specs.wiring import WiredMetric, Wiring
 from evalstack.specs.workspace import Workspace
 
@@ -62,6 +63,12 @@ def load(source: SpecSource | Path, find_position: FindPosition = lambda *_: Pos
     return _Loader(SpecSource.from_file(source) if isinstance(source, Path) else source, find_position).load()
 
 
+def load_with_variants(source: SpecSource, find_position: FindPosition) -> tuple[Stack, Variants]:
+    """As `load`, and with the means to make variants of the spec's metrics."""
+    loader = _Loader(source, find_position)
+    return loader.load(), loader.variants
+
+
 def read_settings(path: Path) -> Spec:
     """Read a spec without its data, making every check that needs none."""
     return _Loader(SpecSource.from_file(path), None).load().spec
@@ -75,6 +82,8 @@ def read_models(path: Path) -> list[Model]:
 
 
 class _Loader:
+    variants: Variants  # once it has loaded
+
     def __init__(self, source: SpecSource, find_position: FindPosition | None) -> None:
         self.source, self.path, self.find_position, self.checker = source, source.path, find_position, Checker()
         self.window: Window | None = None
@@ -110,7 +119,9 @@ class _Loader:
                 check_gate(gate, self.top / "gates" / index, entries, names, self.checker)
         of_data = Wiring(self.checker, dataset.columns if dataset else None, frozenset(entries))
         wired_targets = [wire_target(entry, entry.target, of_data) for entry in targets if entry.target]
-        metrics = _after_targets(of_data, targets).wire(entries.values())
+        wiring = _after_targets(of_data, targets)
+        metrics = wiring.wire(entries.values())
+        self.variants = Variants(self.names, wiring, entries, self.top)
         labels = (
             label_columns(spec.human, self.top / "human", metrics, entries, dataset, self.checker)
             if spec and dataset

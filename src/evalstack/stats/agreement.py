@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
 from evalstack.stats.bootstrap import DRAWS, FEWEST_UNITS, percentile_interval
-from evalstack.stats.intervals import Floats, Indices, Interval, compact
+from evalstack.stats.intervals import Floats, Indices, Interval, Z, compact
 
 DRIFT_ALPHA = 0.01
 _RESAMPLED_CELLS = 4_000_000  # bounds the work of a bootstrap that cannot be a product of matrices
@@ -17,7 +18,8 @@ def confusion(people: Indices, judge: Indices, levels: int, weights: Floats | No
     return np.bincount(people * levels + judge, weights, levels * levels).reshape(levels, levels).astype(float)
 
 
-def _kappas(tables: Floats, weighted: bool) -> Floats:
+def kappas(tables: Floats, weighted: bool) -> Floats:
+    """The kappa of each of a stack of tables, and NaN where there is none."""
     levels = np.arange(tables.shape[-1])
     cost = (levels[:, None] - levels) ** 2 if weighted else 1 - np.eye(len(levels))
     chance = np.einsum("...i,ij,...j->...", tables.sum(-1), cost, tables.sum(-2)) / tables.sum((-1, -2))
@@ -27,7 +29,7 @@ def _kappas(tables: Floats, weighted: bool) -> Floats:
 
 def kappa(table: Floats, *, weighted: bool = False) -> float | None:
     """Cohen's kappa, with quadratic weights if asked. None where both sides use one and the same level."""
-    value = float(_kappas(table, weighted)) if table.sum() else math.nan
+    value = float(kappas(table, weighted)) if table.sum() else math.nan
     return value if math.isfinite(value) else None
 
 
@@ -39,10 +41,18 @@ def kappa_interval(table: Floats, *, weighted: bool = False) -> Interval | None:
     used = table.sum(0) + table.sum(1) > 0
     cells = np.outer(used, used)
     draws = np.random.default_rng(0).gamma(table + 2 * cells / max(cells.sum(), 1), size=(DRAWS, *table.shape))
-    bounds, seen = percentile_interval(_kappas(draws, weighted)), kappa(table, weighted=weighted)
+    bounds, seen = percentile_interval(kappas(draws, weighted)), kappa(table, weighted=weighted)
     if bounds is None or seen is None:
         return bounds
     return min(bounds[0], seen), max(bounds[1], seen)  # that mass keeps every draw short of the extremes
+
+
+def after_choice(value: float, lower_bound: float, among: int, share: float = 1) -> float:
+    """A figure that was picked as one of several, lowered so that it overstates the truth at most half of the time.
+
+    `lower_bound` is that of its 95% interval, and `share` the part of its data on which it was picked.
+    """
+    return value - NormalDist().inv_cdf(1 - 0.5 / among) * (value - lower_bound) / Z * math.sqrt(share)
 
 
 def resampled_interval(statistic: Callable[[Indices], float | None], units: Indices) -> Interval | None:

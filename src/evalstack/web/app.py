@@ -133,7 +133,7 @@ def review_page(store: TheStore, run: str, rater: str = "", skip: Count = 0) -> 
 
 @pages.post("/runs/{run}/review")
 def add_label(store: TheStore, run: str, form: Annotated[dict[str, str], Depends(_form)]) -> Response:
-    review.add_label(store, form.get("item", ""), form.get("label", ""), form.get("rater", ""))
+    review.add_label(store, form.get("item", ""), form.get("label", ""), form.get("rater", ""), form.get("note", ""))
     return RedirectResponse(
         link(f"/runs/{runs.find(store, run).id}/review", rater=form.get("rater"), skip=form.get("skip")), 303
     )

@@ -1,12 +1,13 @@
 """`calibrate`: whether a judge agrees with people."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from evalstack.cli.exit_codes import INCOMPLETE
 from evalstack.cli.options import JsonOption, SpecArgument, StoreOption, VerboseOption
-from evalstack.cli.terminal import print_json
+from evalstack.cli.terminal import print_json, say
 
 commands = typer.Typer()
 
@@ -17,6 +18,10 @@ def calibrate(
     probe: Annotated[
         bool, typer.Option("--probe", help="Also measure position bias, verbosity bias and self-consistency.")
     ] = False,
+    disagreements: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write every disagreement to an .xlsx, .csv, .jsonl or .parquet file."),
+    ] = None,
     verbose: VerboseOption = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
@@ -30,7 +35,9 @@ def calibrate(
         from evalstack.services.judges import calibrate as service
         from evalstack.specs.loader import load
 
-        found = service.calibrate(runner, load(spec), probe=probe)
+        found = service.calibrate(runner, load(spec), probe=probe, export=disagreements)
     print_json(found.model_dump(mode="json")) if as_json else show_calibrations(found)
+    if disagreements and not as_json:
+        say(f"Wrote the disagreements to {disagreements}.")
     if any(judge.errors and judge.labels_in_force is None for judge in found.judges):
         raise typer.Exit(INCOMPLETE)

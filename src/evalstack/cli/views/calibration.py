@@ -7,6 +7,8 @@ from evalstack.formats import judge_text, run_text
 from evalstack.labels.records import Calibration
 from evalstack.reports.report import Calibrations
 
+_SHOWN = 5
+
 
 def show_calibrations(found: Calibrations) -> None:
     """Print each judge's agreement with people, and the cases on which they differ most."""
@@ -39,8 +41,11 @@ def _confusion(judge: Calibration) -> None:
 def _disagreements(judge: Calibration) -> None:
     if judge.disagreements:
         heading("Worst disagreements")
+        worst = judge.disagreements[:_SHOWN]
         rows = [
             (excerpt(d.case_id, 28), number(d.people, 2), number(d.judge, 2), d.score_id, excerpt(d.reason or "", 240))
-            for d in judge.disagreements
+            for d in worst
         ]
         print_table("Case", ">People", ">Judge", ">Score id", "The judge's reason", rows=rows)
+        if len(worst) < len(judge.disagreements):
+            say(f"There are {len(judge.disagreements):,} in all. `--disagreements FILE` writes them to a table.", "dim")

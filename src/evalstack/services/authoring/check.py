@@ -1,6 +1,6 @@
 """`check`: every mistake in a spec and its data or, where there is none, the plan and what it would cost."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,9 +14,12 @@ from evalstack.engine.compiler.plan import Step, compile_plan
 from evalstack.engine.forecast import Forecast, forecast, refuse_before_spending
 from evalstack.engine.reuse import Reuse
 from evalstack.engine.windows import position_by_hand
+from evalstack.formats.judge_text import left_out_as_examples
+from evalstack.labels.held_out import HeldOut
+from evalstack.labels.outputs import JudgeLabels, case_ids
 from evalstack.registry import labels, versions
 from evalstack.registry.store import Store
-from evalstack.specs.loader import load
+from evalstack.specs.loader import Stack, load
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,7 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bo
         refuse_before_spending(plan, store, reuse)
         forecasts = forecast(plan, store, reuse, batch)
         advice = advise(stack, lambda judge_version: bool(store and labels.calibrations_of(store, judge_version)))
+        advice += _labelled_examples(stack, store)
     advice += retirement_advice((model for step in plan.steps for model in step.models), datetime.now(UTC).date())
     steps = [_planned(step, forecasts[step.name], store) for step in plan.steps]
     return CheckedPlan(
@@ -99,6 +103,13 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bo
         unpriced=sorted({model for each in forecasts.values() for model in each.unpriced}),
         budget=stack.spec.budget.model_dump(exclude_none=True),
     )
+
+
+def _labelled_examples(stack: Stack, store: Store | None) -> Iterator[Advice]:
+    for wired in stack.metrics:
+        if getattr(wired.metric, "examples", None) and (judge := JudgeLabels.read(wired, stack, store)):
+            if shown := HeldOut(judge).in_examples:
+                yield Advice("labelled examples", left_out_as_examples(wired.id, case_ids(shown)))
 
 
 def _known_cost(forecasts: Collection[Forecast]) -> float | None:

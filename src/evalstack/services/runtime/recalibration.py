@@ -40,7 +40,7 @@ def update_calibrations(store: Store, metrics: Iterable[Metric]) -> None:
 
 async def _recomputed(store: Store, judge: Judge, stored: StoredCalibration) -> Calibration:
     """A reply that is now unreadable, or that was pruned, counts as an error."""
-    from evalstack.labels.calibration import Judged, calibration
+    from evalstack.labels.calibration import Judged, allow_for_choice, calibration
 
     before, run = Calibration.model_validate(stored.report), runs.by_number(store, stored.run)
     step = next(step for step in metric_steps(runs.steps_of(store, run.number)) if step.metric == before.metric)
@@ -61,6 +61,9 @@ async def _recomputed(store: Store, judge: Judge, stored: StoredCalibration) -> 
     after = calibration(step, labelling, judged)
     after.errors = max(after.errors, before.n + before.errors + before.skipped - after.n - after.skipped)
     after.probes, after.model_labels, after.in_force = before.probes, before.model_labels, before.in_force
+    after.in_examples = before.in_examples
+    if before.tuned:
+        allow_for_choice(after, before.tuned)
     after.notes.append("It was recomputed from the stored replies, which this release reads more strictly.")
     return after
 

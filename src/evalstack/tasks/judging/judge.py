@@ -24,7 +24,9 @@ from evalstack.tasks.judging.context import with_images, with_turns
 from evalstack.tasks.judging.judged_text import JudgedText
 from evalstack.tasks.judging.replies import Answer, answer_in
 from evalstack.tasks.judging.scales import Scale
+from evalstack.tasks.judging.tuned import Tuned
 from evalstack.tasks.metric import Estimate, Layer, Metric, Need
+from evalstack.tasks.metric_options import ROUTING
 
 T = TypeVar("T")
 
@@ -58,9 +60,11 @@ class Judge(Metric):
     layer: ClassVar[Layer] = "judge"
     prepared_from: ClassVar[tuple[str, ...]] = ()  # the optional fields behind `judge`
     can_be_local: ClassVar[bool] = False
+    routing = ROUTING | {"tuned"}
 
     model: ModelOption = Field(None, validate_default=True, description="By default, the spec's `judge_model`.")
     text_only: bool = Field(False, description="Judge without the case's images and other attachments.")
+    tuned: Tuned | None = Field(None, description="Written by `tune`: the labels that made it. It is in no version.")
 
     @model_validator(mode="after")
     def _suits_its_model(self) -> Self:

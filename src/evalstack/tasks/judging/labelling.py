@@ -25,6 +25,7 @@ class Label(NamedTuple):
 
     value: float  # from 0 to 1
     scale: str  # on which it was given
+    note: str | None = None  # why, in the rater's words
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from evalstack.tasks.judging.replies import Answer, schema_of
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.judging.verdicts import own_choice
 from evalstack.tasks.metric import Estimate
-from evalstack.tasks.metric_options import ROUTING
 
 _SCHEMA = schema_of(reason={"type": "string"}, winner={"type": "string", "enum": ["A", "B", "tie"]})
 WORTH_TO_B = {"a": 0.0, "tie": 0.5, "b": 1.0}
@@ -29,7 +28,7 @@ class Pairwise(Judge):
 
     name = "pairwise"
     needs = ("a", "b")
-    routing = ROUTING | {"a", "b"}
+    routing = Judge.routing | {"a", "b"}
     prepared_from = ("input", "reference")
 
     criteria: str = Field(min_length=1, description="What makes one answer better.")

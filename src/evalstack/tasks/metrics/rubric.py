@@ -18,6 +18,7 @@ from evalstack.core.templates import Prompt
 from evalstack.core.versions import Version
 from evalstack.models.gateway import Reply, Request, Session
 from evalstack.models.model import Model, ModelOption
+from evalstack.tasks.judging.blend import Blend
 from evalstack.tasks.judging.grades import read_grade, weigh
 from evalstack.tasks.judging.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
 from evalstack.tasks.judging.judged_text import JudgedText
@@ -69,6 +70,9 @@ class Rubric(Judge):
     samples: int = Field(1, ge=1, le=100, description="Ask this often, at temperature 1, and take the mean.")
     panel: list[ModelOption] = Field([], description="Ask each of these models instead of one, and take the mean.")
     weighted: bool = Field(False, description="Weight the levels by their token probabilities. Each must be one token.")
+    blend: Blend | None = Field(
+        None, description="For the local judge: weights of its log-odds and of other metrics, as `tune` fits them."
+    )
     prompt: PromptOption = prompt_field("rubric", "What the judge is asked.")
     local_prompt: PromptOption = prompt_field("rubric_local", "The yes-or-no question for the local judge.")
 
@@ -84,6 +88,8 @@ class Rubric(Judge):
     def _fits_together(self) -> Self:
         if "judge" in self.prompt_names() and "criteria" in self.prompt_names() and not (self.criteria or "").strip():
             raise ValueError("A rubric needs `criteria`, or a `prompt` of your own.")
+        if self.blend and (not self.is_local or "blend" in self.templated):
+            raise ValueError("`blend` is a fixed set of weights for the local judge's probability. Remove it.")
         if "panel" in self.templated:
             raise ValueError("`panel` names its models outright: it cannot differ from case to case.")
         if any(model.is_local_judge for model in self.panel) or (self.is_local and self.samples != 1):
@@ -116,7 +122,8 @@ class Rubric(Judge):
 
     def required(self) -> tuple[Need, ...]:
         subject: Need = {"answer": "output", "conversation": "messages"}.get(self.over or "") or ("output", "messages")
-        return (subject, *super().required()) if "judge" in self.prompt_names() else super().required()
+        others = (*super().required(), *(self.blend.metrics if self.blend else ()))
+        return (subject, *others) if "judge" in self.prompt_names() else others
 
     def optional(self) -> tuple[str, ...]:
         if "judge" not in self.prompt_names():
@@ -178,7 +185,10 @@ class Rubric(Judge):
             except CaseError as error:
                 questions.append(outcome_of(error))
         calls = yes_no.ask(self.model, [question for question in questions if isinstance(question, str)])
-        return [self._local_grade(calls[question]) if isinstance(question, str) else question for question in questions]
+        return [
+            self._local_grade(calls[question], case) if isinstance(question, str) else question
+            for question, case in zip(questions, cases, strict=True)
+        ]
 
     def _refuse_unreadable(self, case: Fields) -> None:
         """Each part alone: within the prompt's English, a short answer would go unnoticed. One reference will do."""
@@ -193,12 +203,20 @@ class Rubric(Judge):
             if refusals and all(refusals):
                 raise CaseError(refusals[0])
 
-    def _local_grade(self, call: Any) -> Score:
+    def _local_grade(self, call: Any, case: Fields) -> Score:
         if call.error:
             return Score.error(call.error)
         share = call.reply["probability"]
         reason = f"The local judge gives {share:.0%} that the criteria are met."
-        return Score(share if self.weighted else float(share >= 0.5), reason, {"probability": share}, calls=[call])
+        details = {"probability": share}
+        if self.blend:
+            try:
+                share = self.blend.probability(share, case)
+            except CaseError as error:
+                return outcome_of(error)
+            reason += f" Blended with {', '.join(self.blend.metrics)}, that is {share:.0%}."
+            details = {"probability": share, "own_probability": details["probability"]}
+        return Score(share if self.weighted else float(share >= 0.5), reason, details, calls=[call])
 
     def _read(self, reply: Reply, judged: JudgedText) -> Score:
         grade = read_grade(answer_in(reply, judged), self.scale)

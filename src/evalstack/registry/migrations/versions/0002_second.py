@@ -14,11 +14,16 @@ def upgrade() -> None:
     _add_images()
     _add_metric_reads()
     _add_batches()
+    _add_label_notes()
 
 
 def _add_run_control() -> None:
     op.add_column("runs", sa.Column("progress", sa.Text()))
     op.add_column("runs", sa.Column("cancelled_at", sa.DateTime(timezone=True)))
+
+
+def _add_label_notes() -> None:
+    op.add_column("labels", sa.Column("note", sa.Text()))
 
 
 def _add_images() -> None:
