@@ -107,9 +107,9 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bo
 
 def _labelled_examples(stack: Stack, store: Store | None) -> Iterator[Advice]:
     for wired in stack.metrics:
-        if getattr(wired.metric, "examples", None) and (judge := JudgeLabels.read(wired, stack, store)):
-            if shown := HeldOut(judge).in_examples:
-                yield Advice("labelled examples", left_out_as_examples(wired.id, case_ids(shown)))
+        judge = JudgeLabels.read(wired, stack, store) if getattr(wired.metric, "examples", None) else None
+        if judge and (shown := HeldOut(judge).in_examples):
+            yield Advice("labelled examples", left_out_as_examples(wired.id, case_ids(shown)))
 
 
 def _known_cost(forecasts: Collection[Forecast]) -> float | None:
