@@ -78,7 +78,7 @@ def test_each_kind_rests_on_its_sources_and_is_bought_once(ws, provider):
 def test_every_rejection_is_counted_with_its_cause(ws, provider):
     faults = {
         0: "I would rather not.",
-        1: written("How long?", []),
+        1: written("How long?", ["The", "frame", "is covered"]),
         2: written("How long is bike 2 covered?", ["The frame of bike 2 is covered for 40 years."]),
         3: written("According to the text, how long is bike 3 covered?", [fact(3)]),
         4: written("Is it long?", [fact(4)]),

@@ -18,6 +18,7 @@ from evalstack.tasks.judging.judged_text import JudgedText
 from evalstack.tasks.judging.replies import Answer, answer_in, objects_in, schema_of
 from evalstack.tasks.judging.verdicts import own_choice
 from evalstack.tasks.metric import Estimate
+from evalstack.tasks.text.words import words
 
 Kind: TypeAlias = Literal["single", "multi", "unanswerable"]
 Cause: TypeAlias = Literal[
@@ -35,7 +36,8 @@ _LATER_TEMPERATURE = 0.7  # a passage that is used again must give another quest
 _POINTS_AT_PASSAGE = re.compile(
     r"\b(according to|based on|mentioned in|described in|stated in) (the|this|these|both) (given |provided |above )?"
     r"(text|passage|excerpt|document|context)s?(?=[,?.]| (what|how|which|who|when|where|why)\b)"
-    r"|\b(this|the (given|provided|above)) (passage|excerpt)\b|\bthe passage\b(?! (of|to|through|between|from)\b)",
+    r"|\b(this|the (given|provided|above)) (passage|excerpt|page|section)\b"
+    r"|\bthe passage\b(?! (of|to|through|between|from)\b)",
     re.IGNORECASE,
 )
 
@@ -164,6 +166,8 @@ def _found(quoted: list[Any], assignment: Assignment, question: str) -> tuple[Qu
         alone &= {quote.passage for quote in found}
     if not quotes:
         raise Rejected("no_quote", "The reply quotes nothing.", question)
+    if 2 * sum(len(words(text)) == 1 for text in quotes) > len(quotes):
+        raise Rejected("no_quote", "The reply quotes loose words, which prove nothing.", question)
     if assignment.kind == "multi" and alone:
         raise Rejected("one_passage", "One passage holds all of its quotes.", question)
     return tuple(quotes.values())
