@@ -1,0 +1,60 @@
+"""The `conversation` section: it turns each target into a dialogue, and rules out scores that would mislead."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from evalstack.specs.checker import Checker, Place
+from evalstack.specs.entries import Entry
+from evalstack.specs.names import SpecNames
+from evalstack.specs.targets import TargetEntry
+from evalstack.tasks.conversations.dialogue import Dialogue
+from evalstack.tasks.conversations.settings import Conversation
+from evalstack.tasks.conversations.speakers import GIVEN_EACH_TURN
+from evalstack.tasks.metrics.agent import CALLS
+from evalstack.tasks.metrics.rubric import Rubric
+from evalstack.tasks.targets.base import Target
+from evalstack.tasks.targets.python import PythonTarget
+
+
+def in_conversation(
+    given: Any, place: Place, targets: list[TargetEntry], names: SpecNames, checker: Checker
+) -> list[TargetEntry]:
+    """The targets, each with the user's side that the section declares."""
+    conversation = None
+    with checker.collecting(place):
+        conversation = checker.validate(Conversation, given, place, names)
+    if conversation is None:
+        return [replace(entry, target=None) for entry in targets]
+    if all(entry.is_recorded for entry in targets):
+        fix = "Add one under `targets`. Logged conversations are scored from `messages`, without this section."
+        checker.add(place, "A conversation needs a target to talk to.", fix)
+    return [
+        replace(entry, target=_dialogue(entry, entry.target, conversation, checker)) if entry.target else entry
+        for entry in targets
+    ]
+
+
+def _dialogue(entry: TargetEntry, target: Target, conversation: Conversation, checker: Checker) -> Dialogue:
+    private = conversation.user.private_names() - GIVEN_EACH_TURN if conversation.user else frozenset()
+    for name in sorted(private & (target.required() | target.optional())):
+        what = f"The target `{entry.name}` reads `{name}`, which only the simulated user may know."
+        checker.add(entry.place, what, "Put what the target should know in a column of its own.")
+    return Dialogue(target=target.for_conversation(), conversation=conversation)
+
+
+def check_metrics_of_turns(entries: Iterable[Entry], targets: list[TargetEntry], checker: Checker) -> None:
+    """Report a metric that would take recorded turns for a target's, or calls that are not reported for none."""
+    called = [(each.name, each.target) for each in targets if each.target]
+    for entry, metric in ((entry, entry.metric) for entry in entries if entry.metric):
+        for name, target in called:
+            is_dialogue, gives = isinstance(target, Dialogue), target.system.provides()
+            if isinstance(metric, Rubric) and metric.over == "turns" and not isinstance(target, Dialogue | PythonTarget):
+                what = f"`{entry.id}` judges each turn, and the target `{name}` answers only once."
+                checker.add(entry.place, what, "Add a `conversation`, or remove `over: turns`.")
+            if is_dialogue and CALLS in metric.needs and gives.isdisjoint(CALLS):
+                what = f"`{entry.id}` reads `tool_calls`, which the target `{name}` does not give."
+                checker.add(entry.place, what, "Give a model `tools`, or a service `tool_calls` under `fields`.")
+            if is_dialogue and name in metric.compared().values():
+                what = f"`{entry.id}` compares two answers to one question, and each target has its own conversation."
+                checker.add(entry.place, what, "Score each with a rubric, and use `evalstack compare`.")

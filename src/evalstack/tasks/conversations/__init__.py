@@ -1,0 +1,1 @@
+"""Conversations: the user's side, scripted or simulated, and a target that answers turn by turn."""

@@ -1,0 +1,89 @@
+"""`over: turns`: a conversation as one case for each answer, and their scores as one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from evalstack.core.cases import Fields, as_list, as_text, is_blank
+from evalstack.core.cells import structure
+from evalstack.core.errors import CaseError, Skip
+from evalstack.core.messages import Message, as_log, read_messages
+from evalstack.core.messages.turns import last_text
+from evalstack.core.scores import Score
+from evalstack.core.wording import count
+
+READS = ("output", "turn_references", "turns_lost", "ended")  # beside `messages`, where a case has them
+_NEVER_SENT = "It was never sent, since the agent had reached `max_steps`."
+
+
+@dataclass(frozen=True)
+class JudgedTurns:
+    """The turns of one conversation that are to be scored, by their numbers."""
+
+    cases: dict[int, Fields]
+    lost: range  # scripted turns that the target's own failure cut off. Leaving them out would reward it
+
+    @classmethod
+    def of(cls, case: Fields, *, needs_reference: bool) -> "JudgedTurns":
+        messages = _with_output(read_messages(case.get("messages")), case.get("output"))
+        spans = _answers(messages)
+        if not spans:
+            raise CaseError("The conversation holds no answer to a message of the user's.")
+        lost = range(len(spans) + 1, len(spans) + 1 + int(case.get("turns_lost") or 0))
+        references = _references(case, len(spans) + len(lost))
+        cases = {
+            number: _one_turn(case, messages[:end], start) | {"reference": reference}
+            for number, ((start, end), reference) in enumerate(zip(spans, references, strict=False), 1)
+            if not (needs_reference and all(map(is_blank, as_list(reference))))
+        }
+        if not (cases or lost):
+            raise Skip("No turn has a reference.")
+        return cls(cases, lost)
+
+    def score(self, scores: Sequence[Score]) -> Score:
+        """The mean of the turns' scores, with the reason of the worst."""
+        if failed := next((each for each in scores if each.status == "error"), None):
+            return failed
+        by_turn = dict(zip(self.cases, scores, strict=True)) | dict.fromkeys(self.lost, Score(0.0, _NEVER_SENT))
+        values = {number: score.value or 0 for number, score in by_turn.items()}
+        worst = min(values, key=values.__getitem__)
+        turns = [{"turn": number, "value": each.value, "reason": each.reason} for number, each in by_turn.items()]
+        return Score(
+            fmean(values.values()),
+            f"Turn {worst} is the worst of {len(values)}. {by_turn[worst].reason or ''}".strip(),
+            {"worst_turn": worst, "turns": turns},
+            {"lowest": values[worst]},
+            calls=[call for score in scores for call in score.calls],
+        )
+
+
+def _with_output(messages: list[Message], output: Any) -> list[Message]:
+    """A log may hold its last answer, or leave that to `output`."""
+    text = as_text(output)
+    is_logged = text == last_text(messages, "assistant") if text else messages and messages[-1].role != "user"
+    return messages if output is None or is_logged else [*messages, Message("assistant", (text,))]
+
+
+def _answers(messages: Sequence[Message]) -> list[tuple[int, int]]:
+    """Where each answer starts and ends, with the calls that led to it. A greeting answers nothing."""
+    asked = [at for at, message in enumerate(messages) if message.role == "user"]
+    spans = zip((at + 1 for at in asked), [*asked[1:], len(messages)], strict=False)
+    return [(start, end) for start, end in spans if any(each.role == "assistant" for each in messages[start:end])]
+
+
+def _references(case: Fields, turns: int) -> list[Any]:
+    """`reference` is about the last answer, and a list in it holds alternatives."""
+    given = as_list(structure(case.get("turn_references")))
+    if not given:
+        return [*[None] * (turns - 1), case.get("reference")]
+    if len(given) != turns and not (len(given) > turns and case.get("ended") == "max_turns"):
+        what = f"`turn_references` has {count(len(given), 'item')} for {count(turns, 'turn')}."
+        raise CaseError(f"{what} Give one for each turn, and null where a turn has none.")
+    return given
+
+
+def _one_turn(case: Fields, messages: list[Message], start: int) -> dict[str, Any]:
+    shared = {name: value for name, value in case.items() if name not in READS}
+    answer = messages[-1].text if messages[-1].role == "assistant" else ""
+    return shared | {"input": messages[start - 1].text, "output": answer, "messages": as_log(messages)}
