@@ -63,7 +63,7 @@ class _Adviser:
 
     def _missing_layers(self) -> Iterator[Advice]:
         targets = (wired.target for wired in self.stack.targets)
-        declared = (target.provides() for target in targets if not isinstance(target, PythonTarget))
+        declared = (target.provides() for target in targets if not isinstance(target.system, PythonTarget))
         fields = self.profile.fields.union(*declared)
         if "contexts" in fields and "faithfulness" not in self.kinds:
             yield Advice(

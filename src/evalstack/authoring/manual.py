@@ -16,6 +16,9 @@ from evalstack.specs.schedules import Notify, Schedule
 from evalstack.specs.sections import Gate, Human, Spec
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Layer, Metric
+from evalstack.tasks.agents.tools import Tool
+from evalstack.tasks.conversations.settings import Conversation
+from evalstack.tasks.conversations.simulator import Simulator
 from evalstack.tasks.targets.http import Http, HttpTarget
 from evalstack.tasks.targets.model import ModelTarget
 from evalstack.tasks.targets.python import PythonTarget
@@ -54,9 +57,12 @@ def section_models() -> dict[str, type[BaseModel]]:
         "models": Model,
         "price": Price,
         "targets: a model": ModelTarget,
+        "tools": Tool,
         "targets: a service": HttpTarget,
         "http": Http,
         "targets: a function": PythonTarget,
+        "conversation": Conversation,
+        "user": Simulator,
         "human": Human,
         "gates": Gate,
         "budget": Budget,

@@ -25,6 +25,7 @@ class Call:
     id: int | None = None  # set once it is recorded
     is_reused: bool = False
     too_long: bool = False  # the request was past the model's window
+    is_simulators: bool = False  # it wrote a user's message, and so says nothing of the target's own model
 
 
 KeyedCall: TypeAlias = tuple[Call, bytes | None]  # without a key it is never reused

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -20,6 +20,22 @@ def on_lasting_loop(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
             loop = _lasting[os.getpid()] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="async functions", daemon=True).start()
     return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+
+async def in_own_thread(function: Callable[[], T]) -> T:
+    """Call the user's code, which may hang. A pool would wait for such a call when the program exits."""
+    outcome = Future[T]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function())
+        except (Exception, SystemExit) as error:
+            # An asyncio future refuses to carry StopIteration, and its caller would wait for ever.
+            outcome.set_exception(RuntimeError("StopIteration") if isinstance(error, StopIteration) else error)
+
+    outcome.set_running_or_notify_cancel()
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -6,6 +6,7 @@ from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.models.model import Model
 from evalstack.models.vision import can_see
 from evalstack.tasks.judging.judge import Judge
+from evalstack.tasks.targets.base import Target
 from evalstack.tasks.targets.model import ModelTarget
 
 
@@ -25,7 +26,7 @@ def refuse_blind_models(plan: Plan) -> None:
 
 
 def _shown_images(step: Step) -> list[Model]:
-    work: object = step.work
+    work: object = step.work.system if isinstance(step.work, Target) else step.work
     if isinstance(work, Judge):
         return (work.remote_models() or [work.model]) if work.is_shown_images else []
     return [work.model] if isinstance(work, ModelTarget) else []

@@ -1,4 +1,4 @@
-"""Reuse of a user's metric: what its code reads is stored before its scores, and checked before they are reused."""
+"""Reuse of a user's metric or tools: what the code reads is stored before its results, and checked before reuse."""
 
 from dataclasses import dataclass, field
 
@@ -40,7 +40,7 @@ class ReadLog:
 
     @property
     def _code(self) -> WatchedCode | None:
-        return self.step.work.watched_code() if isinstance(self.step.work, Metric) else None
+        return self.step.work.watched_code()
 
     def _holds(self, store: Store, run: int, code: WatchedCode) -> bool:
         stored = reads.of(store, run, self.step.version.hash)

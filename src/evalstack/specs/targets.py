@@ -27,6 +27,10 @@ class TargetEntry:
     place: Place
     target: Target | None  # None for the recorded outputs, and where it has a mistake
 
+    @property
+    def is_recorded(self) -> bool:
+        return self.name == RECORDED
+
 
 @dataclass(frozen=True)
 class WiredTarget:
@@ -106,6 +110,6 @@ def wire_target(entry: TargetEntry, target: Target, wiring: Wiring) -> WiredTarg
     inputs = {name: found for name in sorted(target.required() | target.optional()) if (found := wiring.field(name))}
     for name in sorted(target.required() - inputs.keys()):
         wiring.lacks(entry.place / "prompt", f"The target `{entry.name}`", name)
-    if isinstance(target, ModelTarget) and target.optional() and not inputs:
+    if isinstance(target, ModelTarget) and not target.prompt and inputs.keys().isdisjoint(("input", "messages", "images")):
         wiring.lacks(entry.place, f"The target `{entry.name}`", "input")
     return WiredTarget(entry.name, target, inputs)

@@ -78,10 +78,10 @@ class ValuesReader:
         if location[0] == "gates" and self._name == "spec":
             return name_of(given)
         is_target = len(location) == 1 if self._name == "target" else location[:-1] == ("targets",)
-        is_option = location[-1] in ("python", "verifier")
+        is_option = location[-1] in ("python", "verifier") or location[-2:-1] == ("tools",)
         if is_target or is_option or _is_entry(location) or (_is_entry(location[:-1]) and location[-1] != "use"):
             return self._function(given)
-        self._problems.append(Problem(self._where(location), "A function can be a metric or a target, but not this."))
+        self._problems.append(Problem(self._where(location), "A function can be a metric, a target or a tool, but not this."))
         return None
 
     def _function(self, given: Callable[..., Any]) -> GivenFunction:

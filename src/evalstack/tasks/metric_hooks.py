@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -28,6 +28,15 @@ class Estimate:
     calls: float
     input_characters: float
     output_tokens: float
+    at_most: Estimate | None = None  # where only the run can tell how many it takes. The rest is then the least
+
+    def repeated(self, fewest: int, most: int, growth: float) -> Estimate:
+        """For several turns or steps, each of which makes the later requests longer by `growth` characters."""
+        return replace(self._times(fewest, growth), at_most=(self.at_most or self)._times(most, growth))
+
+    def _times(self, times: int, growth: float) -> Estimate:
+        characters = times * (self.input_characters + self.calls * growth * (times - 1) / 2)
+        return Estimate(self.model, times * self.calls, characters, times * self.output_tokens)
 
 
 class MetricHooks(MetricOptions):

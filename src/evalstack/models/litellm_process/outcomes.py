@@ -28,6 +28,9 @@ def chat_outcome(response: Any) -> dict[str, Any]:
         "refusal": getattr(message, "refusal", None)
         or (getattr(message, "provider_specific_fields", None) or {}).get("refusal"),
         "tool_calls": calls,
+        # A provider wants these back with the calls' results. Gemini's signed thoughts travel within the ids.
+        "call_ids": [call.id for call in message.tool_calls or ()],
+        "thinking_blocks": calls and getattr(message, "thinking_blocks", None),
         "logprobs": logprobs and _tokens(logprobs if isinstance(logprobs, dict) else logprobs.model_dump()),
     }
     reply = {"content": message.content, "finish_reason": choice.finish_reason}

@@ -52,6 +52,7 @@ class Tool(Options):
     @model_validator(mode="wrap")
     @classmethod
     def _in_either_form(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        given = {"python": given} if isinstance(given, GivenFunction) else given
         if not isinstance(given, dict):
             return validate(given)
         outer = given if "function" in given else {"type": "function", "function": given}

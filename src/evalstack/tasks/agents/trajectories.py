@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from evalstack.core.cases import Fields, as_list, excerpt
+from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import ToolCall, read_messages, tool_call
@@ -21,6 +21,19 @@ def calls_made(case: Fields) -> list[ToolCall]:
     if case.get("tool_calls") is not None:
         return list(map(tool_call, as_list(case["tool_calls"])))
     return [call for message in read_messages(case.get("messages")) for call in message.calls]
+
+
+class Outcome(NamedTuple):
+    """What a tool returned."""
+
+    text: str
+    failed: bool
+
+
+def outcome_of_call(raw: Any) -> Outcome | None:
+    """The result that an item of `tool_calls` carries with it, if any."""
+    keys = ("error", "result", "output") if isinstance(raw, dict) else ()
+    return next((Outcome(as_text(raw[key]), key == "error") for key in keys if raw.get(key) is not None), None)
 
 
 def calls_expected(case: Fields) -> list[ToolCall]:

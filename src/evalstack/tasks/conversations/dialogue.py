@@ -104,7 +104,8 @@ class Dialogue(Target):
             "ended": ending,
             "turns_taken": len(turns),
             "turns_lost": len(script[len(turns) : most]),
-            **(user.brief(case) | _simulators_figures(users_turns) if user else {}),
+            **({name: text for name, text in user.brief(case).items() if text} if user else {}),
+            **(_simulators_figures(users_turns) if user else {}),
         }
 
 

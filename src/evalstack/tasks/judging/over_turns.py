@@ -13,7 +13,8 @@ from evalstack.core.messages.turns import last_text
 from evalstack.core.scores import Score
 from evalstack.core.wording import count
 
-READS = ("output", "turn_references", "turns_lost", "ended")  # beside `messages`, where a case has them
+OF_THE_CONVERSATION = ("output", "turns_lost", "ended")  # read beside `messages`, where a case has them
+OF_ONE_TURN = ("input", "output", "reference")  # what a prompt is given for each turn
 _NEVER_SENT = "It was never sent, since the agent had reached `max_steps`."
 
 
@@ -84,6 +85,6 @@ def _references(case: Fields, turns: int) -> list[Any]:
 
 
 def _one_turn(case: Fields, messages: list[Message], start: int) -> dict[str, Any]:
-    shared = {name: value for name, value in case.items() if name not in READS}
+    shared = {name: value for name, value in case.items() if name not in OF_THE_CONVERSATION}
     answer = messages[-1].text if messages[-1].role == "assistant" else ""
     return shared | {"input": messages[start - 1].text, "output": answer, "messages": as_log(messages)}

@@ -14,7 +14,7 @@ from evalstack.core.messages.turns import last_text
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
 from evalstack.tasks.agents.call_matching import Matching
-from evalstack.tasks.agents.trajectories import arguments_of, calls_expected, calls_made, shown, waste
+from evalstack.tasks.agents.trajectories import arguments_of, calls_expected, calls_made, outcome_of_call, shown, waste
 from evalstack.tasks.judging.claims import ClaimJudge
 from evalstack.tasks.metric import Layer, Metric, Need
 from evalstack.tasks.text.outcomes import outcome
@@ -237,9 +237,8 @@ class ToolGroundedness(ClaimJudge):
         if case.get("input") and not any(turn.role == "user" for turn in heard):
             sources.append(f"The user said: {as_text(case['input'])}")
         for raw in as_list(case.get("tool_calls")):
-            outcomes = ("error", "result", "output") if isinstance(raw, dict) else ()
-            if key := next((key for key in outcomes if raw.get(key) is not None), None):
-                sources.append(_result(tool_call(raw), as_text(raw[key]), key == "error"))
+            if returned := outcome_of_call(raw):
+                sources.append(_result(tool_call(raw), *returned))
         return sources
 
 

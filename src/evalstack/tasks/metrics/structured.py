@@ -3,11 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import zip_longest
 from typing import Annotated, Any, Literal
 
-import orjson
 from pydantic import Field, PlainValidator, ValidationInfo
 
 from evalstack.core.cases import Fields, as_text, excerpt
@@ -19,6 +17,7 @@ from evalstack.core.scores import Score
 from evalstack.core.yamltext import read_yaml
 from evalstack.tasks.metric import Metric, Totals
 from evalstack.tasks.text.extraction import json_within, parse_json
+from evalstack.tasks.text.schemas import check_schema, first_violation
 from evalstack.tasks.text.values import same
 from evalstack.tasks.text.words import Normalization, normalized
 
@@ -35,27 +34,16 @@ def _schema(given: Any, info: ValidationInfo) -> Any:
     given = {"true": True, "false": False}.get(given.lower(), structure(given)) if isinstance(given, str) else given
     if not isinstance(given, dict | bool):
         raise ValueError("A schema is a mapping, JSON text, or the path of a .json or .yaml file.")
-    _validator(encode(given))
+    check_schema(given)
     return given
-
-
-@lru_cache(maxsize=256)
-def _validator(schema: bytes) -> Any:
-    import jsonschema_rs
-
-    try:
-        return jsonschema_rs.validator_for(orjson.loads(schema), offline=True)
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        fix = " No `$ref` is fetched: put its target under `$defs`." if b'"$ref"' in schema else ""
-        raise ValueError(f"This is not a usable JSON Schema: {str(error).splitlines()[0]}.{fix}") from None
 
 
 def _violation(schema: Any, document: Any) -> str | None:
     try:
-        error = next(iter(_validator(encode(schema)).iter_errors(document)), None)
+        found = first_violation(schema, document)
     except (UnicodeError, ValueError) as unreadable:  # a lone surrogate, or nesting past the validator's depth
         return f"The output cannot be validated: {excerpt(str(unreadable))}."
-    return error and f"At {'/'.join(map(str, error.instance_path)) or 'the top'}: {excerpt(error.message, 200)}."
+    return found and f"At {found[0]}: {excerpt(found[1], 200)}."
 
 
 Schema = Annotated[Any, PlainValidator(_schema, json_schema_input_type=dict[str, Any] | str | bool)]

@@ -1,6 +1,7 @@
 """A target produces the outputs that metrics score."""
 
 from collections.abc import Mapping
+from typing import Self
 
 from pydantic import Field
 
@@ -10,6 +11,7 @@ from evalstack.core.versions import Lineage
 from evalstack.models.gateway import Session
 from evalstack.models.model import Model
 from evalstack.tasks.metric import Estimate
+from evalstack.tasks.watching.watched_code import WatchedCode
 
 
 class Target(Options):
@@ -45,6 +47,19 @@ class Target(Options):
     async def produce(self, case: Fields, session: Session) -> Fields:
         """Answer one case, and return the fields to add to it."""
         raise NotImplementedError
+
+    @property
+    def system(self) -> "Target":
+        """The system under test itself, without the user's side of a conversation."""
+        return self
+
+    def for_conversation(self) -> Self:
+        """The target as it takes part in a conversation, where some defaults differ."""
+        return self
+
+    def watched_code(self) -> WatchedCode | None:
+        """The user's tools that it runs. An output is then reused only while all that they read is unchanged."""
+        return None
 
     def remote_models(self) -> list[Model]:
         return []

@@ -48,7 +48,8 @@ class Http(Limits):
     )
     body: Annotated[Any, BeforeValidator(_body)] = Field(
         None,
-        description="Sent as JSON. A text in it may be a template. By default, the case's `input` under that name.",
+        description="Sent as JSON. A text in it may be a template. By default, the case's `input` under that name, "
+        "and in a conversation also `messages` and `session`.",
     )
     fields: dict[str, Annotated[str, AfterValidator(check_path)]] = Field(
         {},
@@ -96,6 +97,12 @@ class HttpTarget(LiveTarget):
 
     def required(self) -> frozenset[str]:
         return self.http.names()
+
+    def for_conversation(self) -> Self:
+        if self.http.body is not None or self.http.method == "GET":
+            return self
+        body = {"input": "{{ input }}", "messages": "{{ messages }}", "session": "{{ session }}"}
+        return type(self)(http=self.http.model_copy(update={"body": body}), version=self.version)
 
     def headers(self) -> dict[str, Secret]:
         return self.http.headers

@@ -1,26 +1,31 @@
 """A model with a prompt."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
+from evalstack.core import limits
 from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import CaseError
-from evalstack.core.messages import Chat, Message, as_chat, read_messages
+from evalstack.core.messages import Chat, Message, as_chat, as_log, read_messages
 from evalstack.core.messages.image_parts import images_of, with_parts
 from evalstack.core.messages.writing import refuse_attachments
 from evalstack.core.options import PromptOption, Secret
 from evalstack.core.versions import Lineage, Version
-from evalstack.models.gateway import Reply, Request, Session
+from evalstack.models.gateway import Session
 from evalstack.models.local import loading
 from evalstack.models.model import Model, ModelOption
 from evalstack.models.vision import size_as_text
-from evalstack.tasks.judging.judge import as_one_text
+from evalstack.tasks.agents.signatures import STATE
+from evalstack.tasks.agents.tools import Tool
 from evalstack.tasks.metric import Estimate
 from evalstack.tasks.targets.base import Target
+from evalstack.tasks.targets.tool_loop import ToolLoop
+from evalstack.tasks.watching.watched_code import WatchedCode
 
 _USUAL_REPLY_TOKENS = 200
+_STEP_CHARACTERS = 1000  # what a usual call and its result add to each later request
 
 
 class ModelTarget(Target):
@@ -33,16 +38,16 @@ class ModelTarget(Target):
         "By default the case's `messages` are sent, or else its `input`.",
     )
     history: bool = Field(False, description="Send the case's `messages` after the prompt.")
-    tools: list[dict[str, Any]] = Field(
-        [], description="Each with `name`, `description` and `parameters`. They are not run."
-    )
+    tools: list[Tool] = Field([], description="The tools on offer. Those with `python` or `returns` are run.")
+    max_steps: int = Field(10, ge=1, le=limits.STEPS, description="Calls to the model in one turn, where tools run.")
 
     @model_validator(mode="after")
     def _can_answer(self) -> Self:
         if self.model.is_local_judge and (self.tools or self.model.params.keys() - {"max_tokens"}):
             raise ValueError("The local model calls no tools, and its only parameter is `max_tokens`.")
-        if not all(isinstance(body := tool.get("function", tool), dict) and "name" in body for tool in self.tools):
-            raise ValueError("Each tool needs a `name`.")
+        names = [tool.label for tool in self.tools]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"Two tools are called `{twice}`. Give one another `name`.")
         return self
 
     @cached_property
@@ -50,21 +55,29 @@ class ModelTarget(Target):
         prompt = Version("prompt", {"prompt": self.prompt.content()}) if self.prompt else None
         model = loading.version(self.model) if self.model.is_local_judge else self.model.version
         content = {"model": model.hash, "prompt": prompt and prompt.hash, "history": self.history}
-        return Lineage(Version("target", content | self._tools), prompt=prompt, model=model)
+        offered = {"tools": [tool.offered for tool in self.tools]} if self.tools else {}
+        behaviour = {tool.label: tool.behaviour() for tool in self.tools if tool.runs}
+        running = {"tools_run": behaviour, "max_steps": self.max_steps} if behaviour else {}
+        return Lineage(Version("target", content | offered | running), prompt=prompt, model=model)
 
     @property
     def width(self) -> int:
         return 1 if self.model.is_local_judge else self.model.concurrency
 
     def required(self) -> frozenset[str]:
-        return (self.prompt.names if self.prompt else frozenset()) | ({"messages"} if self.history else set())
+        names = (self.prompt.names if self.prompt else frozenset()) | ({"messages"} if self.history else set())
+        return names.union(*(tool.case_names() for tool in self.tools))
 
     def optional(self) -> frozenset[str]:
-        return frozenset(("images",) if self.prompt else ("input", "messages", "images"))
+        return frozenset(("images",) if self.prompt else ("input", "messages", "images")) | self._state
 
     def provides(self) -> frozenset[str]:
         always = frozenset({"output", "latency_ms", "tokens", "cost_usd", "truncated"})
-        return always | {"tool_calls"} if self.tools else always
+        with_tools = {"tool_calls", "tools"} if self.tools else set()
+        return always | with_tools | ({"messages", "ended", "tool_errors"} if self._runs_tools else set()) | self._state
+
+    def watched_code(self) -> WatchedCode | None:
+        return WatchedCode.together([tool.python.watched for tool in self.tools if tool.python])
 
     def remote_models(self) -> list[Model]:
         return [] if self.model.is_local_judge else [self.model]
@@ -75,24 +88,28 @@ class ModelTarget(Target):
     def estimate(self, case: Fields) -> list[Estimate]:
         tokens = min(self.model.output_limit or _USUAL_REPLY_TOKENS, _USUAL_REPLY_TOKENS)
         chat = self._messages(case)
-        return [Estimate(self.model, 1, size_as_text(self.model, [chat, self.tools], chat), tokens)]
+        size = size_as_text(self.model, [chat, [tool.offered for tool in self.tools]], chat)
+        one_step = Estimate(self.model, 1, size, tokens)
+        return [one_step.repeated(1, self.max_steps, _STEP_CHARACTERS) if self._runs_tools else one_step]
 
     async def produce(self, case: Fields, session: Session) -> Fields:
-        if self.model.is_local_judge:
-            await session.write_locally(self.model, as_one_text(self._messages(case)))
-        else:
-            await session.ask(self.model, Request(self._messages(case), self._tools, is_for_target=True), self._read)
-        call = session.calls[-1]
-        tokens = call.input_tokens and call.input_tokens + (call.output_tokens or 0)
-        # A gate on cost is about the system in use, which gets no batch's discount.
-        cost = call.cost_usd and call.cost_usd / (self.model.batch_price_share if call.batch else 1)
-        measured = {"latency_ms": call.latency_ms, "tokens": tokens, "cost_usd": cost}
-        return self._read(call.reply or {}) | measured
+        chat = self._messages(case)
+        turn = await self.tool_loop(case, session).answer(chat)
+        if not self._runs_tools:
+            return turn.fields
+        return {**turn.fields, "messages": as_log([*read_messages(chat), *turn.messages])}
 
-    @cached_property
-    def _tools(self) -> dict[str, Any]:
-        wrapped = [tool if "function" in tool else {"type": "function", "function": tool} for tool in self.tools]
-        return {"tools": wrapped} if wrapped else {}
+    def tool_loop(self, case: Fields, session: Session) -> ToolLoop:
+        """The model with its tools, and the state of one trial."""
+        return ToolLoop(self.model, self.tools, self.max_steps, case, session)
+
+    @property
+    def _runs_tools(self) -> bool:
+        return any(tool.runs for tool in self.tools)
+
+    @property
+    def _state(self) -> set[str]:
+        return {STATE} if any(tool.uses_state for tool in self.tools) else set()
 
     def _messages(self, case: Fields) -> Chat:
         logged = read_messages(case.get("messages")) if self.history or not self.prompt else []
@@ -117,12 +134,3 @@ class ModelTarget(Target):
         if not any(message.role == "user" for message in logged) and (question := as_text(case.get("input"))):
             return [*as_chat(logged), {"role": "user", "content": question}]
         return as_chat(logged)
-
-    def _read(self, reply: Reply) -> dict[str, Any]:
-        if reply.get("finish_reason") == "content_filter" and not reply.get("content"):
-            raise CaseError("The provider's content filter withheld the answer.")
-        fields = {
-            "output": reply.get("content") or reply.get("refusal") or "",
-            "truncated": reply.get("finish_reason") == "length",
-        }
-        return fields | ({"tool_calls": reply.get("tool_calls", [])} if self.tools else {})

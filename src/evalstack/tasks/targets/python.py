@@ -2,9 +2,7 @@
 
 import asyncio
 import inspect
-import threading
 import time
-from concurrent.futures import Future
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +10,7 @@ from pydantic import Field
 
 from evalstack.core.cases import OUTPUT_SIDE, Fields
 from evalstack.core.errors import CaseError, listed
+from evalstack.core.event_loop import in_own_thread
 from evalstack.core.jsontext import opaque_type
 from evalstack.core.messages import read_messages
 from evalstack.core.options import Texts
@@ -86,16 +85,7 @@ class PythonTarget(LiveTarget):
         return {"output": answers[-1] if answers else "", **result}
 
     async def _called(self, arguments: dict[str, Any]) -> Any:
-        function, outcome = self.python.loaded, Future[Any]()
+        function = self.python.loaded
         if inspect.iscoroutinefunction(function):
             return await call_async(function, self.python, arguments)
-
-        def work() -> None:
-            try:
-                outcome.set_result(call(function, self.python, arguments))
-            except Exception as error:
-                outcome.set_exception(error)
-
-        outcome.set_running_or_notify_cancel()
-        threading.Thread(target=work, daemon=True).start()  # a pool would wait at exit for a call that hangs
-        return await asyncio.wrap_future(outcome)
+        return await in_own_thread(lambda: call(function, self.python, arguments))

@@ -32,6 +32,12 @@ class WatchedCode:
     def of(cls, root: Path, names: Sequence[str]) -> "WatchedCode":
         return cls(root, names, [watch(name) for name in names])
 
+    @classmethod
+    def together(cls, several: Sequence["WatchedCode"]) -> "WatchedCode | None":
+        """What any of them has read, as for the tools of one target."""
+        names = [name for each in several for name in each.names]
+        return cls(several[0].root, names, [notes for each in several for notes in each.at_import]) if several else None
+
     @property
     def place(self) -> str:
         """From another workspace or working folder, the same code opens other files."""
