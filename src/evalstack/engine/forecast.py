@@ -1,8 +1,10 @@
 """What a plan would compute and cost, given what is cached. Nothing is stored, and no model is called."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from evalstack.core import limits, templates
 from evalstack.core.cases import Case, Fields
@@ -23,9 +25,14 @@ from evalstack.models.model import Model
 from evalstack.models.parameters.reply_length import usual_reasoning_tokens
 from evalstack.registry import results
 from evalstack.registry.store import Store
+from evalstack.tasks.conversations.dialogue import Dialogue
 from evalstack.tasks.metric import Estimate, Metric
+from evalstack.tasks.metrics.rubric import Rubric
 from evalstack.tasks.targets.base import Target
 
+T = TypeVar("T")
+
+_NEVER_GUESSED = ("images", "messages")
 _ESTIMATED_CASES = 40  # of each chunk
 _UNSEEN_OUTPUT = "word " * 80
 _PEEKED_CASES = 5000
@@ -44,21 +51,34 @@ class Forecast:
     input_tokens: float = 0
     output_tokens: float = 0
     cost_usd: float = 0
+    most_calls: float = 0  # if every conversation and agent runs to its limits. The figures above are then the least
+    most_cost_usd: float = 0
     batched: list[Model] = field(default_factory=list)  # those of its models that bill a batch's price
     unpriced: set[str] = field(default_factory=set)
 
     def expect(self, estimate: Estimate, times: float) -> None:
         """Add the calls, tokens and cost of `times` jobs like the estimated one."""
-        output_tokens = estimate.output_tokens + estimate.calls * usual_reasoning_tokens(estimate.model)
-        tokens = times * estimate.input_characters / CHARACTERS_PER_TOKEN, times * output_tokens
+        most, (input_tokens, output_tokens) = estimate.at_most or estimate, _tokens(estimate)
         self.calls += times * estimate.calls
-        self.input_tokens += tokens[0]
-        self.output_tokens += tokens[1]
+        self.most_calls += times * most.calls
+        self.input_tokens += times * input_tokens
+        self.output_tokens += times * output_tokens
         if price := estimate.model.known_price:
             share = estimate.model.batch_price_share if estimate.model in self.batched else 1
-            self.cost_usd += share * price.of(*tokens)
+            self.cost_usd += times * share * price.of(input_tokens, output_tokens)
+            self.most_cost_usd += times * share * price.of(*_tokens(most))
         else:
             self.unpriced.add(estimate.model.model)
+
+    @property
+    def likely_calls(self) -> float:
+        """The ends of a range may lie a hundredfold apart, so this is their geometric mean."""
+        return math.sqrt(self.calls * self.most_calls)
+
+
+def _tokens(estimate: Estimate) -> tuple[float, float]:
+    reasoning = estimate.calls * usual_reasoning_tokens(estimate.model)
+    return estimate.input_characters / CHARACTERS_PER_TOKEN, estimate.output_tokens + reasoning
 
 
 class _Forecaster:
@@ -87,8 +107,9 @@ class _Forecaster:
         forecast.to_compute += len(work.jobs) + len(work.waiting)
         forecast.is_upper_bound |= bool(work.waiting and step.condition)
         if step.models:
-            distinct = [(job.work, job.case) for job in {job.key: job for job in work.jobs}.values()]
-            _extrapolate(forecast, distinct + [(step.work, _guessed(step, case)) for case in work.waiting])
+            distinct = list({job.key: job for job in work.jobs}.values())
+            _extrapolate(forecast, distinct, lambda job: _estimates(job.work, job.case))
+            _extrapolate(forecast, work.waiting, lambda case: _guessed_estimates(self.plan, step, case))
         if step.name in self._read_later and is_light(step):
             runner.compute_jobs(work.jobs)  # so that a condition on it is known, and not only bounded
         return True
@@ -99,17 +120,24 @@ def forecast(plan: Plan, store: Store | None, reuse: Reuse, batch: bool = False)
     return _Forecaster(plan, store, reuse, batch).walk()
 
 
-def _guessed(step: Step, case: Case) -> Fields:
+def _guessed_estimates(plan: Plan, step: Step, case: Case) -> list[Estimate]:
+    """For a case whose target has not answered yet."""
     given = {name: case.fields.get(source.name) for name, source in step.inputs.items()}
-    return {
-        name: value or (None if name in ("images", "messages") else _UNSEEN_OUTPUT) for name, value in given.items()
-    }
+    guessed = {name: value or (None if name in _NEVER_GUESSED else _UNSEEN_OUTPUT) for name, value in given.items()}
+    call = next((each for each in plan.steps if each.name == step.outputs.get(step.target)), None)
+    if not (isinstance(step.work, Rubric) and step.work.over == "turns" and call and isinstance(call.work, Dialogue)):
+        return _estimates(step.work, guessed)
+    with suppress(CaseError):
+        turns = call.work.conversation.turn_range({name: case.fields.get(of.name) for name, of in call.inputs.items()})
+        one_turn = _estimates(step.work, guessed | {"messages": None})
+        return [estimate.repeated(*turns, len(_UNSEEN_OUTPUT)) for estimate in one_turn]
+    return []
 
 
-def _extrapolate(forecast: Forecast, jobs: list[tuple[Metric | Target, Fields]]) -> None:
+def _extrapolate(forecast: Forecast, jobs: Sequence[T], estimates_of: Callable[[T], list[Estimate]]) -> None:
     sample = jobs[:: max(1, len(jobs) // _ESTIMATED_CASES)]
-    for work, case in sample:
-        for estimate in _estimates(work, case):
+    for job in sample:
+        for estimate in estimates_of(job):
             forecast.expect(estimate, len(jobs) / len(sample))
 
 
@@ -147,7 +175,7 @@ def refuse_before_spending(plan: Plan, store: Store | None, reuse: Reuse) -> Non
     has_budget = budget.usd is not None or budget.calls is not None
     if has_budget or _rough_calls(plan, remote) < limits.CALLS_WITHOUT_BUDGET / _ROUGH_MARGIN:
         return
-    calls = round(sum(each.calls for each in forecast(plan.only(remote), store, reuse).values()))
+    calls = round(sum(each.likely_calls for each in forecast(plan.only(remote), store, reuse).values()))
     if calls > limits.CALLS_WITHOUT_BUDGET:
         what = f"This run needs about {calls:,} calls to models; over {limits.CALLS_WITHOUT_BUDGET:,} take a budget."
         raise invalid(
@@ -169,7 +197,7 @@ def refuse_uncallable(models: Sequence[Model], budget: Budget, where: str, budge
 def _rough_calls(plan: Plan, remote: list[Step]) -> float:
     """As if every case were like the first, and none cached."""
     return sum(
-        plan.size_of(step) * max(1, sum(estimate.calls for estimate in _estimates(step.work, _guessed(step, case))))
+        plan.size_of(step) * max(1, sum((each.at_most or each).calls for each in _guessed_estimates(plan, step, case)))
         for step in remote
         for case in plan.stack.dataset.cases(range(min(1, len(plan.stack.dataset))))
     )

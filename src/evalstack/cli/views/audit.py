@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from evalstack.cli.terminal import heading, print_table, say, text
 from evalstack.core import wording
 from evalstack.core.cases import as_text
-from evalstack.core.messages.writing import shown_content
+from evalstack.core.messages.writing import shown_content, transcript
 from evalstack.formats import judge_text, run_text
 from evalstack.reports.audit import Audit
 from evalstack.reports.history import parts
@@ -50,7 +50,7 @@ def show_audit(audit: Audit) -> None:
     if produced := audit["produced"]:
         _section(f"Target {produced['version']}", dict(parts(produced["definition"])))
         _calls(produced["calls"], "Target's call")
-        _section("Produced", (produced["fields"] or {}) | {"error": produced["error"]})
+        _section("Produced", _readable(produced["fields"] or {}) | {"error": produced["error"]})
     _section(f"Definition of {audit['version']}", dict(parts(audit["definition"])))
     _calls(audit["calls"], "Call")
     say()
@@ -63,10 +63,18 @@ def show_tried(tried: list["TriedCase"]) -> None:
         say(f"Case {case.pop('id')}", "bold reverse")
         _facts({name: value for name, value in case.items() if name != "trial"})
         for step in each["steps"]:
-            _calls(step["calls"], f"{step['step']} asked")
+            if "ended" not in step.get("fields", {}):  # a dialogue's requests only repeat it; --json has them
+                _calls(step["calls"], f"{step['step']} asked")
             heading(f"{step['step']}: {_value_or_status(step)}")
-            _facts({"reason": step.get("reason") or step.get("error"), **step.get("fields", {})})
+            _facts({"reason": step.get("reason") or step.get("error"), **_readable(step.get("fields", {}))})
         say()
+
+
+def _readable(fields: dict[str, Any]) -> dict[str, Any]:
+    """A target's fields with its dialogue first, as text, and without what only repeats that or the spec."""
+    repeated = ("tools", "messages", "tool_calls", "input") if "ended" in fields else ("tools",)
+    dialogue = {"dialogue": transcript(fields.get("messages"))} if "ended" in fields else {}
+    return dialogue | {name: value for name, value in fields.items() if name not in repeated}
 
 
 def _value_or_status(result: "Audit | TriedStep") -> str:

@@ -22,7 +22,7 @@ def show_plan(plan: CheckedPlan) -> None:
             f"{step.cached:,}",
             f"{step.skipped:,}" if step.skipped else "",
             ("up to " if step.is_upper_bound else "") + f"{step.to_compute:,}",
-            f"{step.calls:,}" if step.calls else "",
+            _range(step.calls, step.most_calls) if step.calls else "",
         )
         for step in plan.steps
     ]
@@ -36,15 +36,25 @@ def show_plan(plan: CheckedPlan) -> None:
             say(indent(advice.lines, "    "), "cyan")
 
 
+def _range(least: int, most: int) -> str:
+    return f"{least:,} to {most:,}" if most > least else f"{least:,}"
+
+
 def _bill(plan: CheckedPlan) -> str:
     estimate = plan.estimate
     if not estimate.calls:
         return "A run would call no remote model."
     tokens = count(estimate.input_tokens + estimate.output_tokens, "token")
-    bill = f"A run would take about {count(estimate.calls, 'call')} and {tokens}"
-    bill += "." if estimate.cost_usd is None else f", for {dollars(estimate.cost_usd)}."
+    if estimate.most_calls > estimate.calls:
+        bill = f"A run would take {_range(estimate.calls, estimate.most_calls)} calls, as its turns and steps go"
+        bill += f", for {dollars(estimate.cost_usd)} to {dollars(estimate.most_cost_usd)}." if estimate.cost_usd else "."
+    else:
+        bill = f"A run would take about {count(estimate.calls, 'call')} and {tokens}"
+        bill += "." if estimate.cost_usd is None else f", for {dollars(estimate.cost_usd)}."
     if plan.unpriced:
         bill += f" The price of {', '.join(plan.unpriced)} is unknown."
     if plan.is_over_budget:
         bill += " That is over the budget, which would stop it."
+    elif plan.may_be_over_budget:
+        bill += " The upper end is over the budget, which may stop it."
     return bill
