@@ -10,7 +10,7 @@ from evalstack.core.jsontext import encode
 from evalstack.core.redaction import masked
 from evalstack.core.settings_secrets import stored_settings
 
-Kind: TypeAlias = Literal["prompt", "model", "judge", "metric", "target", "screen"]
+Kind: TypeAlias = Literal["prompt", "model", "judge", "metric", "target", "simulator", "screen"]
 _FREE_FORM = ("http", "endpoint", "params")  # and the options of a user's `code`
 
 
@@ -53,9 +53,11 @@ class Lineage:
     judge: Version | None = None
     prompt: Version | None = None
     model: Version | None = None
+    simulator: "Lineage | None" = None  # of the model that plays the user
 
     def versions(self) -> list[Version]:
-        return [version for version in (self.own, self.judge, self.prompt, self.model) if version]
+        own = [version for version in (self.own, self.judge, self.prompt, self.model) if version]
+        return own + (self.simulator.versions() if self.simulator else [])
 
 
 def digest(data: bytes) -> bytes:

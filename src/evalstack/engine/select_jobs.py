@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from evalstack.core import templates
 from evalstack.core.cases import FAULT, Case, Fields, is_blank
+from evalstack.core.endings import SIMULATOR_FAILED
 from evalstack.core.errors import CaseError
 from evalstack.core.jsontext import encode
 from evalstack.core.overlay import before_the_answer, with_output
@@ -175,7 +176,8 @@ class _Selector:
         if (output := self.earlier.outputs[target].get(slot)) is None:
             raise _Settled(None)
         if output.error is not None:
-            raise CaseError(f"The target `{target}` failed. {output.error}")
+            is_own = not output.error.startswith(SIMULATOR_FAILED)
+            raise CaseError(f"The target `{target}` failed. {output.error}" if is_own else output.error)
         return output.fields
 
     def _score(self, metric: str, slot: Slot) -> Score:
