@@ -14,9 +14,9 @@ CASE = ORDER | {"id": "a"}
 
 
 @pytest.fixture
-def shop(workspace):
-    workspace.write("tasks/shop.py", SHOP)
-    return workspace
+def shop(ws):
+    ws.write("tasks/shop.py", SHOP)
+    return ws
 
 
 def test_each_fault_of_a_call_goes_back_to_the_model_and_parallel_calls_run_in_order(shop, provider):
@@ -53,45 +53,45 @@ def test_a_run_that_stopped_rebuilds_the_state_from_its_stored_replies(shop, pro
     assert (fields["output"], fields["state"]) == ("done", {"A17": "cancelled"})
 
 
-def test_an_output_is_reused_until_a_tools_source_or_a_file_that_it_reads_changes(workspace, provider):
+def test_an_output_is_reused_until_a_tools_source_or_a_file_that_it_reads_changes(ws, provider):
     source = "from pathlib import Path\ndef stock():\n    Path('ran').open('a').write('x')\n    return {}\n"
-    workspace.write("tasks/stock.py", source.format("Path('stock.txt').read_text()"))
-    workspace.write("stock.txt", "3")
+    ws.write("tasks/stock.py", source.format("Path('stock.txt').read_text()"))
+    ws.write("stock.txt", "3")
     provider.answer = calling_once(("stock", {}))
-    workspace.spec([CASE], **with_bot(provider, tools=[{"python": "stock"}]), objective=[{"contains": "3"}])
+    ws.spec([CASE], **with_bot(provider, tools=[{"python": "stock"}]), objective=[{"contains": "3"}])
 
     def outcome():
-        workspace.run()
-        return produced(workspace, "contains")["output"], len(provider.take()), (workspace.folder / "ran").read_text()
+        ws.run()
+        return produced(ws, "contains")["output"], len(provider.take()), (ws.folder / "ran").read_text()
 
     assert [outcome(), outcome()] == [("3", 2, "x"), ("3", 0, "x")]
-    workspace.write("stock.txt", "4")
+    ws.write("stock.txt", "4")
     assert outcome() == ("4", 1, "xx")
-    workspace.write("tasks/stock.py", source.format("5"))
+    ws.write("tasks/stock.py", source.format("5"))
     assert outcome() == ("5", 1, "xxx")
 
 
-def test_canned_results_read_the_case_and_the_arguments_and_other_tools_end_the_turn(workspace, provider):
+def test_canned_results_read_the_case_and_the_arguments_and_other_tools_end_the_turn(ws, provider):
     tools = [{"name": "get", "returns": "{{ orders[arguments.id] }}"}, {"name": "hand_over"}]
     replies = iter([calling(("get", {"id": "A"}), ("get", {"id": "Z"})), calling(("hand_over", {}))])
     provider.answer = lambda _: next(replies)
     case = {"id": "a", "input": "Where?", "orders": {"A": {"at": "home"}}}
-    workspace.run([case], **with_bot(provider, tools=tools), agent=["tool_validity"])
-    fields = produced(workspace, "tool_validity")
+    ws.run([case], **with_bot(provider, tools=tools), agent=["tool_validity"])
+    fields = produced(ws, "tool_validity")
     results = [each["content"] for each in fields["messages"] if each["role"] == "tool"]
     assert results == ['{"at":"home"}', "There is no result for these arguments."]
     assert [call["name"] for call in fields["tool_calls"]] == ["get", "get", "hand_over"]
 
 
-def test_a_secret_in_a_result_is_scored_but_neither_stored_nor_sent_to_a_judge(workspace, provider):
-    workspace.write("tasks/keys.py", "import os\ndef key():\n    return os.environ['LOOPBACK_KEY']\n")
+def test_a_secret_in_a_result_is_scored_but_neither_stored_nor_sent_to_a_judge(ws, provider):
+    ws.write("tasks/keys.py", "import os\ndef key():\n    return os.environ['LOOPBACK_KEY']\n")
     bot = calling_once(("key", {}))
     provider.answer = lambda request: bot(request) if request.body["model"] == "bot" else '{"score": "pass"}'
     sections = {"objective": [{"contains": KEY[:6]}], "judge": [{"use": "remembers"}]}
-    workspace.run([CASE], **with_bot(provider, tools=[{"python": "key"}]), **sections)
-    assert workspace.scores("contains") == {"a": 1}
+    ws.run([CASE], **with_bot(provider, tools=[{"python": "key"}]), **sections)
+    assert ws.scores("contains") == {"a": 1}
     assert "[secret:" in provider.take()[-1].prompt
-    assert KEY not in workspace.everything_stored()
+    assert KEY not in ws.everything_stored()
 
 
 @pytest.mark.parametrize(
@@ -102,14 +102,14 @@ def test_a_secret_in_a_result_is_scored_but_neither_stored_nor_sent_to_a_judge(w
         ("await asyncio.Event().wait()", "did not return within 0.05 s"),
     ],
 )
-def test_a_tool_that_cannot_be_used_is_the_cases_error(workspace, provider, body, error):
-    workspace.write("tasks/odd.py", f"import asyncio\nasync def odd():\n    {body}\n")
+def test_a_tool_that_cannot_be_used_is_the_cases_error(ws, provider, body, error):
+    ws.write("tasks/odd.py", f"import asyncio\nasync def odd():\n    {body}\n")
     provider.answer = calling_once(("odd", {}))
-    workspace.run([CASE], **with_bot(provider, tools=[{"python": "odd", "timeout": 0.05}]), agent=["tool_validity"])
-    assert error in workspace.scores("tool_validity", "reason")["a"]
+    ws.run([CASE], **with_bot(provider, tools=[{"python": "odd", "timeout": 0.05}]), agent=["tool_validity"])
+    assert error in ws.scores("tool_validity", "reason")["a"]
 
 
-def test_a_programs_own_function_is_run_each_time_on_replies_that_are_reused(workspace, provider):
+def test_a_programs_own_function_is_run_each_time_on_replies_that_are_reused(ws, provider):
     import evalstack
 
     seen = []

@@ -46,5 +46,5 @@ def with_bot(provider, **target):
     return {"models": models, "judge_model": "grader", "targets": {"bot": {"model": "bot", **target}}}
 
 
-def produced(workspace, metric, case="a"):
-    return workspace.audit(metric, case)["produced"]["fields"]
+def produced(ws, metric, case="a"):
+    return ws.audit(metric, case)["produced"]["fields"]

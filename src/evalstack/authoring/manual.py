@@ -14,11 +14,11 @@ from evalstack.models.budget import Budget
 from evalstack.models.model import Model, Price
 from evalstack.specs.schedules import Notify, Schedule
 from evalstack.specs.sections import Gate, Human, Spec
-from evalstack.tasks.judging.scales import Scale
-from evalstack.tasks.metric import Layer, Metric
 from evalstack.tasks.agents.tools import Tool
 from evalstack.tasks.conversations.settings import Conversation
 from evalstack.tasks.conversations.simulator import Simulator
+from evalstack.tasks.judging.scales import Scale
+from evalstack.tasks.metric import Layer, Metric
 from evalstack.tasks.targets.http import Http, HttpTarget
 from evalstack.tasks.targets.model import ModelTarget
 from evalstack.tasks.targets.python import PythonTarget

@@ -107,7 +107,9 @@ def _columns(computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> d
 
 
 def _served(calls: Sequence[Call]) -> str | None:
-    return ", ".join(sorted({call.model_served for call in calls if call.model_served and not call.is_simulators})) or None
+    return (
+        ", ".join(sorted({call.model_served for call in calls if call.model_served and not call.is_simulators})) or None
+    )
 
 
 def _insert(store: Store, run: int, rows: BulkInsert) -> None:

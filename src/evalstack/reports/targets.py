@@ -18,7 +18,6 @@ from evalstack.registry.records import (
 from evalstack.registry.store import Store
 from evalstack.reports.report import SimulatorSummary, TargetSummary
 
-
 _AMOUNTS = ("latency_ms", "tokens", "cost_usd", "turns_taken", "tool_errors", "simulator_tokens", "simulator_cost_usd")
 
 

@@ -49,7 +49,11 @@ def check_metrics_of_turns(entries: Iterable[Entry], targets: list[TargetEntry],
     for entry, metric in ((entry, entry.metric) for entry in entries if entry.metric):
         for name, target in called:
             is_dialogue, gives = isinstance(target, Dialogue), target.system.provides()
-            if isinstance(metric, Rubric) and metric.over == "turns" and not isinstance(target, Dialogue | PythonTarget):
+            if (
+                isinstance(metric, Rubric)
+                and metric.over == "turns"
+                and not isinstance(target, Dialogue | PythonTarget)
+            ):
                 what = f"`{entry.id}` judges each turn, and the target `{name}` answers only once."
                 checker.add(entry.place, what, "Add a `conversation`, or remove `over: turns`.")
             if is_dialogue and CALLS in metric.needs and gives.isdisjoint(CALLS):

@@ -110,6 +110,10 @@ def wire_target(entry: TargetEntry, target: Target, wiring: Wiring) -> WiredTarg
     inputs = {name: found for name in sorted(target.required() | target.optional()) if (found := wiring.field(name))}
     for name in sorted(target.required() - inputs.keys()):
         wiring.lacks(entry.place / "prompt", f"The target `{entry.name}`", name)
-    if isinstance(target, ModelTarget) and not target.prompt and inputs.keys().isdisjoint(("input", "messages", "images")):
+    if (
+        isinstance(target, ModelTarget)
+        and not target.prompt
+        and inputs.keys().isdisjoint(("input", "messages", "images"))
+    ):
         wiring.lacks(entry.place, f"The target `{entry.name}`", "input")
     return WiredTarget(entry.name, target, inputs)

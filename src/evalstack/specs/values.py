@@ -81,7 +81,9 @@ class ValuesReader:
         is_option = location[-1] in ("python", "verifier") or location[-2:-1] == ("tools",)
         if is_target or is_option or _is_entry(location) or (_is_entry(location[:-1]) and location[-1] != "use"):
             return self._function(given)
-        self._problems.append(Problem(self._where(location), "A function can be a metric, a target or a tool, but not this."))
+        self._problems.append(
+            Problem(self._where(location), "A function can be a metric, a target or a tool, but not this.")
+        )
         return None
 
     def _function(self, given: Callable[..., Any]) -> GivenFunction:

@@ -51,7 +51,9 @@ class ToolSignature:
             read = self._model.model_validate(arguments)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise ValueError(f"The argument {'/'.join(map(str, problem['loc']))} is refused: {problem['msg']}.") from None
+            raise ValueError(
+                f"The argument {'/'.join(map(str, problem['loc']))} is refused: {problem['msg']}."
+            ) from None
         given = {name: getattr(read, field) for field, name in self._names.items() if name in arguments}
         return (read.model_extra or {}) | given
 

@@ -64,7 +64,9 @@ class Simulator(Options):
 
     def private_names(self) -> frozenset[str]:
         """The fields that hold a whole goal or persona."""
-        return templates.names_in([text for text in (self.goal, self.persona or "") if templates.is_one_expression(text)])
+        return templates.names_in(
+            [text for text in (self.goal, self.persona or "") if templates.is_one_expression(text)]
+        )
 
     def brief(self, case: Fields) -> dict[str, str]:
         """This case's goal and persona. A case may lack a persona."""
