@@ -101,10 +101,10 @@ class _SystemSpeaker:
             return await target.produce(with_image_data(case, log), session)
         version = target.lineage.own
         key = version.key([case, session.scope], session.trial)
-        if (call := log.find(key)) is None:
+        if (call := await session.gateway.calls.find(key, can_wait=False)) is None:
             fields = orjson.loads(encode(await target.produce(with_image_data(case, log), session)))
             call = Call(version.hash, {"messages": case["messages"]}, fields, cost_usd=0, attempts=0)
-            log.record(call, key)
+            await session.gateway.calls.record(call, key)
         session.calls.append(call)
         return call.reply or {}
 

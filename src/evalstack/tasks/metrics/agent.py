@@ -236,10 +236,8 @@ class ToolGroundedness(ClaimJudge):
         ]
         if case.get("input") and not any(turn.role == "user" for turn in heard):
             sources.append(f"The user said: {as_text(case['input'])}")
-        for raw in as_list(case.get("tool_calls")):
-            if returned := outcome_of_call(raw):
-                sources.append(_result(tool_call(raw), *returned))
-        return sources
+        calls = as_list(case.get("tool_calls"))
+        return sources + [_result(tool_call(raw), *returned) for raw in calls if (returned := outcome_of_call(raw))]
 
 
 def _result(call: ToolCall | None, text: str, failed: bool) -> str:
