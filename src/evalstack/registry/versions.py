@@ -71,6 +71,8 @@ def expanded(store: Store, version: str) -> dict[str, Any]:
     own = dict(content(store, version) or {})
     if isinstance(own.get("judge"), str):
         own |= expanded(store, own.pop("judge"))
+    if isinstance(own.get("simulator"), str):
+        own["simulator"] = expanded(store, own["simulator"])
     for part in ("prompt", "model"):
         if isinstance(own.get(part), str):
             own[part] = content(store, own[part]) or own[part]

@@ -21,6 +21,7 @@ from evalstack.datasets.source import Source, Window
 from evalstack.datasets.windows import FindPosition, Position, WindowReader
 from evalstack.models.model import Model
 from evalstack.specs.checker import Checker, Place
+from evalstack.specs.conversations import check_metrics_of_turns, in_conversation
 from evalstack.specs.entries import Entry, composite_entry, read_entry
 from evalstack.specs.labels import label_columns
 from evalstack.specs.names import SpecNames
@@ -108,8 +109,12 @@ class _Loader:
         self._read_models()
         entries = self._read_entries()
         targets = read_targets(self._mapping("targets"), self.targets_place, self.names, self.checker)
+        if "conversation" in self.given:
+            given, place = self.given["conversation"], self.top / "conversation"
+            targets = in_conversation(given, place, targets, self.names, self.checker)
+        check_metrics_of_turns(entries.values(), targets, self.checker)
         names = [entry.name for entry in targets] or [RECORDED]
-        spec = self.checker.validate(Spec, self.given | {"models": {}, "targets": {}}, self.top)
+        spec = self.checker.validate(Spec, self.given | {"models": {}, "targets": {}, "conversation": None}, self.top)
         dataset = self._read_dataset(spec, () if RECORDED in names else ("output", "tool_calls"), entries)
         if spec and spec.repeats > 1 and RECORDED in names:
             fix = "Recorded outputs take their trials from a `trial` column."

@@ -97,7 +97,8 @@ class Labelling:
         """What was labelled: this answer to this case, and no other."""
         view = self.view(case)
         judged = {name: as_text(view[name]) for name in _JUDGED if name in self.inputs and not is_blank(view[name])}
-        if judged.keys() & {"output", "a", "contexts"}:
+        is_dialogue = "turns_taken" in case  # many end on the same words
+        if judged.keys() & {"output", "a", "contexts"} and not is_dialogue:
             judged.pop("messages", None)  # whether a judge's prompt shows the history does not change the answer
         return digest(encode([case["id"], *masked([as_text(case.get("input")), judged])], canonical=True))
 
