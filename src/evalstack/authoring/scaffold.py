@@ -86,7 +86,13 @@ def from_answers(folder: Path, yes: Collection[str], judge: str | None) -> Draft
     files[folder / "specs" / "data" / "cases.csv"] = (_STARTER / "cases.csv").read_text()
     if "monitor" in yes:
         files[folder / "flows" / "hourly.yaml"] = (_STARTER / "flow.yaml").read_text()
-    return Draft(spec, files, ["Its cases are examples: put your own in specs/data/cases.csv."])
+    notes = ["Its cases are examples: put your own in specs/data/cases.csv."]
+    if "agent" in yes:
+        example = jinja2.Template((_STARTER / "agent.yaml.j2").read_text(), keep_trailing_newline=True)
+        files[folder / "specs" / "agent.yaml"] = example.render(header=HEADER, suggested=SUGGESTED_MODEL)
+        files[folder / "tasks" / "shop.py"] = (_STARTER / "shop.py.txt").read_text()
+        notes.append("specs/first.yaml scores logged steps. specs/agent.yaml talks to an agent, whose tools run.")
+    return Draft(spec, files, notes)
 
 
 def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]) -> Draft:

@@ -42,6 +42,7 @@ class PlannedStep:
     calls: int
     input_tokens: int
     output_tokens: int
+    most_calls: int  # above `calls`, which is then the least, where only the run can tell its turns and steps
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Spending:
     input_tokens: int
     output_tokens: int
     cost_usd: float | None  # of the models whose price is known; None where no model's is
+    most_calls: int  # if every conversation and agent runs to its limits. The figures above are then the least
+    most_cost_usd: float | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,12 @@ class CheckedPlan:
         spent = {"usd": self.estimate.cost_usd or 0, "calls": self.estimate.calls}
         return any(spent[name] > limit for name, limit in self.budget.items())
 
+    @property
+    def may_be_over_budget(self) -> bool:
+        """Whether it would at the upper end of the range."""
+        spent = {"usd": self.estimate.most_cost_usd or 0, "calls": self.estimate.most_calls}
+        return any(spent[name] > limit for name, limit in self.budget.items())
+
 
 def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bool = False) -> CheckedPlan:
     """Check a spec and forecast its run. No model is called, and no store is created."""
@@ -87,6 +96,7 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bo
         advice += _labelled_examples(stack, store)
     advice += retirement_advice((model for step in plan.steps for model in step.models), datetime.now(UTC).date())
     steps = [_planned(step, forecasts[step.name], store) for step in plan.steps]
+    cost = _known_cost(forecasts.values())
     return CheckedPlan(
         spec=stack.spec.name,
         cases=len(stack.dataset),
@@ -98,7 +108,9 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bo
             calls=sum(step.calls for step in steps),
             input_tokens=sum(step.input_tokens for step in steps),
             output_tokens=sum(step.output_tokens for step in steps),
-            cost_usd=_known_cost(forecasts.values()),
+            cost_usd=cost,
+            most_calls=sum(step.most_calls for step in steps),
+            most_cost_usd=cost and sum(each.most_cost_usd for each in forecasts.values()),
         ),
         unpriced=sorted({model for each in forecasts.values() for model in each.unpriced}),
         budget=stack.spec.budget.model_dump(exclude_none=True),
@@ -134,6 +146,7 @@ def _planned(step: Step, forecast: Forecast, store: Store | None) -> PlannedStep
         is_upper_bound=forecast.is_upper_bound,
         cost_usd=_known_cost([forecast]),
         calls=round(forecast.calls),
+        most_calls=round(forecast.most_calls),
         input_tokens=round(forecast.input_tokens),
         output_tokens=round(forecast.output_tokens),
     )

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields, as_list, as_text
-from evalstack.core.errors import CaseError
+from evalstack.core.errors import CaseError, Skip
 from evalstack.core.messages import Message, as_transcript, read_messages
 from evalstack.core.messages.turns import without_last_answer
 from evalstack.core.options import Options, PromptOption
@@ -22,6 +22,7 @@ from evalstack.tasks.judging.blend import Blend
 from evalstack.tasks.judging.grades import read_grade, weigh
 from evalstack.tasks.judging.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
 from evalstack.tasks.judging.judged_text import JudgedText
+from evalstack.tasks.judging.over_turns import OF_ONE_TURN, OF_THE_CONVERSATION, JudgedTurns
 from evalstack.tasks.judging.replies import answer_in, schema_of
 from evalstack.tasks.judging.scales import Scale, ScaleOption
 from evalstack.tasks.metric import Estimate, Need, outcome_of
@@ -64,8 +65,10 @@ class Rubric(Judge):
         [], description="Graded answers to show the judge: `input`, `output`, `score`, `reason`."
     )
     reference: bool = Field(True, description="Show the judge the case's references, where it has any.")
-    over: Literal["answer", "conversation"] | None = Field(
-        None, description="What is graded. By default the answer, or the conversation in `messages` if there is none."
+    over: Literal["answer", "conversation", "turns"] | None = Field(
+        None,
+        description="What is graded. By default the answer, or the conversation in `messages` if there is none. With "
+        "`turns`, each answer is graded with what came before it, and the case gets their mean.",
     )
     samples: int = Field(1, ge=1, le=100, description="Ask this often, at temperature 1, and take the mean.")
     panel: list[ModelOption] = Field([], description="Ask each of these models instead of one, and take the mean.")
@@ -90,6 +93,8 @@ class Rubric(Judge):
             raise ValueError("A rubric needs `criteria`, or a `prompt` of your own.")
         if self.blend and (not self.is_local or "blend" in self.templated):
             raise ValueError("`blend` is a fixed set of weights for the local judge's probability. Remove it.")
+        if self.over == "turns" and self.extract:
+            raise ValueError("`extract` reads the last answer alone, and so cannot go with `over: turns`.")
         if "panel" in self.templated:
             raise ValueError("`panel` names its models outright: it cannot differ from case to case.")
         if any(model.is_local_judge for model in self.panel) or (self.is_local and self.samples != 1):
@@ -118,14 +123,18 @@ class Rubric(Judge):
         return {"prompt": self.local_prompt if self.is_local else self.prompt}
 
     def supplied(self) -> set[str]:
-        return {"judge", "criteria"} if self.criteria else {"judge"}
+        return {"judge", *(["criteria"] if self.criteria else []), *(OF_ONE_TURN if self.over == "turns" else [])}
 
     def required(self) -> tuple[Need, ...]:
+        if self.over == "turns":
+            return ("messages", *super().required())
         subject: Need = {"answer": "output", "conversation": "messages"}.get(self.over or "") or ("output", "messages")
         others = (*super().required(), *(self.blend.metrics if self.blend else ()))
         return (subject, *others) if "judge" in self.prompt_names() else others
 
     def optional(self) -> tuple[str, ...]:
+        if self.over == "turns":
+            return (*OF_THE_CONVERSATION, *(("reference", "turn_references") if self.reference else ()), *super().optional())
         if "judge" not in self.prompt_names():
             return super().optional()
         return ("input", "output", *(("reference",) if self.reference else ()), *super().optional())
@@ -156,6 +165,15 @@ class Rubric(Judge):
         return (self.scale.low, self.scale.high) if isinstance(self.scale, Scale) and not self.scale.labels else None
 
     async def assess(self, case: Fields, session: Session) -> Score:
+        if self.over != "turns":
+            return await self._grade(case, session)
+        turns = self._turns(case)
+        return turns.score(await together(self._grade(each, session) for each in turns.cases.values()))
+
+    def _turns(self, case: Fields) -> JudgedTurns:
+        return JudgedTurns.of(case, needs_reference="reference" in self.prompt_names())
+
+    async def _grade(self, case: Fields, session: Session) -> Score:
         schema = schema_of(reason={"type": "string"}, score=self.scale.json_schema())
         logprobs = {"logprobs": True, "top_logprobs": 20} if self.weighted else {}
         request = Request(self._messages(case), logprobs, preferred(schema, temperature=int(self.samples > 1)))
@@ -170,11 +188,24 @@ class Rubric(Judge):
         return Score(mean, typical.reason, {"votes": votes}, {"unanimous": int(len({g.value for g in grades}) == 1)})
 
     def estimate(self, case: Fields) -> list[Estimate]:
+        graded = self._turns(case).cases.values() if self.over == "turns" and case.get("messages") else [case]
         return [
-            estimate_of(model, self._messages(case), _REASON_TOKENS, self.samples) for model in self.remote_models()
+            estimate_of(model, self._messages(each), _REASON_TOKENS, self.samples)
+            for each in graded
+            for model in self.remote_models()
         ]
 
     def score_all(self, cases: Sequence[Fields]) -> list[Score]:
+        return list(map(self._local_turns, cases)) if self.over == "turns" else self._local_grades(cases)
+
+    def _local_turns(self, case: Fields) -> Score:
+        try:
+            turns = self._turns(case)
+        except (CaseError, Skip) as error:
+            return outcome_of(error)
+        return turns.score(self._local_grades(list(turns.cases.values())))
+
+    def _local_grades(self, cases: Sequence[Fields]) -> list[Score]:
         from evalstack.models.local import yes_no
 
         questions: list[str | Score] = []
