@@ -22,6 +22,7 @@ class Timing:
     seconds: float
     megabytes: float  # the peak of the process and its children
     out: str
+    cpu_seconds: float  # of the process and its children, as last seen
 
     @property
     def results(self):
@@ -77,13 +78,16 @@ class Bench:
 
     def timed(self, *command, env=None, codes=(0, 1)):
         peak, done, started = [0], threading.Event(), time.perf_counter()
+        cpu = {}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = psutil.Popen(list(map(str, command)), cwd=self.folder, env=self.env | (env or {}), text=True, **pipes)
 
         def watch():
             while not done.wait(0.2):
                 with suppress(psutil.Error):
-                    peak.append(sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+                    family = (process, *process.children(recursive=True))
+                    peak.append(sum(each.memory_info().rss for each in family))
+                    cpu.update({each.pid: sum(each.cpu_times()[:2]) for each in family})
 
         threading.Thread(target=watch, daemon=True).start()
         out, err = process.communicate()
@@ -91,7 +95,7 @@ class Bench:
         done.set()
         if process.returncode not in codes or "Traceback" in err:
             raise RuntimeError(f"{command} ended with {process.returncode}: {err[-2000:]}{out[-500:]}")
-        return Timing(seconds, max(peak) / 1e6, out)
+        return Timing(seconds, max(peak) / 1e6, out, sum(cpu.values()))
 
 
 def median(measure, times=3):
