@@ -110,11 +110,11 @@ class _Loader:
         entries = self._read_entries()
         targets = read_targets(self._mapping("targets"), self.targets_place, self.names, self.checker)
         if "conversation" in self.given:
-            given, place = self.given["conversation"], self.top / "conversation"
+            given, place = self.given.pop("conversation"), self.top / "conversation"
             targets = in_conversation(given, place, targets, self.names, self.checker)
         check_metrics_of_turns(entries.values(), targets, self.checker)
         names = [entry.name for entry in targets] or [RECORDED]
-        spec = self.checker.validate(Spec, self.given | {"models": {}, "targets": {}, "conversation": None}, self.top)
+        spec = self.checker.validate(Spec, self.given | {"models": {}, "targets": {}}, self.top)
         dataset = self._read_dataset(spec, () if RECORDED in names else ("output", "tool_calls"), entries)
         if spec and spec.repeats > 1 and RECORDED in names:
             fix = "Recorded outputs take their trials from a `trial` column."

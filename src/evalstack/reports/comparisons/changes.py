@@ -15,12 +15,11 @@ from evalstack.registry.records import (
 )
 from evalstack.registry.store import Store
 from evalstack.reports import history
-from evalstack.reports.report import Change, Report
+from evalstack.reports.report import Change
 
 _CASES_INSPECTED = 2000
 _IDS_SHOWN = 5
 _FIELDS_SHOWN = 8
-_SIMULATOR = "simulator."
 
 
 def data_changes(store: Store, before: StoredRun, after: StoredRun) -> Iterator[Change]:
@@ -85,28 +84,7 @@ def _of_step(store: Store, kind: str, old: StoredStep, new: StoredStep) -> list[
         if new_column != column:
             diffs[f"column of {name}"] = _replaced(column, new_column)
     title = f"{kind} {old.label}" if old.label == new.label else f"{kind} {old.label} -> {new.label}"
-    of_simulator = {part: diffs.pop(part) for part in list(diffs) if part.startswith(_SIMULATOR)}
-    return [
-        *((title, part, diff) for part, diff in diffs.items()),
-        *((_simulator_of(new.target), part.removeprefix(_SIMULATOR), diff) for part, diff in of_simulator.items()),
-    ]
-
-
-def served_simulator_changes(before: StoredRun, after: StoredRun) -> Iterator[Change]:
-    """Where another model answered for a simulated user, whose name in the spec may have stayed."""
-    old, new = map(_served_simulators, (before, after))
-    for target in sorted(old.keys() & new.keys()):
-        if old[target] and new[target] and old[target] != new[target]:
-            yield Change(of=_simulator_of(target), part="served model", diff=_replaced(old[target], new[target]))
-
-
-def _served_simulators(run: StoredRun) -> dict[str, str]:
-    produced = report.produced if (report := Report.frozen_in(run)) else []
-    return {each.target: ", ".join(each.simulator.models_served) for each in produced if each.simulator}
-
-
-def _simulator_of(target: str) -> str:
-    return f"simulator of {target}"
+    return [(title, part, diff) for part, diff in diffs.items()]
 
 
 def _replaced(before: str, after: str) -> str:

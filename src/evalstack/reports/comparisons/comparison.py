@@ -14,7 +14,7 @@ from evalstack.registry.records import (
 )
 from evalstack.registry.store import Store
 from evalstack.reports.comparisons import pairing
-from evalstack.reports.comparisons.changes import data_changes, served_simulator_changes, version_changes
+from evalstack.reports.comparisons.changes import data_changes, version_changes
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import Grouping, Measured
@@ -120,7 +120,6 @@ def compare_runs(before: Selection, after: Selection, rescored: Mapping[str, Sel
     changes = [
         *data_changes(before.store, before.run, after.run),
         *version_changes(before.store, before.steps, after.steps, steps),
-        *served_simulator_changes(before.run, after.run),
     ]
     return Comparison(a=before.name, b=after.name, results=results, changes=changes, not_in_both=sorted(alone))
 

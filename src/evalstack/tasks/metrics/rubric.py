@@ -134,7 +134,11 @@ class Rubric(Judge):
 
     def optional(self) -> tuple[str, ...]:
         if self.over == "turns":
-            return (*OF_THE_CONVERSATION, *(("reference", "turn_references") if self.reference else ()), *super().optional())
+            return (
+                *OF_THE_CONVERSATION,
+                *(("reference", "turn_references") if self.reference else ()),
+                *super().optional(),
+            )
         if "judge" not in self.prompt_names():
             return super().optional()
         return ("input", "output", *(("reference",) if self.reference else ()), *super().optional())
