@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, LargeBinary, Table
 
 from evalstack.registry.store import Store
 
@@ -32,8 +32,11 @@ class BulkInsert:
         dialect, size = store.engine.dialect, len(next(iter(columns.values())))
 
         def stored(name: str, values: Sequence[Any]) -> Sequence[Any]:
-            convert = table.c[name].type.dialect_impl(dialect).bind_processor(dialect)
-            return list(map(convert, values)) if convert else values
+            kind = table.c[name].type
+            convert = kind.dialect_impl(dialect).bind_processor(dialect)
+            if convert is None or isinstance(kind, LargeBinary):  # the drivers take bytes as they are
+                return values
+            return [None if value is None else convert(value) for value in values]
 
         given = {name: stored(name, values) for name, values in columns.items() if values.count(None) < size}
         constant = {name: repeat(stored(name, [value])[0], size) for name, value in (shared or {}).items()}

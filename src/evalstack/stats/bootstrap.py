@@ -82,7 +82,7 @@ class Counts:
 def weights(size: int) -> Floats:
     """How often each of `size` units is drawn, in each draw."""
     drawn = np.random.default_rng(1).integers(0, size, (DRAWS, size), dtype=np.int32)
-    return np.array([np.bincount(draw, minlength=size) for draw in drawn], dtype=float)
+    return np.fromiter((np.bincount(draw, minlength=size) for draw in drawn), np.dtype((float, size)), DRAWS)
 
 
 def percentile_interval(draws: Floats) -> Interval | None:

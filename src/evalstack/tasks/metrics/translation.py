@@ -6,6 +6,7 @@ import string
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
+from itertools import accumulate, pairwise, starmap
 from typing import Any, Literal
 
 from pydantic import Field
@@ -22,6 +23,7 @@ _CHARACTER_ORDERS = 6
 _BETA_SQUARED = 4
 _TOKENIZERS = {"13a": "13a.Tokenizer13a", "zh": "zh.TokenizerZh", "char": "char.TokenizerChar"}
 _TOKENIZERS |= {"intl": "intl.TokenizerV14International", "none": "none.NoneTokenizer"}
+_SHAPES = str.maketrans(string.ascii_letters + string.digits, "a" * 52 + "0" * 10)
 _BY_LANGUAGE = {"zh": "zh"} | dict.fromkeys(("ja", "th", "lo", "km", "my"), "char")
 
 
@@ -110,9 +112,19 @@ def _tokenizer(name: str) -> Callable[[str], str]:
     return tokenize
 
 
-@lru_cache(maxsize=100_000)
 def _word_by_13a(word: str) -> Sequence[str]:
-    return (word,) if word.isalnum() else _tokenizer("13a")(word).split()
+    """13a is slow, and tells apart no two letters and no two digits, so it is asked once for each shape of word."""
+    if word.isalnum():
+        return (word,)
+    if "&" in word or "<" in word:  # it rewrites `&amp;` and the like
+        return _tokenizer("13a")(word).split()
+    return [word[cut] for cut in _cuts_by_13a(word.translate(_SHAPES))]
+
+
+@lru_cache(maxsize=50_000)
+def _cuts_by_13a(shape: str) -> list[slice]:
+    bounds = accumulate(map(len, _tokenizer("13a")(shape).split()), initial=0)
+    return list(starmap(slice, pairwise(bounds)))
 
 
 class Chrf(LexicalMetric):
