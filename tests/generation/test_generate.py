@@ -195,7 +195,7 @@ def test_refusal_scores_declining_by_kind(ws, provider):
     said = [("Unanswerable", "No idea."), ("unanswerable", "Red."), ("single", "No idea."), ("multi", "Red.")]
     said += [("unanswerable", ""), ("", "Red.")]
     rows = [{"id": n, "input": "Colour?", "output": output, "kind": kind} for n, (kind, output) in enumerate(said)]
-    [result] = ws.run(rows, **provider.judging("refusal")).results
+    [result] = ws.run(rows, **provider.judging({"use": "refusal"})).results
     assert ws.scores("refusal") == {"0": 1, "1": 0, "2": 0, "3": 1, "4": 0, "5": None}
     assert result.details == {"wrongly_answered": pytest.approx(0.2), "wrongly_declined": pytest.approx(0.2)}
     assert not any("unanswerable" in request.prompt for request in provider.take())

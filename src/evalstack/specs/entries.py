@@ -62,6 +62,8 @@ def _shared(given: dict[str, Any], layer: Layer, place: Place, names: SpecNames,
     judge, judges = str(given["use"]), names.workspace.shared("judges")
     overrides = {key: value for key, value in given.items() if key != "use"}
     metric_id, metric = str(overrides.get("id") or judge.rpartition("/")[2]), None
+    if judge not in judges and judge in catalog.built_in():  # such as `refusal`, which needs no file
+        return Entry(metric_id, layer, place, _build(judge, overrides, place, names, checker))
     if judge not in judges:
         checker.add(place, f"There is no judge `{judge}` in registry/judges.", suggest(judge, judges))
         return Entry(metric_id, layer, place, None)

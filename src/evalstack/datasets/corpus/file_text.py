@@ -20,6 +20,7 @@ _NOT_CONTENT = "script, style, template, noscript, svg, nav, title, body > foote
 _HEADINGS = {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)}
 _PARAGRAPHS = ("p", "div", "section", "article", "header", "footer", "blockquote", "pre", "table", "ul", "ol", "dl")
 _BREAKS = dict.fromkeys(_PARAGRAPHS, "\n\n") | dict.fromkeys(("br", "tr", "li", "dt", "dd", "summary"), "\n")
+_BLOCKS = {*_BREAKS, *_HEADINGS} - {"br"}
 _CELLS = ("td", "th")
 _PDFIUM = threading.Lock()  # it must not be entered by two threads at once
 
@@ -66,8 +67,9 @@ def _html(markup: str | bytes) -> FileText:
     parts: list[str] = []
     for node in page.descendants:
         before = node.previous_sibling
-        if isinstance(before, Tag) and before.name in _BREAKS | _HEADINGS and before.name != "br":
-            parts.append(" " if id(before) in in_cells else "" if isinstance(node, Tag) and node.name == "tr" else "\n")
+        if isinstance(before, Tag) and before.name in _BLOCKS:
+            is_next_row = isinstance(node, Tag) and node.name == "tr"  # it starts its own line
+            parts.append(" " if id(before) in in_cells or is_next_row else "\n")
         if isinstance(node, Tag) and node.name in _CELLS:
             parts.append(" | ")
         elif isinstance(node, Tag) and id(node) not in in_cells:

@@ -16,7 +16,7 @@ from evalstack.core.jsontext import without_surrogates
 from evalstack.core.wording import count
 from evalstack.datasets.columns import plain
 from evalstack.datasets.corpus.file_text import READERS, read_file_text
-from evalstack.datasets.readers.files import read_file
+from evalstack.datasets.readers.files import is_table, read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
 
@@ -62,13 +62,16 @@ def read_corpus(path: Path, passage_characters: int = PASSAGE_CHARACTERS) -> Cor
         siblings = [sibling.name for sibling in path.parent.glob("[!.]*")]
         raise invalid(shown(path), "There is no such folder or file.", suggest(path.name, siblings))
     corpus, splitter, characters = Corpus(), MarkdownSplitter(passage_characters), 0
-    for whole in _documents(path, corpus.unread) if is_documents(path) else _chunks(path, corpus.unread):
+    read = _chunks if is_table(path) and not path.is_dir() else _documents
+    for whole in read(path, corpus.unread):
         if (characters := characters + len(whole.text)) > limits.CORPUS_CHARACTERS:
             what = f"The text is over the limit of {limits.CORPUS_CHARACTERS:,} characters."
             raise invalid(shown(path), what, "Name a part of it.")
         corpus.passages += [whole._replace(text=text) for text in splitter.chunks(without_surrogates(whole.text))]
     if not corpus.passages:
-        nothing = Problem(shown(path), "There is no text here to write cases from.", _KINDS_READ)
+        nothing = Problem(
+            shown(path), "There is no text here to write cases from.", "" if corpus.unread else _KINDS_READ
+        )
         raise InvalidInput(*corpus.unread[: limits.PROBLEMS_SHOWN], nothing)
     return corpus
 

@@ -27,6 +27,11 @@ _TEXT_READERS: dict[str, Callable[[IO[str], str, Source], Iterator[Row | Problem
 _ENDINGS = "Use .jsonl, .json, .csv, .tsv, .yaml (each also as .gz), .xlsx or .parquet."
 
 
+def is_table(path: Path) -> bool:
+    """Whether a file's ending is one that rows are read from."""
+    return path.suffix.lower() in (*_TEXT_READERS, ".gz", ".xlsx", ".xlsm", ".parquet")
+
+
 def files_matching(folder: Path, pattern: str) -> list[Path]:
     path = folder / Path(pattern).expanduser()
     if path.exists() or not glob.has_magic(pattern):

@@ -116,7 +116,7 @@ class Generation:
         self._rounds = Rounds(author, corpus.passages, wanted, request.seed, max_calls)
         self._plan = _plan(request, self._rounds)
         self._plan.refuse_before_spending()
-        expected = replace(self._plan, estimates=self._rounds.estimates()).forecast()
+        expected = self._plan.forecast()
         self.outlook = Outlook(
             documents=corpus.documents,
             passages=len(corpus.passages),
