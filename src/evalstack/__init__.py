@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         compare,
         load_run,
         run,
+        tune,
     )
 
 __version__ = VERSION
@@ -34,6 +35,7 @@ __all__ = [
     "compare",
     "load_run",
     "run",
+    "tune",
 ]
 
 

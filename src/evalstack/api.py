@@ -1,6 +1,6 @@
 """The Python interface."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias
 from warnings import warn
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from evalstack.reports.audit import Audit
+    from evalstack.services.judges.tune.service import Tuning
 
 __all__ = [
     "EvalstackError",
@@ -32,6 +33,7 @@ __all__ = [
     "compare",
     "load_run",
     "run",
+    "tune",
 ]
 
 Spec: TypeAlias = str | PathLike[str] | Mapping[str, Any]
@@ -143,6 +145,27 @@ def calibrate(
         from evalstack.specs.sources import SpecSource
 
         return calibrating.calibrate(runner, load(SpecSource.from_python(spec, data, target)), probe=probe)
+
+
+def tune(
+    spec: Spec,
+    metric: str | None = None,
+    *,
+    data: "Data | None" = None,
+    target: Targets | None = None,
+    models: Sequence[str] = (),
+    write: bool = False,
+    writer: str | None = None,
+    rounds: int = 3,
+    store: str | None = None,
+) -> "Tuning":
+    """Set candidates against a judge on people's labels, within the spec's `budget`, as the command `tune` does."""
+    with Runner(Environment(store)) as runner:
+        from evalstack.services.judges.tune import service
+        from evalstack.specs.sources import SpecSource
+
+        source, names = SpecSource.from_python(spec, data, target), [models] if isinstance(models, str) else models
+        return service.tune(runner, service.TuneRequest(source, metric, names, write, writer, rounds))
 
 
 def load_run(run: str = "latest", *, store: str | None = None) -> Run:

@@ -20,6 +20,7 @@ from evalstack.cli.commands import (
     schedules,
     server,
     store,
+    tune,
     ui,
 )
 from evalstack.cli.exit_codes import BAD_INPUT, INCOMPLETE
@@ -45,6 +46,7 @@ for module in (  # in the order of --help
     audit,
     compare,
     calibrate,
+    tune,
     review,
     schedules,
     store,

@@ -42,7 +42,7 @@ class RunSettings:
 
     reuse: Reuse = field(default_factory=Reuse)
     id: str = field(default_factory=runs.new_id)
-    kind: Literal["run", "calibration", "rescore"] = "run"
+    kind: Literal["run", "calibration", "tuning", "rescore"] = "run"
     baseline: "Baseline | None" = None
     stop_early: bool = False
     batch: bool = False  # for every model that does not say otherwise

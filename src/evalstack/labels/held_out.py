@@ -1,5 +1,6 @@
 """Which labelled outputs can test a judge: those that it has not been shown, and has learnt nothing from."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from evalstack.tasks.text.extraction import extracted
 
 _LARGEST_BY_ANSWER = 0.1  # of all outputs. An answer such as "yes" would otherwise join every question
 _MARK_BYTES = 5
+_MARK = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,11 @@ class HeldOut:
     def marks(self, outputs: Iterable[LabelledOutput], earlier: str = "") -> str:
         """Short hashes by which these outputs' questions are known again, in any store and any data."""
         marks = {self._marks(output)[0 if self._has_own_question(output) else 1] for output in outputs}
-        return " ".join(sorted(marks.union(earlier.split())))
+        return ",".join(sorted(marks.union(_MARK.findall(earlier))))
 
     def marked(self, marks: str) -> list[LabelledOutput]:
         """The outputs that some marks stand for."""
-        known = set(marks.split())
+        known = set(_MARK.findall(marks))
         return [output for output in self.outputs if known and not known.isdisjoint(self._marks(output))]
 
     def _marks(self, output: LabelledOutput) -> list[str]:

@@ -62,13 +62,7 @@ class Item:
 
     def texts(self) -> dict[str, str]:
         """What a person reads to label it, by field."""
-        view, read = self.labelling.view(self.case), {"input", *self.labelling.inputs}
-        texts = {
-            "contexts": "\n\n".join(passages_of(view.get("contexts"))),
-            "reference": "\n\n".join(map(as_text, as_list(view.get("reference")))),
-            "messages": transcript(view.get("messages")),
-        }
-        return {name: text for name in SHOWN if name in read and (text := texts.get(name, as_text(view.get(name))))}
+        return texts_of(self.labelling, self.case)
 
     def label(self, given: Label, rater: str, made_by: str = HUMAN, origin: str = "review") -> StoredLabel:
         """A label of this item, ready for the store."""
@@ -83,6 +77,17 @@ class Item:
             origin=origin,
             note=masked_reasons(given.note),
         )
+
+
+def texts_of(labelling: Labelling, case: dict[str, Any]) -> dict[str, str]:
+    """What a person reads to label a case, by field."""
+    view, read = labelling.view(case), {"input", *labelling.inputs}
+    texts = {
+        "contexts": "\n\n".join(passages_of(view.get("contexts"))),
+        "reference": "\n\n".join(map(as_text, as_list(view.get("reference")))),
+        "messages": transcript(view.get("messages")),
+    }
+    return {name: text for name in SHOWN if name in read and (text := texts.get(name, as_text(view.get(name))))}
 
 
 def judged_cases(

@@ -1,0 +1,1 @@
+"""`tune`: candidates are set against the present judge on people's labels."""
