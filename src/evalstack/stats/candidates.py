@@ -45,7 +45,7 @@ def accuracy(tables: Floats) -> Floats:
 
 
 def decide(present: Floats, contenders: Sequence[Contender], groups: Indices, *, is_ordered: bool) -> list[Outcome]:
-    """Compare each contender with the present judge, output by output. Outputs of one group are no separate evidence."""
+    """Compare each contender with the present judge, output by output. A group is one piece of evidence."""
     groups = compact(groups)
     clusters = groups if groups.max() + 1 < len(groups) else None
     gains = [

@@ -48,9 +48,7 @@ def _show_written(written: WrittenJudge) -> None:
     say()
     show_diff(f"Wrote {written.file}", _LIST_OF_HASHES.sub("…", written.diff))
     report = written.calibration
-    say(
-        f"{report.version} has a kappa of {number(report.kappa)} on {count(report.n, 'label')} that it did not learn from."
-    )
+    say(f"{report.version} has a kappa of {number(report.kappa)} on {count(report.n, 'label')} that it never saw.")
     for line in (*judge_text.calibration_lines(report), *report.notes):
         say(line)
     if not written.is_in_use:

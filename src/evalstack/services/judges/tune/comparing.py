@@ -23,7 +23,7 @@ def compare(
     outputs: Sequence[LabelledOutput],
     labels_per_output: float,
 ) -> list[Candidate]:
-    """The present judge is the first of `judges`. `labels_per_output` is how many it takes to get one more to test on."""
+    """The present judge is the first of `judges`. `labels_per_output` is about 2 where half serve to learn."""
     levels, rows, tables = setting.levels(), [], []
     for judge in judges:
         trial = tested[judge.wired.id]
