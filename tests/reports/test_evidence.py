@@ -12,7 +12,7 @@ from support.workspace import rows
 from evalstack.reports import coverage, gates
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.coverage import Unscored
-from evalstack.reports.measures import Grouping, Labels, Measured
+from evalstack.reports.measures import Grouping, Measured, RankedNames
 from evalstack.reports.report import Report, Result, Usage
 from evalstack.specs.sections import Gate
 from evalstack.stats.bootstrap import CountsBuilder
@@ -28,7 +28,7 @@ def side(fates):
     positions, trials = np.array(scored, dtype=int).reshape(-1, 2).T
     counts = CountsBuilder()
     counts.extend([{}] * len(scored))
-    grouping = Grouping(Labels(names, np.arange(len(names))), None, {})
+    grouping = Grouping(RankedNames(names, np.arange(len(names))), None, {})
     kind = catalog.aggregating("")
     measured = Measured(kind, 0, None, grouping, positions, trials, np.ones(len(scored)), counts.build())
     lost = Counter(case for case in names for fate in fates[case] if fate == "lost")
