@@ -88,6 +88,13 @@ def test_every_format_is_read_and_what_is_not_is_named(ws):
     assert named.keys() == causes.keys() and all(cause in named[name] for name, cause in causes.items())
 
 
+@pytest.mark.parametrize("unit", ["word ", "語", "# Title\n\nA line.\n\n"])
+def test_a_long_document_is_divided_whole(ws, unit):
+    text = unit * (120_000 // len(unit))
+    passages = [passage.text for passage in read_corpus(ws.write("a.md", text.encode())).passages]
+    assert "".join("".join(passages).split()) == "".join(text.split()) and max(map(len, passages)) <= 1500
+
+
 def test_limits_and_a_folder_without_text_are_refused(ws, monkeypatch):
     ws.write("scans/a.pdf", scan())
     with pytest.raises(InvalidInput, match=r"(?s)scans/a.pdf: It holds no text.*no text here"):

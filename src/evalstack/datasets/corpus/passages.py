@@ -21,6 +21,7 @@ from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
 
 PASSAGE_CHARACTERS = 1500
+_PART_CHARACTERS = 50_000
 _ID_COLUMNS = ("chunk_id", "id", "_id", "id_", "node_id", "passage_id", "doc_id", "document_id")
 _TEXT_COLUMNS = ("text", "content", "page_content", "chunk", "chunk_text", "passage", "contents", "body")
 _SOURCE_COLUMNS = ("source", "path", "file_path", "file", "file_name", "filename", "url", "doc_id", "document_id")
@@ -67,7 +68,8 @@ def read_corpus(path: Path, passage_characters: int = PASSAGE_CHARACTERS) -> Cor
         if (characters := characters + len(whole.text)) > limits.CORPUS_CHARACTERS:
             what = f"The text is over the limit of {limits.CORPUS_CHARACTERS:,} characters."
             raise invalid(shown(path), what, "Name a part of it.")
-        corpus.passages += [whole._replace(text=text) for text in splitter.chunks(without_surrogates(whole.text))]
+        for part in _parts(without_surrogates(whole.text)):
+            corpus.passages += [whole._replace(text=text) for text in splitter.chunks(part)]
     if not corpus.passages:
         nothing = Problem(
             shown(path), "There is no text here to write cases from.", "" if corpus.unread else _KINDS_READ
@@ -82,6 +84,18 @@ def unread_lines(unread: Sequence[Problem]) -> list[str]:
     for problem in unread:
         places[f"{problem.what} {problem.fix}".strip()].append(problem.where)
     return [f"{listed(files)}: {why}" for why, files in places.items()]
+
+
+def _parts(text: str) -> Iterator[str]:
+    """A long text, cut where it hurts least. The splitter's time grows with the square of what it is given."""
+    start = 0
+    while len(text) - start > _PART_CHARACTERS:
+        latest = start + _PART_CHARACTERS
+        places = (text.rfind(mark, latest - _PART_CHARACTERS // 2, latest) for mark in ("\n\n#", "\n\n", "\n", " "))
+        end = next((place for place in places if place > 0), latest)
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 def _documents(path: Path, unread: list[Problem]) -> Iterator[Passage]:
