@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalstack.core.cases import Case, as_label
+from evalstack.core.direction import Direction
 from evalstack.core.versions import in_sample
 
 
@@ -56,6 +57,12 @@ class StepSettings:
     sample_filled: bool = False  # the sample was too small for a gate, and so was made larger
     review: ReviewQuestion | None = None
     random_labels: Sequence[str] = ()  # the columns whose labels are a random sample
+    lower_is_better: bool = False
+    answer_columns: Sequence[str] = ()  # those of the data that it takes for an answer, an outcome or a label of one
+
+    @property
+    def direction(self) -> Direction:
+        return Direction(self.lower_is_better, self.pass_at)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "StepSettings":

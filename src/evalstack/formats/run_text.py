@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evalstack.core.direction import Direction
 from evalstack.core.wording import count, dollars, interval, number, signed
 from evalstack.reports.report import Compared, Corrected, Report, Result, Slice, Split, TargetSummary, Usage
 
@@ -32,7 +33,8 @@ def qualifiers(result: Result) -> list[str]:
     """What keeps a figure from being the plain mean of all cases."""
     filled_up = ", filled up for its gate" if result.sample_filled else ""
     notes = [
-        result.pass_at is not None and f"pass rate at {result.pass_at:g}",
+        result.pass_at is not None and f"{'share' if result.lower_is_better else 'pass rate'} at {result.pass_at:g}",
+        result.lower_is_better and "lower is better",
         result.partial and "partial",
         result.when and f"when {result.when}",
         result.sample and f"{result.sample * 100:.3g}% sample{filled_up}",
@@ -125,11 +127,12 @@ def target_cells(summary: TargetSummary) -> list[str]:
 
 
 def shown_slices(result: Result, column: str) -> list[Slice]:
-    """A result's slices of one column or, where they are too many, the lowest."""
+    """A result's slices of one column or, where they are too many, the worst."""
     parts = [part for part in result.slices if part.column == column]
-    return (
-        parts if len(parts) <= SLICES_SHOWN else sorted(parts, key=lambda p: (p.value is None, p.value))[:SLICES_SHOWN]
-    )
+    if len(parts) <= SLICES_SHOWN:
+        return parts
+    sign = Direction(result.lower_is_better).sign
+    return sorted(parts, key=lambda part: (part.value is None, sign * (part.value or 0)))[:SLICES_SHOWN]
 
 
 def verdict(report: Report) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 import orjson
-from sqlalchemy import ColumnElement, Text, column, func, null, select, table, type_coerce
+from sqlalchemy import BigInteger, ColumnElement, Text, cast, column, func, null, select, table, type_coerce
 
 from evalstack.registry.records import (
     ScoreCount,
@@ -113,17 +113,52 @@ def id_of(store: Store, step: StoredStep, case_id: str) -> int | None:
     return row.id if row else None
 
 
-def worst_ids(store: Store, step: int, limit: int, *, errors: bool = False) -> list[int]:
-    """The ids of a step's lowest scores under 1, or of its first errors, with one trial of each case."""
-    query = select(scores.c.id, scores.c.position).where(scores.c.step == step).limit(10 * limit)
+def worst_ids(store: Store, step: StoredStep, limit: int, *, errors: bool = False) -> list[int]:
+    """The ids of a step's worst scores, or of its first errors, with one trial of each case."""
+    query = select(scores.c.id, scores.c.position).where(scores.c.step == step.id).limit(10 * limit)
     if errors:
         query = query.where(scores.c.status == "error").order_by(scores.c.position)
+    elif step.settings.lower_is_better:
+        query = query.where(step.settings.direction.fails(scores.c.value))
+        query = query.order_by(scores.c.value.desc(), scores.c.position)
     else:
         query = query.where(scores.c.value < 1).order_by(scores.c.value, scores.c.position)
     worst: dict[int, int] = {}
     for row in store.rows(query):
         worst.setdefault(row.position, row.id)
     return list(worst.values())[:limit]
+
+
+class Failure(NamedTuple):
+    """A score that fails."""
+
+    score_id: int
+    case_id: str
+    position: int
+    value: float
+    reason: str
+
+
+def failures(store: Store, step: StoredStep, limit: int | None = None) -> list[Failure]:
+    """A step's failing scores. With `limit`, a fixed sample of them that is spread over the run."""
+    reason = func.coalesce(scores.c.reason, _origin.c.reason)
+    query = (
+        select(scores.c.id, run_cases.c.case_id, scores.c.position, scores.c.value, reason)
+        .join(run_cases, (run_cases.c.run == step.run) & (run_cases.c.position == scores.c.position))
+        .outerjoin(_origin, _origin.c.id == scores.c.origin)
+        .where(scores.c.step == step.id, step.settings.direction.fails(scores.c.value))
+    )
+    scattered = cast(scores.c.position, BigInteger) * 2654435761 % 2**32  # Knuth's multiplicative hash
+    rows = store.stream(query.order_by(scattered if limit else scores.c.position, scores.c.trial).limit(limit))
+    return [Failure(number, case_id, position, value, text or "") for number, case_id, position, value, text in rows]
+
+
+def count_cases(store: Store, step: StoredStep, *, failing: bool = False) -> int:
+    """How many cases a step has scored, or how many of them fail in some trial."""
+    wanted = step.settings.direction.fails(scores.c.value) if failing else scores.c.status == "scored"
+    here = (run_cases.c.run == step.run) & (run_cases.c.position == scores.c.position)
+    query = select(func.count(run_cases.c.case_id.distinct())).select_from(scores).join(run_cases, here)
+    return int(store.rows(query.where(scores.c.step == step.id, wanted))[0][0])
 
 
 def flagged_ids(store: Store, step: int, limit: int) -> list[int]:

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from evalstack.core.scores import LOST, PASSED, TOLERANCE
+from evalstack.core.scores import LOST, PASSED
 from evalstack.registry import scores
 from evalstack.registry.store import Store
 from evalstack.reports.measures import Grouping, Measured
@@ -51,7 +51,7 @@ def _unpaired_shares(
 ) -> Iterator[float]:
     lost_after, present = _lost_shares(after, unscored_after), set(after.grouping.cases.names)
     scored_before = _scored_trials(before)
-    imperfect = {after.grouping.cases.names[rank] for rank in after.case_ranks[after.values < 1 - TOLERANCE].tolist()}
+    imperfect = {after.grouping.cases.names[rank] for rank in after.case_ranks[after.failed].tolist()}
     for case_id, lost_before in _lost_shares(before, unscored_before).items():
         if case_id not in present:
             yield 1

@@ -88,9 +88,9 @@ def _too_small_a_part(gate: Gate, result: Result, compared: Compared, covered: f
         part = f"The baseline covers only {covered:.0f} of these {meant:,} cases"
         if covered < max(FEWEST_CASES, meant * _SMALLEST_PART):
             return f"{part}."
-        drop = 0 if compared.a is None or result.value is None else compared.a - result.value
+        drop = 0 if compared.a is None or result.value is None else compared.sign * (compared.a - result.value)
         if drop > (gate.max_drop or 0) + TOLERANCE:
-            return f"{part}, and their figure is {drop:.4f} below its own."
+            return f"{part}, and their figure is {drop:.4f} {'above' if compared.lower_is_better else 'below'} its own."
     if result.when and covered < min(FEWEST_CASES, compared.unpaired) * (1 - gate.max_skipped):
         return f"`when` leaves only {covered:.0f} of the baseline's cases to compare."
     return None

@@ -10,7 +10,7 @@ _SHOWN = 5
 
 
 def behind_gate(store: Store, report: Report, gate: GateOutcome) -> list[ScoreRow]:
-    """The lowest scores; for `max` the highest, and for `max_drop` those that fell. Then cases without a score."""
+    """The lowest scores; for `max` the highest, and for `max_drop` those that got worse. Then cases without a score."""
     run = runs.find(store, report.run).number
     step = next((s for s in runs.steps_of(store, run) if (s.metric, s.target) == (gate.metric, gate.target)), None)
     rule = gate.rule.split()[0]
@@ -23,7 +23,7 @@ def behind_gate(store: Store, report: Report, gate: GateOutcome) -> list[ScoreRo
         by_slot = {(row.position, row.trial): score_row(row) for row in rows}
         return [by_slot[slot.position, slot.trial] for slot in found]
 
-    if rule == "max":
+    if rule == "max" or (rule == "min_trials" and step.settings.lower_is_better):
         worst = [row for row in first("", "highest") if row.value]
     elif rule == "max_drop":
         worst = _fallen(store, report, step)
@@ -33,11 +33,13 @@ def behind_gate(store: Store, report: Report, gate: GateOutcome) -> list[ScoreRo
 
 
 def _fallen(store: Store, report: Report, step: StoredStep) -> list[ScoreRow]:
-    """Of each case that fell, its lowest trial."""
+    """Of each case that got worse, its worst trial."""
+    sign = step.settings.direction.sign
     compared = (each for each in report.against_baseline if (each.metric, each.target) == (step.metric, step.target))
-    ids = [scores.id_of(store, step, case.case_id) for each in compared for case in each.moved if case.b < case.a]
+    worse = (case for each in compared for case in each.moved if sign * (case.b - case.a) < 0)
+    ids = [scores.id_of(store, step, case.case_id) for case in worse]
     trials = (scores.at(store, [step.id], [row.position]) for row in scores.by_ids(store, list(filter(None, ids))))
-    return [score_row(min(rows, key=lambda row: (row.value is None, row.value))) for rows in trials]
+    return [score_row(min(rows, key=lambda row: (row.value is None, sign * (row.value or 0)))) for rows in trials]
 
 
 def with_errors(store: Store, report: Report) -> list[ScoreRow]:

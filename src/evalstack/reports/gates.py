@@ -93,9 +93,9 @@ def _drop(limit: float, compared: Compared | None, test: _Test | None) -> Verdic
     if compared.difference is None:
         return True, "No case of the baseline can have fallen."
     moved = f"It moved by {compared.difference:+.4f} on {count(compared.pairs, 'pair')}"
-    if -compared.difference <= limit + TOLERANCE:
+    if -compared.sign * compared.difference <= limit + TOLERANCE:
         return True, f"{moved}."
-    fell = f"{moved}, a drop of over {limit:g}."
+    fell = f"{moved}, a {'rise' if compared.lower_is_better else 'drop'} of over {limit:g}."
     p_value, smallest_p = test or (compared.p_worse or 0, compared.smallest_p)
     if smallest_p > ALPHA:
         return False, f"{fell} There are too few cases or clusters to test whether that is noise."

@@ -9,7 +9,9 @@ from itertools import count
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from evalstack.core.direction import Direction
 from evalstack.core.scores import TOLERANCE
 from evalstack.registry import cases, scores
 from evalstack.registry.records import (
@@ -90,6 +92,7 @@ class Measured:
     trials: Indices
     raw: Floats
     counts: Counts
+    lower_is_better: bool = False
 
     @classmethod
     def load(cls, store: Store, step: StoredStep, grouping: Grouping, *, with_details: bool = True) -> Self:
@@ -102,12 +105,12 @@ class Measured:
             values.extend(page.values)
             counts.extend(page.counts)
         arrays = np.asarray(positions), np.asarray(trials), np.asarray(values), counts.build()
-        return cls(kind, settings.floor, settings.pass_at, grouping, *arrays)
+        return cls(kind, settings.floor, settings.pass_at, grouping, *arrays, settings.lower_is_better)
 
     def take(self, rows: Indices) -> Self:
         """Only these rows."""
         arrays = self.positions[rows], self.trials[rows], self.raw[rows], self.counts.take(rows)
-        return type(self)(self.kind, self.floor, self.pass_at, self.grouping, *arrays)
+        return type(self)(self.kind, self.floor, self.pass_at, self.grouping, *arrays, self.lower_is_better)
 
     def by_slice(self) -> Iterator[tuple[str, str, Self]]:
         """Each slice as its column, its label and its rows."""
@@ -121,6 +124,11 @@ class Measured:
     def values(self) -> Floats:
         """The values that figures rest on: with `pass_at`, 1 for a pass and 0 for a fail."""
         return self.raw if self.pass_at is None else (self.raw >= self.pass_at - TOLERANCE).astype(float)
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        """For each row, whether it fails."""
+        return np.asarray(Direction(self.lower_is_better, self.pass_at).fails(self.raw))
 
     @property
     def lowest(self) -> float:
@@ -163,7 +171,7 @@ class Measured:
 
     def trial_shares(self) -> dict[float, int]:
         """How many tasks pass each share of their trials."""
-        return Counter(means_by((self.values >= 1 - TOLERANCE).astype(float), self.tasks).round(6).tolist())
+        return Counter(means_by((~self.failed).astype(float), self.tasks).round(6).tolist())
 
     def over_trials(self) -> dict[str, tuple[float, Interval | None]]:
         """The pass rates over repeated trials, where there are repeats and every value is 0 or 1."""

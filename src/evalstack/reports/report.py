@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from evalstack.core.direction import Direction
 from evalstack.core.records import Interval, JsonRecord
 from evalstack.labels.records import Calibration, CalibrationInForce
 from evalstack.registry.records import (
@@ -75,6 +76,7 @@ class Result(JsonRecord):
     sample: float | None = None
     sample_filled: bool = False  # it was too small for a gate, and so is larger than `sample`
     pass_at: float | None = None
+    lower_is_better: bool = False
 
     @property
     def total(self) -> int:
@@ -149,6 +151,12 @@ class Compared(JsonRecord):
     pairs_needed: int | None = None
     split: Split | None = None
     moved: list[Moved] = []
+    lower_is_better: bool = False
+
+    @property
+    def sign(self) -> int:
+        """`difference` times this is positive for an improvement."""
+        return Direction(self.lower_is_better).sign
 
 
 class Change(JsonRecord):
@@ -159,6 +167,20 @@ class Change(JsonRecord):
     diff: str
 
 
+class KindChange(JsonRecord):
+    """How many cases of each side fail in one way."""
+
+    metric: str
+    target: str
+    name: str
+    a: int
+    b: int
+    change: Literal["new", "grew", "same", "shrank", "gone"]  # as a share of the scored cases
+    could_be_noise: bool
+    grouped_by: str
+    is_estimated: bool  # from a sample of the failures
+
+
 class Comparison(JsonRecord):
     """Two runs or two targets: how each metric moved, and what changed between them."""
 
@@ -167,6 +189,7 @@ class Comparison(JsonRecord):
     results: list[Compared]
     changes: list[Change]
     not_in_both: list[str]
+    kinds: list[KindChange] = []
 
 
 class Usage(JsonRecord):

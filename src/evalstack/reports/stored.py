@@ -60,12 +60,12 @@ def score_row(row: StoredScore) -> ScoreRow:
 
 
 def worst_cases(store: Store, report: Report, each: int = 3) -> list[ScoreRow]:
-    """For each result, its first errors, its lowest scores, and high ones that were flagged."""
+    """For each result, its first errors, its worst scores, and high ones that were flagged."""
     results = {(result.metric, result.target): result for result in report.results}
     ids: list[int] = []
     for step in metric_steps(runs.steps_of(store, runs.find(store, report.run).number)):
         if result := results.get((step.metric, step.target)):
-            ids += scores.worst_ids(store, step.id, each, errors=True) if result.errors else []
-            ids += scores.worst_ids(store, step.id, each)
+            ids += scores.worst_ids(store, step, each, errors=True) if result.errors else []
+            ids += scores.worst_ids(store, step, each)
             ids += scores.flagged_ids(store, step.id, each) if result.details.get("flagged") else []
     return [score_row(row) for row in scores.by_ids(store, list(dict.fromkeys(ids)))]

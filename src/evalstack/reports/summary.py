@@ -145,6 +145,7 @@ def _result(
         sample=settings.sample,
         sample_filled=settings.sample_filled,
         pass_at=settings.pass_at,
+        lower_is_better=settings.lower_is_better,
     )
     result.all_passed = not result.scored and PASSED in result.skipped_by and settings.is_passing_good
     result.partial = "stop_early" in result.skipped_by

@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from evalstack.core.direction import Direction
 from evalstack.core.labels import FEWEST_LABELS
 from evalstack.core.options import Options, Share, Texts
 from evalstack.datasets.source import Source
 from evalstack.models.budget import Budget
 from evalstack.models.model import Model
-from evalstack.tasks.metric import Layer
+from evalstack.tasks.metric import Layer, Metric
 
 LAYERS: tuple[Layer, ...] = ("objective", "judge", "rag", "agent")
 RULES = ("min", "max", "max_drop", "min_trials", "min_kappa")
@@ -24,7 +25,7 @@ class Gate(Options):
     min: float | None = Field(None, description="The lowest headline value that passes, from 0 to 1.")
     max: float | None = Field(None, description="The highest headline value that passes.")
     max_drop: Share | None = Field(
-        None, description="The largest fall against the baseline, on the cases that both scored."
+        None, description="The largest change for the worse against the baseline, on the cases that both scored."
     )
     significant: bool = Field(
         False, description="A fall past `max_drop` fails only if noise is unlikely to explain it."
@@ -94,6 +95,15 @@ class Spec(Options):
     gates: list[Gate] = Field([], description="What a run must meet to exit with 0.")
     budget: Budget = Field(Budget(), description="A hard stop for each run.")
     max_error_rate: Share = Field(0, description="The share of a metric's cases that may end in an error.")
+
+    def direction_of(self, metric: Metric, target: str) -> Direction:
+        """Higher is better, unless the metric says otherwise or its gates only cap it, as for a rate of refusals."""
+        if metric.lower_is_better is not None:
+            return Direction(metric.lower_is_better, metric.pass_at)
+        gates = [gate for gate in self.gates if gate.metric == metric.label]
+        gates = [gate for gate in gates if gate.covers(metric.label, target)] or gates
+        has_floor = any(gate.min is not None or gate.min_trials is not None for gate in gates)
+        return Direction(any(gate.max is not None for gate in gates) and not has_floor, metric.pass_at)
 
     def min_labels(self, metric: str) -> int:
         """The size from which a judge's calibration counts."""

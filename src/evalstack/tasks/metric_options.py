@@ -31,7 +31,8 @@ from evalstack.tasks.text.extraction import check_extract
 if TYPE_CHECKING:
     pass
 
-ROUTING = frozenset({"id", "when", "sample", "pass_at", "fields"})  # which cases, and how shown: in no version
+# These choose the cases and say how scores are shown, and so are in no version.
+ROUTING = frozenset({"id", "when", "sample", "pass_at", "lower_is_better", "fields"})
 _RENDERED = object()
 
 
@@ -56,6 +57,9 @@ class MetricOptions(Options):
     )
     sample: float | None = Field(None, gt=0, le=1, description="Score only this share of cases, chosen by their ids.")
     pass_at: float | None = Field(None, description="A case passes from this value up; the headline is the pass rate.")
+    lower_is_better: bool | None = Field(
+        None, description="It measures what must not happen. By default, that is so where its gates only cap it."
+    )
     fields: dict[str, str] = Field({}, description="Read a field from another column: `{reference: gold}`.")
     extract: Annotated[str, AfterValidator(check_extract)] | None = Field(
         None, description="Score only a part of the output: a regex, a JSON path such as `$.answer`, or `json`."

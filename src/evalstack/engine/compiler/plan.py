@@ -47,6 +47,8 @@ class Step:
     secrets: SecretsForWorkers = field(default_factory=SecretsForWorkers, compare=False, repr=False)
     skip_rules: SkipRules = field(default_factory=SkipRules)
     sample_filled: bool = False
+    lower_is_better: bool = False
+    answer_columns: Sequence[str] = ()
 
     @property
     def after(self) -> list[str]:
@@ -92,6 +94,8 @@ class Step:
             sample_filled=self.sample_filled,
             review=(asked := review_question(metric)) and replace(asked, guide=masked(asked.guide)),
             random_labels=self.random_labels,
+            lower_is_better=self.lower_is_better,
+            answer_columns=self.answer_columns,
         )
         return NewStep(self.target, metric.label, self.layer, metric.lineage, settings)
 
@@ -139,9 +143,21 @@ def compile_plan(stack: Stack, *, may_stop_early: bool = False) -> Plan:
             )
             is_filled = wired.metric.sample != declared.metric.sample
             steps.append(replace(step, skip_rules=SkipRules.of(wired, target, stack), sample_filled=is_filled))
-    steps = [_with_people(step, stack) for step in steps]
+    steps = [_with_people(_with_meaning(step, stack), stack) for step in steps]
     rows = _chunk_rows(len(stack.dataset), steps, _TASKS_TO_STOP_EARLY if may_stop_early else _TASKS)
     return Plan(stack, steps, stack.dataset.chunks(rows, _CHUNK_BYTES))
+
+
+def _with_meaning(step: Step, stack: Stack) -> Step:
+    """Add what only the whole spec tells of a metric: which way is better, and which columns are about an answer."""
+    if not isinstance(metric := step.work, Metric):
+        return step
+    outcomes = filter(None, map(stack.dataset.columns.stored_name, metric.outcomes()))
+    return replace(
+        step,
+        lower_is_better=stack.spec.direction_of(metric, step.target).lower_is_better,
+        answer_columns=[*outcomes, *stack.label_columns.get(metric.label, [])],
+    )
 
 
 def _with_people(step: Step, stack: Stack) -> Step:

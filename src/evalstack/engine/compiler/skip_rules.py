@@ -133,18 +133,18 @@ def _condition(wired: WiredMetric, target: str, stack: Stack) -> Condition | Non
     if not wired.metric.when:
         return None
     read = (other for other in stack.metrics if Input("score", other.id) in wired.condition.values())
-    deciders = {other.id: _decider(other, stack) for other in read if not _reads_only_data(other)}
+    deciders = {other.id: _decider(other, target, stack) for other in read if not _reads_only_data(other)}
     answered = _recorded_fields(stack) if target == RECORDED or wired.metric.compared() else _live_fields(stack, target)
     return Condition(wired.metric.when, wired.condition, answered, deciders)
 
 
-def _decider(wired: WiredMetric, stack: Stack) -> Decider:
-    """Higher is better, unless the gates only cap the metric, as they would a rate of refusals."""
+def _decider(wired: WiredMetric, target: str, stack: Stack) -> Decider:
     gates = [gate for gate in stack.spec.gates if gate.metric == wired.id]
-    is_capped = any(gate.max is not None for gate in gates) and all(gate.min is None for gate in gates)
+    lower_is_better = stack.spec.direction_of(wired.metric, target).lower_is_better
     has_reference = not _REFERENCES.isdisjoint(wired.metric.required())
-    is_best_known = has_reference or any(gate.min is not None or gate.max is not None for gate in gates)
-    return Decider(wired.metric.floor if is_capped else 1, wired.metric.pass_at, is_best_known)
+    is_bounded = any(gate.min is not None or gate.max is not None for gate in gates)
+    is_best_known = has_reference or is_bounded or wired.metric.lower_is_better is not None
+    return Decider(wired.metric.floor if lower_is_better else 1, wired.metric.pass_at, is_best_known)
 
 
 def _reads_only_data(wired: WiredMetric) -> bool:

@@ -95,7 +95,10 @@ def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Compared]:
     for result, adjusted in zip(tested, paired.holm([result.p_value or 0 for result in tested]), strict=True):
         result.p_adjusted = adjusted
         if adjusted <= ALPHA:
-            result.verdict, result.pairs_needed = "better" if (result.difference or 0) > 0 else "worse", None
+            result.verdict, result.pairs_needed = (
+                "better" if result.sign * (result.difference or 0) > 0 else "worse",
+                None,
+            )
         result.summary = _in_words(result)
     return results
 
@@ -111,6 +114,7 @@ def _compared(before: Side, after: Side) -> Compared:
         b=later.mean() if pairs else None,
         pairs=pairs,
         unpaired=before.measured.cases + after.measured.cases - 2 * pairs,
+        lower_is_better=later.lower_is_better,
     )
     if before.version == after.version:
         is_whole = pairs == before.measured.cases and before.unscored == after.unscored == Unscored()
@@ -124,7 +128,7 @@ def _compared(before: Side, after: Side) -> Compared:
         return result
     found = difference(earlier, later)
     result.difference, result.ci = found.value, found.interval
-    result.p_value, result.p_worse = found.p_value, found.p_lower
+    result.p_value, result.p_worse = found.p_value, found.p_higher if later.lower_is_better else found.p_lower
     result.verdict, result.detectable, result.pairs_needed = "unclear", found.detectable, found.pairs_needed(pairs)
     result.smallest_p = _smallest_p(later, found)
     result.moved = _moved(earlier, later)
@@ -148,12 +152,13 @@ def _obstacle(before: Side, after: Side, shared: Measured) -> str | None:
 
 
 def _moved(before: Measured, after: Measured) -> list[Moved]:
-    """The largest falls, then the largest rises."""
+    """The cases that got worst, then those that got best."""
     earlier, later = before.per_case()[0], after.per_case()[0]
     order, ranks = np.argsort(later - earlier, kind="stable"), np.unique(after.case_ranks)
     falls = [at for at in order[:_MOVED_SHOWN] if later[at] < earlier[at] - TOLERANCE]
     rises = [at for at in order[::-1][:_MOVED_SHOWN] if later[at] > earlier[at] + TOLERANCE]
-    return [Moved(case_id=after.grouping.cases.names[ranks[at]], a=earlier[at], b=later[at]) for at in (*falls, *rises)]
+    shown = (*rises, *falls) if after.lower_is_better else (*falls, *rises)
+    return [Moved(case_id=after.grouping.cases.names[ranks[at]], a=earlier[at], b=later[at]) for at in shown]
 
 
 def _in_words(result: Compared) -> str:
