@@ -77,7 +77,7 @@ class JudgeLabels:
 
     def _read_columns(self, stack: Stack) -> None:
         columns = stack.label_columns.get(self.wired.id, [])
-        named = list[str]()
+        named = stack.spec.human.notes.get(self.wired.id, [])
         note_columns = [stack.dataset.columns.stored_name(column) or column for column in named]
         for case in recorded_cases(stack) if columns else ():
             given = self.labelling.from_columns(case, columns)

@@ -121,6 +121,9 @@ def _each_case(limit: float, result: Result) -> Verdict:
 def _calibrated(limit: float, result: Result) -> Verdict:
     if not isinstance(found := result.calibration, CalibrationInForce) or found.kappa is None:
         return False, "Its calibration has no kappa."
-    passed = found.kappa >= limit - TOLERANCE
-    subject = f"Kappa {found.kappa:.3f} on {count(found.n, 'label')}"
+    kappa, subject = found.kappa, f"Kappa {found.kappa:.3f} on {count(found.n, 'label')}"
+    if found.kappa_after_choice is not None:
+        kappa = found.kappa_after_choice
+        subject += f", taken as {kappa:.3f} because `tune` picked this judge on them,"
+    passed = kappa >= limit - TOLERANCE
     return passed, f"{subject} {'meets' if passed else 'is below'} {limit:g}."

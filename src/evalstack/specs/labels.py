@@ -32,6 +32,12 @@ def label_columns(
             _check_values(labelling, stored[metric], dataset, here, checker)
         elif metric in judges:
             checker.add(here, f"`{metric}` is no judge with one scale, so it takes no labels.")
+    for metric, columns in human.notes.items():
+        here = place / "notes" / metric
+        if metric not in human.labels:
+            checker.add(here, f"Notes go with labels, and `human.labels` has none for `{metric}`.")
+        for column in (column for column in columns if not dataset.columns.stored_name(column)):
+            checker.add(here, f"The data has no column `{column}`.", suggest(column, dataset.columns.found))
     return stored
 
 

@@ -61,6 +61,7 @@ class Human(Options):
     labels: dict[str, Texts] = Field(
         {}, description="For a judge's id, the column of labels on its scale, or one for each rater."
     )
+    notes: dict[str, Texts] = Field({}, description="For a judge's id, the columns in which raters say why.")
     sample: float | None = Field(
         None, gt=0, le=1, description="The share of cases queued for review. They are always judged too."
     )

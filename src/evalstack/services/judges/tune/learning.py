@@ -42,7 +42,7 @@ def signals(setting: Setting) -> list[WiredMetric]:
     if not (isinstance(setting.judge, Rubric) and setting.judge.is_local):
         return []
     human, columns = setting.stack.spec.human, setting.stack.dataset.columns
-    named = (column for each in (*human.labels.values(),) for column in each)
+    named = (column for each in (*human.labels.values(), *human.notes.values()) for column in each)
     peoples = set(map(columns.stored_name, named))
     return [
         wired
