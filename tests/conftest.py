@@ -15,6 +15,7 @@ from support.provider import KEY, Provider  # noqa: E402
 from support.workspace import Workspace  # noqa: E402
 
 from evalstack.flows.local_server import SILENT, all_servers  # noqa: E402
+from evalstack.launcher.control import stop_all  # noqa: E402
 
 # In these folders runs go through a real Prefect server. In the others, the engine walks them by itself.
 ON_PREFECT = ("tests", "flows", "cli", "targets")
@@ -42,6 +43,7 @@ def pytest_configure(config):
 
 
 def pytest_unconfigure(config):
+    stop_all()
     for server in all_servers():
         server.stop()
     shutil.rmtree(os.environ["EVALSTACK_HOME"], ignore_errors=True)

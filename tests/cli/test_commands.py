@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import sys
 from datetime import date, timedelta
 
@@ -129,11 +128,3 @@ def test_the_exit_code_outlasts_a_closed_pipe(ws, least, options, code):
     running = ws.start("run", "spec.yaml", *options)
     running.stdout.close()
     assert (running.wait(120), running.stderr.read()) == (code, "")
-
-
-def test_a_head_start_that_was_not_needed_leaves_no_process(ws, provider):
-    ws.run(rows(1), **provider.judging())
-    for options, code in (([], 0), (["--resume", "absent"], 2)):
-        ws.process("run", "spec.yaml", *options, code=code)
-        with pytest.raises(ProcessLookupError):
-            os.killpg(ws.processes[-1].pid, 0)

@@ -17,8 +17,9 @@ from support.prefect_api import api, flow_run_of, task_runs_of
 from support.provider import grade
 from support.workspace import rows, wait_for
 
+from evalstack.core.home import idle_seconds
 from evalstack.engine.worker import compute_in_worker
-from evalstack.flows.local_server import LocalServer, idle_seconds
+from evalstack.flows.local_server import LocalServer
 
 
 def test_tasks_are_named_linked_and_cached_on_a_rerun(ws):

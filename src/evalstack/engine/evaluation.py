@@ -21,7 +21,7 @@ from evalstack.engine.monitor import Monitor
 from evalstack.engine.reuse import Reuse
 from evalstack.engine.run_results import StoredResults
 from evalstack.models.batches.batcher import Batcher
-from evalstack.models.calls.litellm_client import LiteLLMClient, end_unused_early_import
+from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.gateway import Gateway
 from evalstack.registry import runs
 from evalstack.registry.batches import SqlBatchLog
@@ -77,8 +77,6 @@ class Evaluation:
             self._client = held.enter_context(closing(LiteLLMClient(verbose=self.verbose)))
             if will_call(self.plan, self.store, self.settings.reuse):
                 self._client.start()
-            else:
-                end_unused_early_import()
             executors = Executors(self.plan, with_processes=self.with_processes, store=self.store)
             self._executors = held.enter_context(closing(executors))
             self._commit = self._executors.store.submit(

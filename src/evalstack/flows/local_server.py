@@ -22,9 +22,9 @@ from secrets import token_urlsafe
 from typing import IO
 
 from evalstack.core import secrets
-from evalstack.core.durations import duration
 from evalstack.core.errors import EvalstackError, invalid
 from evalstack.core.files import locked
+from evalstack.core.home import home_folder, idle_seconds, is_ci
 
 SILENT = {
     "DO_NOT_TRACK": "1",
@@ -32,7 +32,7 @@ SILENT = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "PYTHONPATH", "LD_LIBRARY_PATH")
-_IDLE = "10m"
+_MOST_HISTORY_BYTES = 256 * 2**20
 _START_SECONDS = 180
 _STOP_SECONDS = 10
 
@@ -54,26 +54,13 @@ class Address:
         return f"evalstack:{self.password}"
 
 
-def home() -> Path:
-    """The folder in which this user's private servers keep their state."""
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return Path(os.environ.get("EVALSTACK_HOME") or state / "evalstack").expanduser().absolute()
-
-
-def idle_seconds() -> float:
-    """How long the server waits for another run before it exits."""
-    given = (os.environ.get("EVALSTACK_SERVER_IDLE") or _IDLE).strip()
-    try:
-        return float(given) if given.replace(".", "", 1).isdecimal() else duration(given).total_seconds()
-    except ValueError as error:
-        raise invalid("EVALSTACK_SERVER_IDLE", str(error), "A bare number is seconds.") from None
-
-
 class LocalServer:
     """Finds, starts and stops the private server that all of a user's runs share."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or home() / _prefect_release()  # no release of Prefect meets another's database
+        self.folder = folder or Path(
+            home_folder(), _prefect_release()
+        )  # no release of Prefect meets another's database
         self._lease: IO[str] | None = None
 
     def join(self) -> Address:
@@ -117,7 +104,7 @@ class LocalServer:
             os.utime(self._lease.fileno())  # idleness counts from here
             self._lease.close()
             self._lease = None
-            if os.environ.get("CI", "").lower() in ("true", "1"):
+            if is_ci():
                 self.stop(only_if_unused=True)
 
     def address(self) -> Address | None:
@@ -150,8 +137,9 @@ class LocalServer:
         password = token_urlsafe(18)
         for stale in ("alive.lock", "ready", "server.json"):  # a server that lost its files may still hold the lock
             (self.folder / stale).unlink(missing_ok=True)
-        if not (self.folder / "prefect.db").exists():
-            for file in self.folder.glob("prefect.db-*"):
+        database = self.folder / "prefect.db"  # it holds no scores, only the history that Prefect's UI shows
+        if not database.exists() or database.stat().st_size > _MOST_HISTORY_BYTES:
+            for file in self.folder.glob("prefect.db*"):
                 file.unlink()
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | SILENT
         environment |= {"PREFECT_HOME": str(self.folder), "PREFECT_SERVER_API_AUTH_STRING": f"evalstack:{password}"}
@@ -180,7 +168,7 @@ class LocalServer:
 
 def all_servers() -> list[LocalServer]:
     """This user's private servers: there is one for each release of Prefect that has been used."""
-    return [LocalServer(folder) for folder in sorted(home().glob("prefect-*"))]
+    return [LocalServer(folder) for folder in sorted(Path(home_folder()).glob("prefect-*"))]
 
 
 def _prefect_release() -> str:

@@ -11,6 +11,12 @@ from typing import Any
 from evalstack.core.files import locked
 from evalstack.core.startup import heavy_import, own_this_process
 
+# By itself, Prefect keeps every flow run for ever.
+_FORGETTING = {
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": "P7D",
+}
+
 
 def _exit_when_idle(server: Any, folder: Path, idle_seconds: float) -> None:
     while not server.started:
@@ -41,6 +47,7 @@ def main() -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
     os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"  # it would import every installed integration
+    os.environ.update(_FORGETTING)
     own_this_process()
     with heavy_import():
         import uvicorn

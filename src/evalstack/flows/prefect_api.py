@@ -17,6 +17,8 @@ from evalstack.flows.local_server import SILENT, Address, LocalServer
 # Prefect's log level does not reach this logger of its own, which warns whenever a process ends with events to send.
 logging.getLogger("EventsWorker").setLevel(logging.ERROR)
 
+_is_preloaded = False
+
 
 class PrefectApi:
     """The Prefect API that runs report to. While this is entered, the private server is kept alive if it is used."""
@@ -38,12 +40,12 @@ class PrefectApi:
 
     def connect(self, *, private: bool = True) -> dict[str, Any]:
         """Import Prefect, and return the settings under which flows run."""
-        for name, value in SILENT.items():
-            os.environ.setdefault(name, value)
-        with heavy_import(), _logging_kept():
-            import prefect.flow_engine
-            import prefect.task_engine
-            from prefect.settings import get_current_settings
+        import_prefect()
+        import prefect.context
+        from prefect.settings import get_current_settings
+
+        if _is_preloaded and _may_have_settings():
+            prefect.context.refresh_global_settings_context()
         logging.getLogger(prefect.__name__).setLevel(logging.INFO if self.verbose else logging.CRITICAL + 1)
         # This one ignores its level, and prints each event that a dead server did not take.
         logging.getLogger("prefect._internal.concurrency").disabled = not self.verbose
@@ -84,6 +86,33 @@ class PrefectApi:
                 raise invalid(self.users_api or "", what, "Start it, or unset PREFECT_API_URL to use a private one.")
 
 
+def import_prefect() -> None:
+    """Import what a flow needs, without telemetry and without a change to the program's logging."""
+    for name, value in SILENT.items():
+        os.environ.setdefault(name, value)
+    with heavy_import(), _logging_kept():
+        import prefect.flow_engine
+        import prefect.task_engine  # noqa: F401
+
+
+def preload_prefect() -> None:
+    """Import Prefect in a launcher. The user's profile may hold a key, so only the forks read it."""
+    global _is_preloaded
+    _is_preloaded = True
+    os.environ["PREFECT_PROFILES_PATH"] = str(Path("no-profiles.toml").absolute())
+    import_prefect()
+
+
+def _may_have_settings() -> bool:
+    """Whether this process may have settings that its launcher did not see. Reading them all takes a while."""
+    has_variables = any(name.startswith("PREFECT_API_") for name in os.environ)
+    return has_variables or _profiles().exists() or _may_be_configured()
+
+
+def _profiles() -> Path:
+    return Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser() / "profiles.toml"
+
+
 @contextmanager
 def _logging_kept() -> Iterator[None]:
     """Prefect's import closes every log handler and takes over the root logger, which are the calling program's."""
@@ -105,11 +134,24 @@ def _logging_kept() -> Iterator[None]:
 def applied(settings: dict[str, Any]) -> Iterator[None]:
     """Apply Prefect settings in this thread only, so that a program around us keeps its own."""
     import prefect.settings
+    from prefect.context import SettingsContext, get_settings_context
 
-    with prefect.settings.temporary_settings(
-        {getattr(prefect.settings, name): value for name, value in settings.items()}
-    ):
+    context = get_settings_context()
+    changed = context.settings  # Prefect's `temporary_settings` would read all of its settings anew, for 0.1 s
+    for name, value in settings.items():
+        changed = _copy_with(changed, getattr(prefect.settings, name).accessor.split("."), value)
+    with SettingsContext(profile=context.profile, settings=changed):
         yield
+
+
+def _copy_with(settings: Any, path: list[str], value: object) -> Any:
+    from pydantic import TypeAdapter
+
+    name, *rest = path
+    if rest:
+        return settings.model_copy(update={name: _copy_with(getattr(settings, name), rest, value)})
+    kind = type(settings).model_fields[name].annotation
+    return settings.model_copy(update={name: TypeAdapter(kind).validate_python(value)})
 
 
 def mark_crashed(flow_runs: Iterable[str]) -> None:
@@ -135,9 +177,8 @@ def _may_be_configured() -> bool:
     """Cheap, and only ever too careful: Prefect's own settings decide, once it is imported."""
     if os.environ.get("PREFECT_API_URL") or os.environ.get("PREFECT_PROFILES_PATH") or Path("prefect.toml").exists():
         return True
-    profiles = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser() / "profiles.toml"
     for file, mark in (
-        (profiles, b"PREFECT_API_URL"),
+        (_profiles(), b"PREFECT_API_URL"),
         (Path(".env"), b"PREFECT_"),
         (Path("pyproject.toml"), b"tool.prefect"),
     ):

@@ -11,7 +11,17 @@ from evalstack.core.secret_names import names_a_secret
 
 # Variables that Python, the C library or OpenSSL read as a process starts, by the start of their names.
 _READ_AT_START = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "MALLOC_", "GLIBC_", "OPENSSL_", "SSL", "HOME", "XDG_CACHE")
-_READ_AT_START += ("TMP", "TEMP", "PYDANTIC_", "NO_COLOR", "FORCE_COLOR", "EVALSTACK_SERVER_IDLE", "COVERAGE_")
+_READ_AT_START += (
+    "TMP",
+    "TEMP",
+    "PYDANTIC_",
+    "NO_COLOR",
+    "FORCE_COLOR",
+    "EVALSTACK_SERVER_IDLE",
+    "COVERAGE_",
+    "COLUMNS",
+    "LINES",
+)
 _RIGHTS = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp", "Cpus_allowed", "Mems_allowed")
 _NAMESPACES = ("ipc", "mnt", "net", "pid", "user", "uts")
 
@@ -39,7 +49,7 @@ def is_enabled() -> bool:
 
 
 class Identity:
-    """The interpreter, the copy of evalstack, the rights and limits, and the variables that a program's imports read."""
+    """The interpreter, the copy of evalstack, the rights and limits, and the variables that the imports read."""
 
     def __init__(self, program: Program, environment: Mapping[str, str]) -> None:
         self.program, self.folder = program, launchers_folder()

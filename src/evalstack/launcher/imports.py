@@ -34,8 +34,10 @@ def noting_variables() -> Iterator[set[str]]:
 
 
 def _asks_by_name(frame: FrameType) -> bool:
-    """Not so where a library goes through all variables, or where evalstack sets a default."""
-    return frame.f_code.co_name not in ("__iter__", "copy", "setdefault", "__or__")
+    """Not so where all variables are gone through or copied, or where a default is set."""
+    if frame.f_globals is vars(os) or frame.f_globals.get("__name__") == "collections.abc":
+        return frame.f_code.co_name in ("get", "__contains__")
+    return not frame.f_globals.get("__name__", "").startswith("evalstack.")
 
 
 class LoadedFiles:

@@ -54,7 +54,7 @@ class Launcher:
         if threading.active_count() > 1:
             sys.exit("An import has started a thread, so this process cannot be forked.")
         with Path(self.identity.noted_file).open("a") as noted:
-            noted.write("".join(f"{name}\n" for name in variables - self.identity.noted))
+            noted.write("".join(f"{name}\n" for name in variables - self.identity.noted - os.environ.keys()))
         self.files = LoadedFiles(self.since_ns)
         gc.freeze()
 

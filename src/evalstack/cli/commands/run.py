@@ -48,12 +48,11 @@ def run(
 ) -> None:
     """Score a spec's cases, store the results and check its gates."""
     from evalstack.cli.environment import terminal_environment
-    from evalstack.services.runtime.early_import import import_litellm_early
 
     with ExitStack() as files:  # opened first, so that a path that cannot be written is found before any call
         junit_file = files.enter_context(replacing(junit)) if junit else None
         markdown_file = files.enter_context(replacing(markdown)) if markdown else None
-        with import_litellm_early(spec, verbose), terminal_environment(store, verbose, dask) as environment:
+        with terminal_environment(store, verbose, dask) as environment:
             from evalstack.services.runtime.runner import Interrupted, Runner
 
             with Runner(environment) as runner:

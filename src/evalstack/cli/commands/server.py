@@ -12,7 +12,7 @@ commands.add_typer(server, name="server")
 
 @server.command()
 def stop(store: StoreOption = None, as_json: JsonOption = False) -> None:
-    """Stop it now. Left alone, it exits after ten idle minutes."""
+    """Stop it and the launchers now. Left alone, they exit after ten idle minutes."""
     from evalstack.services.runs.server import stop_servers
 
     stopped = stop_servers()

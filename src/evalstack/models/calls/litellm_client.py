@@ -10,32 +10,48 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from evalstack.core.errors import Halt
 from evalstack.core.jsontext import encode
+from evalstack.launcher import control
+from evalstack.launcher.client import launch
+from evalstack.launcher.identity import Identity, Program, is_enabled
 
 LONGEST_LINE = 2**30
 _SETTINGS = {"LITELLM_MODE": "PRODUCTION", "LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "true"}
 _ENDED = "The process that calls the models has ended. Run with --verbose to see why."
 
+_PROGRAM = Program("evalstack.models.litellm_process.main", ("LITELLM_",))
+
+
+def start_litellm_launcher() -> None:
+    """Have LiteLLM imported for later runs, unless that is done or launchers are off."""
+    if is_enabled():
+        control.start(Identity(_PROGRAM, os.environ | _SETTINGS))
+
 
 class _Process:
-    """It exits when our end of the socket closes, and so at the latest with us."""
+    """A launcher's fork, or else a new process. It exits when our end of the socket closes, at the latest with us."""
 
     def __init__(self, verbose: bool) -> None:
         self.socket, theirs = socket.socketpair()
-        output = sys.__stderr__ if verbose else subprocess.DEVNULL
-        with theirs:
-            self.child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "evalstack.models.litellm_process.main", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                env=os.environ | _SETTINGS | ({"LITELLM_LOG": "INFO"} if verbose else {}),
-                stdin=subprocess.DEVNULL,
+        environment = os.environ | _SETTINGS | ({"LITELLM_LOG": "INFO"} if verbose else {})
+        with theirs, open(os.devnull, "r+b") as nothing:  # noqa: PTH123
+            channel, output = theirs.fileno(), 2 if verbose else nothing.fileno()
+            arguments = [_PROGRAM.module, str(channel)]
+            descriptors = {0: nothing.fileno(), 1: output, 2: output, channel: channel}
+            fork = (
+                launch(Identity(_PROGRAM, environment), arguments, environment, descriptors) if is_enabled() else None
+            )
+            self.child = fork or subprocess.Popen(
+                [sys.executable, "-P", "-m", *arguments],
+                pass_fds=[channel],
+                env=environment,
+                stdin=nothing,
                 stdout=output,
                 stderr=output,
             )
@@ -44,26 +60,8 @@ class _Process:
         self.child.kill()
         self.child.wait()
         self.socket.close()
-
-
-# By owner and verbosity. A program's next run takes it over, and so pays for the import once.
-_spare: dict[tuple[int, bool], _Process] = {}
-_early_processes: list[_Process] = []
-
-
-@contextmanager
-def started_early(verbose: bool) -> Iterator[None]:
-    """Begin the import before it is known to be needed. A run that finds all its work cached ends it."""
-    _early_processes.append(_Process(verbose))
-    try:
-        yield
-    finally:
-        end_unused_early_import()
-
-
-def end_unused_early_import() -> None:
-    while _early_processes:
-        _early_processes.pop().end()
+        if isinstance(self.child, subprocess.Popen):
+            start_litellm_launcher()
 
 
 class LiteLLMClient:
@@ -75,23 +73,17 @@ class LiteLLMClient:
         self._connecting = asyncio.Lock()
         self._unanswered: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._numbers = itertools.count()
-        self._is_idle = False  # disconnected, with no reply still to come
 
     def start(self) -> _Process:
         """Begin the import, ahead of the first request."""
-        if self._process is None and _early_processes:
-            self._process = _early_processes.pop()
-        elif self._process is None:
-            spare = _spare.pop((os.getpid(), self.verbose), None)
-            self._is_idle = spare is not None and spare.child.poll() is None
-            self._process = spare if spare and self._is_idle else _Process(self.verbose)
+        self._process = self._process or _Process(self.verbose)
         return self._process
 
     async def ready(self) -> None:
         """Wait for the import, so that a limiter paces requests as they leave and not as they queue."""
         async with self._connecting:
             if self._writer is None:
-                channel, self._is_idle = self.start().socket.dup(), False
+                channel = self.start().socket.dup()
                 reader, self._writer = await asyncio.open_connection(sock=channel, limit=LONGEST_LINE)
                 self._listener = asyncio.create_task(self._listen(reader))
                 await self.send("begin", {"environment": os.environ | _SETTINGS, "folder": os.getcwd()})  # noqa: PTH109
@@ -106,14 +98,11 @@ class LiteLLMClient:
 
     async def disconnect(self) -> None:
         if self._writer and self._listener:
-            self._is_idle = self._listener.cancel() and not self._unanswered
+            self._listener.cancel()
             self._writer.transport.abort()
 
     def close(self) -> None:
-        if self._process is None:
-            return
-        is_kept = self._is_idle and _spare.setdefault((os.getpid(), self.verbose), self._process) is self._process
-        if not is_kept:
+        if self._process:
             self._process.end()
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:

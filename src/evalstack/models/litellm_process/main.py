@@ -70,7 +70,7 @@ async def _answer(number: int, operation: str, arguments: dict[str, Any], writer
 
 
 def _begin_run(environment: dict[str, str], folder: str) -> None:
-    """Keys and addresses may have changed since the last run that this process served."""
+    """Keys and addresses may have changed since LiteLLM was imported."""
     for name in _given_environment.keys() - environment.keys():
         os.environ.pop(name, None)
     os.environ.update(environment.items() - _given_environment.items())
@@ -110,8 +110,19 @@ async def _serve(channel: socket.socket) -> None:
         os._exit(1)
 
 
-if __name__ == "__main__":
+def preload() -> None:
+    """In a launcher, also import what the first call would."""
+    import anyio._backends._asyncio  # noqa: F401
+
+
+def main() -> int:
+    """Serve the run at the other end of the socket whose descriptor is the first argument."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run to handle
     litellm.suppress_debug_info = True
     gc.set_threshold(50_000, 20, 100)
     asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1]))))
+    return 0
+
+
+if __name__ == "__main__":
+    main()

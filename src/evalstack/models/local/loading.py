@@ -81,6 +81,18 @@ def _load(name: str, wanted: str, load: Callable[..., T]) -> T:
     return result
 
 
+def preload_libraries() -> None:
+    """Import PyTorch and what runs on it in a launcher, which must not touch a GPU: its forks could then use none."""
+    for variable, value in (_DEFAULTS | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}).items():
+        os.environ.setdefault(variable, value)
+    import sentence_transformers  # noqa: F401
+
+
+def has_loaded_any() -> bool:
+    """Whether this process has used a local model."""
+    return bool(_loaded)
+
+
 def device() -> str:
     import torch
 
