@@ -1,14 +1,18 @@
 """Through LiteLLM, against a provider on loopback."""
 
+import asyncio
 import time
 from base64 import b64encode
 from collections import Counter
 
 import psutil
 import pytest
+from support.clock import simulated_time
 from support.postgres import free_port
 from support.provider import HALF, KEY, RESET, Completion, Http, failure, grade
 from support.workspace import rows, wait_for
+
+from evalstack.models.limiter import Failure, Limiter
 
 WIRES = pytest.mark.parametrize("model", ["openai/grader", "anthropic/claude-sonnet-4-5"])
 
@@ -110,12 +114,26 @@ def test_an_address_where_nobody_listens_stops_the_run(ws, provider):
     assert run.results[0].missing > 300
 
 
-def test_the_limiter_finds_a_providers_capacity(ws, provider):
-    provider.delay = 0.03
-    provider.answer = lambda _: failure(429, Retry_After=0.1) if provider.in_flight > 6 else grade(5)
-    run = ws.run(rows(150), **provider.judging(model=provider.model(concurrency=48)))
-    assert run.results[0].scored == 150
-    assert run.usage.calls < 260
+def test_the_limiter_finds_a_providers_capacity():
+    """On a simulated clock: the provider takes six calls at once, for 30 ms each."""
+    limiter, in_flight, loads = Limiter("The model", 48), 0, []
+
+    async def attempt():
+        nonlocal in_flight
+        loads.append(in_flight)
+        if in_flight >= 6:
+            raise Failure("limited", "Too many.", 0.1)
+        in_flight += 1
+        await asyncio.sleep(0.03)
+        in_flight -= 1
+
+    async def ask_all():
+        await asyncio.gather(*(limiter.persist(attempt) for _ in range(600)))
+
+    with simulated_time("evalstack.models.limiter") as loop:
+        loop.run_until_complete(ask_all())
+    assert 600 < len(loads) < 660
+    assert loop.time() < 3 * 600 * 0.03 / 6
 
 
 def test_metrics_share_one_limit_and_equal_requests_are_sent_once(ws, provider):

@@ -3,8 +3,11 @@
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
+
+import litellm
 
 T = TypeVar("T")
 
@@ -50,3 +53,28 @@ def begin_chat(arguments: Mapping[str, Any], provider: str) -> None:
         _is_quick.set(True)
     else:  # the switch is the whole process's, so it stays off for the rest of the run
         os.environ[_WITHOUT_SDK] = "False"
+
+
+class _LateTokenizer:
+    """LiteLLM loads a tokenizer for every chat, in a fifth of a second, although few providers need one."""
+
+    def __getattr__(self, name: str) -> Any:
+        if vars(litellm.main).get("encoding") is self:
+            del litellm.main.encoding  # so that LiteLLM loads its own
+        return getattr(litellm.main.encoding, name)
+
+
+def _prepare_first_call() -> None:
+    """Build now what the first call would, while all others wait for it. It starts no thread and sends nothing."""
+    litellm.main.encoding = _LateTokenizer()
+    with suppress(Exception):  # a release that has moved these is only slower
+        from litellm.types.router import GenericLiteLLMParams, LiteLLM_Params
+
+        GenericLiteLLMParams()
+        LiteLLM_Params(model="gpt-4o")
+        litellm.utils.ProviderConfigManager.get_provider_chat_config("gpt-4o", litellm.LlmProviders.OPENAI)
+        litellm.completion_cost(litellm.ModelResponse(model="gpt-4o", usage={"prompt_tokens": 1}))
+        import litellm.llms.github_copilot.per_user_auth as _  # noqa: F401
+
+
+_prepare_first_call()
