@@ -22,7 +22,7 @@ _DASK = [sys.executable, "-m", "dask"]
 _ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-def sixteen_workers(bench):
+def dask_workers(bench, most=16, total=4800):
     """The metric only waits, so the machine's cores do not limit it."""
     if not (store := os.environ.get("BENCH_POSTGRES")):
         return
@@ -30,13 +30,13 @@ def sixteen_workers(bench):
     (bench.folder / "tasks" / "waiting.py").write_text(WAITING)
     bench.spec(objective=["waits"])
     seconds = {}
-    for workers in (16, 1):
+    for workers in (most, 1):
         with _cluster(bench, workers) as address:
-            for cases in (20 * workers, 4800):  # the first run has the workers do their imports
+            for cases in (20 * workers, total):  # the first run has the workers do their imports
                 bench.data(texts.summaries(cases))
                 seconds[workers] = bench.run("--runner", address, "--store", store, "--fresh").seconds
-    note = f"{seconds[1] / seconds[16]:.1f}x as fast"
-    line("4,800 cases of 50 ms on 16 Dask workers", seconds[16], "one worker", seconds[1], note)
+    note = f"{seconds[1] / seconds[most]:.1f}x as fast"
+    line(f"{total:,} cases of 50 ms on {most} Dask workers", seconds[most], "one worker", seconds[1], note)
 
 
 @contextmanager

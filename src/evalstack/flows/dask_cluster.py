@@ -131,7 +131,7 @@ class DaskCluster:
         future.wrapped_future.add_done_callback(wake)
         await ended.wait()
         try:
-            state = future.wrapped_future.result()
+            state = await asyncio.to_thread(future.wrapped_future.result)  # it is fetched from the worker
         except Exception as error:
             return Failed(message=secrets.scrub(describe(error))), Tally()
         return state, await state.aresult() if state.is_completed() else Tally()
