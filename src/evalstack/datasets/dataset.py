@@ -10,7 +10,7 @@ from typing import IO
 
 import orjson
 
-from evalstack.core.cases import Case, Record
+from evalstack.core.cases import Case, Record, as_label
 from evalstack.core.errors import Halt
 from evalstack.core.jsontext import encode
 from evalstack.core.versions import digest
@@ -41,6 +41,11 @@ class Dataset:
     def hash(self) -> str:
         """Of the cases, whatever their order."""
         return f"{self._sum % 2**128:032x}"
+
+    def count_made_by_model(self) -> int:
+        """How many rows say in their `made_by` that a model wrote them."""
+        column = self.columns.stored_name("made_by")
+        return sum(as_label(case.fields.get(column)).lower() == "model" for case in self) if column else 0
 
     def append(self, record: Record) -> None:
         line = b"%b\t%b" % (encode(record[:4]), record.fields)

@@ -144,6 +144,7 @@ class Evaluation:
             evalstack_version=VERSION,
             dataset_hash=stack.dataset.hash,
             cases=len(stack.dataset),
+            model_made_cases=stack.dataset.count_made_by_model(),
             shuffle_seed=self._shuffle_seed,
             flow=settings.flow,
             pins_baseline=settings.baseline is not None and settings.baseline.is_absent,

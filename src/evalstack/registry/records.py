@@ -53,6 +53,7 @@ class StoredRun:
     report: dict[str, Any] | None  # as JSON: `Report.frozen_in` reads it
     progress: list[dict[str, Any]] | None
     cancelled_at: datetime | None
+    model_made_cases: int | None  # None in a run of release 0.1
 
     @property
     def window(self) -> tuple[datetime, datetime] | None:

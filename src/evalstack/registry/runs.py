@@ -60,6 +60,7 @@ class NewRun:
     pins_baseline: bool = False
     window_start: datetime | None = None
     window_end: datetime | None = None
+    model_made_cases: int = 0
 
 
 class RunEnded(Halt):

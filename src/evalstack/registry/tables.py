@@ -67,6 +67,7 @@ runs = Table(
     _column("report", JsonText, "Its results and gate outcomes, frozen when it finished.", null=True),
     _column("progress", JsonText, "How far each step has come, while it runs.", null=True),
     _column("cancelled_at", Moment, "When it was asked to stop.", null=True),
+    _column("model_made_cases", Integer, "How many of its rows have `made_by: model`.", null=True),
     Index("runs_by_id", "id", unique=True),
     Index("runs_by_flow", "flow", "number"),
     Index("runs_by_spec", "spec", "number"),

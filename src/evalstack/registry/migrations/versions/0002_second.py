@@ -10,6 +10,7 @@ down_revision = "0001"
 def upgrade() -> None:
     _stop_reusing_cut_answers()
     _add_run_control()
+    _add_model_made_cases()
     _add_windows()
     _add_images()
     _add_metric_reads()
@@ -24,6 +25,10 @@ def _add_run_control() -> None:
 
 def _add_label_notes() -> None:
     op.add_column("labels", sa.Column("note", sa.Text()))
+
+
+def _add_model_made_cases() -> None:
+    op.add_column("runs", sa.Column("model_made_cases", sa.Integer()))
 
 
 def _add_images() -> None:
