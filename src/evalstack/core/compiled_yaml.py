@@ -9,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml.resolver import VersionedResolver
 from yaml import MappingNode, ScalarNode, YAMLError
-from yaml.cyaml import CParser
+from yaml._yaml import CParser
 
 from evalstack.core import limits
 

@@ -39,10 +39,10 @@ class Document:
         """Of the value at `location`, or of the nearest value around it."""
         node, line = self.root, 0
         for part in location:
-            if node and node.id == "sequence" and isinstance(part, int) and part < len(node.value):
+            if node and _kind(node) == "sequence" and isinstance(part, int) and part < len(node.value):
                 node = node.value[part]
                 line = node.start_mark.line
-            elif node and node.id == "mapping":
+            elif node and _kind(node) == "mapping":
                 for key, value in node.value:
                     if key.value == str(part):
                         node, line = value, key.start_mark.line
@@ -89,6 +89,11 @@ def _document(yaml: YAML, name: str, text: str, root: Node | None) -> Document:
     return Document(name, text, root, data, tuple(builder.problems))
 
 
+def _kind(node: Any) -> str:
+    """`scalar`, `sequence` or `mapping`, for the nodes of either parser."""
+    return str(node.id)
+
+
 class _Builder:
     def __init__(self, yaml: YAML, name: str, allowance: int) -> None:
         self.yaml, self.name, self.allowance = yaml, name, allowance
@@ -100,9 +105,9 @@ class _Builder:
             raise invalid(self._where(node), f"Aliases expand to over {limits.YAML_ALIAS_VALUES:,} values.")
         if depth > limits.NESTING:
             raise invalid(self._where(node), f"Values are nested over {limits.NESTING} deep.")
-        if node.id == "scalar":
+        if _kind(node) == "scalar":
             return self._scalar(node)
-        if node.id == "sequence":
+        if _kind(node) == "sequence":
             return [self.build(item, depth + 1) for item in node.value]
         return self._mapping(node, depth)
 
@@ -110,7 +115,7 @@ class _Builder:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key, item in node.value:
-            if key.id != "scalar":
+            if _kind(key) != "scalar":
                 raise invalid(self._where(key), "A key must be plain text.", _UNQUOTED_TEMPLATE)
             value = self.build(item, depth + 1)
             if str(key.tag).endswith(":merge"):

@@ -69,6 +69,7 @@ def _serve(pipe: Connection, prepare: Callable[[], None]) -> None:
     with suppress(EOFError, OSError):  # the parent has ended
         while True:
             request = pipe.recv_bytes()
+            reply: tuple[object, Exception | None]
             try:
                 function, arguments, named = pickle.loads(request)
                 reply = function(*arguments, **named), None

@@ -23,11 +23,15 @@ def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> 
     safe = [encode(masked(orjson.loads(fields))) if holds_secret(fields) else fields for fields in given]
     keys = list(map(digest, safe))
     contents = sorted(dict(zip(keys, safe, strict=True)).items())  # so that two runs of the same data cannot deadlock
-    texts = {"key": [key for key, _ in contents], "fields": [fields.decode() for _, fields in contents]}
-    places = {"case_id": ids, "trial": trials, "cluster": clusters, "slices": slices, "case_key": keys}
+    texts: dict[str, Sequence[object]] = {
+        "key": [key for key, _ in contents],
+        "fields": [fields.decode() for _, fields in contents],
+    }
+    places: dict[str, Sequence[object]] = {"position": list(positions), "case_id": ids, "trial": trials}
+    places |= {"cluster": clusters, "slices": slices, "case_key": keys}
     inserts = (
         BulkInsert(store, cases, texts, on_conflict=_RESTORE),
-        BulkInsert(store, run_cases, {**places, "position": list(positions)}, {"run": run}),
+        BulkInsert(store, run_cases, places, {"run": run}),
     )
     with store.writing() as connection:
         for insert in inserts:

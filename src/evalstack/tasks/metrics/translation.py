@@ -153,7 +153,7 @@ class Chrf(LexicalMetric):
             for tokens, orders in kinds
             for order, shared in enumerate(pairs.shared(tokens, orders), 1)
         ]
-        columns = {}
+        columns: dict[str, Any] = {}
         for number, (shared, given, wanted) in enumerate(matched):
             columns |= {f"m{number}": shared, f"n{number}": given * (wanted > 0), f"r{number}": wanted}
         values = _chrf(columns)
