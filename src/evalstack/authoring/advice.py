@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from evalstack.authoring.profile import Profile
 from evalstack.specs.loader import Stack
+from evalstack.specs.screens import has_two_verdicts, why_all_are_judged
 from evalstack.specs.sections import Gate
 from evalstack.stats.intervals import Z
 from evalstack.tasks.judging.scales import Scale
@@ -30,6 +31,7 @@ _VAGUE = re.compile(
     r"\b(good|great|nice|quality|appropriate|helpful|useful|excellent|acceptable|fine|best|better)\b", re.IGNORECASE
 )
 _BLEU_WORDS = 4
+_WORTH_A_SCREEN = 1000  # cases: its pilot and its audit take 500
 _PAIRS_PER_DROP = 7.85 * 0.1  # to find a drop four times in five, when a tenth of the pairs differ
 
 
@@ -58,6 +60,7 @@ class _Adviser:
             *self._unfit_checks(),
             *self._weak_signals(),
             *self._judges(),
+            *self._screens(),
             *self._gates(),
         ]
 
@@ -146,6 +149,36 @@ class _Adviser:
                     "A sample gives nearly the same figure.",
                     f"sample: 0.05  # under {judge.label}",
                 )
+
+    def _screens(self) -> Iterator[Advice]:
+        stack = self.stack
+        for judge in self.metrics.values():
+            gates = [gate for gate in stack.spec.gates if gate.metric == judge.label]
+            obstacle = why_all_are_judged(judge.label, stack.metrics, gates)
+            judged = len(stack.dataset) * stack.spec.repeats * (judge.sample or 1)
+            is_hosted = judge.lineage.judge and judge.remote_models()
+            would_pay = is_hosted and judged >= _WORTH_A_SCREEN and has_two_verdicts(judge)
+            if judge.screen and obstacle:
+                yield Advice("idle screen", f"The screen of `{judge.label}` will spare nothing, since {obstacle}.")
+            elif would_pay and not (judge.screen or obstacle) and (lines := self._screen_lines(judge)):
+                yield Advice(
+                    "screen",
+                    f"`{judge.label}` judges up to {judged:,.0f} cases. Cheaper metrics could settle the clear ones, "
+                    "and the figure would still estimate the judge's own.",
+                    lines,
+                )
+
+    def _screen_lines(self, judge: Metric) -> str | None:
+        """A signal must have a value wherever the judge has one, and a comparison's must be of both its answers."""
+        others = (wired for wired in self.stack.metrics if not (wired.waits_for or wired.metric.when))
+        cheap = [wired.id for wired in others if not (wired.metric.remote_models() or wired.metric.sample)]
+        if judge.compared() and not set(judge.compared().values()) <= set(self.stack.target_names):
+            return None
+        if cheap:
+            return f"screen: [{', '.join(cheap)}]  # under {judge.label}"
+        if "reference" in self.profile.fields and self.metrics.keys().isdisjoint({"token_f1", "contains"}):
+            return f"screen: [token_f1, contains]  # under {judge.label}, with these two under `objective`"
+        return None
 
     def _gates(self) -> Iterator[Advice]:
         for gate in self.stack.spec.gates:

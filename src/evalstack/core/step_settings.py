@@ -55,6 +55,7 @@ class StepSettings:
     is_passing_good: bool = False  # a case that `when` leaves out for passing another metric has done well
     sample: float | None = None
     sample_filled: bool = False  # the sample was too small for a gate, and so was made larger
+    screen: Sequence[str] = ()  # the names of its signals
     review: ReviewQuestion | None = None
     random_labels: Sequence[str] = ()  # the columns whose labels are a random sample
     lower_is_better: bool = False

@@ -31,6 +31,7 @@ from evalstack.specs.loader import Stack
 
 if TYPE_CHECKING:
     from evalstack.engine.early_stop import EarlyStop
+    from evalstack.engine.screening.screened_walk import ScreenedWalk
     from evalstack.reports.comparisons.baseline import Baseline
 
 _QUICK_SCORES = 100_000  # as many as an interrupted run can summarise in the time that it has
@@ -100,6 +101,7 @@ class Evaluation:
         gateway = Gateway(self.results.call_log, self.stack.spec.budget, self._client, batcher=batcher)
         live = frozenset(step.name for step in steps if not reuse.fresh and reuse.runs_for(step) is not None)
         self.execution = Execution(run_id, self.plan, self.results, gateway, self._executors, live, self._early)
+        self.execution.screening = self._screening()
         self._held.enter_context(closing(Monitor(store, number, self.execution)))
         return self.execution
 
@@ -119,8 +121,18 @@ class Evaluation:
         runs.close(self.store, self.results.run)
         size = max(sum(tally.done for tally in execution.tallies.values()), len(self.stack.dataset))
         has_time = execution.stopped != INTERRUPTED or size <= _QUICK_SCORES
-        ending = Ending(execution.stopped, self.settings.baseline, early.verdicts() if early else {}, has_time)
+        baseline = execution.screening.baseline if execution.screening else self.settings.baseline
+        ending = Ending(execution.stopped, baseline, early.verdicts() if early else {}, has_time)
         return conclude(self.store, self.results.run, self.stack.spec, ending)
+
+    def _screening(self) -> "ScreenedWalk | None":
+        baseline = self.settings.baseline
+        has_screened_baseline = baseline and any(side.measured.screened for side in baseline.sides)
+        if not (has_screened_baseline or any(step.signals for step in self.plan.steps)):
+            return None
+        from evalstack.engine.screening.screened_walk import ScreenedWalk  # NumPy and SciPy
+
+        return ScreenedWalk(self.plan, self.results, baseline, stops_early=self.settings.stop_early)
 
     def _compile(self) -> Plan:
         if not self.settings.stop_early:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
@@ -24,6 +25,7 @@ from evalstack.registry.store import StoreError
 
 if TYPE_CHECKING:
     from evalstack.engine.early_stop import EarlyStop
+    from evalstack.engine.screening.screened_walk import ScreenedWalk
 
 T = TypeVar("T")
 # Has the work of a step (or None, for loading) on a range of cases done, in the end through `Execution.perform`.
@@ -31,6 +33,7 @@ Submit: TypeAlias = Callable[[Step | None, range, list[T]], Awaitable[T | None]]
 
 _SAVE_SECONDS = 0.5  # a model's reply is stored as it arrives; the scores read from replies can wait for company
 _ROUNDS_AHEAD = 8  # of as many calls as a step makes at once
+_SHARE_IN_A_ROUND = 0.05  # of a screen's cases, at the least
 _CASES_IN_FLIGHT = 10_000
 _BYTES_IN_FLIGHT = 50_000_000
 # A batch may take a day, so as many cases as memory allows wait for one together.
@@ -57,6 +60,7 @@ class Execution:
     executors: Executors
     own_calls_only: frozenset[str] = frozenset()  # the steps that must not reuse a call of another run
     early: "EarlyStop | None" = None
+    screening: "ScreenedWalk | None" = None
     stopped: str | None = field(default=None, init=False)  # why nothing more is started
     is_interrupted: bool = field(default=False, init=False)
 
@@ -77,6 +81,13 @@ class Execution:
 
     async def run(self, submit: Submit[Any] | None = None, *, workers: int = 0) -> None:
         """Walk the plan. With `submit`, each piece of work goes through a scheduler, which may have `workers`."""
+        try:
+            await self.walk(submit, workers)
+        finally:
+            await self.gateway.close()
+
+    async def walk(self, submit: Submit[Any] | None = None, workers: int = 0) -> None:
+        """As `run`, but the gateway stays open."""
 
         async def visit(step: Step | None, chunk: Chunk, before: list[Any]) -> Any:
             self._chunks[chunk.positions] = chunk
@@ -86,10 +97,18 @@ class Execution:
         at_once = max(3, (workers or self.executors.workers) + 1, _chunks_to_keep_models_busy(self.plan))
         if any(self._batched.values()):
             at_once = max(at_once, _chunks_within(self.plan, _CASES_IN_BATCHES, _BYTES_IN_BATCHES))
+        each_chunk = partial(walk, self.plan, chunks_at_once=at_once, is_stopped=lambda: self.stopped)
+        await (self.screening.carry_out(self, each_chunk, visit) if self.screening else each_chunk(visit))
+
+    async def walk_aside(self, plan: Plan, results: RunResults) -> None:
+        """Walk another plan under this run's limiters and budget."""
+        aside = Execution(self.id, plan, results, self.gateway, self.executors)
         try:
-            await walk(self.plan, visit, chunks_at_once=at_once, is_stopped=lambda: self.stopped)
-        finally:
-            await self.gateway.close()
+            await self.unless_interrupted(aside.walk())
+        except Halt as halt:
+            aside.stop(str(halt))
+        if aside.stopped:
+            self.stop(aside.stopped)
 
     async def perform(self, step: Step | None, positions: range) -> Tally:
         """Do one task. It may be done again, and then does only what is missing."""
@@ -170,7 +189,11 @@ class Execution:
 
     async def _compute(self, step: Step, chunk: Chunk, report: Callable[[Tally], None]) -> None:
         results, runner = self.results, StepRunner(step, self.results)
-        if isinstance(results, StoredResults) and (process := self.executors.process(step, chunk.number)):
+        if (
+            isinstance(results, StoredResults)
+            and not step.signals
+            and (process := self.executors.process(step, chunk.number))
+        ):
             cache = results.caches[step.name]
             report(await _on(process, compute_in_worker, results.store.url, self.id, cache, chunk.positions))
             return
@@ -230,6 +253,8 @@ class Execution:
             await save()
 
     def _is_spared(self, step: Step, job: Job) -> bool:
+        if self.screening and self.screening.spares(step, job):
+            return True
         return self.spares(step) and not job.is_queued
 
     def _seconds_between_saves(self, step: Step) -> float:
@@ -248,8 +273,9 @@ def _chunks_to_keep_models_busy(plan: Plan) -> int:
 
 
 def _cases_to_keep_busy(step: Step) -> float:
-    """A sampled metric calls its model for a share of the cases only, and so needs more of them ahead."""
+    """A sampled or screened metric calls its model for a share of the cases only, and so needs more of them ahead."""
     share = getattr(step.work, "sample", None) or 1
+    share *= _SHARE_IN_A_ROUND if step.signals else 1
     return _ROUNDS_AHEAD * step.width / share
 
 

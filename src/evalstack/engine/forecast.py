@@ -105,7 +105,7 @@ class _Forecaster:
         forecast.cached += work.tally.reused
         forecast.skipped += work.tally.done - work.tally.reused
         forecast.to_compute += len(work.jobs) + len(work.waiting)
-        forecast.is_upper_bound |= bool(work.waiting and step.condition)
+        forecast.is_upper_bound |= bool(work.waiting and step.condition) or bool(step.signals and forecast.to_compute)
         if step.models:
             distinct = list({job.key: job for job in work.jobs}.values())
             _extrapolate(forecast, distinct, lambda job: _estimates(job.work, job.case))

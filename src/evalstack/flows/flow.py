@@ -102,7 +102,7 @@ class RunFlow:
     ) -> list[EndedTask] | None:
         execution, name = self.execution, step.name if step else _LOAD
         upstream = [task for tasks in before for task in tasks]
-        if step and not step.width and self._dispatcher:
+        if step and not step.width and not step.signals and self._dispatcher:  # a screen's rounds are known only here
             computing = self._dispatcher.compute(step, positions, upstream)
             ended = await execution.unless_interrupted(computing) or [EndedTask(positions, Cancelled())]
         else:

@@ -4,7 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalstack.core import wording
-from evalstack.formats import run_text
+from evalstack.formats import run_text, screen_text
 from evalstack.reports.report import Report
 
 _NOT_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -18,7 +18,9 @@ def junit_of(report: Report) -> str:
         case = SubElement(suite, "testcase", classname=f"{report.spec}.{result.target}", name=result.metric)
         if report.status == "incomplete" and (result.errors or result.missing):
             SubElement(case, "error", message=run_text.counts(result))
-        SubElement(case, "system-out").text = f"{wording.number(result.value)} {wording.interval(result.ci)}"
+        figure = f"{wording.number(result.value)} {wording.interval(result.ci)}"
+        standing = [*run_text.qualifiers(result), screen_text.summary(result.screen)]
+        SubElement(case, "system-out").text = "; ".join([figure, *filter(None, standing)])
     for gate in report.gates:
         case = SubElement(
             suite, "testcase", classname=f"{report.spec}.{gate.target}", name=f"{gate.metric}: {gate.rule}"

@@ -3,7 +3,7 @@
 import re
 
 from evalstack.core import wording
-from evalstack.formats import judge_text, run_text
+from evalstack.formats import judge_text, run_text, screen_text
 from evalstack.reports.report import Report, Result
 
 
@@ -12,11 +12,14 @@ def markdown_of(report: Report) -> str:
     headers, rows = results_table(report)
     table = [headers, ["---"] * len(headers), *(list(map(_escaped, row)) for row in rows)]
     failures = [f"**{_escaped(gate.metric)}**: {_escaped(gate.reason)}" for gate in report.gates if not gate.passed]
+    screens = [
+        f"{_named(each, report)}: {screen_text.summary(each.screen)}." for each in report.results if each.is_screened
+    ]
     sign = {"passed": "✅", "no_data": "➖", "failed": "❌"}.get(report.status, "⚠️")
     paragraphs = [
         f"### {sign} {_escaped(report.spec)}: {report.status.replace('_', ' ')}",
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
-        "\n".join(f"- {line}" for line in (*failures, *map(_escaped, report.notes))),
+        "\n".join(f"- {line}" for line in (*failures, *map(_escaped, (*screens, *report.notes)))),
         f"Run `{report.run}`: {wording.count(report.cases, 'case')}, {_escaped(run_text.spending(report.usage))}.",
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
@@ -42,6 +45,10 @@ def _cells(result: Result, report: Report) -> list[str]:
         f"{result.version}, {judge_text.calibration(result.calibration)}" if result.judge_version else "",
         ", ".join(f"{'✓' if gate.passed else '✗'} {gate.rule}" for gate in report.gates_of(result)),
     ]
+
+
+def _named(result: Result, report: Report) -> str:
+    return f"{result.metric} [{result.target}]" if len(report.targets) > 1 else result.metric
 
 
 def _escaped(text: str) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from evalstack.core.direction import Direction
 from evalstack.core.wording import count, dollars, interval, number, signed
+from evalstack.formats import screen_text
 from evalstack.reports.report import Compared, Corrected, Report, Result, Slice, Split, TargetSummary, Usage
 
 LAYER_ORDER = ("objective", "judge", "rag", "agent", "composite")
@@ -36,6 +37,7 @@ def qualifiers(result: Result) -> list[str]:
         result.pass_at is not None and f"{'share' if result.lower_is_better else 'pass rate'} at {result.pass_at:g}",
         result.lower_is_better and "lower is better",
         result.partial and "partial",
+        result.is_screened and "screened",
         result.when and f"when {result.when}",
         result.sample and f"{result.sample * 100:.3g}% sample{filled_up}",
     ]
@@ -45,6 +47,7 @@ def qualifiers(result: Result) -> list[str]:
 def count_parts(result: Result) -> list[tuple[str, str]]:
     """Each kind of case that a result has, with its number in words."""
     kinds = {"skipped": result.skipped, "errors" if result.errors > 1 else "error": result.errors}
+    kinds |= {"by the screen": result.screen.settled if result.screen else 0}
     kinds |= {"not reached": result.missing, "reused": result.reused}
     return [("scored", f"{result.scored:,} scored"), *((kind, f"{n:,} {kind}") for kind, n in kinds.items() if n)]
 
@@ -82,6 +85,7 @@ def details(result: Result, report: Report) -> list[str]:
     lines = [
         " + ".join(f"{share:.0%} {part} ({number(beside.get(part))})" for part, share in result.parts.items()),
         ", ".join(scalars),
+        screen_text.summary(result.screen),
         result.corrected and _corrected(result.corrected),
         result.not_corrected and f"not corrected for the judge's errors: {result.not_corrected}",
         given.get("note"),

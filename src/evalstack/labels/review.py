@@ -188,7 +188,8 @@ def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
     """The items of these scores, by score id."""
     by_step = defaultdict(list)
     for score in scores.by_ids(store, list(dict.fromkeys(score_ids))):
-        by_step[score.run, score.step].append(score)
+        if score.decided_by != "screen":  # a label beside it would count for or against the judge
+            by_step[score.run, score.step].append(score)
     items = []
     for (number, step_id), scored in by_step.items():
         steps = runs.steps_of(store, number)

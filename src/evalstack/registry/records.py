@@ -12,6 +12,7 @@ from evalstack.core.step_settings import StepSettings
 from evalstack.registry.types import AnyRow
 
 RunStatus: TypeAlias = Literal["running", "passed", "failed", "incomplete", "no_data", "crashed"]
+DecidedBy: TypeAlias = Literal["metric", "judge", "screen"]
 
 
 def columns_for(record: type, table: Table) -> list[Column[Any]]:
@@ -123,6 +124,7 @@ class StoredScore:
     model_served: str | None
     computed_in: int
     computed_at: datetime
+    decided_by: DecidedBy | None  # None where there is no value
 
     @property
     def scored_value(self) -> float:

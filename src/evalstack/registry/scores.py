@@ -5,7 +5,20 @@ from datetime import datetime
 from typing import NamedTuple
 
 import orjson
-from sqlalchemy import BigInteger, ColumnElement, Text, cast, column, func, null, select, table, type_coerce
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Text,
+    case,
+    cast,
+    column,
+    exists,
+    func,
+    null,
+    select,
+    table,
+    type_coerce,
+)
 
 from evalstack.registry.records import (
     ScoreCount,
@@ -14,16 +27,26 @@ from evalstack.registry.records import (
     StoredStep,
 )
 from evalstack.registry.store import Store, among
-from evalstack.registry.tables import outputs, run_cases, runs, scores, steps
+from evalstack.registry.tables import outputs, run_cases, runs, scores, screened_cases, steps
 from evalstack.registry.types import AnyRow, Moment
 
 LINEAGE_COLUMNS = (
     *("score_id", "run_id", "spec", "case_id", "trial", "target", "metric", "status", "value", "reason"),
     *("metric_version", "judge_version", "prompt_version", "model_version", "model_served", "target_version"),
-    *("target_prompt_version", "target_model_version", "computed_in_run", "scored_at"),
+    *("target_prompt_version", "target_model_version", "computed_in_run", "scored_at", "decided_by"),
 )
 _lineage = table("score_lineage", *(column(name, Moment if name == "scored_at" else None) for name in LINEAGE_COLUMNS))
 _origin = scores.alias("origin")
+_is_settled = exists().where(
+    *(screened_cases.c[name] == scores.c[name] for name in ("step", "position", "trial")),
+    screened_cases.c.role == "settled",
+)
+_decided_by = case(
+    (scores.c.status != "scored", null()),
+    (_is_settled, "screen"),
+    (steps.c.judge_version.is_(None), "metric"),
+    else_="judge",
+).label("decided_by")
 
 
 def tallies(store: Store, run: int, step: int) -> list[ScoreCount]:
@@ -73,6 +96,7 @@ def _detailed(store: Store, wanted: ColumnElement[bool]) -> list[StoredScore]:
     query = (
         select(*own, *texts, scores.c.model_served, scores.c.computed_in, scores.c.computed_at)
         .add_columns(run_cases.c.case_id, steps.c.run, steps.c.metric, steps.c.target, steps.c.label)
+        .add_columns(_decided_by)
         .select_from(steps)
         .join(scores, scores.c.step == steps.c.id)
         .join(run_cases, (run_cases.c.run == steps.c.run) & (run_cases.c.position == scores.c.position))

@@ -23,7 +23,7 @@ versions = Table(
     "versions",
     metadata,
     _column("hash", Text, "Of kind and content.", key=True),
-    _column("kind", Text, "`prompt`, `model`, `judge`, `metric` or `target`."),
+    _column("kind", Text, "`prompt`, `model`, `judge`, `metric`, `target` or `screen`."),
     _column("content", JsonText, "All that the version covers."),
     _column("created_at", Moment, "When it was first used."),
     info={"doc": "Every version that a run has used."},
@@ -220,6 +220,31 @@ scores = Table(
     info={"doc": "One row for each score of each run. Rows are only ever added."},
 )
 
+screens = Table(
+    "screens",
+    metadata,
+    _column("step", Integer, "Into `steps`.", ForeignKey("steps.id"), key=True),
+    _column("version", Text, "Of the fitted screen, if one could be fitted.", ForeignKey("versions.hash"), null=True),
+    _column("pilot", Integer, "How many cases the judge scored for it to learn from."),
+    _column("calls_spared", Integer, "What the cases that it settled would have taken."),
+    _column("why_unused", AnyText, "Why it settled no case.", null=True),
+    info={"doc": "The screen of each step that has one."},
+)
+
+screened_cases = Table(
+    "screened_cases",
+    metadata,
+    _column("step", Integer, "Into `screens`.", key=True),
+    _column("position", Integer, "Into `run_cases`, with the step's run.", key=True),
+    _column("trial", Integer, "", key=True),
+    _column("role", Text, "`settled` by the screen, `audited` by the judge, or `judged` in an earlier run."),
+    _column("verdict", Double, "The screen's: 1 or 0."),
+    _column("chance", Double, "Of a pass, by the screen."),
+    _column("signals", JsonText, "Their values, in the order of the screen's version."),
+    sqlite_with_rowid=False,
+    info={"doc": "The cases that a screen was sure of."},
+)
+
 metric_reads = Table(
     "metric_reads",
     metadata,
@@ -304,12 +329,15 @@ CREATE VIEW score_lineage AS
 SELECT s.id AS score_id, r.id AS run_id, r.spec, c.case_id, s.trial, m.target, m.metric, s.status, s.value,
        COALESCE(s.reason, o.reason) AS reason, m.version AS metric_version, m.judge_version, m.prompt_version,
        m.model_version, s.model_served, t.version AS target_version, t.prompt_version AS target_prompt_version,
-       t.model_version AS target_model_version, computing.id AS computed_in_run, s.computed_at AS scored_at
+       t.model_version AS target_model_version, computing.id AS computed_in_run, s.computed_at AS scored_at,
+       CASE WHEN s.status <> 'scored' THEN NULL WHEN d.role = 'settled' THEN 'screen'
+            WHEN m.judge_version IS NULL THEN 'metric' ELSE 'judge' END AS decided_by
 FROM runs r
 JOIN steps m ON m.run = r.number
 JOIN scores s ON s.step = m.id
 JOIN run_cases c ON c.run = m.run AND c.position = s.position
 LEFT JOIN runs computing ON computing.number = s.computed_in
 LEFT JOIN scores o ON o.id = s.origin
+LEFT JOIN screened_cases d ON d.step = s.step AND d.position = s.position AND d.trial = s.trial
 LEFT JOIN steps t ON t.run = m.run AND t.target = m.target AND t.metric IS NULL
 """

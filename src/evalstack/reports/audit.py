@@ -9,6 +9,7 @@ from evalstack.labels.in_force import in_force_as_data
 from evalstack.registry import calls, cases, results, runs, scores, versions
 from evalstack.registry.records import StoredScore, StoredStep, target_steps
 from evalstack.registry.store import Store
+from evalstack.reports.screens import AuditedScreen, audited_screen
 
 
 class Produced(TypedDict):
@@ -38,6 +39,8 @@ class Audit(TypedDict):
     metric: str
     status: str
     value: float | None
+    decided_by: str | None  # `metric`, `judge` or `screen`
+    screen: AuditedScreen | None
     reason: str | None
     details: dict[str, Any] | None
     scale: tuple[float, float] | None
@@ -94,6 +97,8 @@ def _audit(store: Store, score: StoredScore, at: datetime | None = None) -> Audi
         "metric": score.metric,
         "status": score.status,
         "value": score.value,
+        "decided_by": score.decided_by,
+        "screen": audited_screen(store, score) if step.settings.screen else None,
         "reason": score.reason,
         "details": score.details,
         "scale": step.settings.scale,

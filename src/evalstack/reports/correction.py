@@ -1,6 +1,7 @@
 """Beside a judge's raw rate, the rate that people would have given."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -73,7 +74,12 @@ def _with_labels(given: LabelsBySlot, measured: Measured) -> Corrected | None:
     rows_in_labelled_clusters = np.isin(measured.units, measured.units[rows]).sum()
     if measured.grouping.clusters and rows_in_labelled_clusters > len(rows) / _WHOLE_CLUSTER_SHARE:
         return None
-    value, interval = prediction_powered(people, rows, measured.values, measured.units if is_grouped else None)
+    judged, error = measured.values, measured.screen_error
+    if measured.screened and not measured.screened.is_settled[rows].any():
+        # The labelled rows were all judged, so the others must stand for the judge's verdicts too.
+        judged = judged + measured.screened.is_settled * error.shift * len(judged) / measured.screened.is_settled.sum()
+    value, interval = prediction_powered(people, rows, judged, measured.units if is_grouped else None)
+    interval = replace(error, shift=0).widened(value, interval)
     return Corrected(value=value, ci=interval, labels=len(rows), method="PPI++")
 
 
@@ -89,5 +95,7 @@ def _with_calibration(stored: StoredCalibration, step: MetricStep, measured: Mea
         return None
     if len(report.levels) != 2 or not report.confusion or report.pass_at != measured.pass_at:
         return None
-    estimate = rogan_gladen(float(measured.values.sum()), measured.cases, np.array(report.confusion))
+    error = measured.screen_error
+    passes = float(measured.values.sum()) + error.shift * measured.cases
+    estimate = rogan_gladen(passes, measured.cases, np.array(report.confusion), error.standard_error)
     return Corrected(value=estimate[0], ci=estimate[1], labels=report.n, method="Rogan-Gladen") if estimate else None

@@ -41,10 +41,35 @@ def shortfall(gate: Gate, rule: str, evidence: Evidence) -> str | None:
     """Why the evidence is too little for a rule to pass, whatever its limit. None where it is enough."""
     if too_few := _too_few_scores(gate, evidence):
         return too_few
+    if left_to_a_screen := _left_to_a_screen(gate, rule, evidence):
+        return left_to_a_screen
     if rule == "max_drop" and not evidence.makes_baseline:
         return _too_few_pairs(gate, evidence)
     if rule == "min_kappa":
         return _too_few_labels(gate, evidence.result)
+    return None
+
+
+def is_within_screen_error(figure: float, limit: float, reach: float) -> bool:
+    """Whether the judge's own figure could lie on the other side of a limit."""
+    return reach > 0 and abs(figure - limit) <= reach + TOLERANCE
+
+
+def _left_to_a_screen(gate: Gate, rule: str, evidence: Evidence) -> str | None:
+    """A run judges the rest before it comes to this, wherever it has the outputs."""
+    result, compared = evidence.result, evidence.compared
+    if rule == "max_drop" and compared and compared.difference is not None and gate.max_drop is not None:
+        drop, reach = -compared.sign * compared.difference, compared.screen_reach
+        is_taken_for_noise = gate.significant and reach > 0 and drop > gate.max_drop + TOLERANCE
+        if is_within_screen_error(drop, gate.max_drop, reach) or is_taken_for_noise:
+            moved = f"It moved by {compared.difference:+.4f}, give or take {reach:.4f} for the baseline's screen"
+            return f"{moved}. Make a baseline with `--baseline none`, which judges every case."
+    if not (result.screen and result.is_screened) or rule in ("max_drop", "min_kappa"):
+        return None
+    if rule not in ("min", "max") or is_within_screen_error(
+        result.value or 0, getattr(gate, rule), result.screen.reach
+    ):
+        return "Its screen would decide this. Run it without `screen`."
     return None
 
 

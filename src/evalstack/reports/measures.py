@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from evalstack.core.direction import Direction
 from evalstack.core.scores import TOLERANCE
-from evalstack.registry import cases, scores
+from evalstack.registry import cases, scores, screens
 from evalstack.registry.records import (
     StoredStep,
 )
 from evalstack.registry.store import Store
 from evalstack.stats.bootstrap import ROWS, Counts, CountsBuilder, percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, means_by
+from evalstack.stats.screen_error import ScreenedRows, ScreenError
 from evalstack.stats.trials import pass_rates
 from evalstack.tasks import catalog
 from evalstack.tasks.metric import Metric
@@ -93,6 +94,7 @@ class Measured:
     raw: Floats
     counts: Counts
     lower_is_better: bool = False
+    screened: ScreenedRows | None = None  # where a screen's verdicts are among the values
 
     @classmethod
     def load(cls, store: Store, step: StoredStep, grouping: Grouping, *, with_details: bool = True) -> Self:
@@ -105,12 +107,41 @@ class Measured:
             values.extend(page.values)
             counts.extend(page.counts)
         arrays = np.asarray(positions), np.asarray(trials), np.asarray(values), counts.build()
-        return cls(kind, settings.floor, settings.pass_at, grouping, *arrays, settings.lower_is_better)
+        sure = screens.said(store, step.id) if settings.screen else {}
+        said = [sure.get(slot) for slot in zip(positions, trials, strict=True)] if sure else []
+        screened = ScreenedRows.of(said, settings.pass_at)
+        return cls(kind, settings.floor, settings.pass_at, grouping, *arrays, settings.lower_is_better, screened)
+
+    @classmethod
+    def of_values(
+        cls,
+        grouping: Grouping,
+        positions: Indices,
+        trials: Indices,
+        raw: Floats,
+        screened: ScreenedRows | None,
+        floor: float,
+    ) -> Self:
+        """The values that a screened step would have, before they are stored."""
+        counts = CountsBuilder()
+        counts.extend([{}] * len(raw))
+        return cls(
+            Metric,
+            floor,
+            screened.pass_at if screened else None,
+            grouping,
+            positions,
+            trials,
+            raw,
+            counts.build(),
+            screened=screened,
+        )
 
     def take(self, rows: Indices) -> Self:
         """Only these rows."""
         arrays = self.positions[rows], self.trials[rows], self.raw[rows], self.counts.take(rows)
-        return type(self)(self.kind, self.floor, self.pass_at, self.grouping, *arrays, self.lower_is_better)
+        screened = self.screened and self.screened.take(rows)
+        return type(self)(self.kind, self.floor, self.pass_at, self.grouping, *arrays, self.lower_is_better, screened)
 
     def by_slice(self) -> Iterator[tuple[str, str, Self]]:
         """Each slice as its column, its label and its rows."""
@@ -171,12 +202,14 @@ class Measured:
 
     def trial_shares(self) -> dict[float, int]:
         """How many tasks pass each share of their trials."""
+        if self.screened:
+            return {}
         return Counter(means_by((~self.failed).astype(float), self.tasks).round(6).tolist())
 
     def over_trials(self) -> dict[str, tuple[float, Interval | None]]:
         """The pass rates over repeated trials, where there are repeats and every value is 0 or 1."""
         is_repeated = self.trials.any() and len(np.unique(self.tasks)) < len(self.tasks)
-        if not is_repeated or not np.isin(self.values, (0, 1)).all():
+        if not is_repeated or self.screened or not np.isin(self.values, (0, 1)).all():
             return {}
         clusters = self.per_case()[1] if self.tasks is self.case_ranks else None
         rates = pass_rates(self.values, self.tasks)
@@ -186,7 +219,7 @@ class Measured:
     def figures(self) -> dict[str, float]:
         """What the metric computes from its summed counts, such as corpus BLEU."""
         totals, names = self.counts.totals(), self.kind.figured(self.counts.names)
-        if not names or not totals[ROWS]:
+        if not names or not totals[ROWS] or self.screened:  # only the judged have counts, and they are no fair sample
             return {}
         figures = self.kind.figures({name: totals[name] for name in (ROWS, *names)})
         return {name: float(value) for name, value in figures.items()}
@@ -205,8 +238,17 @@ class Measured:
     def figure_intervals(self) -> dict[str, Interval]:
         return {name: interval for name, draws in self.draws().items() if (interval := percentile_interval(draws))}
 
+    @cached_property
+    def screen_error(self) -> ScreenError:
+        """Nothing, where no screen settled any of these rows."""
+        if not self.screened or not len(self.positions):
+            return ScreenError()
+        trials = np.bincount(self.case_numbers)[self.case_numbers]
+        return self.screened.error(self.values, 1 / (trials * self.cases))
+
     def mean(self) -> float:
-        return self.figures["value"] if self.is_corpus else float(self.per_case()[0].mean())
+        """Under a screen, the estimate of the judge's own."""
+        return self.figures["value"] if self.is_corpus else float(self.per_case()[0].mean()) + self.screen_error.shift
 
     def headline(self) -> tuple[float | None, Interval | None]:
         """The reported value and its 95% interval."""
@@ -214,11 +256,12 @@ class Measured:
             return None, None
         if self.is_corpus:
             return self.mean(), self.figure_intervals.get("value")
-        return self.mean(), bounded_interval(*self.per_case(), self.lowest)
+        mean, error = self.mean(), self.screen_error
+        return mean, error.widened(mean - error.shift, bounded_interval(*self.per_case(), self.lowest))
 
     def details(self) -> dict[str, Any]:
-        """The metric's further figures and tables."""
-        if not len(self.positions):
+        """The metric's further figures and tables. A screen's verdicts tell nothing of them."""
+        if not len(self.positions) or self.screened:
             return {}
         figures = {name: value for name, value in self.figures.items() if name != "value"}
         mean = {} if self.pass_at is None else {"mean": float(means_by(self.raw, self.case_ranks).mean())}

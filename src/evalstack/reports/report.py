@@ -38,6 +38,21 @@ class Coverage(JsonRecord):
     lost: float  # a case that lost some of its trials counts in part
 
 
+class Screened(JsonRecord):
+    """What a metric's screen did. Where it settled cases, the figure estimates what the judge alone would give."""
+
+    signals: list[str]
+    version: str | None = None
+    pilot: int = 0
+    settled: int = 0  # cases that the judge was not asked about
+    calls_spared: int = 0
+    audited: int = 0
+    agreed: int = 0  # of the audited
+    standard_error: float = 0  # its own, which the interval includes
+    reach: float = 0  # a gate's limit this near to the figure is not the screen's to decide
+    why_unused: str | None = None
+
+
 class Result(JsonRecord):
     """One metric on one target."""
 
@@ -77,6 +92,11 @@ class Result(JsonRecord):
     sample_filled: bool = False  # it was too small for a gate, and so is larger than `sample`
     pass_at: float | None = None
     lower_is_better: bool = False
+    screen: Screened | None = None
+
+    @property
+    def is_screened(self) -> bool:
+        return bool(self.screen and self.screen.settled)
 
     @property
     def total(self) -> int:
@@ -145,6 +165,7 @@ class Compared(JsonRecord):
     unpaired: int
     coverage: Coverage | None = None  # of A's cases; None across versions
     smallest_p: float = 1  # the lowest `p_worse` that so few cases or clusters could give
+    screen_reach: float = 0  # how far screens, on either side, may have moved the difference
     verdict: Literal["better", "worse", "unclear", "incomparable"] = "unclear"
     summary: str = ""
     detectable: float | None = None

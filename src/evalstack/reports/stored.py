@@ -23,6 +23,7 @@ class ScoreRow(JsonRecord):
     status: str
     value: float | None
     reason: str | None
+    decided_by: str | None = None
 
 
 def report_of(store: Store, run: StoredRun) -> Report:

@@ -26,6 +26,7 @@ from evalstack.reports import coverage, gates
 from evalstack.reports.evidence import EarlyVerdicts
 from evalstack.reports.measures import Grouping, Measured
 from evalstack.reports.report import Report, Result, Slice, Usage
+from evalstack.reports.screens import screen_summary
 from evalstack.reports.targets import target_notes, target_summary
 from evalstack.reports.windows import window_notes
 from evalstack.specs.sections import Spec
@@ -153,8 +154,10 @@ def _result(
         min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS
         result.calibration = calibration_in_force(store, step.judge_version, min_labels=min_labels) or NEVER_CALIBRATED
         result.drift = drift_of(store, step.judge_version)
-    if grouping:
-        _add_figures(result, measured := Measured.load(store, step, grouping))
+    measured = Measured.load(store, step, grouping) if grouping else None
+    result.screen = screen_summary(store, step, measured) if settings.screen else None
+    if grouping and measured:
+        _add_figures(result, measured)
         has_unscored = result.errors or result.skipped_by.keys() & {*LOST, PASSED}
         unscored = coverage.Unscored.load(store, step.id, grouping) if has_unscored else coverage.Unscored()
         result.coverage = coverage.of_run(measured, unscored)
@@ -178,7 +181,8 @@ def _summed(counts: Iterable[tuple[str | None, int]]) -> Counter[str]:
 def _add_figures(result: Result, measured: Measured) -> None:
     result.value, result.ci = measured.headline()
     result.details = measured.details()
-    result.histogram = np.bincount(np.clip(measured.raw * 10 + TOLERANCE, 0, 9).astype(int), minlength=10).tolist()
+    if not measured.screened:  # a screen's verdict is no grade
+        result.histogram = np.bincount(np.clip(measured.raw * 10 + TOLERANCE, 0, 9).astype(int), minlength=10).tolist()
     if result.partial:
         result.ci = None
         return
@@ -199,6 +203,8 @@ def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str
                 f"Stopped early: {result.metric} scored {result.scored:,} of {result.total:,} cases "
                 f"({result.scored / result.total:.1%}). The value at which a run stops is biased."
             )
+        if result.screen and result.screen.why_unused and not result.missing:
+            yield f"The screen of {result.metric} settled no case: {result.screen.why_unused}."
         if result.drift:
             yield f"{result.version} has drifted: {result.drift}."
         if gaps := result.skipped_by.get("data"):

@@ -22,6 +22,7 @@ class Point:
     value: float
     ci: tuple[float, float] | None
     changes: list[str] = field(default_factory=list)  # since the point before
+    is_screened: bool = False
 
 
 def trends(store: Store, newest_first: Sequence[StoredRun]) -> dict[tuple[str, str], list[Point]]:
@@ -43,7 +44,9 @@ def trends(store: Store, newest_first: Sequence[StoredRun]) -> dict[tuple[str, s
                 "the target's served model": ", ".join(sorted(served.get(result.target, []))),
             }
             changes = list(_changes(last.get(key, {}), facts))
-            points[key].append(Point(report.run, report.started_at, result.value, result.ci, changes))
+            points[key].append(
+                Point(report.run, report.started_at, result.value, result.ci, changes, result.is_screened)
+            )
             last[key] = facts
     newest = list(finished.values())[-1].results if finished else []
     current = [(result.metric, result.target) for result in newest]

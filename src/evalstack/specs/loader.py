@@ -27,6 +27,7 @@ from evalstack.specs.labels import label_columns
 from evalstack.specs.names import SpecNames
 from evalstack.specs.number_uses import number_uses
 from evalstack.specs.redaction import redacted
+from evalstack.specs.screens import check_screen
 from evalstack.specs.sections import LAYERS, Gate, Spec
 from evalstack.specs.sources import SpecSource
 from evalstack.specs.targets import TargetEntry, WiredTarget, read_targets, wire_target
@@ -181,6 +182,7 @@ class _Loader:
             )
         for entry in entries.values():
             check_condition(entry, entries, self.checker)
+            check_screen(entry, self.checker)
         if not listed_:
             self.checker.add(self.top, "The spec has no metric.", f"List one under any of: {', '.join(LAYERS)}.")
         return entries

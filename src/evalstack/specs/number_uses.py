@@ -28,6 +28,10 @@ def number_uses(entries: Mapping[str, Entry], labels: Collection[str]) -> list[N
             uses += [NumberUse(metric.fields.get(name, name), _MEASURED[name]) for name in measured]
         if isinstance(metric, TaskCompletion) and metric.field:
             uses.append(NumberUse(metric.field, "outcome"))
+        signals = (name for name in metric.screen if name not in entries or name == entry.id)
+        uses += [
+            NumberUse(name, _MEASURED.get(name, "number")) for name in signals if name in MEASURED or name not in OURS
+        ]
         if metric.when:
             uses += [use for use in operands(metric.when) if use.name not in entries or use.name == entry.id]
     return sorted(set(uses), key=lambda use: (-use.largest_threshold, use))  # of two alike, the first counts

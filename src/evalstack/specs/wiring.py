@@ -1,12 +1,12 @@
 """Where each name that a metric reads comes from: a column, a target's output or another metric."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, NamedTuple
 
 from evalstack.core import templates
-from evalstack.core.cases import RECORDED
+from evalstack.core.cases import MEASURED, RECORDED
 from evalstack.core.errors import listed, suggest
 from evalstack.core.operands import operand_column
 from evalstack.datasets.columns import OURS, Columns
@@ -33,10 +33,16 @@ class WiredMetric:
     where: str
     inputs: Mapping[str, Input]  # all that the metric sees, and so all that its cache key covers
     condition: Mapping[str, Input]
+    signals: Mapping[str, Input] = field(default_factory=dict)  # of its screen
 
     @property
     def id(self) -> str:
         return self.metric.label
+
+    @property
+    def waits_for(self) -> list[str]:
+        """The ids of the metrics that it, its `when` or its screen reads."""
+        return sorted({*self.sources("score"), *(name for kind, name in self.signals.values() if kind == "score")})
 
     def sources(self, kind: str) -> list[str]:
         """The names of the fields, the metrics or the targets that it reads, by the `kind` of input."""
@@ -57,7 +63,7 @@ class Wiring:
         """The metrics, each after those that it reads."""
         wired = {entry.id: self._wire(entry, entry.metric) for entry in entries if entry.metric}
         order: dict[str, None] = {}
-        graph = {name: metric.sources("score") for name, metric in wired.items()}
+        graph = {name: metric.waits_for for name, metric in wired.items()}
         try:
             TopologicalSorter(graph).prepare()
         except CycleError as error:
@@ -111,7 +117,28 @@ class Wiring:
             if not any(choice in inputs or choice in metric.fields | metric.compared() for choice in _choices(need)):
                 prompt = next((key for key, prompt in metric.prompts().items() if name in prompt.names), name)
                 self.lacks(templated.get(name, entry.place / prompt), f"`{entry.id}`", name)
-        return WiredMetric(metric, entry.layer, str(entry.place), inputs, self._condition(entry, metric))
+        condition, signals = self._condition(entry, metric), self._signals(entry, metric)
+        return WiredMetric(metric, entry.layer, str(entry.place), inputs, condition, signals)
+
+    def _signals(self, entry: Entry, metric: Metric) -> dict[str, Input]:
+        signals: dict[str, Input] = {}
+        for name in metric.screen:
+            if name in self.metric_ids and name != entry.id:
+                signals[name] = Input("score", name)
+            elif (column := self.field(name)) and column.name in OURS and column.name not in MEASURED:
+                what = f"`{name}` is text, and a screen reads numbers."
+                self.checker.add(entry.place / "screen", what, "Name a metric that scores it, such as `token_f1`.")
+            elif column:
+                as_numbers = operand_column(column.name, "number")
+                is_rewritten = self.columns and name not in self.produced and as_numbers in self.columns.names
+                signals[name] = Input("field", as_numbers) if is_rewritten else column
+            elif name == entry.id:
+                self.checker.add(entry.place / "screen", f"`{name}` cannot be a signal of its own screen.")
+            elif self.columns:
+                what = f"`screen` names `{name}`, which is neither a metric of this spec nor a column."
+                known = [*(self.metric_ids - {entry.id}), *self.columns.found, *self.produced]
+                self.checker.add(entry.place / "screen", what, suggest(name, known))
+        return signals
 
     def _input(self, metric: Metric, name: str) -> Input | None:
         source = metric.compared().get(name) or metric.fields.get(name, name)

@@ -60,10 +60,11 @@ def _clustered(people: Floats, labelled: Indices, judged: Floats, clusters: Indi
     return resampled_interval(estimate, clusters) if len(np.unique(clusters[labelled])) >= FEWEST_UNITS else None
 
 
-def rogan_gladen(passes: float, judged: int, table: Floats) -> tuple[float, Interval] | None:
+def rogan_gladen(passes: float, judged: int, table: Floats, screen_error: float = 0) -> tuple[float, Interval] | None:
     """A pass rate corrected for the judge's errors on other cases, with its interval (arXiv:2511.21140).
 
-    None where the confusion table says too little of those errors.
+    None where the confusion table says too little of those errors. `screen_error` is the standard error of a rate
+    that a screen has estimated.
     """
     (true_negatives, false_positives), (false_negatives, true_positives) = table
     if table.sum(axis=1).min() < FEWEST_IN_A_CLASS:
@@ -73,6 +74,7 @@ def rogan_gladen(passes: float, judged: int, table: Floats) -> tuple[float, Inte
     rate, sensitivity, specificity = (  # each holds the share that was seen, and then its draws
         np.append(hits / (hits + misses), rng.beta(hits + 0.5, misses + 0.5, DRAWS)) for hits, misses in pairs
     )
+    rate[1:] += rng.normal(0, screen_error, DRAWS)
     skill = sensitivity + specificity - 1
     if np.percentile(skill[1:], 2.5) <= 0:  # the judge may be no better than chance
         return None

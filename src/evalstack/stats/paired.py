@@ -9,6 +9,7 @@ from scipy.special import bdtr
 
 from evalstack.stats.bootstrap import percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, standard_error, t_interval
+from evalstack.stats.screen_error import ScreenError
 
 _Z_WITH_POWER = 2.8  # 1.96 + 0.84: a two-sided test at 0.05 that finds the effect four times in five
 _ALL_SIGNS_UP_TO = 13
@@ -51,6 +52,17 @@ def of_means(differences: Floats, clusters: Indices | None = None, span: float =
     interval = t_interval(differences, clusters) if use_t else bounded_interval(differences, clusters, -span, span)
     spread = standard_error(differences, clusters)
     return Difference(float(differences.mean()), interval, *_sign_flip(moved), spread[0] if spread else None)
+
+
+def with_screens(found: Difference, error: ScreenError) -> Difference:
+    """A difference of stored values, as one of the judge's own verdicts. Exact tests do not hold of an estimate."""
+    if not error.most:
+        return found
+    value, spread = found.value + error.shift, math.hypot(found.standard_error or 0, error.standard_error)
+    z = value / spread / math.sqrt(2) if spread else 0
+    return Difference(
+        value, error.widened(found.value, found.interval, -1), math.erfc(-z) / 2, math.erfc(z) / 2, spread
+    )
 
 
 def of_draws(value: float, draws: Floats | None) -> Difference:

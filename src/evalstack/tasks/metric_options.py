@@ -22,7 +22,7 @@ from evalstack.core import templates
 from evalstack.core.cases import as_text, excerpt
 from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError
-from evalstack.core.options import Options
+from evalstack.core.options import Options, Texts
 from evalstack.core.settings_secrets import stored_settings
 from evalstack.core.templates import Prompt
 from evalstack.models.model import Model
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     pass
 
 # These choose the cases and say how scores are shown, and so are in no version.
-ROUTING = frozenset({"id", "when", "sample", "pass_at", "lower_is_better", "fields"})
+ROUTING = frozenset({"id", "when", "sample", "screen", "pass_at", "lower_is_better", "fields"})
 _RENDERED = object()
 
 
@@ -56,6 +56,10 @@ class MetricOptions(Options):
         None, description="Score only the cases for which this holds: an expression over columns and other metrics."
     )
     sample: float | None = Field(None, gt=0, le=1, description="Score only this share of cases, chosen by their ids.")
+    screen: Texts = Field(
+        [],
+        description="Cheaper metrics, or columns of numbers, that settle the clear cases so that it scores the rest.",
+    )
     pass_at: float | None = Field(None, description="A case passes from this value up; the headline is the pass rate.")
     lower_is_better: bool | None = Field(
         None, description="It measures what must not happen. By default, that is so where its gates only cap it."

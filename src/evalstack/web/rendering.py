@@ -13,7 +13,7 @@ from evalstack.core.cases import as_text, excerpt
 from evalstack.core.images import names_in
 from evalstack.core.jsontext import without_surrogates
 from evalstack.core.messages.writing import shown_content
-from evalstack.formats import judge_text, run_text
+from evalstack.formats import judge_text, run_text, screen_text
 from evalstack.reports import history
 from evalstack.web import charts
 
@@ -32,6 +32,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "wording": wording,
         "run_text": run_text,
+        "screen_text": screen_text,
         "judge_text": judge_text,
         "charts": charts,
         "link": link,

@@ -7,7 +7,7 @@ from evalstack.cli.terminal import heading, print_table, say, text
 from evalstack.core import wording
 from evalstack.core.cases import as_text
 from evalstack.core.messages.writing import shown_content, transcript
-from evalstack.formats import judge_text, run_text
+from evalstack.formats import judge_text, run_text, screen_text
 from evalstack.reports.audit import Audit
 from evalstack.reports.history import parts
 
@@ -24,6 +24,7 @@ def show_audit(audit: Audit) -> None:
     _facts(
         {
             "reason": audit["reason"],
+            "decided by": audit["decided_by"],
             "run": f"{audit['run']} of {audit['spec']}, target {audit['target']}, trial {audit['trial']}",
             "git commit": audit["git_commit"],
             "scored": wording.moment(audit["scored_at"]) + reused,
@@ -46,6 +47,7 @@ def show_audit(audit: Audit) -> None:
         ]
         print_table("Verdict", "Claim", "Evidence", rows=rows)
     _section("Details", details)
+    _section("Screen", screen_text.facts(audit["screen"]) if audit["screen"] else {})
     _section("Case", {name: value for name, value in audit["case"].items() if name not in ("id", "trial")})
     if produced := audit["produced"]:
         _section(f"Target {produced['version']}", dict(parts(produced["definition"])))

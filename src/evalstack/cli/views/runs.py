@@ -29,7 +29,10 @@ def show_runs(runs: list[ListedRun]) -> None:
 
 
 def _results(run: ListedRun) -> str:
-    return ", ".join(f"{result.metric} {wording.number(result.value)}" for result in run.results[:_RESULTS_SHOWN])
+    return ", ".join(
+        f"{each.metric} {wording.number(each.value)}" + (f" ({', '.join(each.qualifiers)})" if each.qualifiers else "")
+        for each in run.results[:_RESULTS_SHOWN]
+    )
 
 
 def _progress(steps: list[StepProgress]) -> str:

@@ -14,7 +14,7 @@ from evalstack.tasks.judging.labelling import field_of
 
 
 def stack_on_cases(stack: Stack, metrics: Sequence[WiredMetric], cases: Iterable[tuple[Fields, str | None]]) -> Stack:
-    """A stack that runs some of the metrics on other cases. No target is called and no gate applies.
+    """A stack that runs some of the metrics on other cases. No target is called, and no gate or screen applies.
 
     Each case comes with its cluster, and holds its outputs.
     """
@@ -48,4 +48,4 @@ def _on_recorded(wired: WiredMetric) -> WiredMetric:
         name: Input("field", field_of(*source)) if source.kind == "output" else source
         for name, source in wired.inputs.items()
     }
-    return replace(wired, inputs=inputs)
+    return replace(wired, inputs=inputs, signals={})

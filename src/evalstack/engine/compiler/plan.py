@@ -47,13 +47,15 @@ class Step:
     secrets: SecretsForWorkers = field(default_factory=SecretsForWorkers, compare=False, repr=False)
     skip_rules: SkipRules = field(default_factory=SkipRules)
     sample_filled: bool = False
+    signals: Mapping[str, Input] = field(default_factory=dict)  # of its screen: fields, and steps by their names
     lower_is_better: bool = False
     answer_columns: Sequence[str] = ()
 
     @property
     def after(self) -> list[str]:
         """The names of the steps whose results it reads."""
-        return [*self.outputs.values(), *self.scores.values()]
+        signals = (name for kind, name in self.signals.values() if kind == "score")
+        return list(dict.fromkeys([*self.outputs.values(), *self.scores.values(), *signals]))
 
     @property
     def version(self) -> Version:
@@ -92,6 +94,7 @@ class Step:
             is_passing_good=self.skip_rules.is_passing_good,
             sample=metric.sample,
             sample_filled=self.sample_filled,
+            screen=list(self.signals),
             review=(asked := review_question(metric)) and replace(asked, guide=masked(asked.guide)),
             random_labels=self.random_labels,
             lower_is_better=self.lower_is_better,
@@ -141,6 +144,7 @@ def compile_plan(stack: Stack, *, may_stop_early: bool = False) -> Plan:
             step = Step(
                 name, target, wired.metric, wired.inputs, repeats, wired.layer, wired.condition, scores, outputs
             )
+            step = replace(step, signals=_signals(wired, target, names, stack))
             is_filled = wired.metric.sample != declared.metric.sample
             steps.append(replace(step, skip_rules=SkipRules.of(wired, target, stack), sample_filled=is_filled))
     steps = [_with_people(_with_meaning(step, stack), stack) for step in steps]
@@ -158,6 +162,20 @@ def _with_meaning(step: Step, stack: Stack) -> Step:
         lower_is_better=stack.spec.direction_of(metric, step.target).lower_is_better,
         answer_columns=[*outcomes, *stack.label_columns.get(metric.label, [])],
     )
+
+
+def _signals(wired: WiredMetric, target: str, names: Mapping[tuple[str, str], str], stack: Stack) -> dict[str, Input]:
+    """A comparison of two targets reads a metric on both."""
+    compared = (wired.inputs[side] for side in wired.metric.compared())
+    sides = [name if kind == "output" else RECORDED for kind, name in compared] or [target]
+    signals: dict[str, Input] = {}
+    for name, source in wired.signals.items():
+        if source.kind != "score":
+            signals[name] = source
+            continue
+        steps = [names.get((name, side)) or names[name, stack.target_names[0]] for side in sides]
+        signals |= {name if len(set(steps)) == 1 else step: Input("score", step) for step in steps}
+    return signals
 
 
 def _with_people(step: Step, stack: Stack) -> Step:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -24,12 +24,25 @@ from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import Grouping, Measured, RankedNames
 from evalstack.stats.bootstrap import CountsBuilder
+from evalstack.stats.screen_error import ScreenedRows
 from evalstack.tasks import catalog
 
-COLUMNS = ("metric", "target", "case_id", "trial", "value", "counts", "kind", "metric_version", "status", "rows")
+COLUMNS = (
+    *("metric", "target", "case_id", "trial", "value", "counts", "kind", "metric_version", "status", "rows"),
+    "screen",  # what a screen said of the case, from which its error is known
+)
 _NEWEST = ("latest", "previous")
 _EXPORT = "Write one with `evalstack export RUN --baseline -o FILE`."
 STOPPED_EARLY = "The gates were decided without this case."
+
+
+class _Said(TypedDict):
+    role: str
+    verdict: float
+    pass_at: float | None
+
+
+_Figures: TypeAlias = tuple[str, int | None, float | None, dict[str, float] | None, str, _Said | None]
 
 
 @dataclass(frozen=True)
@@ -86,22 +99,28 @@ def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:
 
 def _rows_of(side: Side) -> Iterator[tuple[Any, ...]]:
     size: int | None = len(side.measured.raw) + side.unscored.lost.total() + side.unscored.passed.total()
-    for *figures, status in _figures_of(side):
-        yield side.metric, side.target, *figures, side.step.settings.kind, side.version, status, size
+    for *figures, status, screen in _figures_of(side):
+        yield side.metric, side.target, *figures, side.step.settings.kind, side.version, status, size, screen
         size = None
 
 
-def _figures_of(side: Side) -> Iterator[tuple[str, int | None, float | None, dict[str, float] | None, str]]:
+def _figures_of(side: Side) -> Iterator[_Figures]:
     """In an order that makes a diff of two files readable."""
     measured = side.measured
     has_counts = measured.kind.is_corpus
     for row in np.lexsort((measured.trials, measured.case_ranks)).tolist():
         counts = {name: n for name, n in measured.counts.row(row).items() if name[0] != "#"} if has_counts else None
         case_id = measured.grouping.cases.names[measured.case_ranks[row]]
-        yield case_id, int(measured.trials[row]), float(measured.raw[row]), counts, "scored"
+        yield case_id, int(measured.trials[row]), float(measured.raw[row]), counts, "scored", _said(measured, row)
     for status, trials in ((PASSED, side.unscored.passed), ("lost", side.unscored.lost)):
         for case_id in sorted(trials.elements()):
-            yield case_id, None, None, None, status
+            yield case_id, None, None, None, status, None
+
+
+def _said(measured: Measured, row: int) -> _Said | None:
+    if not (screened := measured.screened) or not (role := screened.role(row)):
+        return None
+    return _Said(role=role, verdict=float(screened.verdicts[row]), pass_at=screened.pass_at)
 
 
 def _from_file(store: Store, path: Path) -> list[Side]:
@@ -146,6 +165,8 @@ def _score(row: Row) -> dict[str, Any]:
         raise invalid(row.where, "This is not an exported run.", _EXPORT)
     if score.get("reason") == STOPPED_EARLY:
         raise invalid(row.where, "This run stopped early, and so cannot be a baseline.")
+    if score.get("decided_by") == "screen":
+        raise invalid(row.where, "This run was screened, and a plain export does not hold the screen's error.", _EXPORT)
     if not is_scored:
         return score
     value, counts = as_typed(score["value"]), structure(score.get("counts")) or {}
@@ -153,7 +174,10 @@ def _score(row: Row) -> dict[str, Any]:
         raise invalid(row.where, "`value` is not a score, from 0 to 1.")
     if not isinstance(counts, dict) or not all(isinstance(n, int | float) for n in counts.values()):
         raise invalid(row.where, "`counts` is not as `export --baseline` writes it.")
-    return score | {"value": value, "counts": counts}
+    said = structure(score.get("screen")) or None
+    if said and not (isinstance(said, dict) and said.keys() == _Said.__required_keys__ and said["verdict"] in (0, 1)):
+        raise invalid(row.where, "`screen` is not as `export --baseline` writes it.")
+    return score | {"value": value, "counts": counts, "screen": said}
 
 
 def _measured(kind: str, rows: list[dict[str, Any]]) -> Measured:
@@ -163,4 +187,6 @@ def _measured(kind: str, rows: list[dict[str, Any]]) -> Measured:
     grouping = Grouping(RankedNames(names.tolist(), ranks), None, {})
     positions, trials = np.arange(len(rows)), np.zeros(len(rows), dtype=int)
     values = np.array([row["value"] for row in rows], dtype=float)
-    return Measured(metric, metric.floor, None, grouping, positions, trials, values, counts.build())
+    said = [row["screen"] and (row["screen"]["role"], row["screen"]["verdict"]) for row in rows]
+    screened = ScreenedRows.of(said, next((row["screen"]["pass_at"] for row in rows if row["screen"]), None))
+    return Measured(metric, metric.floor, None, grouping, positions, trials, values, counts.build(), screened=screened)

@@ -82,7 +82,8 @@ def difference(before: Measured, after: Measured) -> paired.Difference:
     """The later minus the earlier, of two that have the same cases. The later one's clusters hold for both."""
     (earlier, _), (later, clusters) = before.per_case(), after.per_case()
     if not (before.is_corpus and after.is_corpus):
-        return paired.of_means(later - earlier, clusters, 1 - after.lowest)
+        found = paired.of_means(later - earlier, clusters, 1 - after.lowest)
+        return paired.with_screens(found, after.screen_error - before.screen_error)
     units: Indices = np.arange(len(later)) if clusters is None else clusters
     first, second = (side.draws(units[side.case_numbers]).get("value") for side in (before, after))
     return paired.of_draws(after.mean() - before.mean(), None if first is None or second is None else second - first)
@@ -99,7 +100,7 @@ def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Compared]:
                 "better" if result.sign * (result.difference or 0) > 0 else "worse",
                 None,
             )
-        result.summary = _in_words(result)
+        result.summary = _in_words(result) + (" This allows for a screen's error." if result.screen_reach else "")
     return results
 
 
@@ -131,6 +132,7 @@ def _compared(before: Side, after: Side) -> Compared:
     result.p_value, result.p_worse = found.p_value, found.p_higher if later.lower_is_better else found.p_lower
     result.verdict, result.detectable, result.pairs_needed = "unclear", found.detectable, found.pairs_needed(pairs)
     result.smallest_p = _smallest_p(later, found)
+    result.screen_reach = (later.screen_error - earlier.screen_error).reach
     result.moved = _moved(earlier, later)
     return result
 
@@ -144,6 +146,8 @@ def _smallest_p(shared: Measured, found: paired.Difference) -> float:
 def _obstacle(before: Side, after: Side, shared: Measured) -> str | None:
     if before.version != after.version:
         return "The two were scored by different versions, so a difference may be the judge's or the metric's own."
+    if (screened := before.measured.screened) and screened.pass_at != shared.pass_at:
+        return "The earlier run was screened at another `pass_at`, so the cases that it settled have no grade."
     if not shared.cases:
         return "No case was scored in both. Cases pair by id."
     if shared.is_corpus and not before.measured.counts.names:

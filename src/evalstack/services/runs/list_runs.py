@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from evalstack.core.progress import StepProgress
+from evalstack.formats.run_text import qualifiers
 from evalstack.registry import runs
 from evalstack.registry.records import StoredRun
 from evalstack.registry.store import Store
@@ -19,6 +20,7 @@ class Headline:
     target: str
     value: float | None
     ci: tuple[float, float] | None
+    qualifiers: list[str]  # what keeps it from being the plain mean of all cases
 
 
 @dataclass(frozen=True)
@@ -57,5 +59,5 @@ def in_brief(run: StoredRun) -> ListedRun:
         cases=run.cases,
         git_commit=run.git_commit,
         progress=[StepProgress(**step) for step in run.progress] if run.progress else None,
-        results=[Headline(each.metric, each.target, each.value, each.ci) for each in results],
+        results=[Headline(each.metric, each.target, each.value, each.ci, qualifiers(each)) for each in results],
     )

@@ -43,7 +43,11 @@ def announce(
         "run": report and report.run,
         "status": report.status if report else "crashed",
         "events": events,
-        "results": [result.model_dump(include={"metric", "target", "value", "ci"}) for result in results],
+        "results": [
+            result.model_dump(include={"metric", "target", "value", "ci"})
+            | ({"screened": True} if result.is_screened else {})
+            for result in results
+        ],
     }
     recipients = flow.schedule.notify if events else []
     delivered = [_deliver(notify, payload) for notify in recipients]

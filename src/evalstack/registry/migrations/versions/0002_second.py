@@ -6,6 +6,24 @@ from alembic import op
 revision = "0002"
 down_revision = "0001"
 
+SCORE_LINEAGE = """
+CREATE VIEW score_lineage AS
+SELECT s.id AS score_id, r.id AS run_id, r.spec, c.case_id, s.trial, m.target, m.metric, s.status, s.value,
+       COALESCE(s.reason, o.reason) AS reason, m.version AS metric_version, m.judge_version, m.prompt_version,
+       m.model_version, s.model_served, t.version AS target_version, t.prompt_version AS target_prompt_version,
+       t.model_version AS target_model_version, computing.id AS computed_in_run, s.computed_at AS scored_at,
+       CASE WHEN s.status <> 'scored' THEN NULL WHEN d.role = 'settled' THEN 'screen'
+            WHEN m.judge_version IS NULL THEN 'metric' ELSE 'judge' END AS decided_by
+FROM runs r
+JOIN steps m ON m.run = r.number
+JOIN scores s ON s.step = m.id
+JOIN run_cases c ON c.run = m.run AND c.position = s.position
+LEFT JOIN runs computing ON computing.number = s.computed_in
+LEFT JOIN scores o ON o.id = s.origin
+LEFT JOIN screened_cases d ON d.step = s.step AND d.position = s.position AND d.trial = s.trial
+LEFT JOIN steps t ON t.run = m.run AND t.target = m.target AND t.metric IS NULL
+"""
+
 
 def upgrade() -> None:
     _stop_reusing_cut_answers()
@@ -15,6 +33,7 @@ def upgrade() -> None:
     _add_images()
     _add_metric_reads()
     _add_batches()
+    _add_screens()
     _add_label_notes()
 
 
@@ -95,6 +114,30 @@ def _add_batches() -> None:
         sa.Column("sent", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text()),
     )
+
+
+def _add_screens() -> None:
+    op.create_table(
+        "screens",
+        sa.Column("step", sa.Integer(), sa.ForeignKey("steps.id"), primary_key=True),
+        sa.Column("version", sa.Text(), sa.ForeignKey("versions.hash")),
+        sa.Column("pilot", sa.Integer(), nullable=False),
+        sa.Column("calls_spared", sa.Integer(), nullable=False),
+        sa.Column("why_unused", sa.Text()),
+    )
+    op.create_table(
+        "screened_cases",
+        sa.Column("step", sa.Integer(), primary_key=True),
+        sa.Column("position", sa.Integer(), primary_key=True),
+        sa.Column("trial", sa.Integer(), primary_key=True),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Double(), nullable=False),
+        sa.Column("chance", sa.Double(), nullable=False),
+        sa.Column("signals", sa.Text(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.execute("DROP VIEW score_lineage")
+    op.execute(SCORE_LINEAGE)
 
 
 def _stop_reusing_cut_answers() -> None:
