@@ -188,6 +188,7 @@ def test_init_leads_from_documents_to_a_run_that_scores_refusals(ws, provider):
         "faithfulness": 8,
     }
     assert results["refusal"]["value"] == pytest.approx(0.8)
+    assert report["model_made_cases"] == 10 and "A model made 10 of 10 cases" in ws.cli("show", "latest").out
 
 
 def test_refusal_scores_declining_by_kind(ws, provider):

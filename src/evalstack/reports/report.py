@@ -232,6 +232,7 @@ class Report(JsonRecord):
     started_at: datetime
     seconds: float | None = None
     cases: int
+    model_made_cases: int = 0
     window: tuple[datetime, datetime] | None = None
     results: list[Result]
     produced: list[TargetSummary] = []

@@ -84,6 +84,7 @@ def so_far(store: Store, run: StoredRun, *, figures: bool = True, spec: Spec | N
         status=runs.status_of(run),
         started_at=run.started_at,
         cases=run.cases,
+        model_made_cases=run.model_made_cases or 0,
         window=run.window,
         results=results,
         produced=produced,
@@ -96,7 +97,12 @@ def so_far(store: Store, run: StoredRun, *, figures: bool = True, spec: Spec | N
         ),
         notes=list(
             dict.fromkeys(
-                [*_notes(results, grouping), *target_notes(store, steps, produced), *window_notes(store, run)]
+                [
+                    *_origin_notes(run),
+                    *_notes(results, grouping),
+                    *target_notes(store, steps, produced),
+                    *window_notes(store, run),
+                ]
             )
         ),
     )
@@ -194,6 +200,11 @@ def _add_figures(result: Result, measured: Measured) -> None:
     for column, label, part in measured.by_slice():
         headline, interval = part.headline()
         result.slices.append(Slice(column=column, label=label, value=headline, ci=interval, scored=len(part.positions)))
+
+
+def _origin_notes(run: StoredRun) -> Iterator[str]:
+    if made := run.model_made_cases:
+        yield f"A model made {made:,} of {run.cases:,} cases. They may be wrong, and easier than what people ask."
 
 
 def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str]:
