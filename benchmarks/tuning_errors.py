@@ -49,7 +49,8 @@ def share_called_as_good(outputs, pass_rate, group_size, tunings):
 if __name__ == "__main__":
     times = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
     print("| Outputs | Pass rate | Group | Useless, called better | Short, called as good | Real gain, found |")
-    for setting in product((50, 200), (0.5, 0.9, 0.99), (1, 5)):
+    for outputs, kind in product((50, 200), ((0.5, 1), (0.9, 5), (0.99, 1))):
+        setting = outputs, *kind
         shares = (
             share_called_better(*setting, times),
             share_called_as_good(*setting, times),

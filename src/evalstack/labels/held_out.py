@@ -89,7 +89,7 @@ class HeldOut:
 
     def _group(self) -> dict[LabelledOutput, str]:
         """For each output its group's name: the first of the group's clusters, or else of its questions."""
-        alike: dict[tuple[str, str], list[LabelledOutput]] = defaultdict(list)
+        alike: dict[tuple[str, str | None], list[LabelledOutput]] = defaultdict(list)
         by_answer: dict[str, list[LabelledOutput]] = defaultdict(list)
         names = {}
         for output in self.outputs:

@@ -51,7 +51,7 @@ class Variants:
         entry = self.entries[metric_id]
         layer, index = entry.place.location[:2]
         listed = self.top.document.data[layer]
-        given = listed[index] if isinstance(listed, list) else listed
+        given = listed[int(index)] if isinstance(listed, list) else listed
         use, file, beside = None, None, {}
         if isinstance(given, dict) and "use" in given:
             beside = {name: value for name, value in given.items() if name != "use"}

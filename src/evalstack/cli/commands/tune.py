@@ -1,5 +1,6 @@
 """`tune`: a better or a cheaper judge, proven on people's labels."""
 
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -49,15 +50,18 @@ def tune(
     names = [name.strip() for given in models or () for name in given.split(",") if name.strip()]
     if models and not names:
         raise invalid("--models", "No model is named.", "Give their names with commas between them.")
-    with terminal_environment(store, verbose) as environment, Runner(environment) as runner:
+    with terminal_environment(store, verbose) as environment, ExitStack() as held:
+        runner = None if dry_run else held.enter_context(Runner(environment))
         from evalstack.cli.views.tuning import show_forecast, show_tuning
         from evalstack.services.judges.tune import service
 
         request = service.TuneRequest(spec, metric, names, write, writer, rounds, budget_usd, budget_calls)
-        found = service.forecast(runner, request) if dry_run else service.tune(runner, request)
+        found = service.tune(runner, request) if runner else service.forecast(environment, request)
     if as_json:
         print_json(found.model_dump(mode="json"))
+    elif isinstance(found, service.Tuning):
+        show_tuning(found, write)
     else:
-        show_tuning(found, write) if isinstance(found, service.Tuning) else show_forecast(found)
+        show_forecast(found)
     if isinstance(found, service.Tuning) and not found.candidates[0].is_complete:
         raise typer.Exit(INCOMPLETE)

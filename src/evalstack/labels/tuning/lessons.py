@@ -104,7 +104,7 @@ class Lessons:
 
     def _is_settled(self, output: LabelledOutput) -> bool:
         """Whether most raters give one level. Where they are split, there is nothing to teach."""
-        levels = self.levels.of(list(output.labels.values())).tolist()
+        levels: list[int] = self.levels.of(list(output.labels.values())).tolist()
         return 2 * levels.count(self._level(output)) > len(levels)
 
     def _can_be_example(self, output: LabelledOutput) -> bool:

@@ -1,6 +1,6 @@
 """Candidates that are learnt from labels. This module is given the learning half, and never sees the other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -77,9 +77,9 @@ class Learner:
         examples = self.lessons.examples() if takes_examples(setting) else []
         with_examples = {"examples": [*setting.written.options.get("examples", []), *examples]} if examples else {}
         with_criteria = self._rewritten(writer, rounds) if takes_guidelines(setting) else {}
-        named = {"examples": with_examples, "guidelines": with_criteria}
+        named: dict[str, Mapping[str, object]] = {"examples": with_examples, "guidelines": with_criteria}
         if with_examples and with_criteria:
-            named["guidelines and examples"] = with_criteria | with_examples
+            named["guidelines and examples"] = {**with_criteria, **with_examples}
         found += [setting.propose(name, changes) for name, changes in named.items() if changes]
         if not found:
             self.notes.append("Nothing about this judge can be learnt from these labels. Try others with --models.")

@@ -1,7 +1,7 @@
 """From a request to tune a judge, to its forecast or its result."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from evalstack.reports.report import Usage
 from evalstack.services.judges.tune import comparing, learning, saving
 from evalstack.services.judges.tune.setting import Proposal, Setting
 from evalstack.services.judges.tune.trials import GUIDELINE_TOKENS, Trial, Trials
+from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
 from evalstack.specs.checker import AlreadyReported
 from evalstack.specs.loader import load_with_variants
@@ -75,10 +76,11 @@ def tune(runner: Runner, request: TuneRequest) -> Tuning:
         return tuner.tune()
 
 
-def forecast(runner: Runner, request: TuneRequest) -> TuningForecast:
+def forecast(environment: Environment, request: TuneRequest) -> TuningForecast:
     """What `tune` would take. No model is called."""
-    with _prepared(runner, request) as tuner:
-        return tuner.forecast()
+    with ExitStack() as held:
+        runner = held.push(Runner(environment))  # not entered, which would start a Prefect server
+        return held.enter_context(_prepared(runner, request)).forecast()
 
 
 @contextmanager
