@@ -1,4 +1,4 @@
-"""Work that LiteLLM does for each call and that a run does not need. Leaving it out nearly halves a call's CPU time."""
+"""Work that LiteLLM does for each call and that a run does not need. Leaving it out saves a quarter of its CPU time."""
 
 import os
 from collections.abc import Callable, Mapping
