@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from functools import cache, lru_cache
 
 from evalstack.core.cases import Case
@@ -12,7 +12,7 @@ from evalstack.engine.cache import StepCache
 from evalstack.engine.run_results import StoredResults
 from evalstack.engine.step_runner import StepRunner
 from evalstack.registry import cases
-from evalstack.registry.rationed_store import RationedStore
+from evalstack.registry.rationed_store import Permit, RationedStore
 from evalstack.registry.store import Store
 from evalstack.tasks.metric import Metric
 
@@ -22,7 +22,7 @@ def compute_in_worker(
     run_id: str,
     step_cache: StepCache,
     positions: range,
-    permit: AbstractContextManager[object] | None = None,
+    permit: Permit | None = None,
     *,
     only_queued: bool = False,
 ) -> Tally:
@@ -52,7 +52,7 @@ def compute_in_worker(
 
 
 @cache
-def _store(url: str, permit: AbstractContextManager[object] | None, thread: int) -> Store:
+def _store(url: str, permit: Permit | None, thread: int) -> Store:
     return RationedStore(url, permit) if permit else Store(url)
 
 
