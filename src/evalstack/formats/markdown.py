@@ -13,7 +13,9 @@ def markdown_of(report: Report) -> str:
     table = [headers, ["---"] * len(headers), *(list(map(_escaped, row)) for row in rows)]
     failures = [f"**{_escaped(gate.metric)}**: {_escaped(gate.reason)}" for gate in report.gates if not gate.passed]
     screens = [
-        f"{_named(each, report)}: {screen_text.summary(each.screen)}." for each in report.results if each.is_screened
+        f"{named(report, each.metric, each.target)}: {screen_text.summary(each.screen)}."
+        for each in report.results
+        if each.is_screened
     ]
     sign = {"passed": "✅", "no_data": "➖", "failed": "❌"}.get(report.status, "⚠️")
     paragraphs = [
@@ -47,8 +49,9 @@ def _cells(result: Result, report: Report) -> list[str]:
     ]
 
 
-def _named(result: Result, report: Report) -> str:
-    return f"{result.metric} [{result.target}]" if len(report.targets) > 1 else result.metric
+def named(report: Report, metric: str, target: str) -> str:
+    """A metric, with its target where the run has several."""
+    return f"{metric} [{target}]" if len(report.targets) > 1 else metric
 
 
 def _escaped(text: str) -> str:

@@ -90,7 +90,7 @@ class ScreenedStep:
     def settle(self) -> Tally:
         """Store the screen, and its verdicts of the cases that are left. They have no key, so none is ever reused."""
         rounds, tally = self.rounds, Tally()
-        version = rounds.screen and self._version(rounds.screen)
+        version = self._version(rounds.screen) if rounds.screen else None
         sure = list(self._sure_cases(rounds.screen, rounds.screened)) if rounds.screen and rounds.screened else []
         settled = [case for case in sure if case.role == "settled"]
         stored = StoredScreen(
@@ -155,7 +155,7 @@ class ScreenedStep:
         signals = self.rounds.signals[rows]
         for row, chance, given in zip(rows, screen.regression.chances(signals).tolist(), signals, strict=True):
             yield SureCase(
-                *self.slots[row], screened.role(row) or "", float(screened.verdicts[row]), chance, given.tolist()
+                *self.slots[row], screened.role(int(row)) or "", float(screened.verdicts[row]), chance, given.tolist()
             )
 
     def _score(self, case: SureCase) -> Score:
