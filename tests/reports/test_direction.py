@@ -5,7 +5,7 @@ from support.workspace import rows
 
 from evalstack.core.direction import Direction
 
-SAYS_NO = {"use": "contains", "id": "says_no", "value": "no"}
+SAYS_NO = {"id": "says_no", "value": "no"}
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_which_values_fail(direction, failing):
 
 
 def test_a_rise_of_a_capped_metric_is_worse_everywhere(ws):
-    spec = {"objective": [SAYS_NO], "gates": [{"metric": "says_no", "max": 0.9, "max_drop": 0.05}]}
+    spec = {"objective": [{"contains": SAYS_NO}], "gates": [{"metric": "says_no", "max": 0.9, "max_drop": 0.05}]}
     few = ws.run(rows(20, [3]), {"baseline": "none"}, **spec).run
     many = ws.run(rows(20, range(3, 15)), {"baseline": few}, **spec).run
     shown = ws.cli("show", "--json").json
@@ -34,7 +34,7 @@ def test_a_rise_of_a_capped_metric_is_worse_everywhere(ws):
 
 
 def test_the_option_outranks_the_gates(ws):
-    ws.run(rows(4, [2]), objective=[SAYS_NO | {"lower_is_better": True}])
+    ws.run(rows(4, [2]), objective=[{"contains": SAYS_NO | {"lower_is_better": True}}])
     assert [row["case_id"] for row in ws.cli("show", "--json").json["worst"]] == ["c2"]
-    ws.run(rows(2, [1]), objective=[SAYS_NO | {"lower_is_better": False}], gates=[{"metric": "says_no", "max": 1}])
+    ws.run(rows(2, [1]), objective=[{"contains": SAYS_NO | {"lower_is_better": False}}], gates=[{"metric": "says_no", "max": 1}])
     assert [row["case_id"] for row in ws.cli("show", "--json").json["worst"]] == ["c0"]

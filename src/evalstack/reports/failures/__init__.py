@@ -1,0 +1,1 @@
+"""A metric's failing cases, grouped into kinds."""

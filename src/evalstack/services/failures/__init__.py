@@ -1,0 +1,1 @@
+"""What is done with a run's failures: grouping them, and keeping them as cases."""
