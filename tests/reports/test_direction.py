@@ -36,5 +36,9 @@ def test_a_rise_of_a_capped_metric_is_worse_everywhere(ws):
 def test_the_option_outranks_the_gates(ws):
     ws.run(rows(4, [2]), objective=[{"contains": SAYS_NO | {"lower_is_better": True}}])
     assert [row["case_id"] for row in ws.cli("show", "--json").json["worst"]] == ["c2"]
-    ws.run(rows(2, [1]), objective=[{"contains": SAYS_NO | {"lower_is_better": False}}], gates=[{"metric": "says_no", "max": 1}])
+    ws.run(
+        rows(2, [1]),
+        objective=[{"contains": SAYS_NO | {"lower_is_better": False}}],
+        gates=[{"metric": "says_no", "max": 1}],
+    )
     assert [row["case_id"] for row in ws.cli("show", "--json").json["worst"]] == ["c0"]

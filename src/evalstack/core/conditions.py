@@ -32,7 +32,12 @@ class _Joined:
 
 def can_hold(condition: str, variables: Fields, open_names: Collection[str]) -> bool:
     """False only where the condition fails whatever the values of `open_names` are."""
-    return _value(_parsed(condition), variables, open_names) is not False
+    return truth_of(condition, variables, open_names) is not False
+
+
+def truth_of(condition: str, variables: Fields, open_names: Collection[str]) -> bool | None:
+    """Whether the condition holds, or None where that depends on the values of `open_names`."""
+    return _value(_parsed(condition), variables, open_names)
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,8 @@ from typing import IO, Any, NamedTuple, Self
 from evalstack.core import limits
 from evalstack.core.errors import invalid
 
+FROM_RUN, FROM_CASE = "from_run", "from_case"  # the columns in which `cases add` says where a row came from
+
 
 class Shown(str):
     """A workbook's number or date as its cell shows it. `plain` is the value itself, in digits or as an ISO date."""

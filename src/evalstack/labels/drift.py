@@ -64,12 +64,12 @@ def _reviews(store: Store, judge_version: str) -> Iterator[AgreementPoint]:
         if label.made_by == HUMAN:
             by_run[label.run_id, label.settings.pass_at][label.subject].append(label)
     for (run, pass_at), by_output in by_run.items():
-        shares = [fmean(map(_agrees, given)) for given in by_output.values()]
+        shares = [fmean(map(agrees, given)) for given in by_output.values()]
         at = max(label.created_at for given in by_output.values() for label in given)
         yield AgreementPoint(at, f"review of run {run}", len(shares), fmean(shares), None, pass_at)
 
 
-def _agrees(label: ReviewLabel) -> bool:
+def agrees(label: ReviewLabel) -> bool:
     """Whether the person and the judge are on the same side of `pass_at` or, without one, on the same level."""
     from evalstack.tasks.judging.labelling import Labelling  # it imports the judges, which an audit does without
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalstack.core import templates
@@ -32,7 +32,7 @@ from evalstack.tasks.judging.labelling import Label, Labelling, field_of
 from evalstack.tasks.judging.passages import passages_of
 
 SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "a", "b")
-_ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})")
+_ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})(-chosen)?")
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,13 @@ class Item:
     slot: tuple[int, int]
     labelling: Labelling
     case: dict[str, Any]
+    is_chosen: bool = (
+        False  # by an expression, and not at random. Its name says so, and brings that back with its label
+    )
 
     @property
     def name(self) -> str:
-        return f"run-{self.run.id}-{self.score_id}"
+        return f"run-{self.run.id}-{self.score_id}{'-chosen' if self.is_chosen else ''}"
 
     @property
     def subject(self) -> bytes:
@@ -74,7 +77,7 @@ class Item:
             scale=given.scale,
             rater=rater,
             made_by=made_by,
-            origin=origin,
+            origin=labels.CHOSEN if self.is_chosen else origin,
             note=masked_reasons(given.note),
         )
 
@@ -155,8 +158,8 @@ def unlabelled(store: Store, items: Sequence[Item], rater: str | None = None) ->
     """The items whose output `rater`, or else anyone, has yet to label, with each output once."""
     done = {
         (metric, label.subject)
-        for spec, metric in {(item.run.spec, item.step.metric) for item in items}
-        for label in labels.reviewed(store, spec, metric)
+        for spec, metric, is_chosen in {(item.run.spec, item.step.metric, item.is_chosen) for item in items}
+        for label in (*labels.reviewed(store, spec, metric), *(labels.chosen(store, spec, metric) if is_chosen else ()))
         if label.made_by == HUMAN and rater in (None, label.rater)
     }
     by_output = {(item.step.metric, item.subject): item for item in items}
@@ -212,4 +215,5 @@ def add_label(store: Store, name: str, label: str, rater: str, note: str = "") -
 def items_by_name(store: Store, names: Iterable[str]) -> dict[str, Item]:
     """The items with these names. A name holds its run, so that a sheet from another store matches nothing."""
     ids = [int(found[1]) for name in names if (found := _ITEM.fullmatch(name))]
-    return {item.name: item for item in items_by_id(store, ids).values()}
+    items = items_by_id(store, ids).values()
+    return {each.name: each for item in items for each in (item, replace(item, is_chosen=True))}

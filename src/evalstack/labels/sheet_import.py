@@ -35,6 +35,7 @@ class SheetImport:
     blank: int  # rows without a label
     raters: list[str]
     judges: dict[str, str]  # of the labelled scores: by judge version, a name such as tone@3
+    chosen: list[Item]  # those that were picked by an expression
 
 
 def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_by: str = HUMAN) -> SheetImport:
@@ -63,7 +64,8 @@ def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_b
         by_spec[item.run.spec].append(item.label(value, who, made_by))
     added = sum(labels.add(store, spec, new) for spec, new in by_spec.items())
     judges = {item.step.judge_version: item.step.label for item, _ in given.values() if item.step.judge_version}
-    return SheetImport(added, len(given) - added, blank, sorted({who for _, who in given}), judges)
+    chosen = [item for item, _ in given.values() if item.is_chosen]
+    return SheetImport(added, len(given) - added, blank, sorted({who for _, who in given}), judges, chosen)
 
 
 def _rows(path: Path) -> Iterator[Row]:

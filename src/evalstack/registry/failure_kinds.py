@@ -21,4 +21,6 @@ def of_step(store: Store, step: int) -> dict[str, Any] | None:
 
 def remove(connection: Connection, run: int) -> None:
     """Forget a run's kinds, whose names and examples may quote any of its cases."""
-    connection.execute(delete(failure_kinds).where(failure_kinds.c.step.in_(select(steps.c.id).where(steps.c.run == run))))
+    connection.execute(
+        delete(failure_kinds).where(failure_kinds.c.step.in_(select(steps.c.id).where(steps.c.run == run)))
+    )

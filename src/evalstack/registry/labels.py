@@ -17,6 +17,7 @@ from evalstack.registry.tables import calibrations, labels, runs, scores, steps
 from evalstack.registry.types import AnyRow, now
 
 _LABELS = select(*columns_for(StoredLabel, labels)).select_from(labels).order_by(labels.c.id)
+CHOSEN = "chosen"  # the origin of a label whose case was picked by an expression, and so is of no random sample
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,14 @@ def add(store: Store, spec: str, new: Sequence[StoredLabel]) -> int:
     return len(rows)
 
 
-def _reviewed(store: Store, wanted: ColumnElement[bool]) -> list[ReviewLabel]:
+def _reviewed(store: Store, wanted: ColumnElement[bool], origin: str = "review") -> list[ReviewLabel]:
     of_score = runs.c.id.label("run_id"), scores.c.step, steps.c.settings, scores.c.value.label("judged")
     query = (
         _LABELS.add_columns(labels.c.created_at, *of_score)
         .join(scores, scores.c.id == labels.c.score)
         .join(steps, steps.c.id == scores.c.step)
         .join(runs, runs.c.number == steps.c.run)
-        .where(labels.c.origin == "review", wanted)
+        .where(labels.c.origin == origin, wanted)
     )
     return [ReviewLabel.from_row(row) for row in _latest(store.rows(query))]
 
@@ -71,6 +72,11 @@ def reviewed(store: Store, spec: str, metric: str) -> list[ReviewLabel]:
     return _reviewed(store, (labels.c.spec == spec) & (labels.c.metric == metric))
 
 
+def chosen(store: Store, spec: str, metric: str) -> list[ReviewLabel]:
+    """The labels from sheets of chosen cases. They would bias any rate, so `reviewed` leaves them out."""
+    return _reviewed(store, (labels.c.spec == spec) & (labels.c.metric == metric), CHOSEN)
+
+
 def reviewed_against(store: Store, judge_version: str) -> list[ReviewLabel]:
     """Each reviewer's latest label of each of the outputs that one judge version scored."""
     return _reviewed(store, steps.c.judge_version == judge_version)
@@ -79,7 +85,7 @@ def reviewed_against(store: Store, judge_version: str) -> list[ReviewLabel]:
 def given_until(store: Store, spec: str, metric: str, until: datetime) -> list[StoredLabel]:
     """Each rater's latest label of each output up to a moment, from reviews and from columns."""
     wanted = (labels.c.spec == spec) & (labels.c.metric == metric) & (labels.c.created_at <= until)
-    return [StoredLabel(*row) for row in _latest(store.rows(_LABELS.where(wanted)))]
+    return [StoredLabel(*row) for row in _latest(store.rows(_LABELS.where(wanted, labels.c.origin != CHOSEN)))]
 
 
 def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[str, Any]) -> None:

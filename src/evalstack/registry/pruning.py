@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, null, or_, select, update
 
-from evalstack.registry import images
+from evalstack.registry import failure_kinds, images
 from evalstack.registry import runs as run_records
 from evalstack.registry.records import (
     StoredStep,
@@ -74,6 +74,7 @@ def _retire(store: Store, number: int) -> None:
         connection.execute(update(labels).where(labels.c.score.in_(own_scores)).values(note=null()))  # it may quote
         unused_replies = batch_rows.c.batch.in_(select(batches.c.name).where(batches.c.run == number))
         connection.execute(delete(batch_rows).where(unused_replies))
+        failure_kinds.remove(connection, number)
         for step in quoting:
             _drop_quoting_counts(connection, step)
         connection.execute(update(runs).where(runs.c.number == number).values(pruned_at=now(), report=report or null()))

@@ -269,7 +269,7 @@ labels = Table(
     _column("scale", AnyText, "On which it was given."),
     _column("rater", AnyText, "A rater's latest label of an output is the one that counts."),
     _column("made_by", Text, "`human` or `model`. Only the first kind is ever counted."),
-    _column("origin", Text, "`review`, or `column` for one from the data."),
+    _column("origin", Text, "`review`; `chosen` for a sheet made with `--where`; `column` for one from the data."),
     _column("created_at", Moment, ""),
     _column("note", AnyText, "Why, in the rater's words. Pruning blanks it.", null=True),
     Index("labels_by_metric", "spec", "metric"),
@@ -290,6 +290,14 @@ calibrations = Table(
     _column("created_at", Moment, ""),
     Index("calibrations_by_judge", "judge_version"),
     info={"doc": "Each measurement of a judge version against people. Rows are only ever added."},
+)
+
+failure_kinds = Table(
+    "failure_kinds",
+    metadata,
+    _column("step", Integer, "The metric on one target.", key=True),
+    _column("content", JsonText, "Each kind's name, description, examples and cases, and how they were grouped."),
+    info={"doc": "The kinds that `failures` last found. Their text may quote cases, and is removed with the run's."},
 )
 
 announcements = Table(

@@ -22,6 +22,10 @@ def export_sheet(
     everything: Annotated[
         bool, typer.Option("--all", help="Also what is labelled already, for a second rater.")
     ] = False,
+    where: Annotated[
+        str | None,
+        typer.Option(metavar="EXPRESSION", help="These cases in place of the queue. Their labels correct no rate."),
+    ] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -29,7 +33,7 @@ def export_sheet(
     from evalstack.cli.views.review import show_sheet
     from evalstack.services.judges import review as service
 
-    sheet = service.export_sheet(store, run, output, with_labelled=everything)
+    sheet = service.export_sheet(store, run, output, with_labelled=everything, where=where)
     print_json(sheet) if as_json else show_sheet(sheet)
 
 

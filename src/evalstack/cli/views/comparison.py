@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from evalstack.cli.terminal import heading, print_table, say, text
+from evalstack.cli.views.failures import show_changes
 from evalstack.cli.views.judges import show_diff
 from evalstack.core.cases import excerpt
 from evalstack.core.wording import interval, number, signed
@@ -24,6 +25,7 @@ def show_comparison(comparison: Comparison) -> None:
         say("--rescore judges A's stored outputs with B's judge, and splits the move between system and judge.", "dim")
     if comparison.not_in_both:
         say(f"Not in both: {', '.join(comparison.not_in_both)}", "dim")
+    show_changes(comparison.kinds)
     heading("What changed")
     for change in comparison.changes:
         show_diff(f"{change.of}: {change.part}", change.diff)

@@ -54,7 +54,9 @@ def show_largest(found: Kinds) -> None:
 
 
 def _arguments(found: Kinds) -> str:
-    return shlex.join([found.run if found.target == RECORDED else f"{found.run}:{found.target}", "--metric", found.metric])
+    return shlex.join(
+        [found.run if found.target == RECORDED else f"{found.run}:{found.target}", "--metric", found.metric]
+    )
 
 
 def show_changes(changes: Sequence[KindChange]) -> None:

@@ -6,9 +6,11 @@ from rich.text import Text
 
 from evalstack.cli.terminal import heading, print_json, print_table, say, text
 from evalstack.cli.views.comparison import show_compared
+from evalstack.cli.views.failures import show_largest
 from evalstack.core import secrets, wording
 from evalstack.core.cases import excerpt
 from evalstack.formats import judge_text, run_text
+from evalstack.reports.failures.records import Kinds
 from evalstack.reports.report import GateOutcome, Report, Result
 from evalstack.reports.stored import ScoreRow
 from evalstack.services.runs.show import ShownRun
@@ -18,7 +20,8 @@ def show_report(run: ShownRun, as_json: bool, store_option: str | None) -> None:
     """Print a run's figures, gates and worst cases. `store_option` is repeated in the command that it suggests."""
     report, worst = run.report, run.worst
     if as_json:
-        print_json(report.model_dump(mode="json") | {"worst": [row.model_dump() for row in worst]})
+        kinds = [found.model_dump(mode="json", exclude={"kinds": {"__all__": {"cases"}}}) for found in run.kinds]
+        print_json(report.model_dump(mode="json") | {"worst": [row.model_dump() for row in worst], "kinds": kinds})
         if report.stopped:
             say(report.stopped, "yellow", errors=True)
         return
@@ -35,7 +38,7 @@ def show_report(run: ShownRun, as_json: bool, store_option: str | None) -> None:
     _slices(report)
     _worst(worst, report)
     say()
-    _closing(report)
+    _closing(report, run.kinds)
     if run.score_to_audit:
         option = f" --store {shlex.quote(secrets.without_credentials(store_option))}" if store_option else ""
         say(f"Audit a score: evalstack audit {run.score_to_audit}{option}", "dim")
@@ -109,7 +112,7 @@ def _slices(report: Report) -> None:
         ]
         print_table("Metric", column, ">Value", "95% interval", ">Scored", rows=rows)
         if (total := sum(part.column == column for part in report.results[0].slices)) > run_text.SLICES_SHOWN:
-            say(f"The lowest {run_text.SLICES_SHOWN} of {total:,}; --json has them all.", "dim")
+            say(f"The worst {run_text.SLICES_SHOWN} of {total:,}; --json has them all.", "dim")
 
 
 def _worst(worst: list[ScoreRow], report: Report) -> None:
@@ -128,12 +131,15 @@ def _worst(worst: list[ScoreRow], report: Report) -> None:
         print_table("Metric", "Case", ">Value", ">Score id", "Reason", rows=rows)
 
 
-def _closing(report: Report) -> None:
+def _closing(report: Report, kinds: list[Kinds]) -> None:
     if oldest := min((result.oldest_reused for result in report.results if result.oldest_reused), default=None):
         say(f"Reused scores were up to {wording.age(oldest, report.started_at)} old; --fresh reuses nothing.", "dim")
     for note in report.notes:
         say(note, "yellow")
+    unshown = {(found.metric, found.target): found for found in kinds}
     for gate in report.gates:
         if not gate.passed:
             say(f"✗ {_named(gate, report)}: {gate.reason}", "red")
+            if found := unshown.pop((gate.metric, gate.target), None):
+                show_largest(found)
     say(run_text.verdict(report), f"bold {run_text.STATUS_COLOURS[report.status]}")

@@ -23,6 +23,9 @@ def show_import(imported: ImportedLabels) -> None:
         f"Added {count(imported.added, 'label')}{by}; {imported.known:,} known already, "
         f"{count(imported.blank, 'row')} left open."
     )
+    if imported.chosen:
+        agreed = f"The judge agrees with {imported.chosen_agreed:,} of {count(imported.chosen, 'label')}"
+        say(f"{agreed} of chosen cases. They are no random sample, and so count in no rate or calibration.")
     for judge in imported.judges:
         if judge.agreement:
             heading(f"Agreement of {judge.version} with people")

@@ -13,8 +13,9 @@ from typing import IO, Any, TypeAlias
 
 from evalstack.core import limits
 from evalstack.core.errors import Problem, invalid, listed, suggest
+from evalstack.core.formulas import unescape_formula
 from evalstack.datasets.columns import KNOWN, plain
-from evalstack.datasets.rows import Row, lines_of
+from evalstack.datasets.rows import FROM_RUN, Row, lines_of
 from evalstack.datasets.source import Source
 
 Record: TypeAlias = tuple[int, list[str]]  # a line and its cells
@@ -25,17 +26,32 @@ _RULE = re.compile(r"[-=_]{3,}|```")
 
 
 def read_delimited(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
-    csv.field_size_limit(limits.FIELD_CHARACTERS)
     lines, known = lines_of(file, name), _known_names(source)
+    first, separator, header = _start(lines, name, known)
+    padded = header is not None and all(cell.startswith(" ") for cell in header[1][1:]) and len(header[1]) > 1
+    return _table(_records(chain(first, lines), name, separator, padded), name, known, separator)
+
+
+def header_of(file: IO[str], name: str, source: Source) -> tuple[str, list[str]]:
+    """A file's separator, and the names of its columns. An empty file has none."""
+    _, separator, header = _start(lines_of(file, name), name, _known_names(source))
+    return separator, _names(header) if header else []
+
+
+def _names(header: Record) -> list[str]:
+    return [" ".join(cell.split()) for cell in header[1]]
+
+
+def _start(lines: Iterator[str], name: str, known: frozenset[str]) -> tuple[list[str], str, Record | None]:
+    """Read the first lines, and return them with the separator and the header that they show."""
+    csv.field_size_limit(limits.FIELD_CHARACTERS)
     first = list(islice(lines, 4 * _LOOKED_AT))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', first[0]) if first else None  # Excel's hint
     if declared:
         first[0] = "\n"
     usual = "\t" if ".tsv" in name.lower() else ","
     separator = declared[1] if declared else max((usual, *_SEPARATORS), key=lambda sign: _fit(first, sign, known))
-    header = _header(_sample(first, separator), known)
-    padded = header is not None and all(cell.startswith(" ") for cell in header[1][1:]) and len(header[1]) > 1
-    return _table(_records(chain(first, lines), name, separator, padded), name, known, separator)
+    return first, separator, _header(_sample(first, separator), known)
 
 
 def _records(lines: Iterable[str], name: str, separator: str, padded: bool) -> Iterator[Record]:
@@ -104,7 +120,7 @@ def _table(
     first = list(islice(filled, _LOOKED_AT))
     if (header := _header(first, known)) is None:
         return
-    names = [" ".join(cell.split()) for cell in header[1]]
+    names = _names(header)
     if repeated := [title for title, n in Counter(map(plain, names)).items() if title and n > 1]:
         raise invalid(f"{name}:{header[0]}", f"Two columns are called `{repeated[0]}`.", "Rename one.")
     width = max(index for index, title in enumerate(names) if title) + 1
@@ -117,6 +133,8 @@ def _table(
         else:
             values = dict(zip(names, chain(cells, repeat("")), strict=False))
             values.pop("", None)
+            if separator and values.get(FROM_RUN):  # `cases add` wrote it
+                values = {column: unescape_formula(cell) for column, cell in values.items()}
             yield Row(name, line, values, is_text=True, has_semicolons=separator == ";")
 
 

@@ -17,6 +17,7 @@ from evalstack.reports.comparisons import pairing
 from evalstack.reports.comparisons.changes import data_changes, version_changes
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.coverage import Unscored
+from evalstack.reports.failures.growth import kind_changes
 from evalstack.reports.measures import Grouping, Measured
 from evalstack.reports.report import Compared, Comparison, Report, Split
 
@@ -121,7 +122,10 @@ def compare_runs(before: Selection, after: Selection, rescored: Mapping[str, Sel
         *data_changes(before.store, before.run, after.run),
         *version_changes(before.store, before.steps, after.steps, steps),
     ]
-    return Comparison(a=before.name, b=after.name, results=results, changes=changes, not_in_both=sorted(alone))
+    kinds = [each for a, b in steps for each in kind_changes(before.store, (before.run, a), (after.run, b))]
+    return Comparison(
+        a=before.name, b=after.name, results=results, changes=changes, not_in_both=sorted(alone), kinds=kinds
+    )
 
 
 def _split(earlier: Side, rescored: Side, later: Side) -> Split | None:

@@ -28,7 +28,10 @@ _RULES: dict[str, _Rules] = {
     "entities": ((r"Missed.* Wrong: ", "Entities missed, and wrong ones"), (r"(Missed|Wrong): ", r"\1 entities")),
     "json_schema": ((r"The output is not JSON", "Not JSON"), (r"At (.+?): ", r"Invalid at \1")),
     "json_fields": ((r"(.+?): got (?=nothing,)", r"Missing field: \1"), (r"(.+?): got ", r"Wrong field: \1")),
-    "tool_selection": ((r"(Forbidden|Missing): (.+?)(, |\.( |$))", r"\1 tool: \2"), (r"Not expected: (.+?)(, |\.$)", r"Unexpected tool: \1")),
+    "tool_selection": (
+        (r"(Forbidden|Missing): (.+?)(, |\.( |$))", r"\1 tool: \2"),
+        (r"Not expected: (.+?)(, |\.$)", r"Unexpected tool: \1"),
+    ),
     "tool_arguments": ((r"(.+?): `(.*?)` is ", r"Wrong argument of \1: \2"),),
     "trajectory": (
         (r"Expected call \d+, ([^(,]+), was made with other arguments: `(.*?)`", r"Wrong argument of \1: \2"),

@@ -6,12 +6,12 @@ from functools import partial
 from json import JSONDecoder
 from typing import Any
 
-from evalstack.registry.store import batches
 from evalstack.core.cases import as_text, as_typed, excerpt
 from evalstack.core.errors import CaseError, Halt
 from evalstack.core.templates import fence
 from evalstack.models.gateway import Reply, Request, Unreadable
 from evalstack.models.model import Model
+from evalstack.registry.store import batches
 from evalstack.reports.failures.grouping import OTHER, UNASSIGNED, Group
 from evalstack.reports.failures.saved import SavedKind
 from evalstack.services.runtime.model_work import ModelWork
@@ -123,4 +123,6 @@ def _numbered(lines: Sequence[str], tag: str) -> str:
 
 def _request(task: str, text: str, key: str) -> Request:
     schema = schema_of(**{key: {"type": "array", "items": _ITEMS[key]}})
-    return Request([{"role": "system", "content": task}, {"role": "user", "content": text}], preferred=preferred(schema))
+    return Request(
+        [{"role": "system", "content": task}, {"role": "user", "content": text}], preferred=preferred(schema)
+    )

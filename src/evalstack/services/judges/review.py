@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from evalstack.core import templates
 from evalstack.core.errors import invalid
 from evalstack.core.labels import HUMAN
 from evalstack.formats.exports import write_table
 from evalstack.labels import review, sheet_import
-from evalstack.labels.drift import AgreementPoint, agreement_over_time, drift_of
-from evalstack.registry import runs
+from evalstack.labels.drift import AgreementPoint, agreement_over_time, agrees, drift_of
+from evalstack.registry import labels, runs, scores
+from evalstack.registry.records import StoredRun, metric_steps
 from evalstack.registry.store import Store
+from evalstack.reports.matching_cases import matching
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,19 @@ class ImportedLabels:
     blank: int  # rows that were left open
     raters: list[str]
     judges: list[JudgeAgreement]
+    chosen: int  # labels of cases that were chosen with `--where`, which count in no rate and no calibration
+    chosen_agreed: int  # those of them with which the judge agrees
 
 
-def export_sheet(store_url: str | None, run: str, file: Path, *, with_labelled: bool = False) -> WrittenSheet:
+def export_sheet(
+    store_url: str | None, run: str, file: Path, *, with_labelled: bool = False, where: str | None = None
+) -> WrittenSheet:
     """Write a run's queue to a new file. What is labelled already is left out, unless a second rater wants it."""
     with closing(Store.read(store_url)) as store:
-        if not (queue := review.queue_of(store, runs.find(store, run))):
-            fix = "Give its spec a judge and `human: {sample: 0.02}`."
+        if where:
+            queue = _chosen(store, runs.find(store, run), where)
+        elif not (queue := review.queue_of(store, runs.find(store, run))):
+            fix = "Give its spec a judge and `human: {sample: 0.02}`, or choose cases with --where."
             raise invalid(run, "This run has queued nothing for review.", fix)
         if file.exists():
             raise invalid(str(file), "This file exists, and may hold someone's labels.", "Name another with -o.")
@@ -55,6 +64,26 @@ def export_sheet(store_url: str | None, run: str, file: Path, *, with_labelled: 
             return WrittenSheet(None, 0)
         write_table(file, *review.sheet(items), for_people=True)
         return WrittenSheet(file, len(items))
+
+
+def _chosen(store: Store, run: StoredRun, where: str) -> list[review.Item]:
+    """Items for the judges that the expression reads or, where it reads none, for all."""
+    steps, matches = runs.steps_of(store, run.number), matching(store, run, where)
+    if not (judges := [step for step in metric_steps(steps) if step.settings.review]):
+        raise invalid(run.id, "This run has no judge whose question people could answer.", "`cases add` keeps cases.")
+    items = []
+    for step in [step for step in judges if step.metric in templates.condition_names(where)] or judges:
+        slots = matches.slots.get(step.target, set())
+        scored = (each for each in scores.scored_at(store, step.id, matches.positions) if each[1:] in slots)
+        items += [replace(item, is_chosen=True) for item in review.items_of(store, run, step, steps, list(scored))]
+    if not items:
+        raise invalid("--where", "It holds for no case that a judge has scored.")
+    return items
+
+
+def _agreement_on_chosen(store: Store, items: Sequence[review.Item]) -> list[bool]:
+    wanted, judges = {item.score_id for item in items}, {(item.run.spec, item.step.metric) for item in items}
+    return [agrees(label) for judge in judges for label in labels.chosen(store, *judge) if label.score in wanted]
 
 
 def import_sheets(
@@ -67,4 +96,7 @@ def import_sheets(
             JudgeAgreement(label, agreement_over_time(store, version), drift_of(store, version))
             for version, label in imported.judges.items()
         ]
-    return ImportedLabels(imported.added, imported.known, imported.blank, imported.raters, judges)
+        agreed = _agreement_on_chosen(store, imported.chosen)
+    return ImportedLabels(
+        imported.added, imported.known, imported.blank, imported.raters, judges, len(agreed), sum(agreed)
+    )

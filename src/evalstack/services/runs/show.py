@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from evalstack.registry import runs, scores
 from evalstack.registry.store import Store
+from evalstack.reports.failures.records import Kinds
 from evalstack.reports.report import Report
 from evalstack.reports.stored import ScoreRow, report_of, worst_cases
+from evalstack.services.failures.largest_kinds import behind_failed_gates
 
 _WORST_IN_ALL = 12
 _WORST_OF_EACH = 3
@@ -19,6 +21,7 @@ class ShownRun:
     report: Report
     worst: list[ScoreRow]
     score_to_audit: int | None
+    kinds: list[Kinds]  # the largest behind each failed gate
 
 
 def load_report(store_url: str | None, name: str) -> Report:
@@ -39,7 +42,7 @@ def with_worst_cases(store: Store, report: Report, worst_of_each: int | None = N
         even_share = _WORST_IN_ALL // max(len(report.results), 1)
         worst_of_each = max(1, min(_WORST_OF_EACH, even_share))
     worst = worst_cases(store, report, worst_of_each)
-    return ShownRun(report, worst, _score_to_audit(store, report, worst))
+    return ShownRun(report, worst, _score_to_audit(store, report, worst), behind_failed_gates(store, report))
 
 
 def _score_to_audit(store: Store, report: Report, worst: list[ScoreRow]) -> int | None:

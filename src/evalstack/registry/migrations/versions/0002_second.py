@@ -31,6 +31,7 @@ def upgrade() -> None:
     _add_model_made_cases()
     _add_windows()
     _add_images()
+    _add_failure_kinds()
     _add_metric_reads()
     _add_batches()
     _add_screens()
@@ -48,6 +49,14 @@ def _add_label_notes() -> None:
 
 def _add_model_made_cases() -> None:
     op.add_column("runs", sa.Column("model_made_cases", sa.Integer()))
+
+
+def _add_failure_kinds() -> None:
+    op.create_table(
+        "failure_kinds",
+        sa.Column("step", sa.Integer(), primary_key=True),
+        sa.Column("content", sa.Text(), nullable=False),
+    )
 
 
 def _add_images() -> None:
