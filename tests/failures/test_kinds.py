@@ -69,7 +69,7 @@ def test_metrics_know_their_own_kinds(metric, output, reference, kind):
 
 def test_reasons_past_the_sample_are_assigned():
     words = [a + b for a in "bcdfg" for b in "klmnpq"]
-    reasons = [f"{REASONS[fault][0]} {word}" for fault in REASONS for word in words]
+    reasons = [f"{REASONS[fault][0]} {word}{fault[1]}" for fault in REASONS for word in words]
     groups = group_reasons(reasons, "rubric", [], sort_by_words, sample_size=30)
     assert sorted(sorted(group.reasons) for group in groups) == sorted(reasons[at : at + 30] for at in (0, 30, 60))
 

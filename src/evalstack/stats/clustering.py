@@ -8,7 +8,7 @@ from evalstack.stats.intervals import Floats, Indices, compact
 
 MOST_GROUPS = 20
 _NO_STRUCTURE = 0.05  # a silhouette so low says that no grouping is better than another
-_NEARLY_BEST = 0.9  # of the best silhouette, which flattens once the real groups are apart
+_SAME_WITHIN = 0.4  # the mean cosine distance that is usual among texts that say the same
 
 
 def ward_merges(squared_distances: Floats) -> list[tuple[int, int]]:
@@ -45,14 +45,15 @@ def silhouette(distances: Floats, groups: Indices) -> float:
 
 
 def groups_of(vectors: Floats) -> Indices:
-    """For each vector of unit length, its group: Ward's linkage, cut at the fewest groups that fit about best."""
+    """For each vector of unit length, its group: Ward's linkage, cut where the silhouette is best."""
     distances = np.maximum(1 - vectors @ vectors.T, 0)
     np.fill_diagonal(distances, 0)
     cuts = [(silhouette(distances, groups), groups) for groups in _cuts(distances)]
     best = max((fit for fit, _ in cuts), default=0)
     if best < _NO_STRUCTURE and len(vectors) <= MOST_GROUPS:
-        return np.arange(len(vectors))
-    return next(groups for fit, groups in reversed(cuts) if fit >= min(best, _NEARLY_BEST * best))
+        is_one = distances.sum() <= _SAME_WITHIN * len(vectors) * (len(vectors) - 1)
+        return np.zeros(len(vectors), dtype=np.int64) if is_one else np.arange(len(vectors))
+    return next(groups for fit, groups in reversed(cuts) if fit == best)
 
 
 def _cuts(distances: Floats) -> Iterator[Indices]:
@@ -69,7 +70,7 @@ def likeness(first: Floats, second: Floats) -> float:
         (float(group.sum(axis=0) @ group.sum(axis=0)) - float((group**2).sum())) / (len(group) * (len(group) - 1))
         for group in (first, second)
         if len(group) > 1
-    ] or [0.6]  # what is usual among texts that say the same
+    ] or [1 - _SAME_WITHIN]
     usual = float(np.prod(np.maximum(within, 0.05))) ** (1 / len(within))
     return float(first.mean(axis=0) @ second.mean(axis=0)) / usual
 

@@ -21,7 +21,7 @@ SAMPLE = 1000  # distinct reasons that are grouped; the rest are assigned
 _SAMPLE_CHARACTERS = 120_000
 _READ = 400  # characters of a reason
 _NAME = 90
-_SAME_KIND = 0.7  # the `likeness` from which a group is a saved kind
+_SAME_KIND = 0.75  # the `likeness` from which a group is a saved kind
 _NUMBER = re.compile(r"\d+")
 
 
