@@ -55,7 +55,8 @@ def _html_file(path: Path) -> FileText:
 
 def _html(markup: str | bytes) -> FileText:
     """The visible text, with a line for each block and row. Headings get Markdown's marks, where passages divide."""
-    from bs4 import BeautifulSoup, NavigableString, Tag, UnusualUsageWarning
+    from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
+    from bs4.element import NavigableString
 
     with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
         page = BeautifulSoup(markup, "html.parser")

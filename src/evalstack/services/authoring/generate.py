@@ -25,7 +25,7 @@ from evalstack.services.runtime.model_work import ModelWork, WorkPlan
 from evalstack.specs.checker import Checker
 from evalstack.specs.names import SpecNames, model_named
 from evalstack.specs.workspace import Workspace
-from evalstack.tasks.generation.author import Author, Candidate, Kind
+from evalstack.tasks.generation.author import Author, Candidate, Cause, Kind
 from evalstack.tasks.generation.rounds import Rejection, Rounds
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -91,7 +91,7 @@ class Generated:
     cases: int
     kinds: dict[Kind, int]
     ran_out_of: Literal["calls", "passages"] | None
-    rejected: dict[str, int]  # by cause, the commonest first
+    rejected: dict[Cause, int]  # by cause, the commonest first
     rejections: list[Rejection]
     replies: int  # bought now, or stored before
     usage: Usage
