@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 
 from evalstack.launcher.identity import Identity
@@ -21,6 +21,7 @@ from evalstack.launcher.messages import (
 _ANSWER_SECONDS = 5
 _FOR_THE_GROUP = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGWINCH)  # as a terminal sends them
 _FOR_THE_PROCESS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+_PASSED_ON = (*_FOR_THE_GROUP, *_FOR_THE_PROCESS, signal.SIGTSTP)
 
 
 class Fork:
@@ -44,13 +45,14 @@ def launch(
     environment: Mapping[str, str],
     descriptors: dict[int, int],
     path: list[str] | None = None,
+    blocked_signals: Iterable[int] = (),
 ) -> Fork | None:
     """Have the program run in a fork. None if no launcher takes it, and then nothing of it has run."""
     if identity.needs_a_secret or len(descriptors) > MOST_DESCRIPTORS:
         return None
     request = _request_with_own_state()
     request.identity, request.arguments, request.environment = identity.text, arguments, dict(environment)
-    request.descriptors, request.path = descriptors, path
+    request.descriptors, request.path, request.blocked_signals = descriptors, path, list(map(int, blocked_signals))
     with suppress(OSError), ExitStack() as held, ExitStack() as handed_over:
         connection = held.enter_context(socket.socket(socket.AF_UNIX))
         connection.settimeout(_ANSWER_SECONDS)
@@ -75,7 +77,6 @@ def _request_with_own_state() -> Request:
     with open("/proc/self/status") as status:  # `os.umask` would change it for a moment, under other threads
         request.umask = next((int(line.split()[1], 8) for line in status if line.startswith("Umask")), 0o077)
     request.ignored_signals = [each for each in range(1, 32) if signal.getsignal(each) == signal.SIG_IGN]
-    request.blocked_signals = [int(each) for each in signal.pthread_sigmask(signal.SIG_BLOCK, [])]
     streams = (sys.__stdin__, sys.__stdout__, sys.__stderr__)
     request.encodings = [(each.encoding, each.errors or "strict") if each else ("utf-8", "strict") for each in streams]
     return request
@@ -86,8 +87,11 @@ def hand_over(identity: Identity) -> None:
     descriptors = _inherited_descriptors()
     if not {0, 1, 2} <= descriptors.keys():
         return
-    if fork := launch(identity, sys.argv, os.environ, descriptors, sys.path):
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)  # they wait until it is known whose they are
+    if fork := launch(identity, sys.argv, os.environ, descriptors, sys.path, blocked):
         _pass_signals_on(fork.pid)
+    signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    if fork:
         if (code := fork.wait()) < 0:
             _take_default_action(-code)
         os._exit(code if code >= 0 else 128 - code)
@@ -114,7 +118,7 @@ def _pass_signals_on(pid: int) -> None:
         signal.signal(number, suspend)
         send(signal.SIGCONT)
 
-    for number in (*_FOR_THE_GROUP, *_FOR_THE_PROCESS, signal.SIGTSTP):
+    for number in _PASSED_ON:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, suspend if number == signal.SIGTSTP else send)
 
