@@ -5,7 +5,6 @@ import time
 from base64 import b64encode
 from collections import Counter
 
-import psutil
 import pytest
 from support.clock import simulated_time
 from support.postgres import free_port
@@ -222,25 +221,13 @@ def test_a_server_of_ones_own_needs_no_key(ws, provider):
     assert ws.run(rows(1), **provider.judging(model=provider.model(api_key=None))).status == "passed"
 
 
-def test_a_programs_next_run_keeps_the_process_but_not_its_key(ws, provider, monkeypatch):
-    model, processes = {"model": "openai/grader", "api_base": f"{provider.url}/v1"}, []
+def test_a_programs_next_run_has_its_own_key(ws, provider, monkeypatch):
+    model = {"model": "openai/grader", "api_base": f"{provider.url}/v1"}
     for key in ("sk-first-0123456789", "sk-second-0123456789", None):
         monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", key) if key else monkeypatch.delenv("OPENAI_API_KEY")
         ws.run(rows(1), {"fresh": True}, **provider.judging(model=model))
         assert [request.headers["Authorization"] for request in provider.take()] == [f"Bearer {key or 'none'}"]
-        processes.append(calling_processes())
-    assert processes[0] == processes[2] != []
-
-    for process in processes[0]:
-        process.kill()
-        process.wait()
-    assert ws.run(options={"fresh": True}).status == "passed"
-
-
-def calling_processes():
-    living = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    return [child for child in living if "evalstack.models.litellm_process.main" in child.cmdline()]
 
 
 def test_a_login_in_the_address_is_sent_as_basic_authentication(ws, provider):

@@ -11,6 +11,7 @@ from uuid import UUID
 
 from evalstack.core import secrets
 from evalstack.core.errors import invalid
+from evalstack.core.files import replacing
 from evalstack.core.startup import heavy_import
 from evalstack.flows.local_server import SILENT, Address, LocalServer
 
@@ -69,6 +70,7 @@ class PrefectApi:
             "PREFECT_API_URL": f"{address.url}/api",
             "PREFECT_API_AUTH_STRING": address.auth,
             "PREFECT_API_KEY": None,
+            "PREFECT_API_SSL_CERT_FILE": str(self._one_certificate()),
             "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": False,
             "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": False,
         }
@@ -76,6 +78,16 @@ class PrefectApi:
     def has_lost_its_server(self) -> bool:
         """Whether the private server that `connect` found has died since."""
         return self._address is not None and self.local.address() != self._address
+
+    def _one_certificate(self) -> Path:
+        """The private server speaks plain HTTP, yet each of a run's four clients would load all authorities' keys."""
+        file, end = self.local.folder / "unused-certificate.pem", b"-----END CERTIFICATE-----"
+        if not file.exists():
+            import certifi
+
+            with replacing(file) as draft:
+                draft.write(Path(certifi.where()).read_bytes().partition(end)[0] + end + b"\n")
+        return file
 
     def _check_reachable(self) -> None:
         from prefect.client.orchestration import get_client

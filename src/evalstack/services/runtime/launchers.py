@@ -7,18 +7,15 @@ from pkgutil import walk_packages
 from evalstack.launcher import control
 from evalstack.launcher.identity import Identity
 
-_ROOMS = ("core", "stats", "specs", "reports", "engine", "services.runs", "services.runtime", "services.authoring")
+_ROOMS = ("core", "stats", "tasks.metrics", "tasks.lexical", "tasks.targets", "specs", "reports", "engine")
+_ROOMS += ("services.runs", "services.runtime", "services.authoring")
 # What a run imports only as it goes. None of them starts a thread.
 _LATE_IMPORTS = (
     "anyio._backends._asyncio",
     "cloudpickle",
     "encodings.idna",
+    "encodings.utf_8_sig",
     "evalstack.flows.flow_thread",
-    "evalstack.tasks.metrics.match",
-    "evalstack.tasks.metrics.rouge",
-    "evalstack.tasks.metrics.rubric",
-    "evalstack.tasks.metrics.translation",
-    "evalstack.tasks.lexical.comparison",
     "httpcore",
     "multiprocessing.popen_fork",
     "numpy.ma",
