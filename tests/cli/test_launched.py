@@ -16,7 +16,7 @@ def forked(output):
 
 
 def test_a_forked_run_gives_the_same_and_gives_way_to_a_frozen_variable_in_dotenv(ws, provider):
-    ws.write("probe.py", METRIC)
+    ws.write("tasks/probe.py", METRIC)
     ws.spec(rows(3, wrong=[0]), objective=["exact_match", "probe.forked"], **provider.judging())
 
     def values(**env):
