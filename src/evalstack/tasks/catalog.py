@@ -1,5 +1,6 @@
 """Every metric, by name: built in, from a package's entry point, or in the workspace's tasks/."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -19,7 +20,19 @@ ENTRY_POINTS = "evalstack.metrics"
 @cache
 def built_in() -> dict[str, type[Metric]]:
     """The metrics that come with evalstack, by name."""
-    modules = [import_module(f"{metrics.__name__}.{module.name}") for module in iter_modules(metrics.__path__)]
+    return _declared_in(module.name for module in iter_modules(metrics.__path__))
+
+
+@cache
+def _built_in_named(name: str) -> type[Metric] | None:
+    """Importing every family of metrics would slow each command, so the one that spells out the name is tried first."""
+    files = Path(metrics.__path__[0]).glob("*.py")
+    likely = (file.stem for file in files if f' name = "{name}"' in file.read_text(encoding="utf-8"))
+    return _declared_in(likely).get(name) or built_in().get(name)
+
+
+def _declared_in(families: Iterable[str]) -> dict[str, type[Metric]]:
+    modules = [import_module(f"{metrics.__name__}.{family}") for family in families]
     return {
         value.name: value
         for module in modules
@@ -30,8 +43,8 @@ def built_in() -> dict[str, type[Metric]]:
 
 def installed(name: str) -> type[Metric] | None:
     """The built-in metric or the plugin of this name. Neither needs a workspace."""
-    if name in built_in():
-        return built_in()[name]
+    if metric := _built_in_named(name):
+        return metric
     for point in entry_points(group=ENTRY_POINTS, name=name):
         plugin = Plugin(name, point.value)
         return declare(name, plugin.loaded, plugin.content(), plugin)
