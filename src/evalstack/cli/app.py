@@ -1,8 +1,9 @@
 """The commands in one application, and the exit code of each way in which they end."""
 
 import os
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -73,10 +74,16 @@ def _before_any(
     Workspace.around(Path.cwd()).load_env()
 
 
+@cache
+def command_tree() -> Any:
+    """All commands with their options, as Typer builds them from the functions' signatures."""
+    return typer.main.get_command(app)
+
+
 def invoke(arguments: list[str]) -> int:
     """Run one command and return its exit code. Any failure is printed as a message, never as a traceback."""
     as_json = "--json" in arguments
-    command = typer.main.get_command(app)
+    command = command_tree()
     try:
         with command.make_context("evalstack", arguments) as context:
             command.invoke(context)

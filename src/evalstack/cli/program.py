@@ -42,6 +42,9 @@ def preload() -> None:
 
     launchers.preload()
     launchers.import_package("evalstack.cli")
+    from evalstack.cli.app import command_tree
+
+    command_tree()
 
 
 def preload_extras() -> None:
