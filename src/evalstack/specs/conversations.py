@@ -43,17 +43,16 @@ def _dialogue(entry: TargetEntry, target: Target, conversation: Conversation, ch
     return Dialogue(target=target.for_conversation(), conversation=conversation)
 
 
-def check_metrics_of_turns(entries: Iterable[Entry], targets: list[TargetEntry], checker: Checker) -> None:
+def check_metrics_of_turns(
+    entries: Iterable[Entry], targets: list[TargetEntry], checker: Checker, *, has_logged_turns: bool
+) -> None:
     """Report a metric that would take recorded turns for a target's, or calls that are not reported for none."""
     called = [(each.name, each.target) for each in targets if each.target]
     for entry, metric in ((entry, entry.metric) for entry in entries if entry.metric):
         for name, target in called:
             is_dialogue, gives = isinstance(target, Dialogue), target.system.provides()
-            if (
-                isinstance(metric, Rubric)
-                and metric.over == "turns"
-                and not isinstance(target, Dialogue | PythonTarget)
-            ):
+            gives_own_turns = is_dialogue or (isinstance(target, PythonTarget) and not has_logged_turns)
+            if isinstance(metric, Rubric) and metric.over == "turns" and not gives_own_turns:
                 what = f"`{entry.id}` judges each turn, and the target `{name}` answers only once."
                 checker.add(entry.place, what, "Add a `conversation`, or remove `over: turns`.")
             if is_dialogue and CALLS in metric.needs and gives.isdisjoint(CALLS):

@@ -113,10 +113,11 @@ class _Loader:
         if "conversation" in self.given:
             given, place = self.given.pop("conversation"), self.top / "conversation"
             targets = in_conversation(given, place, targets, self.names, self.checker)
-        check_metrics_of_turns(entries.values(), targets, self.checker)
         names = [entry.name for entry in targets] or [RECORDED]
         spec = self.checker.validate(Spec, self.given | {"models": {}, "targets": {}}, self.top)
         dataset = self._read_dataset(spec, () if RECORDED in names else ("output", "tool_calls"), entries)
+        has_logged_turns = dataset is not None and "messages" in dataset.columns.names
+        check_metrics_of_turns(entries.values(), targets, self.checker, has_logged_turns=has_logged_turns)
         if spec and spec.repeats > 1 and RECORDED in names:
             fix = "Recorded outputs take their trials from a `trial` column."
             self.checker.add(self.top / "repeats", "`repeats` needs targets that can be called again.", fix)

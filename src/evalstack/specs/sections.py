@@ -10,6 +10,7 @@ from evalstack.core.options import Options, Share, Texts
 from evalstack.datasets.source import Source
 from evalstack.models.budget import Budget
 from evalstack.models.model import Model
+from evalstack.tasks.conversations.settings import Conversation
 from evalstack.tasks.metric import Layer, Metric
 
 LAYERS: tuple[Layer, ...] = ("objective", "judge", "rag", "agent")
@@ -84,6 +85,7 @@ class Spec(Options):
     targets: dict[str, Any] = Field(
         {}, description="The systems to call, by name. By default the data's `output` is scored."
     )
+    conversation: Conversation | None = Field(None, description="Several turns with each target, in place of one.")
     repeats: int = Field(1, ge=1, le=1000, description="Trials of each target on each case.")
     objective: list[Any] = Field([], description="Metrics for answers with one correct value.")
     judge: list[Any] = Field([], description="Metrics for free text.")

@@ -46,10 +46,10 @@ def _bill(plan: CheckedPlan) -> str:
         return "A run would call no remote model."
     tokens = count(estimate.input_tokens + estimate.output_tokens, "token")
     if estimate.most_calls > estimate.calls:
-        bill = f"A run would take {_range(estimate.calls, estimate.most_calls)} calls, as its turns and steps go"
-        bill += (
-            f", for {dollars(estimate.cost_usd)} to {dollars(estimate.most_cost_usd)}." if estimate.cost_usd else "."
-        )
+        bill = f"A run would take {_range(estimate.calls, estimate.most_calls)} calls"
+        if estimate.cost_usd and estimate.most_cost_usd:
+            bill += f", for {dollars(estimate.cost_usd)} to {dollars(estimate.most_cost_usd)}"
+        bill += "."
     else:
         bill = f"A run would take about {count(estimate.calls, 'call')} and {tokens}"
         bill += "." if estimate.cost_usd is None else f", for {dollars(estimate.cost_usd)}."

@@ -1,7 +1,7 @@
 """A baseline: a stored run, or an exported file of its figures that can live in Git."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
@@ -18,6 +18,7 @@ from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
 from evalstack.registry import baselines
+from evalstack.registry.records import StoredStep
 from evalstack.registry.store import Store
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.comparisons.pairing import Side
@@ -51,6 +52,7 @@ class Baseline:
 
     name: str
     sides: list[Side]
+    steps: Sequence[StoredStep] = ()  # a file has none
 
     @property
     def is_absent(self) -> bool:
@@ -64,7 +66,7 @@ class Baseline:
             for side in run.sides:
                 lost = side.unscored.lost + Counter(case_ids.difference(side.measured.grouping.cases.names))
                 rescored.append(replace(side, target=target, unscored=replace(side.unscored, lost=lost)))
-        return Baseline(self.name, [*rescored, *self.sides])
+        return replace(self, sides=[*rescored, *self.sides])
 
 
 FIRST_RUN = Baseline("", [])  # for the run that makes the baseline, and so has nothing to be compared with
@@ -85,7 +87,7 @@ def load_baseline(store: Store, name: str, spec: str) -> Baseline:
         run = found[0]
     selection = Selection.named(store, run + colon + target)
     selection.refuse_as_baseline()
-    return Baseline(selection.name, selection.sides)
+    return Baseline(selection.name, selection.sides, selection.steps)
 
 
 def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:

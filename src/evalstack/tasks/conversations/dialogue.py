@@ -38,7 +38,7 @@ class Dialogue(Target):
     def lineage(self) -> Lineage:
         own, user = self.target.lineage, self.conversation.user
         version = Version("target", {**own.own.content, **self.conversation.content()})
-        return replace(own, own=version, simulator=user and user.lineage)
+        return replace(own, own=version, simulator=user.lineage if user else None)
 
     @property
     def system(self) -> Target:

@@ -1,6 +1,6 @@
 """`over: turns`: a conversation as one case for each answer, and their scores as one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -22,7 +22,7 @@ _NEVER_SENT = "It was never sent, since the agent had reached `max_steps`."
 class JudgedTurns:
     """The turns of one conversation that are to be scored, by their numbers."""
 
-    cases: dict[int, Fields]
+    cases: Mapping[int, Fields]
     lost: range  # scripted turns that the target's own failure cut off. Leaving them out would reward it
 
     @classmethod

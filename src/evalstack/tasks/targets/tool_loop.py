@@ -44,7 +44,8 @@ class ToolLoop:
         """Take steps until the model answers, calls a tool that is not run, or reaches `max_steps`."""
         messages: list[Message] = []
         added: Chat = []
-        replies, figures, is_over = [], [], False
+        replies: list[Reply] = []
+        figures, is_over = [], False
         while not is_over and len(replies) < self.max_steps:
             reply, spent = await self._ask([*chat, *added])
             said = self._message(reply)
