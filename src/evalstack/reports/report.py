@@ -103,6 +103,14 @@ class Result(JsonRecord):
         return self.scored + self.skipped + self.errors + self.missing
 
 
+class SimulatorSummary(JsonRecord):
+    """What the simulated user took for a conversation. None of it is in the target's own figures."""
+
+    models_served: list[str]
+    mean_tokens: float | None
+    mean_cost_usd: float | None  # None where any is unknown
+
+
 class TargetSummary(JsonRecord):
     """What one target produced in a run, how fast and at what cost."""
 
@@ -117,6 +125,10 @@ class TargetSummary(JsonRecord):
     p95_latency_ms: float | None
     mean_tokens: float | None
     mean_cost_usd: float | None  # None where any is unknown
+    ended: dict[str, int] = {}  # of conversations and agents: how many ended for each reason
+    mean_turns: float | None = None
+    tool_errors: int = 0
+    simulator: SimulatorSummary | None = None
 
 
 class GateOutcome(JsonRecord):

@@ -76,7 +76,8 @@ class Step:
 
     def stored(self) -> NewStep:
         """The step as the store keeps it."""
-        families = [model.family for model in self.models if model.family]
+        own_models = self.work.system.remote_models() if isinstance(self.work, Target) else self.models
+        families = [model.family for model in own_models if model.family]
         inputs = {name: list(source) for name, source in self.inputs.items()}
         settings = StepSettings(self.name, self.after, self.trials or 1, inputs, families)
         if not isinstance(metric := self.work, Metric):
