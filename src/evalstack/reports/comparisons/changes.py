@@ -7,7 +7,7 @@ from heapq import nsmallest
 import orjson
 
 from evalstack.core.wording import count
-from evalstack.registry import cases, scores
+from evalstack.registry import cases, runs, scores, versions
 from evalstack.registry.records import (
     StoredRun,
     StoredStep,
@@ -15,11 +15,12 @@ from evalstack.registry.records import (
 )
 from evalstack.registry.store import Store
 from evalstack.reports import history
-from evalstack.reports.report import Change
+from evalstack.reports.report import Change, Report
 
 _CASES_INSPECTED = 2000
 _IDS_SHOWN = 5
 _FIELDS_SHOWN = 8
+_SIMULATOR = "simulator."
 
 
 def data_changes(store: Store, before: StoredRun, after: StoredRun) -> Iterator[Change]:
@@ -79,12 +80,44 @@ def _of_step(store: Store, kind: str, old: StoredStep, new: StoredStep) -> list[
         was, now = (", ".join(sorted(scores.models_served(store, step))) for step in (old, new))
         if was and now and was != now:
             diffs["served model"] = _replaced(was, now)
+    was, now = (_served_simulator(store, step) for step in (old, new))
+    if was and now and was != now:
+        diffs[f"{_SIMULATOR}served model"] = _replaced(was, now)
     for name, (_, column) in old.settings.inputs.items():
         _, new_column = new.settings.inputs.get(name, (None, column))
         if new_column != column:
             diffs[f"column of {name}"] = _replaced(column, new_column)
     title = f"{kind} {old.label}" if old.label == new.label else f"{kind} {old.label} -> {new.label}"
-    return [(title, part, diff) for part, diff in diffs.items()]
+    of_simulator = {part: diffs.pop(part) for part in list(diffs) if part.startswith(_SIMULATOR)}
+    return [
+        *((title, part, diff) for part, diff in diffs.items()),
+        *((_simulator_of(new.target), part.removeprefix(_SIMULATOR), diff) for part, diff in of_simulator.items()),
+    ]
+
+
+def simulator_notes(store: Store, baseline: Sequence[StoredStep], steps: Sequence[StoredStep]) -> list[str]:
+    """A warning for each target whose simulated user is not the baseline's."""
+    old, new = target_steps(baseline), target_steps(steps)
+    return [
+        f"The simulated user of {name} is not the baseline's, so a move may be its doing and not the target's."
+        for name in sorted(old.keys() & new.keys())
+        if _simulator(store, old[name]) != _simulator(store, new[name])
+    ]
+
+
+def _simulator(store: Store, step: StoredStep) -> object:
+    return (versions.content(store, step.version) or {}).get("simulator")
+
+
+def _served_simulator(store: Store, step: StoredStep) -> str:
+    """Another model may have answered, although its name in the spec has stayed."""
+    report = Report.frozen_in(runs.by_number(store, step.run)) if _simulator(store, step) else None
+    summaries = (each.simulator for each in (report.produced if report else []) if each.target == step.target)
+    return ", ".join(served for summary in summaries if summary for served in summary.models_served)
+
+
+def _simulator_of(target: str) -> str:
+    return f"simulator of {target}"
 
 
 def _replaced(before: str, after: str) -> str:

@@ -22,6 +22,8 @@ from evalstack.tasks.judging.judged_text import JudgedText
 from evalstack.tasks.judging.replies import answer_in, objects_in, schema_of
 from evalstack.tasks.targets.turn import measured
 
+# Asked at the start whether it is done, a small model says yes.
+_FIRST_SCHEMA = schema_of(message={"type": "string"})
 _SCHEMA = schema_of(message={"type": "string"}, done={"type": "boolean"}, gave_up={"type": "boolean"})
 _DECODER = json.JSONDecoder(strict=False)
 _SUPPLIED = frozenset({"goal", "persona", "conversation"})
@@ -88,7 +90,7 @@ class Simulator(Options):
     async def next_turn(self, case: Fields, history: Sequence[Message], session: Session) -> UsersTurn:
         """Its replies are reused as a judge's are, also where the target is called afresh."""
         own, seen = Session(session.gateway, session.trial), JudgedText({"said": [each.text for each in history]})
-        request = Request(self.request(case, history), preferred=preferred(_SCHEMA))
+        request = Request(self.request(case, history), preferred=preferred(_SCHEMA if history else _FIRST_SCHEMA))
         try:
             turn = await own.ask(self.model, request, lambda reply: _read(reply, seen, is_first=not history))
         except CaseError as error:
@@ -102,10 +104,12 @@ def _read(reply: Reply, seen: JudgedText, *, is_first: bool) -> UsersTurn:
     found = [span.content for span in objects_in(answer_in(reply, seen).text, _DECODER) if "message" in span.content]
     if not found or any(each != found[0] for each in found):
         raise Unreadable("The reply must be one JSON object with `message` and `done`.")
-    message, done, gave_up = found[0]["message"], as_typed(found[0].get("done")), as_typed(found[0].get("gave_up"))
+    message = found[0]["message"]
+    done, gave_up = as_typed(found[0].get("done", False if is_first else None)), as_typed(found[0].get("gave_up"))
     if not isinstance(done, bool) or not isinstance(gave_up, bool | None):
         raise Unreadable("The reply's `done` and `gave_up` must be true or false.")
-    ending: Ending | None = ("gave_up" if gave_up else "goal_met") if done else None
+    reason: Ending = "left_early" if is_first else "gave_up" if gave_up else "goal_met"
+    ending = reason if done else None
     if is_blank(message) and ending and not is_first:
         return UsersTurn(None, ending)
     if is_blank(message) or not isinstance(message, str):
