@@ -70,18 +70,18 @@ def pipeline(bench):
     line("2,000 cases through a service, then the judge", bench.first_runs(1).seconds, "the judge alone", alone)
 
 
-def conversations(bench):
-    bench.data({"turns": [f"row-{number:06}, turn {turn}" for turn in range(5)]} for number in range(500))
+def conversations(bench, cases=500):
+    bench.data({"turns": [f"row-{number:06}, turn {turn}" for turn in range(5)]} for number in range(cases))
     models = bench.judging()["models"]
     bench.spec(
         models=models, targets={"bot": "grader"}, conversation={"turns": "turns"}, objective=[{"length": {"min": 1}}]
     )
     run, endpoint = bench.first_runs(1), bench.endpoint
     line(
-        "500 conversations of five turns, first call to last",
+        f"{cases} conversations of five turns, first call to last",
         endpoint.last - endpoint.first,
         "their latency",
-        2500 * endpoint.latency / 64,
+        5 * cases * endpoint.latency / 64,
         f"{endpoint.calls:,} calls; the whole run took {run.seconds:.1f} s, and {run.cpu_seconds:.1f} s of CPU",
     )
 

@@ -117,8 +117,8 @@ def reply_to(request):
     if "response_format" not in request.body:
         return ANSWER
     asked = request.body["response_format"]["json_schema"]["schema"]["properties"]
-    if "done" in asked:
-        return json.dumps({"message": "Please refund it.", "done": True})
+    if "message" in asked:
+        return json.dumps({"message": "Please refund it.", "done": "done" in asked})
     if "claims" in asked:
         return judge_claims(request)
     if "passages" in asked:
