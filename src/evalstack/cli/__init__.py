@@ -6,7 +6,7 @@ import sys
 from evalstack.launcher.identity import Identity, Program, is_enabled
 
 # Compiled code reads these as NumPy, PyTorch and their like are imported, and Prefect and fsspec search for theirs.
-_FROZEN = (
+_FROZEN: tuple[str, ...] = (
     "OMP_",
     "GOMP_",
     "KMP_",

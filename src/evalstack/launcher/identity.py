@@ -10,7 +10,19 @@ from evalstack.core.home import home_folder, is_ci
 from evalstack.core.secret_names import names_a_secret
 
 # Variables that Python, the C library or OpenSSL read as a process starts, by the start of their names.
-_READ_AT_START = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "MALLOC_", "GLIBC_", "OPENSSL_", "SSL", "HOME", "XDG_CACHE")
+_READ_AT_START: tuple[str, ...] = (
+    "PYTHON",
+    "LD_",
+    "LANG",
+    "LC_",
+    "TZ",
+    "MALLOC_",
+    "GLIBC_",
+    "OPENSSL_",
+    "SSL",
+    "HOME",
+    "XDG_CACHE",
+)
 _READ_AT_START += (
     "TMP",
     "TEMP",

@@ -7,7 +7,16 @@ from pkgutil import walk_packages
 from evalstack.launcher import control
 from evalstack.launcher.identity import Identity
 
-_ROOMS = ("core", "stats", "tasks.metrics", "tasks.lexical", "tasks.targets", "specs", "reports", "engine")
+_ROOMS: tuple[str, ...] = (
+    "core",
+    "stats",
+    "tasks.metrics",
+    "tasks.lexical",
+    "tasks.targets",
+    "specs",
+    "reports",
+    "engine",
+)
 _ROOMS += ("services.runs", "services.runtime", "services.authoring")
 # What a run imports only as it goes. None of them starts a thread.
 _LATE_IMPORTS = (
