@@ -45,9 +45,7 @@ class Item:
     slot: tuple[int, int]
     labelling: Labelling
     case: dict[str, Any]
-    is_chosen: bool = (
-        False  # by an expression, and not at random. Its name says so, and brings that back with its label
-    )
+    is_chosen: bool = False  # by an expression, not at random; its name carries that through a sheet
 
     @property
     def name(self) -> str:
