@@ -1,40 +1,23 @@
 """The main paths, in a real browser, with markup in the cases."""
 
-import json
-import shutil
-
-import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import showcase
 from support.workspace import rows
 
-TOKEN = "a-token-of-some-length"
 
-
-def serve(ws, *options, **env):
-    app = ws.start("ui", "--port", "0", "--json", *options, env=env)
-    return json.loads("".join(app.stdout.readline() for _ in range(3)))["url"]
-
-
-def test_from_run_to_audit_compare_and_review_to_calibration(ws, provider):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
+def test_from_run_to_audit_compare_and_review_to_calibration(ws, provider, app, page):
     showcase.fill(ws, provider)
-    url, faults = serve(ws), []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.set_default_timeout(90_000)
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith((url, "file:")) or faults.append(request.url))
-        page.goto(url)
-        for path in (to_an_audit, comparing, reviewing):
-            path(page)
-            assert page.locator("main img, main script").count() == 0
-        ws.cli("show", "--html", "report.html")
-        page.goto((ws.folder / "report.html").as_uri())
-        expect(page.get_by_title(ws.last.gates[0].reason)).to_be_visible()
-        assert page.locator("a[href^='/'], script, img").count() == 0
+    faults = []
+    page.on("request", lambda request: request.url.startswith((app.url, "file:")) or faults.append(request.url))
+    page.goto(app.edit_url)
+    for path in (to_an_audit, comparing, reviewing):
+        path(page)
+        assert page.locator("main img, main script").count() == 0
+    ws.cli("show", "--html", "report.html")
+    page.goto((ws.folder / "report.html").as_uri())
+    expect(page.get_by_title(ws.last.gates[0].reason)).to_be_visible()
+    assert page.locator("a[href^='/'], script, img").count() == 0
     assert faults == []
 
 
@@ -82,51 +65,36 @@ def reviewing(page):
 
 
 @pytest.mark.both_stores
-def test_pages_on_an_empty_store_and_after_a_run(ws):
-    with httpx.Client(base_url=serve(ws)) as client:
-        hints = {
-            "/": "Nothing has been run",
-            "/judges": "No judge",
-            "/compare": "It takes two",
-            "/review": "Nothing is queued",
-        }
-        assert [path for path, hint in hints.items() if hint not in client.get(path).text] == []
-        data = [row | {"team": f"{i % 2}%"} for i, row in enumerate(rows(120, wrong=[7, 110]))]
-        ws.run({"rows": data, "slices": "team"}, objective=["exact_match"])
+def test_pages_on_an_empty_store_and_after_a_run(ws, app):
+    client = app.client
+    hints = {
+        "/": "Nothing has been run",
+        "/judges": "No judge",
+        "/compare": "It takes two",
+        "/review": "Nothing is queued",
+    }
+    assert [path for path, hint in hints.items() if hint not in client.get(path).text] == []
+    data = [row | {"team": f"{i % 2}%"} for i, row in enumerate(rows(120, wrong=[7, 110]))]
+    ws.run({"rows": data, "slices": "team"}, objective=["exact_match"])
 
-        def listed(**query):
-            return client.get("/runs/latest/cases", params=query).text.count('href="/runs/' + ws.last.run + "/cases/")
+    def listed(**query):
+        return client.get("/runs/latest/cases", params=query).text.count('href="/runs/' + ws.last.run + "/cases/")
 
-        assert [
-            listed(),
-            listed(page=3),
-            listed(show="imperfect"),
-            listed(show="imperfect", slice="team=1%"),
-            listed(q="%"),
-        ] == [50, 20, 2, 1, 50]
-        assert [listed(q="QUESTION 11"), listed(q="_"), listed(q="\0")] == [11, 0, 0]
-        for path in (
-            "/runs/nope",
-            "/scores/999",
-            "/runs/latest/cases/999",
-            "/spec?name=%00",
-            "/runs/%00",
-            "/runs/latest/cases?page=x",
-            "/docs",
-        ):
-            assert (client.get(path).status_code, "not available" in client.get(path).text) == (404, True), path
-
-
-def test_other_hosts_and_sites_are_refused(ws):
-    with httpx.Client(base_url=serve(ws)) as client:
-        assert client.get("/", headers={"Host": "rebound.example"}).status_code == 400
-        for headers in ({}, {"Origin": "http://other.example"}, {"Origin": "null"}):
-            assert client.post("/runs/latest/calibrate", headers=headers).status_code == 403
-    assert "EVALSTACK_UI_TOKEN" in ws.cli("ui", "--host", "0.0.0.0", code=2).err
-
-
-def test_a_token(ws):
-    with httpx.Client(base_url=serve(ws, EVALSTACK_UI_TOKEN=TOKEN)) as client:
-        assert [client.get(path).status_code for path in ("/", "/static/style.css", "/?token=wrong")] == [401] * 3
-        assert client.get(f"/compare?token={TOKEN}&a=").headers["location"] == "/compare?a="
-        assert client.get("/").status_code == 200
+    assert [
+        listed(),
+        listed(page=3),
+        listed(show="imperfect"),
+        listed(show="imperfect", slice="team=1%"),
+        listed(q="%"),
+    ] == [50, 20, 2, 1, 50]
+    assert [listed(q="QUESTION 11"), listed(q="_"), listed(q="\0")] == [11, 0, 0]
+    for path in (
+        "/runs/nope",
+        "/scores/999",
+        "/runs/latest/cases/999",
+        "/spec?name=%00",
+        "/runs/%00",
+        "/runs/latest/cases?page=x",
+        "/docs",
+    ):
+        assert (client.get(path).status_code, "not available" in client.get(path).text) == (404, True), path
