@@ -1,10 +1,14 @@
-"""Who may use the app. On loopback the dangers are other web pages; anywhere else, other people too."""
+"""Who may use the app. On loopback the dangers are other web pages; anywhere else, other people too.
+
+The review token lets a person read and label. The edit token also lets them write files and run code.
+"""
 
 import ipaddress
 import socket
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from secrets import compare_digest
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from secrets import compare_digest, token_urlsafe
 
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
@@ -13,12 +17,18 @@ from evalstack.core.errors import invalid
 
 _COOKIE = "evalstack_token"
 _SHORTEST_TOKEN = 16
+_may_edit = ContextVar("may_edit", default=False)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
 }
+
+
+def may_edit() -> bool:
+    """Whether the request being answered carries the edit token."""
+    return _may_edit.get()
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -35,8 +45,9 @@ def is_loopback(host: str) -> bool:
 @dataclass(frozen=True)
 class Guard:
     host: str = "127.0.0.1"
-    token: str | None = None
+    token: str | None = None  # the review token
     names: Sequence[str] = ()  # further names by which it is reached
+    edit_token: str = field(default_factory=token_urlsafe, repr=False)
 
     def __post_init__(self) -> None:
         if (self.token or self.names or not is_loopback(self.host)) and len(self.token or "") < _SHORTEST_TOKEN:
@@ -46,7 +57,9 @@ class Guard:
             )
 
     async def __call__(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = self._refusal(request) or self._login(request) or await proceed(request)
+        if not (response := self._refusal(request)):
+            _may_edit.set(_carries(request, _edit_cookie(request), self.edit_token))
+            response = self._login(request) or await proceed(request)
         response.headers.update(_HEADERS)
         return response
 
@@ -64,19 +77,35 @@ class Guard:
         return is_loopback(name) or beyond or name in map(str.lower, (self.host, *self.names))
 
     def _login(self, request: Request) -> Response | None:
-        def is_token(given: str | None) -> bool:
-            return compare_digest((given or "").encode(), (self.token or "").encode())
-
-        if not self.token:
-            return None
-        if is_token(request.query_params.get("token")):
-            path, query = f"/{request.url.path.lstrip('/')}", request.url.remove_query_params("token").query
-            response = RedirectResponse(f"{path}?{query}" if query else path, 303)
-            response.set_cookie(
-                _COOKIE, self.token, httponly=True, samesite="lax", secure=request.url.scheme == "https"
-            )
-            return response
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if is_token(request.cookies.get(_COOKIE)) or is_token(bearer):
+        """A token in the address is exchanged for a cookie, so that it stays out of the history."""
+        given = _token_in_address(request)
+        for cookie, token in ((_edit_cookie(request), self.edit_token), (_COOKIE, self.token)):
+            if token and any(_equal(spelling, token) for spelling in given):
+                path, query = f"/{request.url.path.lstrip('/')}", request.url.remove_query_params("token").query
+                response = RedirectResponse(f"{path}?{query}" if query else path, 303)
+                response.set_cookie(cookie, token, httponly=True, samesite="lax", secure=request.url.scheme == "https")
+                return response
+        if not self.token or may_edit() or _carries(request, _COOKIE, self.token):
             return None
         return PlainTextResponse("This app needs its token: add ?token=... to the address.", 401)
+
+
+def _edit_cookie(request: Request) -> str:
+    """Browsers share cookies between ports, and each app has its own edit token."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"evalstack_edit_{port if port.isdecimal() else ''}"
+
+
+def _token_in_address(request: Request) -> tuple[str, str]:
+    """As a form would send it, and as it was pasted: there a `+` is not a space."""
+    given = request.query_params.get("token", "")
+    return given, given.replace(" ", "+")
+
+
+def _carries(request: Request, cookie: str, token: str) -> bool:
+    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+    return _equal(request.cookies.get(cookie, ""), token) or _equal(bearer, token)
+
+
+def _equal(given: str, token: str) -> bool:
+    return compare_digest(given.encode(), token.encode())

@@ -16,8 +16,10 @@ from evalstack.core.messages.writing import shown_content
 from evalstack.formats import judge_text, run_text, screen_text
 from evalstack.reports import history
 from evalstack.web import charts
+from evalstack.web.guard import may_edit
 
 STATIC = Path(__file__).parent / "static"
+_STYLESHEETS = ("base", "results", "rating", "workbench")
 
 
 @cache
@@ -38,6 +40,8 @@ def _environment() -> jinja2.Environment:
         "link": link,
         "parts": history.parts,
         "zip": zip,
+        "may_edit": may_edit,
+        "stylesheets": _STYLESHEETS,
         "standalone": False,
     }
     environment.filters |= {"text": as_text, "excerpt": excerpt, "image_names": names_in, "content": shown_content}
@@ -55,6 +59,5 @@ def render(template: str, **context: Any) -> str:
 
 def standalone(template: str, **context: Any) -> str:
     """One file, with its style within it and no link into the app."""
-    return render(
-        template, standalone=True, style=Markup((STATIC / "style.css").read_text(encoding="utf-8")), **context
-    )
+    style = "".join((STATIC / f"css/{sheet}.css").read_text(encoding="utf-8") for sheet in ("base", "results"))
+    return render(template, standalone=True, style=Markup(style), **context)

@@ -13,12 +13,14 @@ from evalstack.web.app import create_app
 from evalstack.web.guard import Guard
 
 
-def serve(store: str | None, host: str, port: int, names: Sequence[str], on_ready: Callable[[str], None]) -> None:
-    """Serve the app until interrupted. `on_ready` is given its address once the port is held."""
-    app = create_app(store_url(store), Guard(host, os.environ.get("EVALSTACK_UI_TOKEN") or None, names))
+def serve(store: str | None, host: str, port: int, names: Sequence[str], on_ready: Callable[[str, str], None]) -> None:
+    """Serve the app until interrupted. `on_ready` is given its address, and that with the edit token."""
+    guard = Guard(host, os.environ.get("EVALSTACK_UI_TOKEN") or None, names)
+    app = create_app(store_url(store), guard)
     listener = _listen(host, port)
     host_in_url = f"[{host}]" if listener.family == socket.AF_INET6 else host
-    on_ready(f"http://{host_in_url}:{listener.getsockname()[1]}")
+    url = f"http://{host_in_url}:{listener.getsockname()[1]}"
+    on_ready(url, f"{url}/?token={guard.edit_token}")
     config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

@@ -21,11 +21,12 @@ def ui(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Serve the web app, to read runs, audit scores, compare and review."""
+    """Serve the web app, to write and run specs, read runs, compare and review."""
     from evalstack.web.server import serve
 
-    def announce(url: str) -> None:
-        tell({"url": url}, f"evalstack is at {url}. Ctrl-C stops it.", as_json)
+    def announce(url: str, edit_url: str) -> None:
+        text = f"evalstack is at {edit_url}\nWhoever has that address can edit and run specs. Ctrl-C stops the app."
+        tell({"url": url, "edit_url": edit_url}, text, as_json)
         sys.stdout.flush()
 
     serve(store, host, port, names or (), announce)

@@ -4,7 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Request
 
 from evalstack.core.cases import Fields, as_text, is_blank
 from evalstack.core.errors import CaseError, invalid
@@ -16,11 +18,25 @@ from evalstack.registry.store import Store
 from evalstack.tasks.agents.call_matching import Matching
 from evalstack.tasks.agents.trajectories import calls_expected, calls_made
 from evalstack.tasks.judging.passages import passages_of
+from evalstack.web.dependencies import LARGEST, Count, TheStore
+from evalstack.web.rendering import render
 
+router = APIRouter()
 PAGE = 50
 
 
-def case_list(store: Store, name: str, query: dict[str, str], page: int) -> dict[str, Any]:
+@router.get("/runs/{run}/cases")
+def case_list(store: TheStore, run: str, request: Request, page: Count = 1) -> str:
+    query = {name: request.query_params.get(name, "") for name in ("q", "step", "show", "order", "slice")}
+    return render("results/cases", **_list_context(store, run, query, max(page, 1)))
+
+
+@router.get("/runs/{run}/cases/{position}")
+def case_page(store: TheStore, run: str, position: Annotated[int, Path(ge=0, le=LARGEST)], trial: Count = 0) -> str:
+    return render("results/case", **_case_context(store, run, position, trial))
+
+
+def _list_context(store: Store, name: str, query: dict[str, str], page: int) -> dict[str, Any]:
     found = runs.find(store, name)
     steps = runs.steps_of(store, found.number)
     metrics = [step for step in steps if step.metric]
@@ -43,7 +59,7 @@ def case_list(store: Store, name: str, query: dict[str, str], page: int) -> dict
     return shown | {"run": found, "metrics": metrics, "chosen": chosen, "query": query, "page": page, "slices": slices}
 
 
-def case(store: Store, name: str, position: int, trial: int) -> dict[str, Any]:
+def _case_context(store: Store, name: str, position: int, trial: int) -> dict[str, Any]:
     found = runs.find(store, name)
     if not (rows := _rows(store, found, runs.steps_of(store, found.number), [(position, trial)])):
         raise invalid(name, "This run has no such case.")

@@ -1,0 +1,1 @@
+"""The pages where people label cases, and see how the judges agree with them."""

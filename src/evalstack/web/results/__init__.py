@@ -1,0 +1,1 @@
+"""The pages of results: specs, runs, cases, scores and comparisons."""

@@ -1,0 +1,1 @@
+"""The pages that edit and run, which need the edit token."""
