@@ -92,7 +92,13 @@ def with_models(ws, provider, n=100, **sections):
     models = {
         name: provider.model(f"openai/{name}", price={"input": usd, "output": usd}) for name, usd in prices.items()
     }
-    ws.spec(labelled(n), **provider.judging({"rubric": RUBRIC}) | {"models": models}, human=HUMAN, **sections)
+    ws.spec(
+        labelled(n),
+        **provider.judging({"rubric": RUBRIC | {"screen": ["token_f1"]}})
+        | {"models": models, "objective": ["token_f1"]},
+        human=HUMAN,
+        **sections,
+    )
 
 
 def test_the_cheapest_model_that_is_as_good_is_written_and_its_luck_passes_no_gate(ws, provider):
@@ -165,3 +171,22 @@ def test_a_sheets_notes_go_to_their_raters(ws, provider):
     ws.cli("review", "import", "s.csv")
     assert dict(ws.sql("SELECT rater, note FROM labels")) == {"one": None, "two": "Too short."}
     assert evalstack.calibrate("spec.yaml").judges[0].disagreements[0].notes == ["Too short."]
+
+
+def test_a_comparison_learns_guidelines_too(ws, provider):
+    def answer(request):
+        if "Write guidelines" in request.prompt:
+            return json.dumps({"guidelines": [RULE]})
+        wanted = "new" if RULE not in request.prompt or passes(number(request)) else "old"
+        return json.dumps({"reason": "So.", "winner": "A" if f"<answer-a>\n{wanted}" in request.prompt else "B"})
+
+    provider.answer = answer
+    data = [
+        {"input": f"Question {i}?", "old": f"old {i}", "new": f"new {i}", "human": "b" if passes(i) else "a"}
+        for i in range(36)
+    ]
+    judge = {"pairwise": {"id": "quality", "criteria": "It is right.", "a": "old", "b": "new"}}
+    ws.spec(data, **provider.judging(judge), human={"labels": {"quality": "human"}})
+    found = evalstack.tune("spec.yaml", write=True)
+    assert [(each.name, each.kappa) for each in found.candidates] == [("present", 0), ("guidelines", 1)]
+    assert found.written.calibration.n == found.tested_on < 36

@@ -85,13 +85,18 @@ def literal(text: str) -> str:
 def styled(value: Any) -> Any:
     """Plain values, in which a text of several lines is written as a block."""
     if isinstance(value, dict):
-        return {str(name): styled(item) for name, item in value.items()}
+        return {_key(str(name)): styled(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(styled, value))
     if isinstance(value, str):
         is_block = "\n" in value and value.replace("\n", "").isprintable() and not value[0].isspace()
         return LiteralScalarString(value) if is_block else str(value)
     return orjson.loads(encode(value))
+
+
+def _key(name: str) -> str | int:
+    """The levels of a scale need no quotes."""
+    return int(name) if name.isdecimal() and str(int(name)) == name else name
 
 
 def dumped(values: Any) -> str:
