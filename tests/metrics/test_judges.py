@@ -150,9 +150,11 @@ def test_a_score_weighted_by_token_probabilities(ws, provider):
 def test_every_ready_judge_runs_and_can_be_copied_out(ws, provider):
     names = sorted(Workspace(ws.folder).shared("judges"))
     provider.answer = lambda request: grade("pass" if '"pass"' in request.prompt else 5)
-    run = ws.run(rows(1), **provider.judging(*({"use": name} for name in names)))
+    [case] = rows(1)
+    case |= {"goal": "Get an answer.", "messages": [{"role": "user", "content": case["input"]}]}
+    run = ws.run([case], **provider.judging(*({"use": name} for name in names)))
     assert [(result.metric, result.value) for result in run.results] == [(name, 1) for name in names]
-    assert len(names) == 7
+    assert len(names) == 11
 
     ws.cli("copy", "tone")
     ws.cli("copy", "rubric")

@@ -23,7 +23,7 @@ versions = Table(
     "versions",
     metadata,
     _column("hash", Text, "Of kind and content.", key=True),
-    _column("kind", Text, "`prompt`, `model`, `judge`, `metric`, `target` or `screen`."),
+    _column("kind", Text, "`prompt`, `model`, `judge`, `metric`, `target`, `screen` or `simulator`."),
     _column("content", JsonText, "All that the version covers."),
     _column("created_at", Moment, "When it was first used."),
     info={"doc": "Every version that a run has used."},

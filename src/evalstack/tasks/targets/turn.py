@@ -39,4 +39,4 @@ def totals(parts: Sequence[Fields], names: Iterable[str] = SUMMED) -> dict[str, 
 
 
 def _total(amounts: list[Any]) -> float | None:
-    return round(sum(amounts), 12) if all(isinstance(amount, int | float) for amount in amounts) else None
+    return round(sum(amounts), 10) if all(isinstance(amount, int | float) for amount in amounts) else None
