@@ -1,0 +1,20 @@
+// Parts of a page that are fetched after it, and fetched again while work goes on.
+// A part that holds `data-again` is asked for once more; one that holds `data-go` sends the browser there.
+const AGAIN_MS = 1000;
+
+async function fill(slot) {
+  try {
+    const reply = await fetch(slot.dataset.part);
+    if (!reply.ok) return slot.replaceChildren();
+    const html = await reply.text();
+    if (html !== slot.shown) slot.innerHTML = slot.shown = html;
+    slot.classList.remove("stale");
+  } catch {
+    slot.classList.add("stale"); // the app is away, and the work may well go on without it
+  }
+  const next = slot.querySelector("[data-go]");
+  if (next) location.replace(next.dataset.go);
+  else if (slot.querySelector("[data-again]")) setTimeout(fill, AGAIN_MS, slot);
+}
+
+document.querySelectorAll("[data-part]").forEach(fill);
