@@ -71,7 +71,7 @@ def likeness(first: Floats, second: Floats) -> float:
         for group in (first, second)
         if len(group) > 1
     ] or [1 - _SAME_WITHIN]
-    usual = float(np.prod(np.maximum(within, 0.05))) ** (1 / len(within))
+    usual = float(np.prod(np.maximum(within, 0.05)) ** (1 / len(within)))
     return float(first.mean(axis=0) @ second.mean(axis=0)) / usual
 
 
