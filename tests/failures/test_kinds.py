@@ -26,7 +26,7 @@ GET, PAY = {"name": "get", "arguments": {"id": 1}}, {"name": "pay", "arguments":
 def judged(ws, provider, **sizes):
     faults = [fault for fault, size in sizes.items() for _ in range(size)]
     faults += ["none"] * (60 - len(faults))
-    data = [{"id": f"c{n}", "input": "?", "output": f"fault-{f}-{n}", "desk": f} for n, f in enumerate(faults)]
+    data = [{"id": f"c{n}", "input": f"{n}?", "output": f"fault-{f}-{n}", "desk": f} for n, f in enumerate(faults)]
 
     def answer(request):
         fault, n = re.search(r"fault-(\w+)-(\d+)", request.prompt).groups()
@@ -122,7 +122,8 @@ def test_labels_of_chosen_cases_correct_no_rate(ws, provider):
     judge = provider.judging({"rubric": {"id": "quality", "criteria": "It is good.", "pass_at": 0.5}})
     ws.run([{**row, "reference": ""} for row in rows(45, range(40))], **judge, human={"sample": 1})
     assert ws.cli("review", "export", "--where", "quality < 1", "-o", "s.csv", "--json").json["items"] == 40
-    ws.write("s.csv", re.sub(rb",,(\r?\n)", rb",1,Ada\1", (ws.folder / "s.csv").read_bytes()))
+    items = re.findall(r"run-\w+-\d+-chosen", (ws.folder / "s.csv").read_text())
+    ws.write("s.csv", "item,label\n" + "".join(f"{item},1\n" for item in items))
     assert ws.cli("review", "import", "s.csv", "--json").json["chosen_agreed"] == 40
     assert ws.cli("show", "--json").json["results"][0]["corrected"] is None
     assert ws.cli("review", "export", "-o", "queue.csv", "--json").json["items"] == 45
