@@ -50,6 +50,7 @@ def test_an_apostrophe_in_a_pattern_matches_either_form():
     [
         *[(text, "23") for text in ("1523", "235", "1.23", "23.5", "23,000", "1,23", "-23", "A23", "是123个")],
         *[("I know", "no"), ("I can’t", "can"), ("C++", "C"), ("нетто", "нет"), ("cafés", "café"), ("5-4", "-4")],
+        ("about 23 000 people", "23"),
     ],
 )
 def test_a_reference_is_not_found_within_a_word_but_a_value_is(output, reference):

@@ -97,3 +97,8 @@ def test_an_expression_is_not_cut_down_to_a_number(expression):
 @pytest.mark.parametrize("reference", ["March 4, 2024", "2024-03-04", "5-8", "3 or 4", "x = 1, y = 4"])
 def test_a_reference_of_several_numbers_is_an_error(reference):
     assert score("numeric", reference, reference).status == "error"
+
+
+def test_an_answer_that_offers_two_numbers_gives_neither():
+    assert [value("numeric", "It is 3 or 5.", reference) for reference in ("3", "5")] == [0, 0]
+    assert value("numeric", "It is 0.5, or 50%.", "0.5") == 1

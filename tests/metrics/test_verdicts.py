@@ -161,3 +161,16 @@ def test_thoughts_that_litellm_cuts_at_a_quoted_tag(ws, provider):
 def test_a_draft_in_any_models_thoughts_is_no_verdict(start, end):
     draft = f"{start}\nScore: pass\n"
     assert [read(draft + rest) for rest in ("", f"{end}I cannot tell.", end + grade("fail"))] == [None, None, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("Score: pass\nVerdict: fail", None),
+        ('{"reason": "Wrong.", "score": "pass", "verdict": "fail"}', None),
+        ("Score: pass\nVerdict: pass", 1),
+        ("Verdict: a sound answer.\nScore: pass", 1),
+    ],
+)
+def test_a_verdict_under_another_name_must_agree(content, expected):
+    assert read(content) == expected

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 _NAME = r"(?:\w{1,10}:)?(?:think(?:ing)?|thought)"  # also <seed:think> and <budget:thinking>
-OPENING, CLOSING = rf"(?:<{_NAME}>|\[THINK\]|◁think▷)", rf"(?:</{_NAME}>|\[/THINK\]|◁/think▷)"
+_CHANNEL = r"(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>{}<\|message\|>"  # as gpt-oss writes it
+OPENING = rf"(?:<{_NAME}>|\[THINK\]|◁think▷|{_CHANNEL.format('analysis')}|<\|channel>thought)"
+CLOSING = rf"(?:</{_NAME}>|\[/THINK\]|◁/think▷|{_CHANNEL.format('final')}|<channel\|>)"
 _TAG = re.compile(rf"{OPENING}|(?P<closing>{CLOSING})", re.IGNORECASE)
 # Thoughts start a line, and run to the end of a reply that was cut off. A code block is matched so as to be kept.
 _BLOCKS = re.compile(
@@ -14,7 +16,7 @@ _BLOCKS = re.compile(
 )
 # A tag that a sentence speaks of: in quotes, or as one of its words.
 _MENTION = re.compile(rf"(?<=[`'\"]){CLOSING}[`'\"]|(?<=\w ){CLOSING}(?: [a-z]+ |[.,;:)])")
-_SIGNS = ("hink", "HINK", "hought>")  # quicker to look for than a tag
+_SIGNS = ("hink", "HINK", "hought>", "|channel", "channel|")  # quicker to look for than a tag
 _ANSWERS = ("output", "reference")
 _ASSISTANT = ("assistant", "ai", "model")
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -14,6 +15,7 @@ from evalstack.tasks.judging.replies import Answer, Span, objects_in
 T = TypeVar("T")
 
 _LONGEST_BARE_VERDICT = 30
+_OTHER_NAMES = ("verdict", "grade", "rating", "decision")  # under which a judge may state its verdict once more
 _WORD = re.compile(r"\w")
 _MARKUP = re.compile(r"<[^<>\n]{1,30}>|```\w*|\Ajson\b")
 _ENDS_IN_MID_SENTENCE = re.compile(r"(?<!`json)(?<!^json)(?<=\w)[ \t,(]*[\"'`“‘]?\Z")
@@ -61,9 +63,23 @@ def own_choice(key: str, answer: Answer, value_of: Callable[[Any], T]) -> Verdic
     if not candidates:
         raise Unreadable(f"The reply has no `{key}`.")
     try:
-        return _only_own(key, candidates, value_of)
+        verdict = _only_own(key, candidates, value_of)
     except ValueError as error:
         raise Unreadable(f"The reply has no usable `{key}`: {error}") from None
+    if any(value != verdict.value for value in _restated(answer, spans, value_of)):
+        raise Unreadable(f"The reply's `{key}` contradicts another verdict that it gives.")
+    return verdict
+
+
+def _restated(answer: Answer, spans: list[Span], value_of: Callable[[Any], T]) -> Iterator[T]:
+    """The allowed choices that the answer gives under another name, as in `Verdict: fail`, and does not quote."""
+    for name in _OTHER_NAMES:
+        if name not in answer.text.casefold():
+            continue
+        for each in (*_in_objects(name, answer, spans), *_in_lines(name, answer, _outside(answer.text, spans))):
+            if not (each.is_set_off and each.is_repeated):
+                with suppress(ValueError):
+                    yield value_of(each.written)
 
 
 def _only_own(key: str, candidates: list[_Candidate], value_of: Callable[[Any], T]) -> Verdict[T]:

@@ -11,7 +11,7 @@ from evalstack.core.scores import Score
 from evalstack.tasks.lexical.metric import LexicalMetric
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.text.answers import marked_answer, stated_answer, without_denied_numbers
-from evalstack.tasks.text.numbers import Number, numbers_in, sole_number
+from evalstack.tasks.text.numbers import Number, is_one_of_two, numbers_in, sole_number
 from evalstack.tasks.text.values import same
 from evalstack.tasks.text.words import Normalization, f1, mismatch, normalized, ratio, terms
 
@@ -129,6 +129,8 @@ class Numeric(Metric):
             chosen = [number]
         elif found := numbers_in(output, decimal):
             chosen = {"last": found[-1:], "first": found[:1], "any": found}[self.pick]
+            if self.pick != "any" and is_one_of_two(chosen[0], found):
+                return Score(0.0, f'"{excerpt(output)}" does not settle on one number.')
         else:
             return Score(0.0, f'There is no number in "{excerpt(output)}".')
         equal = [number for number in chosen if self._is_among(number, expected)]

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
 
 from evalstack.tasks.text.number_spellings import plainly_spelled
@@ -40,6 +41,7 @@ _PART_AFTER = re.compile(
     | ,\ ?-?(?:[\d.]+|\\infty)[)\]]""",
     re.VERBOSE,
 )
+_OR = (" or ", ", or ", " or maybe ", " or $")
 _LOOKED_BACK = 16
 _MOST_DIGITS = 400
 
@@ -69,6 +71,14 @@ class Number(NamedTuple):
         start, end = self.span
         before = _PART_BEFORE.search(self.source, max(start - _LOOKED_BACK, 0), start)
         return not before and not _PART_AFTER.match(self.source, end)
+
+
+def is_one_of_two(number: Number, found: list[Number]) -> bool:
+    """Whether the text offers another value beside it, as in `3 or 5`. `0.5 or 1/2` is one value, said twice."""
+    return any(
+        number in (first, second) and first.source[first.span[1] : second.span[0]] in _OR and not first.equals(second)
+        for first, second in pairwise(found)
+    )
 
 
 def numbers_in(text: str, decimal: str = "point") -> list[Number]:

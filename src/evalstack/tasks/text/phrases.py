@@ -7,7 +7,7 @@ from evalstack.tasks.text.words import SIGN_POSITION, has_word_edges, plain_typo
 
 # What makes digits a part of another number: 1.23, 1,023, -23, 23.5 and 23,000, but not 1-23 or 23.00.
 _NUMBER_BEFORE = re.compile(rf"(?:\d[.,:/]|(?<![\w.)])\.|(?<!-){SIGN_POSITION}-[$€£¥]?)\Z")
-_NUMBER_AFTER = re.compile(r"[.,]0*[1-9]|,000|[:/]\d")
+_NUMBER_AFTER = re.compile(r"[.,]0*[1-9]|[, ]000|[:/]\d")
 _UNIT = re.compile(r"(?:st|nd|rd|th|[kcm]?m|[km]?g|m?[ls]|h|min|[ap]m|lbs?|ft|mph|[kmgt]b)\b", re.IGNORECASE)
 _WORD_AFTER = re.compile(r"'t\b|\+\+|#(?!\w)")  # can't, C++ and C#
 _WORD_CATEGORIES = frozenset({"Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Nd"})
@@ -49,7 +49,7 @@ def _is_in(text: str, phrase: str, as_words: bool) -> bool:
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
     first, last, before, after = text[start], text[end - 1], text[start - 1 : start], text[end : end + 1]
-    if before in ("", " ") and after in ("", " "):
+    if before in ("", " ") and after in ("", " ") and not text.startswith(" 000", end):
         return True
     if _in_word(first) and _in_word(before):
         return False
