@@ -10,14 +10,21 @@ from evalstack.core.calls import Call, KeyedCall
 from evalstack.core.jsontext import encode
 from evalstack.core.redaction import can_be_revealed, holds_secret, masked, masked_error, revealed
 from evalstack.registry.images import StoredImages
+from evalstack.registry.seals import chain
+from evalstack.registry.seals.fingerprints import new_salt
 from evalstack.registry.store import Store, batches
-from evalstack.registry.tables import calls
+from evalstack.registry.tables import calls, runs
 from evalstack.registry.types import AnyRow, now
 
 _FIELDS = [field.name for field in fields(Call) if field.name in calls.c]
 _HAS_KEY = calls.c.key.in_(bindparam("keys", expanding=True))
 _FIND = select(calls.c.key, calls.c.run, *(calls.c[name] for name in _FIELDS)).where(_HAS_KEY)
 _WRITTEN_AT = select(calls.c.created_at).where(calls.c.id == bindparam("id"))
+_IS_SEALED = (  # with a lock, so that the answer holds until the commit
+    select(runs.c.status != "running")
+    .where(runs.c.number == bindparam("run"))
+    .with_for_update(read=True, key_share=True)
+)
 _INSERT = calls.insert().returning(calls.c.id, sort_by_parameter_order=True)
 
 
@@ -54,12 +61,19 @@ class SqlCallLog:
         first, written_at = calls[0][0], now()
         rows = [_row(call) | {"key": key, "run": self.run, "created_at": written_at} for call, key in calls]
 
-        def insert() -> None:
-            with self.store.writing() as connection:
+        def insert(is_late: bool = False) -> None:
+            with self.store.writing(alone=is_late) as connection:
                 # With an id, only the commit was in doubt. Second rows would count the calls' cost twice.
-                if not (first.id and connection.scalar(_WRITTEN_AT, {"id": first.id}) == written_at):
-                    for (call, _), number in zip(calls, connection.scalars(_INSERT, rows).all(), strict=True):
+                if first.id and connection.scalar(_WRITTEN_AT, {"id": first.id}) == written_at:
+                    return
+                if is_late or not connection.scalar(_IS_SEALED, {"run": self.run}):
+                    ids = connection.scalars(_INSERT, rows).all()
+                    for (call, _), number in zip(calls, ids, strict=True):
                         call.id = number
+                    if is_late:
+                        chain.seal_late_calls(connection, self.run, ids)
+                    return
+            insert(is_late=True)
 
         self.store.patiently(insert)
 
@@ -74,7 +88,7 @@ def _reused(row: AnyRow | None) -> Call | None:
 def _row(call: Call) -> dict[str, Any]:
     row = {name: getattr(call, name) for name in _FIELDS if name != "id"}
     row |= {"request": masked(call.request), "reply": call.reply and fit_to_store(call.reply)}
-    return row | {"error": call.error and masked_error(call.error)}
+    return row | {"error": call.error and masked_error(call.error), "salt": new_salt()}
 
 
 def fit_to_store(reply: dict[str, Any]) -> dict[str, Any]:
@@ -89,7 +103,7 @@ def _without_spelled_secrets(reply: dict[str, Any]) -> dict[str, Any]:
 
 def by_ids(store: Store, ids: Sequence[int]) -> list[dict[str, Any]]:
     """The stored calls with these ids, in that order and each once."""
-    shown = [column for column in calls.c if column.name not in ("key", "run")]
+    shown = [column for column in calls.c if column.name not in ("key", "run", "salt")]
     found = {row.id: row._asdict() for row in store.rows(select(*shown).where(calls.c.id.in_(ids)))}
     return [found[number] for number in dict.fromkeys(ids) if number in found]
 

@@ -9,7 +9,7 @@ from evalstack.core.cases import Case, Record, decode_case
 from evalstack.core.jsontext import encode
 from evalstack.core.redaction import holds_secret, masked
 from evalstack.core.versions import digest
-from evalstack.registry.bulk import BulkInsert
+from evalstack.registry.bulk import BulkInsert, SealedInsert
 from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import cases, run_cases, scores
 from evalstack.registry.types import AnyRow
@@ -31,7 +31,7 @@ def add(store: Store, run: int, positions: range, records: Iterable[Record]) -> 
     places |= {"cluster": clusters, "slices": slices, "case_key": keys}
     inserts = (
         BulkInsert(store, cases, texts, on_conflict=_RESTORE),
-        BulkInsert(store, run_cases, places, {"run": run}),
+        SealedInsert(store, run_cases, run, places, {"run": run}),
     )
     with store.writing() as connection:
         for insert in inserts:

@@ -5,13 +5,16 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from evalstack.registry.records import (
     ReviewLabel,
     StoredLabel,
     columns_for,
 )
+from evalstack.registry.seals import chain
+from evalstack.registry.seals.chain import SealKind
+from evalstack.registry.seals.fingerprints import CALIBRATIONS, LABELS, Sealed, new_salt
 from evalstack.registry.store import Store
 from evalstack.registry.tables import calibrations, labels, runs, scores, steps
 from evalstack.registry.types import AnyRow, now
@@ -42,13 +45,19 @@ def add(store: Store, spec: str, new: Sequence[StoredLabel]) -> int:
         stored = (StoredLabel(*row) for row in connection.execute(_LABELS.where(labels.c.spec == spec)))
         latest = {identity(label): (label.value, label.scale, label.note) for label in stored}
         rows = [
-            asdict(label) | {"spec": spec, "created_at": now()}
+            asdict(label) | {"spec": spec, "created_at": now(), "salt": new_salt()}
             for label in new
             if latest.get(identity(label)) != (label.value, label.scale, label.note)
         ]
         if rows:
-            connection.execute(labels.insert(), rows)
+            _add_sealed(connection, LABELS, "labels", rows)
     return len(rows)
+
+
+def _add_sealed(connection: Connection, sealed: Sealed, kind: SealKind, rows: Sequence[Mapping[str, Any]]) -> None:
+    key = sealed.table.c.id
+    ids = connection.scalars(sealed.table.insert().returning(key), rows).all()
+    chain.append(connection, kind, chain.listing(connection, sealed, key.between(min(ids), max(ids))))
 
 
 def _reviewed(store: Store, wanted: ColumnElement[bool], origin: str = "review") -> list[ReviewLabel]:
@@ -91,9 +100,9 @@ def given_until(store: Store, spec: str, metric: str, until: datetime) -> list[S
 def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[str, Any]) -> None:
     """Store a calibration. For a run and metric that have one, it stands as a recomputation."""
     figures = {name: report[name] for name in ("metric", "n", "accuracy", "kappa")}
-    store.execute(
-        calibrations.insert().values(judge_version=judge_version, run=run, report=report, created_at=now(), **figures)
-    )
+    row = {"judge_version": judge_version, "run": run, "report": report, "created_at": now(), "salt": new_salt()}
+    with store.writing(alone=True) as connection:
+        _add_sealed(connection, CALIBRATIONS, "calibrations", [row | figures])
 
 
 def calibrations_of(store: Store, judge_version: str, until: datetime | None = None) -> list[StoredCalibration]:

@@ -12,7 +12,7 @@ from evalstack.core.redaction import MARKER_START, can_be_revealed, masked, mask
 from evalstack.core.scores import Output, Score
 from evalstack.core.versions import Version
 from evalstack.registry import runs
-from evalstack.registry.bulk import BulkInsert
+from evalstack.registry.bulk import SealedInsert
 from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import outputs, scores, steps
 from evalstack.registry.types import AnyRow, Query, now
@@ -70,7 +70,7 @@ def reuse(store: Store, table: Table, run: int, step: int, found: Iterable[tuple
         return
     names = ("position", "trial", "origin", *_COPIED[table.name])
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-    _insert(store, run, BulkInsert(store, table, columns, {"step": step}))
+    _insert(store, run, SealedInsert(store, table, run, columns, {"step": step}))
 
 
 def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> None:
@@ -78,7 +78,7 @@ def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes 
     if computed:
         table = scores if isinstance(computed[0][2], Score) else outputs
         shared = {"step": step, "computed_in": run, "computed_at": now()}
-        _insert(store, run, BulkInsert(store, table, _columns(computed), shared))
+        _insert(store, run, SealedInsert(store, table, run, _columns(computed), shared))
 
 
 def _columns(computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> dict[str, list[Any]]:
@@ -112,7 +112,7 @@ def _served(calls: Sequence[Call]) -> str | None:
     )
 
 
-def _insert(store: Store, run: int, rows: BulkInsert) -> None:
+def _insert(store: Store, run: int, rows: SealedInsert) -> None:
     """A slot that is filled stays as it is: a commit may have succeeded although its reply was lost."""
 
     def insert() -> None:

@@ -2,7 +2,8 @@
 
 import os
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from secrets import token_hex
@@ -21,6 +22,8 @@ from evalstack.registry.records import (
     StoredStep,
     columns_for,
 )
+from evalstack.registry.seals import chain
+from evalstack.registry.seals.fingerprints import new_salt
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, steps
 from evalstack.registry.types import Query, now
@@ -76,6 +79,7 @@ def start(store: Store, new: NewRun, planned: Sequence[NewStep]) -> int:
     """Record a run with its steps and their versions, and return its number."""
     moment = now()
     facts = asdict(new) | {"status": "running", "started_at": moment, "alive_at": moment, "process": _this_process()}
+    facts["salt"] = new_salt()
     with store.writing(alone=True) as connection:
         number: int = connection.execute(runs.insert().returning(runs.c.number), facts).scalar_one()
         for step in planned:
@@ -127,20 +131,35 @@ def note(store: Store, number: int, **facts: Any) -> None:
     store.execute(update(runs).where(runs.c.number == number, runs.c.report.is_(None)).values(alive_at=now(), **facts))
 
 
-def finish(store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool) -> None:
-    """Freeze a run's status and report. With `window_closed`, the next window starts where its own ended."""
+def finish(store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool) -> str | None:
+    """Freeze a run's status and report, and return its seal.
+
+    With `window_closed`, the next window starts where its own ended.
+    """
     counted = [
         {"of": result["metric"], "on": result["target"], "scored": result["scored"]} for result in report["results"]
     ]
     of_result = steps.c.run == number, steps.c.metric == bindparam("of"), steps.c.target == bindparam("on")
+    facts = {"status": status, "report": report, "progress": null(), "window_closed": window_closed}
+    unfinished = update(runs).where(runs.c.number == number, runs.c.report.is_(None))
 
     def freeze() -> None:
-        store.execute(update(steps).where(*of_result), counted)
-        note(
-            store, number, status=status, report=report, finished_at=now(), progress=null(), window_closed=window_closed
-        )
+        with _ending(store, number) as connection:
+            if connection.execute(unfinished.values(alive_at=now(), finished_at=now(), **facts)).rowcount:
+                if counted:
+                    connection.execute(update(steps).where(*of_result), counted)
+                chain.seal_run(connection, number)
 
     store.patiently(freeze)
+    return chain.of_run(store, number)
+
+
+@contextmanager
+def _ending(store: Store, number: int) -> Iterator[Connection]:
+    """A transaction in which a run can be sealed. It begins once the rows that are on their way have arrived."""
+    with store.writing(alone=True) as connection:
+        connection.execute(_FINISHED_AT.with_for_update(), {"run": number})
+        yield connection
 
 
 def is_dead(run: StoredRun) -> bool:
@@ -163,11 +182,14 @@ def status_of(run: StoredRun) -> RunStatus:
 
 
 def mark_crashed(store: Store) -> list[StoredRun]:
-    """Mark killed runs as crashed, and return them."""
+    """Mark killed runs as crashed, seal what they stored, and return them."""
     dead = [run for run in selected(store, ALL_RUNS.where(runs.c.status == "running")) if is_dead(run)]
     for run in dead:
         still_running = (runs.c.number == run.number) & (runs.c.status == "running")
-        store.execute(update(runs).where(still_running).values(status="crashed", finished_at=run.alive_at))
+        crashed = update(runs).where(still_running).values(status="crashed", finished_at=run.alive_at)
+        with _ending(store, run.number) as connection:
+            if connection.execute(crashed).rowcount:
+                chain.seal_run(connection, run.number, is_crashed=True)
     return dead
 
 

@@ -139,6 +139,16 @@ class Store:
             yield connection
 
     @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A connection that sees the store as it was at one moment, whatever is written meanwhile."""
+        with self.reading() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+    @contextmanager
     def exclusively(self, name: str) -> Iterator[bool]:
         """Whether this process has the lock of that name. A kill releases it."""
         key = int.from_bytes(digest(name.encode())[:7])

@@ -14,6 +14,10 @@ def _column(name: str, kind: Any, doc: str, *rules: Any, null: bool = False, key
     return Column(name, kind, *rules, doc=doc, nullable=null, primary_key=key)
 
 
+def _salt() -> Column[Any]:
+    return _column("salt", LargeBinary, "With which its text is hashed for a seal. It goes with the text.", null=True)
+
+
 def _where_set(table: str, column: str) -> Index:
     is_set = text(f"{column} IS NOT NULL")
     return Index(f"{table}_by_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
@@ -68,6 +72,7 @@ runs = Table(
     _column("progress", JsonText, "How far each step has come, while it runs.", null=True),
     _column("cancelled_at", Moment, "When it was asked to stop.", null=True),
     _column("model_made_cases", Integer, "How many of its rows have `made_by: model`.", null=True),
+    _salt(),
     Index("runs_by_id", "id", unique=True),
     Index("runs_by_flow", "flow", "number"),
     Index("runs_by_spec", "spec", "number"),
@@ -119,6 +124,7 @@ run_cases = Table(
     _column("cluster", Text, "The value of the `cluster` column.", null=True),
     _column("slices", JsonText, "The values of the `slices` columns.", null=True),
     _column("case_key", LargeBinary, "Into `cases`."),
+    _salt(),
     Index("run_cases_by_id", "case_id", "run"),
     sqlite_with_rowid=False,
     info={"doc": "The cases of each run."},
@@ -142,6 +148,7 @@ calls = Table(
     _column("latency_ms", Double, "Of the last attempt.", null=True),
     _column("created_at", Moment, ""),
     _column("batch", AnyText, "The provider's id of the batch that it went in. Null for a live call.", null=True),
+    _salt(),
     _where_set("calls", "key"),
     Index("calls_by_run", "run"),
     info={"doc": "Every request to a model."},
@@ -200,6 +207,7 @@ outputs = Table(
         "fields", JsonText, "`output` and whatever else the target gave, with latency, tokens and cost.", null=True
     ),
     _column("reason", AnyText, "The error.", null=True),
+    _salt(),
     Index("outputs_by_step", "step", "position", "trial", unique=True),
     _where_set("outputs", "key"),
     info={"doc": "What each target answered in each run."},
@@ -215,6 +223,7 @@ scores = Table(
     _column("counts", JsonText, "Sufficient statistics, from which corpus figures are computed.", null=True),
     _column("reason", AnyText, "Why.", null=True),
     _column("details", JsonText, "Claims, fields and the like.", null=True),
+    _salt(),
     Index("scores_by_step", "step", "position", "trial", unique=True),
     _where_set("scores", "key"),
     info={"doc": "One row for each score of each run. Rows are only ever added."},
@@ -272,6 +281,7 @@ labels = Table(
     _column("origin", Text, "`review`; `chosen` for a sheet made with `--where`; `column` for one from the data."),
     _column("created_at", Moment, ""),
     _column("note", AnyText, "Why, in the rater's words. Pruning blanks it.", null=True),
+    _salt(),
     Index("labels_by_metric", "spec", "metric"),
     info={"doc": "Labels of outputs. Rows are only ever added."},
 )
@@ -288,6 +298,7 @@ calibrations = Table(
     _column("kappa", Double, "Weighted on an ordered scale.", null=True),
     _column("report", JsonText, "All its figures."),
     _column("created_at", Moment, ""),
+    _salt(),
     Index("calibrations_by_judge", "judge_version"),
     info={"doc": "Each measurement of a judge version against people. Rows are only ever added."},
 )
@@ -330,6 +341,39 @@ window_rows = Table(
     Index("window_rows_by_window", "window_run"),
     sqlite_with_rowid=False,
     info={"doc": "The rows that each run took from a query, so that none is missed or taken twice."},
+)
+
+seals = Table(
+    "seals",
+    metadata,
+    _column("number", Integer, "Its place in the chain.", key=True),
+    _column("kind", Text, "`run`, `crash`, `calls`, `labels`, `calibrations`, `upgrade`, `prune`, `erase` or `mask`."),
+    _column("run", Integer, "The number of the run that it seals.", null=True),
+    _column("content", JsonText, "Of a receipt, what went; of `upgrade`, the last records from before seals."),
+    _column("created_at", Moment, ""),
+    _column("hash", Text, "Of the other columns, of its parts and of the seal before it."),
+    Index("seals_by_run", "run"),
+    info={"doc": "The chain of seals. The last three kinds are receipts for text that was removed."},
+)
+
+seal_parts = Table(
+    "seal_parts",
+    metadata,
+    _column("id", Serial, "", key=True),
+    _column("seal", Integer, "Into `seals`. Null until its run has ended.", null=True),
+    _column("table_name", Text, "The table whose rows it lists."),
+    _column("run", Integer, "The run that they belong to.", null=True),
+    _column("step", Integer, "The step that they belong to.", null=True),
+    _column("low", Serial, "The lowest of `names`."),
+    _column("high", Serial, "The highest."),
+    _column("hash", LargeBinary, "Of the other columns but `seal`."),
+    _column("names", LargeBinary, "The rows' ids, as 64-bit integers."),
+    _column("figures", LargeBinary, "For each row, 16 bytes of SHA-256 of all but its text. Empty in a receipt."),
+    _column("texts", LargeBinary, "The same of its salt and its text. Empty if none has text."),
+    Index("seal_parts_by_run", "run", "table_name"),
+    Index("seal_parts_by_span", "table_name", "high", "low"),
+    Index("seal_parts_by_seal", "seal"),
+    info={"doc": "The rows that each seal covers, with their hashes."},
 )
 
 SCORE_LINEAGE = """

@@ -8,6 +8,7 @@ from sqlalchemy import BigInteger, Connection, cast, func, select
 from evalstack.core.errors import invalid, listed, suggest
 from evalstack.core.jsontext import encode
 from evalstack.core.versions import Lineage
+from evalstack.registry.seals.removal import Removal
 from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, scores, steps, version_names, versions
 from evalstack.registry.types import now
@@ -33,7 +34,9 @@ def register(store: Store, connection: Connection, name: str, lineage: Lineage) 
     connection.execute(store.insert(versions).on_conflict_do_nothing(), rows)
     for version, row in zip(lineage.versions(), rows, strict=True):
         if encode(row["content"]) != encode(version.content):  # a run that knew of no secret there may have stored it
-            connection.execute(versions.update().where(versions.c.hash == version.hash).values(content=row["content"]))
+            removal, differs = Removal(connection), versions.c.content != row["content"]
+            if removal.update(versions, (versions.c.hash == version.hash) & differs, {"content": row["content"]}):
+                removal.seal("mask", {"versions": 1})
     number, is_new = _number(connection, name, lineage)
     if is_new:
         connection.execute(version_names.insert(), {"name": name, "number": number, "hash": _named(lineage)})

@@ -1,5 +1,9 @@
 """The format of release 0.2."""
 
+import json
+from datetime import UTC, datetime
+from hashlib import sha256
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -36,6 +40,7 @@ def upgrade() -> None:
     _add_batches()
     _add_screens()
     _add_label_notes()
+    _add_seals()
 
 
 def _add_run_control() -> None:
@@ -147,6 +152,54 @@ def _add_screens() -> None:
     )
     op.execute("DROP VIEW score_lineage")
     op.execute(SCORE_LINEAGE)
+
+
+def _add_seals() -> None:
+    serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    for table in ("runs", "run_cases", "calls", "outputs", "scores", "labels", "calibrations"):
+        op.add_column(table, sa.Column("salt", sa.LargeBinary()))
+    seals = op.create_table(
+        "seals",
+        sa.Column("number", sa.Integer(), primary_key=True),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("run", sa.Integer()),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+    )
+    op.create_index("seals_by_run", "seals", ["run"])
+    op.create_table(
+        "seal_parts",
+        sa.Column("id", serial, primary_key=True),
+        sa.Column("seal", sa.Integer()),
+        sa.Column("table_name", sa.Text(), nullable=False),
+        sa.Column("run", sa.Integer()),
+        sa.Column("step", sa.Integer()),
+        sa.Column("low", serial, nullable=False),
+        sa.Column("high", serial, nullable=False),
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+        sa.Column("names", sa.LargeBinary(), nullable=False),
+        sa.Column("figures", sa.LargeBinary(), nullable=False),
+        sa.Column("texts", sa.LargeBinary(), nullable=False),
+    )
+    op.create_index("seal_parts_by_seal", "seal_parts", ["seal"])
+    op.create_index("seal_parts_by_run", "seal_parts", ["run", "table_name"])
+    op.create_index("seal_parts_by_span", "seal_parts", ["table_name", "high", "low"])
+    _begin_chain(seals)
+
+
+def _begin_chain(seals: sa.Table) -> None:
+    """The first seal says which records are older than seals, so that no later one can pass for such a record."""
+    last = {
+        table: op.get_bind().exec_driver_sql(f"SELECT COALESCE(MAX({key}), 0) FROM {table}").scalar()
+        for table, key in (("runs", "number"), ("labels", "id"), ("calibrations", "id"))
+    }
+    content, moment = json.dumps(last), datetime.now(UTC)
+    hashed = json.dumps(
+        [1, None, "upgrade", None, content, f"{moment:%Y-%m-%d %H:%M:%S.%f}", []], separators=(",", ":")
+    )
+    first = {"number": 1, "kind": "upgrade", "content": content, "created_at": moment}
+    op.bulk_insert(seals, [first | {"hash": sha256(hashed.encode()).hexdigest()[:32]}])
 
 
 def _stop_reusing_cut_answers() -> None:

@@ -1,0 +1,221 @@
+"""Which columns are sealed, and the two hashes of a row: of its figures, and of its text with a salt.
+
+Figures never change. Text may be removed, and its salt goes with it, so that its hash cannot confirm a guess.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any, NamedTuple, TypeAlias
+
+import orjson
+from sqlalchemy import Boolean, Column, ColumnElement, Connection, Double, LargeBinary, Table, select, type_coerce
+from sqlalchemy.types import NullType
+
+from evalstack.registry import tables
+from evalstack.registry.types import Moment
+
+Columns: TypeAlias = Mapping[str, Sequence[Any]]  # values as the driver takes and gives them
+SIZE = 16
+NO_TEXT = bytes(SIZE)
+_POSITION_BITS = 32
+_VERSION_DIGITS = 15  # of a version's hash, which fit in a 64-bit integer
+_PAGE = 5000
+
+
+class Fingerprints(NamedTuple):
+    """Of some rows of one table. A row's name is a number that tells it from the others."""
+
+    names: Sequence[int]
+    figures: Sequence[bytes]
+    texts: Sequence[bytes]
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A table whose rows are sealed. Changing its columns here would break every seal that users hold."""
+
+    table: Table
+    noun: str
+    figure_columns: str
+    text_columns: str = ""
+    name_of: Callable[..., int] = int  # from the row's primary key
+    shown: Callable[[int], str] = str  # from its name
+
+    @property
+    def keys(self) -> list[Column[Any]]:
+        return list(self.table.primary_key)
+
+    @property
+    def is_salted(self) -> bool:
+        return "salt" in self.table.c
+
+    def describe(self, name: int) -> str:
+        return f"{self.noun} {self.shown(name)}"
+
+    def figure_hashes(self, columns: Columns, size: int) -> list[bytes]:
+        rows = zip(*self._values(self.figure_columns, columns, size), strict=True)
+        return [sha256(orjson.dumps(row, repr)).digest()[:SIZE] for row in rows]
+
+    def text_hashes(self, columns: Columns, size: int) -> list[bytes]:
+        if not any(_is_given(columns.get(name)) for name in self.text_columns.split()):
+            return [NO_TEXT] * size
+        rows = zip(*self._values(self.text_columns, columns, size), strict=True)
+        blank = (None,) * len(self.text_columns.split())
+        return [
+            NO_TEXT if row == blank else sha256(_as_bytes(salt) + orjson.dumps(row, repr)).digest()[:SIZE]
+            for row, salt in zip(rows, columns.get("salt") or [None] * size, strict=True)
+        ]
+
+    def new_salts(self, columns: Columns, size: int) -> list[bytes | None]:
+        """One for each row that has text."""
+        texts = [columns[name] for name in self.text_columns.split() if _is_given(columns.get(name))]
+        if not texts:
+            return [None] * size
+        random, blank = os.urandom(SIZE * size), (None,) * len(texts)
+        rows = zip(range(0, len(random), SIZE), zip(*texts, strict=True), strict=True)
+        return [None if row == blank else random[start : start + SIZE] for start, row in rows]
+
+    def read(self, connection: Connection, *where: ColumnElement[bool]) -> Iterator[Fingerprints]:
+        """The fingerprints of rows as they are stored now, some thousand at a time."""
+        keys = [key.name for key in self.keys]
+        names = list(dict.fromkeys([*keys, *self.figure_columns.split(), *self.text_columns.split()]))
+        names += ["salt"] if self.is_salted else []
+        query = select(*(as_stored(self.table.c[name]) for name in names)).where(*where)
+        for page in connection.execute(query.execution_options(yield_per=_PAGE)).partitions():
+            columns = dict(zip(names, zip(*page, strict=True), strict=True))
+            figures = self.figure_hashes(columns, len(page))
+            if self.table is tables.runs:
+                figures = list(map(_with_report_figures, figures, columns["report"]))
+            elif self.table is tables.screens:
+                figures = [_with_sure_cases(connection, *row) for row in zip(figures, columns["step"], strict=True)]
+            row_names = list(map(self.name_of, *(columns[key] for key in keys)))
+            yield Fingerprints(row_names, figures, self.text_hashes(columns, len(page)))
+
+    def _values(self, names: str, columns: Columns, size: int) -> Iterator[Sequence[Any]]:
+        for name in names.split():
+            values = columns.get(name)
+            yield _alike_in_both_stores(self.table.c[name], values) if values else [None] * size
+
+
+def new_salt() -> bytes:
+    return os.urandom(SIZE)
+
+
+def as_stored(column: Column[Any]) -> ColumnElement[Any]:
+    """The column without decoding, which an altered value might not survive."""
+    return type_coerce(column, NullType())
+
+
+def moment_text(moment: object) -> object:
+    """A time as SQLite holds it."""
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}" if isinstance(moment, datetime) else moment
+
+
+def _is_given(values: Sequence[Any] | None) -> bool:
+    return values is not None and values.count(None) < len(values)
+
+
+def _as_bytes(salt: object) -> bytes:
+    return salt if isinstance(salt, bytes) else b""
+
+
+def _alike_in_both_stores(column: Column[Any], values: Sequence[Any]) -> Sequence[Any]:
+    match column.type:
+        case Moment():
+            texts = {moment: moment_text(moment) for moment in set(values)}
+            return list(map(texts.__getitem__, values))
+        case Double():  # 1 and -0.0 come back as 1.0 and 0.0
+            return [value if value is None or isinstance(value, str | bytes) else float(value) + 0 for value in values]
+        case Boolean():
+            return [int(value) if isinstance(value, bool) else value for value in values]
+        case LargeBinary():
+            return [value.hex() if isinstance(value, bytes) else value for value in values]
+    return values
+
+
+def _with_report_figures(figures: bytes, stored: str | None) -> bytes:
+    """A report counts as text, since it quotes cases. These parts of it must outlast the removal of any text."""
+    try:
+        report = orjson.loads(stored or "null")
+        counted = ("metric", "target", "value", "ci", "scored", "skipped", "errors", "missing")
+        results = [[result[name] for name in counted] for result in report["results"]]
+        gates = [[gate[name] for name in ("metric", "target", "passed")] for gate in report["gates"]]
+        kept = orjson.dumps([report["status"], results, gates])
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        kept = b""
+    return sha256(figures + kept).digest()[:SIZE]
+
+
+def _with_sure_cases(connection: Connection, figures: bytes, step: int) -> bytes:
+    cases, hashed = tables.screened_cases.c, sha256(figures)
+    columns = cases.position, cases.trial, cases.role, cases.verdict, cases.chance, cases.signals
+    query = select(*map(as_stored, columns)).where(cases.step == step).order_by(cases.position, cases.trial)
+    for row in connection.execute(query):
+        hashed.update(orjson.dumps(tuple(row), repr))
+    return hashed.digest()[:SIZE]
+
+
+def place_name(run: int, position: int) -> int:
+    """The name of a row of `run_cases`."""
+    return (run << _POSITION_BITS) + position
+
+
+def version_name(version: str) -> int:
+    try:
+        return int(version[:_VERSION_DIGITS], 16)
+    except (ValueError, TypeError):  # it was altered
+        return 0
+
+
+def case_name(key: bytes) -> int:
+    """The name under which a receipt lists a row of `cases`. Its key is its hash, so it needs no fingerprint."""
+    return int.from_bytes(key[:8], signed=True)
+
+
+_RESULT = "step position trial origin computed_in computed_at model_served calls status"
+SCORES = Sealed(tables.scores, "score", f"{_RESULT} skip_cause value", "reason details counts")
+OUTPUTS = Sealed(tables.outputs, "output", _RESULT, "fields reason")
+RUN_CASES = Sealed(
+    tables.run_cases,
+    "case at position",
+    "trial",
+    "case_id cluster slices case_key",
+    place_name,
+    lambda name: str(name % 2**_POSITION_BITS),
+)
+CALLS = Sealed(
+    tables.calls,
+    "call",
+    "run model_version model_served attempts input_tokens output_tokens cost_usd latency_ms created_at batch",
+    "request reply error",
+)
+RUNS = Sealed(
+    tables.runs,
+    "report of run number",
+    "id kind spec spec_path git_commit evalstack_version dataset_hash cases status started_at finished_at "
+    "shuffle_seed flow pins_baseline window_start window_end window_closed model_made_cases",
+    "report spec_text",
+)
+STEPS = Sealed(
+    tables.steps, "step", "run target metric layer label version judge_version prompt_version model_version settings"
+)
+SCREENS = Sealed(tables.screens, "screen of step", "version pilot calls_spared why_unused")
+VERSIONS = Sealed(
+    tables.versions,
+    "version",
+    "hash kind created_at",
+    "content",
+    version_name,
+    lambda name: f"{name:0{_VERSION_DIGITS}x}",
+)
+LABELS = Sealed(tables.labels, "label", "spec metric score value scale rater made_by origin created_at", "note subject")
+CALIBRATIONS = Sealed(
+    tables.calibrations, "calibration", "judge_version metric run n accuracy kappa created_at", "report"
+)
+BY_TABLE = {
+    sealed.table: sealed
+    for sealed in (SCORES, OUTPUTS, RUN_CASES, CALLS, RUNS, STEPS, SCREENS, VERSIONS, LABELS, CALIBRATIONS)
+}

@@ -1,0 +1,28 @@
+"""What seals and receipts together say that rows should hold."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from evalstack.registry.seals.parts import Part
+
+
+@dataclass
+class Listing:
+    """By the name of each row, the hashes that it must have."""
+
+    hashes: dict[int, tuple[bytes, bytes]] = field(default_factory=dict)  # of its figures and of its text
+    receipts: dict[int, int] = field(default_factory=dict)  # the number of the last that changed its text
+
+    def add(self, parts: Iterable[Part], wanted: Collection[int] | None = None) -> None:
+        """The first part that lists a row counts, so that no later seal can overrule it."""
+        for part in parts:
+            for name, figures, text in () if part.is_removal else part.rows():
+                if wanted is None or name in wanted:
+                    self.hashes.setdefault(name, (figures, text))
+
+    def apply(self, parts: Iterable[Part]) -> None:
+        """Take in what receipts say of these rows, which is only ever about their text."""
+        for part in parts:
+            for name, _, text in part.rows() if part.is_removal else ():
+                if name in self.hashes and part.seal:
+                    self.hashes[name], self.receipts[name] = (self.hashes[name][0], text), part.seal

@@ -1,0 +1,115 @@
+"""The one way to change sealed rows: their text is blanked or rewritten, and a receipt in the chain lists them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, null, or_, select, update
+
+from evalstack.registry.seals import chain, parts
+from evalstack.registry.seals.chain import ReceiptKind, Seal
+from evalstack.registry.seals.fingerprints import BY_TABLE, Fingerprints, Sealed, case_name, new_salt
+from evalstack.registry.seals.listings import Listing
+from evalstack.registry.seals.parts import Part
+from evalstack.registry.store import batches
+from evalstack.registry.tables import cases
+from evalstack.registry.types import AnyRow
+
+_PART_ROWS = 5000
+
+
+class Removal:
+    """Changes within one transaction of `store.writing(alone=True)`, which must end with `seal`.
+
+    A changed row gets a new salt. One that did not match its seal before is not listed, and so stays a fault.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._texts: dict[Table, dict[int, bytes]] = {}  # the new hash of each changed row's text, by its name
+        self._cases: list[int] = []
+
+    def update(self, table: Table, where: ColumnElement[bool], values: Mapping[str, Any]) -> int:
+        """Give the same values to the text columns of these rows, and count the rows."""
+        count = 0
+        for batch in self._changing(BY_TABLE[table], where):
+            count += self.connection.execute(update(table).where(batch).values(_with_nulls(values))).rowcount
+        return count
+
+    def rewrite(self, table: Table, where: ColumnElement[bool], change: Callable[[AnyRow], Mapping[str, Any]]) -> int:
+        """Give each of these rows the values that `change` returns for it, and count those for which it had any."""
+        sealed, count = BY_TABLE[table], 0
+        for batch in self._changing(sealed, where):
+            by_columns: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+            for row in self.connection.execute(select(table).where(batch)).all():
+                if values := change(row):
+                    by_columns.setdefault(tuple(values), []).append({**values, **_key_of(sealed, row)})
+            for rows in by_columns.values():
+                self.connection.execute(_update_by_key(sealed), rows)
+                count += len(rows)
+        return count
+
+    def blank_cases(self, keys: Iterable[bytes]) -> int:
+        """Blank the content of cases, and count them."""
+        count = 0
+        for batch in batches(keys):
+            count += self.connection.execute(update(cases).where(cases.c.key.in_(batch)).values(fields=null())).rowcount
+            self._cases += map(case_name, batch)
+        return count
+
+    def seal(self, kind: ReceiptKind, content: Mapping[str, object]) -> Seal:
+        """Add the dated receipt to the chain. `content` says what went, and must not repeat it."""
+        listed = [Part.of(cases, Fingerprints(names, [], [])) for names in batches(sorted(self._cases), _PART_ROWS)]
+        for table, texts in self._texts.items():
+            pages = batches(sorted(texts), _PART_ROWS)
+            listed += [Part.of(table, Fingerprints(names, [], [texts[name] for name in names])) for names in pages]
+        return chain.append(self.connection, kind, listed, content=content)
+
+    def _changing(self, sealed: Sealed, where: ColumnElement[bool]) -> Iterator[ColumnElement[bool]]:
+        """Yields a condition for each batch of the rows, and afterwards notes what the caller did to them."""
+        found = self.connection.execute(select(*sealed.keys).where(where)).all()
+        for leading, group in groupby(sorted(map(tuple, found)), lambda key: key[:-1]):
+            for keys in batches(group):
+                same = (column == value for column, value in zip(sealed.keys, leading, strict=False))
+                batch = and_(*same, sealed.keys[-1].in_([key[-1] for key in keys]))
+                before = self._texts_now(sealed, batch)
+                expected = self._expected_texts(sealed, list(before))
+                yield batch
+                changed = {name for name, text in self._texts_now(sealed, batch).items() if text != before[name]}
+                self._renew_salts(sealed, batch, changed)
+                for name, text in self._texts_now(sealed, batch).items():
+                    if name in changed and expected.get(name) == before[name]:
+                        self._texts.setdefault(sealed.table, {})[name] = text
+
+    def _texts_now(self, sealed: Sealed, batch: ColumnElement[bool]) -> dict[int, bytes]:
+        pages = sealed.read(self.connection, batch)
+        return {name: text for page in pages for name, text in zip(page.names, page.texts, strict=True)}
+
+    def _expected_texts(self, sealed: Sealed, names: list[int]) -> dict[int, bytes]:
+        listing, found = Listing(), parts.selected(self.connection, sealed.table, parts.spanning(names))
+        listing.add(found, set(names))
+        listing.apply(found)
+        earlier = self._texts.get(sealed.table, {})
+        return {name: earlier.get(name, text) for name, (_, text) in listing.hashes.items()}
+
+    def _renew_salts(self, sealed: Sealed, batch: ColumnElement[bool], changed: set[int]) -> None:
+        if not (sealed.is_salted and changed):
+            return
+        table = sealed.table
+        has_text = or_(*(table.c[name].is_not(None) for name in sealed.text_columns.split()))
+        self.connection.execute(update(table).where(batch, ~has_text).values(salt=null()))
+        rows = self.connection.execute(select(*sealed.keys).where(batch, has_text)).all()
+        if salts := [{"salt": new_salt(), **_key_of(sealed, row)} for row in rows if sealed.name_of(*row) in changed]:
+            self.connection.execute(_update_by_key(sealed), salts)
+
+
+def _with_nulls(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: null() if value is None else value for name, value in values.items()}
+
+
+def _key_of(sealed: Sealed, row: AnyRow) -> dict[str, Any]:
+    return {f"key_{key.name}": row._mapping[key] for key in sealed.keys}
+
+
+def _update_by_key(sealed: Sealed) -> Any:
+    return update(sealed.table).where(*(key == bindparam(f"key_{key.name}") for key in sealed.keys))
