@@ -4,28 +4,19 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable
-from functools import partial
+from collections.abc import Collection
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 
-from evalstack.authoring.column_guesses import guessed_fields
+from evalstack.authoring.data_file import read_data
 from evalstack.authoring.drafts import HEADER, Draft, TargetToFillIn
-from evalstack.authoring.peer_logs import read_peer_log
 from evalstack.authoring.profile import Profile
-from evalstack.core.errors import Problem, invalid, listed
+from evalstack.core.errors import invalid, listed
 from evalstack.core.files import shown
 from evalstack.core.jsontext import dumps
-from evalstack.core.wording import count
-from evalstack.datasets.dataset import Dataset
-from evalstack.datasets.readers.files import read_file
-from evalstack.datasets.readers.traces import holds_traces, read_traces
-from evalstack.datasets.rows import Row
-from evalstack.datasets.scan import Reading, scan
-from evalstack.datasets.source import Source
 from evalstack.models.catalog import SUGGESTED_MODEL
 
 QUESTIONS = {
@@ -41,6 +32,14 @@ _OF_A_RAG_SYSTEM = (
     "    Both go from best to worst"
 )
 _STARTER = Path(__file__).parent / "starter"
+
+
+class Answers(NamedTuple):
+    """What a person has said in a form, in place of guesses."""
+
+    name: str
+    yes: Collection[str]  # keys of QUESTIONS
+    target: str | None  # in YAML, for data that has no answers
 
 
 class Proposed(NamedTuple):
@@ -95,60 +94,78 @@ def from_answers(folder: Path, yes: Collection[str], judge: str | None) -> Draft
     return Draft(spec, files, notes)
 
 
-def from_data(folder: Path, file: Path, judge: str | None, given: dict[str, str]) -> Draft:
-    name = _spec_name(file)
-    draft = Draft(folder / "specs" / f"{name}.yaml", {})
+def from_data(
+    folder: Path, file: Path, judge: str | None, given: dict[str, str], answers: Answers | None = None
+) -> Draft:
+    name, data = answers.name if answers else spec_name(file), read_data(file, given, guess=not answers)
+    draft, profile = Draft(folder / "specs" / f"{name}.yaml", {}, [data.summary]), data.profile
     path = Path(os.path.relpath(file, draft.spec.parent)).as_posix()
-    rows: Callable[[], Iterable[Row | Problem]] = partial(read_file, file, Source(path=file.name))
-    is_traces = holds_traces(file)
-    if log := None if is_traces else read_peer_log(file):
-        path, rows = f"data/{name}.jsonl", lambda: (Row(shown(file), 1, case) for case in log.cases)
-        draft.files[draft.spec.parent / path] = "".join(f"{dumps(case)}\n" for case in log.cases)
-    elif is_traces:
-        rows = partial(read_traces, file.parent, Source(traces=file.name))
-    fields = given | guessed_fields(_scanned(rows, given), file, given)
-    profile = Profile.of(dataset := _scanned(rows, fields))
-    if not len(dataset):
-        raise invalid(shown(file), "There are no cases here.")
-    read_as = ", ".join(f"{column} as {field}" for field, column in dataset.columns.mapping.items())
-    read_as = f"{log.answers_from} of this log of {log.tool} as output" if log else read_as
-    draft.notes.append(
-        f"Read {count(len(dataset), 'trace')}."
-        if is_traces
-        else f"Read {count(len(dataset), 'case')}, taking {read_as}."
-    )
+    if data.log:
+        path = f"data/{name}.jsonl"
+        draft.files[draft.spec.parent / path] = "".join(f"{dumps(case)}\n" for case in data.log.cases)
 
-    target, available = None, profile.fields
+    target, produced, written_target = None, set[str](), None
     if not profile.has_answers:
-        if available.isdisjoint({"input", "messages"}):
-            found = listed(dataset.columns.found)
+        if profile.fields.isdisjoint({"input", "messages"}):
+            found = listed(data.dataset.columns.found)
             fix = f"Name one with --field input=COLUMN or --field output=COLUMN. The columns are: {found}."
-            raise invalid(shown(file), "No column seems to hold the questions or the answers.", fix)
-        target, produced = _target_for(name, profile)
-        available |= produced
-        draft.files[folder / target.file] = target.source
-        draft.notes.append(
-            f"To fill in: the call to your system, in {target.file}, as no column seems to hold its answers. "
-            "If one does, name it with --field output=COLUMN."
-        )
-    has_output = "output" in available
-    is_prose = profile.references == "short" and not (profile.outputs_are_short and profile.has_answers)
-    layers = {
-        "objective": _objective(profile, is_prose) if has_output else [],
-        "judge": _free_text(profile, is_prose, judge) if has_output or "messages" in available else [],
-        "rag": _rag(available),
-        "agent": _agent(available, judge),
-    }
+            raise invalid(shown(file), "No column seems to hold the questions or the answers.", "" if answers else fix)
+        if answers and answers.target:
+            written_target, produced = answers.target, {"output"}
+        else:
+            target, produced = _target_for(name, profile)
+            draft.files[folder / target.file] = target.source
+            draft.notes.append(
+                f"To fill in: the call to your system, in {target.file}, as no column seems to hold its answers. "
+                "If one does, name it with --field output=COLUMN."
+            )
+    layers = layers_for(profile, judge, produced)
     text = _spec(
-        name, path, layers, judge, fields=fields, slices=profile.groupings[:2], target=target, is_traces=is_traces
+        name,
+        path,
+        _as_answered(layers, answers.yes, profile) if answers else layers,
+        judge,
+        fields=data.fields,
+        slices=profile.groupings[:2],
+        target=target,
+        written_target=written_target,
+        is_traces=data.is_traces,
+        is_confirmed=bool(answers),
+        monitored=bool(answers and "monitor" in answers.yes),
     )
     draft.files = {draft.spec: text} | draft.files
     return draft
 
 
-def from_documents(folder: Path, documents: Path, judge: str | None) -> Draft:
+def layers_for(profile: Profile, judge: str | None, produced: Collection[str]) -> dict[str, list[Proposed]]:
+    """The metrics that suit some data, together with the fields that a target gives."""
+    available = profile.fields.union(produced)
+    has_output = "output" in available
+    is_prose = profile.references == "short" and not (profile.outputs_are_short and profile.has_answers)
+    return {
+        "objective": _objective(profile, is_prose) if has_output else [],
+        "judge": _free_text(profile, is_prose, judge) if has_output or "messages" in available else [],
+        "rag": _rag(available),
+        "agent": _agent(available, judge),
+    }
+
+
+def _as_answered(
+    layers: dict[str, list[Proposed]], yes: Collection[str], profile: Profile
+) -> dict[str, list[Proposed]]:
+    """A person's answers decide the layers, and the data decides their metrics."""
+    judged = Proposed("use: correctness", "agrees with the reference, in any words", True)
+    offered = layers | {"judge": layers["judge"] or [judged] * bool(profile.references)}
+    if lacking := next((layer for layer, metrics in offered.items() if layer in yes and not metrics), None):
+        fix = "Choose the column that it needs, or answer no."
+        raise invalid("", f"The data has nothing to score for “{QUESTIONS[lacking]}”", fix)
+    chosen = {layer: metrics if layer in yes else [] for layer, metrics in offered.items()}
+    return chosen | {"objective": chosen["objective"] or _BY_REFERENCE[None]}
+
+
+def from_documents(folder: Path, documents: Path, judge: str | None, answers: Answers | None = None) -> Draft:
     """A RAG spec for the cases that `generate` will write. No model is called here."""
-    name = _spec_name(documents.resolve())
+    name = answers.name if answers else spec_name(documents.resolve())
     spec, path = folder / "specs" / f"{name}.yaml", f"data/{name}.jsonl"
     target = TargetToFillIn(name, ["input"], _OF_A_RAG_SYSTEM)
     answerable = "when: \"kind != 'unanswerable'\""
@@ -160,6 +177,9 @@ def from_documents(folder: Path, documents: Path, judge: str | None) -> Draft:
             Proposed(f"faithfulness: {{{answerable}}}", "the share of claims that the contexts support", True),
         ],
     }
+    if answers and answers.target:
+        layers["rag"] = layers["rag"] if "rag" in answers.yes else []
+        return Draft(spec, {spec: _spec(name, path, layers, judge, slices=["kind"], written_target=answers.target)})
     text = _spec(name, path, layers, judge, slices=["kind"], target=target)
     notes = [
         "There are no cases yet. `generate` has a model write them, and so sends it passages of your documents.",
@@ -170,12 +190,8 @@ def from_documents(folder: Path, documents: Path, judge: str | None) -> Draft:
     return Draft(spec, {spec: text, folder / target.file: target.source}, notes, shlex.join(command))
 
 
-def _spec_name(source: Path) -> str:
+def spec_name(source: Path) -> str:
     return re.sub(r"[^\w-]+", "-", source.name.partition(".")[0]).strip("-").lower() or "first"
-
-
-def _scanned(rows: Callable[[], Iterable[Row | Problem]], fields: dict[str, str]) -> Dataset:
-    return scan(Reading(Source(cases=[], fields=fields), rows))
 
 
 def _target_for(name: str, profile: Profile) -> tuple[TargetToFillIn, set[str]]:

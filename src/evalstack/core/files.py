@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from evalstack.core.errors import InvalidInput, Problem, invalid, suggest
+from evalstack.core.unsaved import unsaved_text
 
 ENCODING = "utf-8-sig"
 
@@ -67,6 +68,8 @@ def create(files: Mapping[Path, str]) -> None:
 
 def read_text(path: Path, max_bytes: int) -> str:
     """The text of a UTF-8 file. One that is larger than the limit is refused unread."""
+    if (text := unsaved_text(path)) is not None:
+        return text
     with reading(path):
         if path.stat().st_size > max_bytes:
             raise invalid(shown(path), f"The file is larger than the limit of {max_bytes // 10**6} MB.")

@@ -6,6 +6,7 @@ ID_CHARACTERS = 500
 SLICE_VALUES = 1_000
 NESTING = 100
 SPEC_BYTES = 20_000_000  # and any other YAML file
+UPLOAD_BYTES = 100_000_000  # of one file, in the web app
 JSON_BYTES = 250_000_000  # one JSON document is read whole
 WORKBOOK_BYTES = 2_000_000_000  # unpacked
 DOCUMENT_BYTES = 200_000_000  # of a PDF or Word file that cases are written from

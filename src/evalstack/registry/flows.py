@@ -24,8 +24,12 @@ def pinned_baseline(store: Store, flow: str) -> str | None:
 
 def last_run(store: Store, flow: str) -> StoredRun | None:
     """The newest run that the flow started, whatever became of it."""
-    newest = ALL_RUNS.where(runs.c.flow == flow).order_by(runs.c.number.desc()).limit(1)
-    return next(iter(selected(store, newest)), None)
+    return next(iter(last_runs(store, flow, 1)), None)
+
+
+def last_runs(store: Store, flow: str, limit: int) -> list[StoredRun]:
+    """The newest runs that the flow started, newest first."""
+    return selected(store, ALL_RUNS.where(runs.c.flow == flow).order_by(runs.c.number.desc()).limit(limit))
 
 
 def last_announced(store: Store, flow: str) -> dict[str, Any]:

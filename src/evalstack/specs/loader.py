@@ -9,6 +9,7 @@ from typing import Any
 from evalstack.core.cases import RECORDED
 from evalstack.core.errors import Problem, invalid, listed, suggest
 from evalstack.core.files import shown
+from evalstack.core.unsaved import refuse_while_typing
 from evalstack.datasets.columns import OURS, Columns
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.number_scan import scan_with_numbers
@@ -193,6 +194,12 @@ class _Loader:
         source = spec.dataset if spec else Checker().validate(Source, self.given.get("dataset"), place)
         if source is None or self.find_position is None:
             return Dataset(Columns((), {}))
+        try:
+            if source.sql:
+                refuse_while_typing("run the query")
+        except ValueError as held_back:
+            self.checker.add(place / "sql", str(held_back))
+            return None
         if source.sql and source.sql.bounds:
             position = self.find_position(spec.name, source, self.path.parent) if spec else Position()
             self.window_reader = WindowReader(source, source.sql, position, self.path.parent, str(place / "sql"))

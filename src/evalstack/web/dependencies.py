@@ -1,19 +1,31 @@
 """What a view can ask for: the store, a posted form, and the right to edit."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, Query, Request
 from starlette.exceptions import HTTPException
 
+from evalstack.core import limits
 from evalstack.registry.store import Store
 from evalstack.web.guard import may_edit
 
 LARGEST = 2**31 - 1
+_FORM_BYTES = 3 * limits.SPEC_BYTES  # a form spells a byte in up to three
 
 
 class Refused(HTTPException):
     """A request that is not carried out, with the reason in words for the person who made it."""
+
+
+async def body_within(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """A request's body in pieces. It is refused as soon as it is known to be over the limit."""
+    size, announced = 0, int(request.headers.get("content-length", 0))
+    async for piece in request.stream():
+        if max(size := size + len(piece), announced) > limit:
+            raise Refused(413, f"This is larger than the limit of {limit / 10**6:g} MB.")
+        yield piece
 
 
 def _store_if_any(request: Request) -> Store | None:
@@ -30,7 +42,8 @@ def _store(request: Request) -> Store:
 
 
 async def _form(request: Request) -> dict[str, str]:
-    return dict(parse_qsl((await request.body()).decode(errors="replace")))
+    body = b"".join([piece async for piece in body_within(request, _FORM_BYTES)])
+    return dict(parse_qsl(body.decode(errors="replace")))
 
 
 def _edit_token() -> None:

@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, TypeVar, cast
 from evalstack.core.errors import Halt, describe, missing_extra
 from evalstack.core.file_digests import folder_digest
 from evalstack.core.startup import heavy_import
+from evalstack.core.unsaved import refuse_while_typing
 from evalstack.core.versions import Version
 from evalstack.models.model import Model
 
@@ -49,10 +51,12 @@ def _commit(name: str, wanted: str | None) -> str:
         os.environ.setdefault(variable, value)
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    try:  # a copy on disk is not checked against the hub, so scores stay comparable and runs work offline
-        cached = try_to_load_from_cache(name, "config.json", revision=wanted)
-        config = cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=wanted)
-        return Path(config).parent.name
+    with suppress(ValueError, OSError):  # which the download reports
+        if isinstance(cached := try_to_load_from_cache(name, "config.json", revision=wanted), str):
+            return Path(cached).parent.name  # not checked against the hub: scores stay comparable, runs work offline
+    refuse_while_typing(f"download {name}")
+    try:
+        return Path(hf_hub_download(name, "config.json", revision=wanted)).parent.name
     except Exception as error:
         cause = describe(error).splitlines()[0]
         raise ValueError(f"The model {name} is no folder, and Hugging Face did not give it. {cause}") from None

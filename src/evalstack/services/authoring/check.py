@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evalstack.authoring.advice import Advice, advise
 from evalstack.authoring.retirements import retirement_advice
+from evalstack.core.wording import count, dollars
 from evalstack.engine.batching import refuse_unbatchable
 from evalstack.engine.compiler.plan import Step, compile_plan
 from evalstack.engine.forecast import Forecast, forecast, refuse_before_spending
@@ -43,6 +44,10 @@ class PlannedStep:
     input_tokens: int
     output_tokens: int
     most_calls: int  # above `calls`, which is then the least, where only the run can tell its turns and steps
+
+    @property
+    def calls_in_words(self) -> str:
+        return _range(self.calls, self.most_calls) if self.calls else ""
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,29 @@ class CheckedPlan:
         spent = {"usd": self.estimate.most_cost_usd or 0, "calls": self.estimate.most_calls}
         return any(spent[name] > limit for name, limit in self.budget.items())
 
+    @property
+    def bill(self) -> str:
+        """What a run would spend, in words."""
+        estimate = self.estimate
+        if not estimate.calls:
+            return "A run would call no remote model."
+        tokens = count(estimate.input_tokens + estimate.output_tokens, "token")
+        if estimate.most_calls > estimate.calls:
+            bill = f"A run would take {_range(estimate.calls, estimate.most_calls)} calls"
+            if estimate.cost_usd and estimate.most_cost_usd:
+                bill += f", for {dollars(estimate.cost_usd)} to {dollars(estimate.most_cost_usd)}"
+            bill += "."
+        else:
+            bill = f"A run would take about {count(estimate.calls, 'call')} and {tokens}"
+            bill += "." if estimate.cost_usd is None else f", for {dollars(estimate.cost_usd)}."
+        if self.unpriced:
+            bill += f" The price of {', '.join(self.unpriced)} is unknown."
+        if self.is_over_budget:
+            bill += " That is over the budget, which would stop it."
+        elif self.may_be_over_budget:
+            bill += " The upper end is over the budget, which may stop it."
+        return bill
+
 
 def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bool = False) -> CheckedPlan:
     """Check a spec and forecast its run. No model is called, and no store is created."""
@@ -115,6 +143,10 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bo
         unpriced=sorted({model for each in forecasts.values() for model in each.unpriced}),
         budget=stack.spec.budget.model_dump(exclude_none=True),
     )
+
+
+def _range(least: int, most: int) -> str:
+    return f"{least:,} to {most:,}" if most > least else f"{least:,}"
 
 
 def _labelled_examples(stack: Stack, store: Store | None) -> Iterator[Advice]:

@@ -46,17 +46,26 @@ class TriedCase(TypedDict):
 def try_cases(spec: Path, count: int, case_ids: list[str], metric: str | None) -> list[TriedCase]:
     """Score the named cases once, or else the first `count`. With `metric`, only that and what it reads is run."""
     stack = load(spec)
-    plan, results = _plan(stack, _chosen(stack.dataset, count, case_ids), metric), MemoryResults()
-    with closing(LiteLLMClient()) as client, closing(Executors(plan, with_processes=False)) as executors:
-        execution = Execution("try", plan, results, Gateway(results.call_log, stack.spec.budget, client), executors)
-        run_to_end(execution.run())
-    if execution.stopped:
-        raise Halt(execution.stopped)
+    plan = plan_to_try(stack, _chosen(stack.dataset, count, case_ids), metric)
+    results = walk_in_memory(plan)
     tried = []
     for case in plan.stack.dataset:
         steps = [_tried_step(step.name, results.at(step, (case.position, case.trial))) for step in plan.steps]
         tried.append(TriedCase(case=case.fields, steps=steps))
     return masked_reasons(tried)
+
+
+def walk_in_memory(plan: Plan) -> MemoryResults:
+    """Carry out a plan, and store nothing. Raises Halt where it stops short."""
+    results = MemoryResults()
+    with closing(LiteLLMClient()) as client, closing(Executors(plan, with_processes=False)) as executors:
+        execution = Execution(
+            "try", plan, results, Gateway(results.call_log, plan.stack.spec.budget, client), executors
+        )
+        run_to_end(execution.run())
+    if execution.stopped:
+        raise Halt(execution.stopped)
+    return results
 
 
 def _tried_step(step: str, result: Score | Output) -> TriedStep:
@@ -75,8 +84,8 @@ def _chosen(dataset: Dataset, count: int, case_ids: list[str]) -> Dataset:
     return chosen
 
 
-def _plan(stack: Stack, dataset: Dataset, metric: str | None) -> Plan:
-    """`sample` is set aside, or there would be little to see."""
+def plan_to_try(stack: Stack, dataset: Dataset, metric: str | None) -> Plan:
+    """A stack on other cases, each once. `sample` is set aside, or there would be little to see."""
     unsampled = [replace(wired, metric=wired.metric.model_copy(update={"sample": None})) for wired in stack.metrics]
     once = stack.spec.model_copy(update={"repeats": 1})
     plan = compile_plan(replace(stack, dataset=dataset, metrics=unsampled, spec=once))

@@ -24,6 +24,7 @@ from pydantic import PlainValidator, ValidationInfo
 from evalstack.core.errors import describe, suggest
 from evalstack.core.files import shown
 from evalstack.core.options import names
+from evalstack.core.unsaved import refuse_while_typing
 from evalstack.tasks.user_code.given_function import GivenFunction
 from evalstack.tasks.watching.audit_hooks import INSTALLED, OUR_PACKAGE, on_behalf_of, watch
 from evalstack.tasks.watching.watched_code import (
@@ -98,6 +99,7 @@ class Code:
 
     @cached_property
     def _result_of_import(self) -> tuple[Any, WatchedCode]:
+        refuse_while_typing(f"run {self.module}")
         with IMPORTING:
             self._forget_other_versions()
             self._watch_new_files()

@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from evalstack.core.errors import describe
+from evalstack.core.unsaved import refuse_while_typing
 from evalstack.tasks.user_code.code import IMPORTING, Code, modules_of, unload
 from evalstack.tasks.watching.audit_hooks import on_behalf_of, watch, watched
 from evalstack.tasks.watching.watched_code import WatchedCode, may_hold_old_data, note_source, start_anew
@@ -42,6 +43,7 @@ class Plugin:
 
     @cached_property
     def _import(self) -> tuple[Any, Code, WatchedCode]:
+        refuse_while_typing(f"run the package that provides `{self.name}`")
         point = EntryPoint(self.name, self.target, "")
         package = point.module.partition(".")[0]
         with IMPORTING:

@@ -1,0 +1,22 @@
+// Each file is sent as the body of a request of its own. It needs forms.js.
+const picker = document.querySelector("input[type=file]");
+const notices = document.querySelector(".reply");
+
+async function upload(files) {
+  const large = files.find((file) => file.size > picker.dataset.limit);
+  if (large) return tell(notices, `${large.name} is larger than the limit of ${picker.dataset.limit / 1e6} MB.`);
+  let source = "";
+  for (const file of files) {
+    tell(notices, `Uploading ${file.name}…`, "done");
+    const query = new URLSearchParams({ name: file.name, folder: source, several: files.length > 1 });
+    const reply = await fetch(`/workbench/uploads?${query}`, { method: "PUT", body: file });
+    if (!reply.ok) return show(notices, reply);
+    source = await reply.json();
+  }
+  if (source) location.assign(`/workbench/new/questions?${new URLSearchParams({ source })}`);
+}
+
+picker.addEventListener("change", async () => {
+  await upload([...picker.files]).catch(() => tell(notices, NO_APP));
+  picker.value = "";
+});
