@@ -52,5 +52,5 @@ def age(moment: datetime, at: datetime | None = None) -> str:
 
 
 def moment(value: datetime) -> str:
-    """A date and time in the local time zone, to the minute."""
-    return value.astimezone().strftime("%Y-%m-%d %H:%M")
+    """A date and time in the local time zone, to the minute and with the zone's name."""
+    return value.astimezone().strftime("%Y-%m-%d %H:%M %Z")

@@ -1,15 +1,28 @@
 """A run's results in words, for the terminal and the pages alike."""
 
+from datetime import datetime
 from typing import Any
 
+from evalstack.core.cases import RECORDED
 from evalstack.core.direction import Direction
-from evalstack.core.wording import count, dollars, interval, number, signed
+from evalstack.core.wording import count, dollars, interval, moment, number, signed
 from evalstack.formats import screen_text
-from evalstack.reports.report import Compared, Corrected, Report, Result, Slice, Split, TargetSummary, Usage
+from evalstack.reports.report import (
+    Compared,
+    Corrected,
+    GateOutcome,
+    Report,
+    Result,
+    Slice,
+    Split,
+    TargetSummary,
+    Usage,
+)
 
 LAYER_ORDER = ("objective", "judge", "rag", "agent", "composite")
 STATUS_COLOURS = {
     "passed": "green",
+    "ungated": "white",
     "failed": "red",
     "crashed": "red",
     "incomplete": "yellow",
@@ -36,7 +49,7 @@ def qualifiers(result: Result) -> list[str]:
     notes = [
         result.pass_at is not None and f"{'share' if result.lower_is_better else 'pass rate'} at {result.pass_at:g}",
         result.lower_is_better and "lower is better",
-        result.partial and "partial",
+        result.is_partial and "partial",
         result.is_screened and "screened",
         result.when and f"when {result.when}",
         result.sample and f"{result.sample * 100:.3g}% sample{filled_up}",
@@ -47,14 +60,72 @@ def qualifiers(result: Result) -> list[str]:
 def count_parts(result: Result) -> list[tuple[str, str]]:
     """Each kind of case that a result has, with its number in words."""
     kinds = {"skipped": result.skipped, "errors" if result.errors > 1 else "error": result.errors}
-    kinds |= {"by the screen": result.screen.settled if result.screen else 0}
-    kinds |= {"not reached": result.missing, "reused": result.reused}
+    kinds |= {"not reached": result.missing}
     return [("scored", f"{result.scored:,} scored"), *((kind, f"{n:,} {kind}") for kind, n in kinds.items() if n)]
 
 
+def sources(result: Result) -> str:
+    """Which of the counted cases took no work. They are among the others, and no outcome of their own."""
+    spared = {"by the screen": result.screen.settled if result.screen else 0, "reused": result.reused}
+    parts = [f"{n:,} {how}" for how, n in spared.items() if n]
+    return f"(of these, {' and '.join(parts)})" if parts else ""
+
+
 def counts(result: Result) -> str:
-    """How many cases of a result were scored, skipped, failed, not reached and reused."""
-    return ", ".join(words for _, words in count_parts(result))
+    """How many cases of a result were scored, skipped, failed and not reached, and how many of them reused."""
+    return f"{', '.join(words for _, words in count_parts(result))} {sources(result)}".strip()
+
+
+def extent(report: Report) -> str:
+    """The cases of a run, such as `400 cases`, or `52 of 400 cases` where some metric got no further."""
+    shares = [1 - result.unreached / result.total for result in report.results if result.unreached]
+    reached = f"{int(round(min(shares) * report.cases, 6)):,} of " if shares else ""
+    return reached + count(report.cases, "case")
+
+
+def window(span: tuple[datetime, datetime]) -> str:
+    """The span of time whose rows a query gave to a run."""
+    return f"Rows from {moment(span[0])} to {moment(span[1])}"
+
+
+def pruned(at: datetime) -> str:
+    """What stands in for the text of a pruned run."""
+    return f"This run's text was pruned on {moment(at)}. Its values and versions are kept."
+
+
+def notes(report: Report) -> list[str]:
+    """All that a reader must know beside a run's figures."""
+    return [*report.notes, *([pruned(report.pruned_at)] if report.pruned_at else [])]
+
+
+def named(about: Result | GateOutcome, report: Report) -> str:
+    """A metric's id, with its target where the run has several."""
+    return f"{about.metric} on {about.target}" if len(report.targets) > 1 else about.metric
+
+
+def failed_gates(report: Report) -> list[str]:
+    """Each gate that failed, with the reason."""
+    return [f"{named(gate, report)}: {gate.reason}" for gate in report.gates if not gate.passed]
+
+
+def tone(value: float, lower_is_better: bool, pass_at: float | None) -> str:
+    """Whether one case's value is `good`, `fair` or `poor`. Under `pass_at`, it passes or it fails."""
+    if pass_at is not None:
+        return "poor" if Direction(lower_is_better, pass_at).fails(value) else "good"
+    merit = 1 - value if lower_is_better else value
+    return "good" if merit >= 0.8 else "fair" if merit >= 0.4 else "poor"
+
+
+def compared_targets(compared: Compared) -> str:
+    """The target of both sides, or that of each. Blank for recorded outputs."""
+    if compared.target_a != compared.target:
+        return f"{compared.target_a} → {compared.target}"
+    return "" if compared.target == RECORDED else compared.target
+
+
+def moves(compared: Compared) -> str:
+    """How many cases fell and rose."""
+    return f"{count(compared.fell or 0, 'case')} fell and {compared.rose or 0:,} rose"
 
 
 def pairs(compared: Compared) -> str:
@@ -139,19 +210,26 @@ def shown_slices(result: Result, column: str) -> list[Slice]:
     return sorted(parts, key=lambda part: (part.value is None, sign * (part.value or 0)))[:SLICES_SHOWN]
 
 
+def other_slices(result: Result, column: str) -> list[Slice]:
+    """Those that `shown_slices` leaves out."""
+    shown = {part.label for part in shown_slices(result, column)}
+    return [part for part in result.slices if part.column == column and part.label not in shown]
+
+
 def verdict(report: Report) -> str:
     """The closing sentence on a run."""
     gates, failed = len(report.gates), sum(not gate.passed for gate in report.gates)
     errors = count(sum(result.errors for result in report.results), "error")
     retry = "." if report.window else "; the next run tries those cases again."  # a window's notes say which
     return {
-        "passed": f"Passed {count(gates, 'gate')}." if gates else "Done. The spec has no gates.",
+        "passed": f"Passed {count(gates, 'gate')}.",
+        "ungated": "Done. The spec has no gates.",
         "failed": f"Failed {failed} of {count(gates, 'gate')}.",
         "incomplete": f"Incomplete. {report.stopped or f'{errors} left{retry}'}",
         "no_data": "No data in this window.",
         "crashed": "Crashed: its process was killed. What it computed is kept.",
         "running": "Still running.",
-    }[report.status]
+    }[report.state]
 
 
 def split(parts: Split | None) -> str:

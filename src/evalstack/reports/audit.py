@@ -59,6 +59,9 @@ class Audit(TypedDict):
     calibrated_since: dict[str, Any] | str | None  # the one in force now, where that is another
     case: Fields
     produced: Produced | None
+    pruned_at: datetime | None  # of its run: the case, the reason and the calls may then be without text
+    lower_is_better: bool
+    pass_at: float | None
 
 
 def of_score(store: Store, score_id: str) -> Audit:
@@ -117,6 +120,9 @@ def _audit(store: Store, score: StoredScore, at: datetime | None = None) -> Audi
         "calibrated_since": latest if latest != calibration else None,
         "case": cases.load(store, run.number, here)[0].fields,
         "produced": _produced(store, target, score) if target else None,
+        "pruned_at": run.pruned_at,
+        "lower_is_better": step.settings.lower_is_better,
+        "pass_at": step.settings.pass_at,
     }
 
 

@@ -18,10 +18,10 @@ def behind_gate(store: Store, report: Report, gate: GateOutcome) -> list[ScoreRo
         return []
 
     def first(show: str, order: str = "") -> list[ScoreRow]:
-        found = browsing.slots(store, run, browsing.Filter(step.id, show, order), [], 0, _SHOWN)
-        rows = scores.at(store, [step.id], [slot.position for slot in found])
+        found = list(browsing.slots(store, browsing.Filter(step, show, order), limit=_SHOWN))
+        rows = scores.at(store, [step.id], [position for position, _ in found])
         by_slot = {(row.position, row.trial): score_row(row) for row in rows}
-        return [by_slot[slot.position, slot.trial] for slot in found]
+        return [by_slot[slot] for slot in found]
 
     if rule == "max" or (rule == "min_trials" and step.settings.lower_is_better):
         worst = [row for row in first("", "highest") if row.value]

@@ -1,7 +1,7 @@
 """The results of a run, as they are frozen in the store, printed as JSON and returned to Python."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 from evalstack.core.direction import Direction
 from evalstack.core.records import Interval, JsonRecord
@@ -10,6 +10,8 @@ from evalstack.registry.records import (
     RunStatus,
     StoredRun,
 )
+
+RunState: TypeAlias = RunStatus | Literal["ungated"]
 
 
 class Slice(JsonRecord):
@@ -99,6 +101,15 @@ class Result(JsonRecord):
         return bool(self.screen and self.screen.settled)
 
     @property
+    def is_partial(self) -> bool:
+        """Whether the run stopped, by choice or not, before it had tried all of this metric's cases."""
+        return self.partial or self.missing > 0
+
+    @property
+    def unreached(self) -> int:
+        return self.missing + self.skipped_by.get("stop_early", 0)
+
+    @property
     def total(self) -> int:
         return self.scored + self.skipped + self.errors + self.missing
 
@@ -183,7 +194,11 @@ class Compared(JsonRecord):
     detectable: float | None = None
     pairs_needed: int | None = None
     split: Split | None = None
-    moved: list[Moved] = []
+    moved: list[Moved] = []  # the few that moved most
+    fell: int | None = None  # how many cases did
+    rose: int | None = None
+    pass_at: float | None = None  # B's, at which both are read
+    pass_at_a: float | None = None  # A's own
     lower_is_better: bool = False
 
     @property
@@ -254,11 +269,17 @@ class Report(JsonRecord):
     usage: Usage
     stopped: str | None = None  # why the run ended early
     notes: list[str] = []
+    pruned_at: datetime | None = None
 
     @classmethod
     def frozen_in(cls, run: StoredRun) -> Self | None:
         """The report that was stored when a run finished. One that is running, or was killed, has none."""
-        return cls.model_validate(run.report) if run.report else None
+        return cls.model_validate(run.report | {"pruned_at": run.pruned_at}) if run.report else None
+
+    @property
+    def state(self) -> RunState:
+        """The status, except that a run without gates has passed nothing."""
+        return "ungated" if self.status == "passed" and not self.gates else self.status
 
     @property
     def targets(self) -> list[str]:

@@ -32,7 +32,7 @@ def report_of(store: Store, run: StoredRun) -> Report:
         return _with_later_labels(store, run, frozen)
     from evalstack.reports.summary import so_far
 
-    return so_far(store, run)
+    return so_far(store, run).model_copy(update={"pruned_at": run.pruned_at})
 
 
 def _with_later_labels(store: Store, run: StoredRun, report: Report) -> Report:

@@ -1,13 +1,10 @@
 """A page as one file, to send to someone who has no access to the store."""
 
-from contextlib import closing
-
-from evalstack.registry.store import Store
+from evalstack.services.browsing.run_overview import load_overview
 from evalstack.web import rendering
-from evalstack.web.results.run import run_context
 
 
-def run_page(store_url: str | None, run: str) -> str:
+def run_page(store_url: str | None, run: str, worst_of_each: int | None = None) -> str:
     """The HTML of a run's page, with its styles within it."""
-    with closing(Store.read(store_url)) as store:
-        return rendering.standalone("results/run", **run_context(store, run))
+    shown = load_overview(store_url, run, worst_of_each)
+    return rendering.standalone("results/run", shown=shown, run=shown.run, report=shown.report)

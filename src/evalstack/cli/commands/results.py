@@ -46,7 +46,7 @@ def show(
         from evalstack.web.standalone import run_page
 
         with replacing(html) as file:
-            file.write(run_page(store, run).encode())
+            file.write(run_page(store, run, worst).encode())
         tell({"file": html}, f"Wrote {html}. It quotes the worst cases.", as_json)
 
 

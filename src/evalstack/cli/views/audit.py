@@ -10,6 +10,7 @@ from evalstack.core.messages.writing import shown_content, transcript
 from evalstack.formats import judge_text, run_text, screen_text
 from evalstack.reports.audit import Audit
 from evalstack.reports.history import parts
+from evalstack.reports.score_details import Details
 
 if TYPE_CHECKING:  # an audit has no need to import the engine
     from evalstack.services.authoring.try_cases import TriedCase, TriedStep
@@ -20,6 +21,8 @@ def show_audit(audit: Audit) -> None:
     scale = wording.on_scale(audit["value"], audit["scale"])
     value = _value_or_status(audit) + (f" ({scale})" if scale else "")
     say(f"Score {audit['score_id']}: {audit['metric']} on case {audit['case_id']}: {value}", "bold")
+    if audit["pruned_at"]:
+        say(run_text.pruned(audit["pruned_at"]), "yellow")
     reused = f", in run {audit['computed_in_run']}" if audit["computed_in_run"] != audit["run"] else ""
     _facts(
         {
@@ -38,15 +41,13 @@ def show_audit(audit: Audit) -> None:
             "calibrated since": judge_text.calibration(audit["calibrated_since"]),
         }
     )
-    details = dict(audit["details"] or {})
-    if claims := details.pop("claims", None):
+    details = Details.of(audit["details"])
+    if details.claims:
         heading("Claims")
-        rows = [
-            (text(c["verdict"], "green" if c["verdict"] == "supported" else "red"), c["claim"], c["evidence"])
-            for c in claims
-        ]
+        rows = [(text(c.verdict, "green" if c.verdict == "supported" else "red"), *c[1:]) for c in details.claims]
         print_table("Verdict", "Claim", "Evidence", rows=rows)
-    _section("Details", details)
+    _section("Turns", {f"turn {t.turn}": f"{wording.number(t.value, 2)} {t.reason}".strip() for t in details.turns})
+    _section("Details", details.others)
     _section("Screen", screen_text.facts(audit["screen"]) if audit["screen"] else {})
     _section("Case", {name: value for name, value in audit["case"].items() if name not in ("id", "trial")})
     if produced := audit["produced"]:

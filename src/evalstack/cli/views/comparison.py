@@ -44,6 +44,8 @@ def show_comparison(comparison: Comparison) -> None:
     ]
     if rows:
         heading("Cases that moved most")
+        for result in filter(lambda result: result.moved, comparison.results):
+            say(f"{_named(result, comparison.results)}: {run_text.moves(result)}.", "dim")
         print_table("Metric", "Case", ">A", ">B", "Score ids", rows=rows)
 
 

@@ -27,9 +27,9 @@ def show_report(run: ShownRun, as_json: bool, store_option: str | None) -> None:
         return
     took = f", {wording.duration(report.seconds)}" if report.seconds is not None else ""
     say(f"{report.spec}: run {report.run}", "bold")
-    say(f"{wording.count(report.cases, 'case')}, {run_text.spending(report.usage)}{took}", "dim")
+    say(f"{run_text.extent(report)}, {run_text.spending(report.usage)}{took}", "dim")
     if report.window:
-        say(f"Rows from {wording.moment(report.window[0])} to {wording.moment(report.window[1])}", "dim")
+        say(run_text.window(report.window), "dim")
     if report.cases:
         say()
         _results(report)
@@ -80,8 +80,10 @@ def _named(result: Result | ScoreRow | GateOutcome, report: Report) -> str:
 
 
 def _counts(result: Result) -> Text:
-    styles = {"error": "red", "errors": "red", "not reached": "yellow", "reused": "dim"}
-    return text(", ").join(text(words, styles.get(kind, "")) for kind, words in run_text.count_parts(result))
+    styles = {"error": "red", "errors": "red", "not reached": "yellow"}
+    outcomes = text(", ").join(text(words, styles.get(kind, "")) for kind, words in run_text.count_parts(result))
+    sources = run_text.sources(result)
+    return outcomes + text(sources and f" {sources}", "dim")
 
 
 def _baseline(report: Report) -> None:
@@ -134,7 +136,7 @@ def _worst(worst: list[ScoreRow], report: Report) -> None:
 def _closing(report: Report, kinds: list[Kinds]) -> None:
     if oldest := min((result.oldest_reused for result in report.results if result.oldest_reused), default=None):
         say(f"Reused scores were up to {wording.age(oldest, report.started_at)} old; --fresh reuses nothing.", "dim")
-    for note in report.notes:
+    for note in run_text.notes(report):
         say(note, "yellow")
     unshown = {(found.metric, found.target): found for found in kinds}
     for gate in report.gates:
@@ -142,4 +144,4 @@ def _closing(report: Report, kinds: list[Kinds]) -> None:
             say(f"✗ {_named(gate, report)}: {gate.reason}", "red")
             if found := unshown.pop((gate.metric, gate.target), None):
                 show_largest(found)
-    say(run_text.verdict(report), f"bold {run_text.STATUS_COLOURS[report.status]}")
+    say(run_text.verdict(report), f"bold {run_text.STATUS_COLOURS[report.state]}")

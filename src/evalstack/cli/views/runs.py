@@ -19,8 +19,8 @@ def show_runs(runs: list[ListedRun]) -> None:
             run.run,
             run.spec,
             wording.moment(run.started_at),
-            text(run.status, STATUS_COLOURS[run.status]),
-            f"{run.cases:,}",
+            text(run.state, STATUS_COLOURS[run.state]),
+            run.extent.rpartition(" ")[0],
             _progress(run.progress) if run.progress else _results(run),
         )
         for run in runs

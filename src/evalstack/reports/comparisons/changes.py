@@ -6,6 +6,7 @@ from heapq import nsmallest
 
 import orjson
 
+from evalstack.core.cases import as_text
 from evalstack.core.wording import count
 from evalstack.registry import cases, runs, scores, versions
 from evalstack.registry.records import (
@@ -20,6 +21,7 @@ from evalstack.reports.report import Change, Report
 _CASES_INSPECTED = 2000
 _IDS_SHOWN = 5
 _FIELDS_SHOWN = 8
+_SETTINGS = ("pass_at", "when", "sample", "screen", "lower_is_better")  # in no version, and yet they move a figure
 _SIMULATOR = "simulator."
 
 
@@ -74,6 +76,27 @@ def version_changes(
     return (Change(of=of, part=part, diff=diff) for of, part, diff in dict.fromkeys(found))
 
 
+def plan_changes(
+    before: Sequence[StoredStep], after: Sequence[StoredStep], compared: Sequence[tuple[StoredStep, StoredStep]]
+) -> Iterator[Change]:
+    """The targets and metrics that only one side has."""
+    old, new = ({step.target: None for step in steps if step.metric} for steps in (before, after))
+    is_one_each = len(old) == len(new) == 1  # these are compared with each other, whatever their names
+    for side, (steps, others, how, sign) in enumerate([(before, new, "removed", "-"), (after, old, "added", "+")]):
+        alone = [] if is_one_each else [target for target in (old, new)[side] if target not in others]
+        for target in alone:
+            yield Change(of=f"target {target}", part=how, diff=f"{sign}{target}")
+        paired = {pair[side].id for pair in compared}
+        left = (step for step in steps if step.metric and step.id not in paired and step.target not in alone)
+        for label, signature in dict.fromkeys((step.label, step.settings.signature) for step in left):
+            yield Change(of=f"metric {label}", part=how, diff=f"{sign}{signature}")
+
+
+def _setting(step: StoredStep, name: str) -> str:
+    value = getattr(step.settings, name)
+    return "not set" if value is None or value is False or value in ([], ()) else as_text(value)
+
+
 def _of_step(store: Store, kind: str, old: StoredStep, new: StoredStep) -> list[tuple[str, str, str]]:
     diffs = {change["part"]: change["diff"] for change in history.differences(store, old.version, new.version)}
     if old.model_version and new.model_version:
@@ -87,6 +110,9 @@ def _of_step(store: Store, kind: str, old: StoredStep, new: StoredStep) -> list[
         _, new_column = new.settings.inputs.get(name, (None, column))
         if new_column != column:
             diffs[f"column of {name}"] = _replaced(column, new_column)
+    for name in _SETTINGS:
+        if (was := _setting(old, name)) != (now := _setting(new, name)):
+            diffs[name] = _replaced(was, now)
     title = f"{kind} {old.label}" if old.label == new.label else f"{kind} {old.label} -> {new.label}"
     of_simulator = {part: diffs.pop(part) for part in list(diffs) if part.startswith(_SIMULATOR)}
     return [

@@ -8,13 +8,14 @@ from typing import Self
 from evalstack.core.errors import invalid, listed, suggest
 from evalstack.registry import runs, scores
 from evalstack.registry.records import (
+    MetricStep,
     StoredRun,
     StoredStep,
     metric_steps,
 )
 from evalstack.registry.store import Store
 from evalstack.reports.comparisons import pairing
-from evalstack.reports.comparisons.changes import data_changes, version_changes
+from evalstack.reports.comparisons.changes import data_changes, plan_changes, version_changes
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.failures.growth import kind_changes
@@ -52,19 +53,17 @@ class Selection:
         return list(dict.fromkeys(step.target for step in self.steps if step.metric))
 
     @cached_property
+    def grouping(self) -> Grouping:
+        return Grouping.load(self.store, self.run.number, self.run.cases)
+
+    @cached_property
     def sides(self) -> list[Side]:
-        grouping = Grouping.load(self.store, self.run.number, self.run.cases)
-        return [
-            Side(
-                step.metric,
-                step.target,
-                step.version,
-                Measured.load(self.store, step, grouping, with_details=False),
-                Unscored.load(self.store, step.id, grouping),
-                step,
-            )
-            for step in metric_steps(self.steps)
-        ]
+        return [self.side(step) for step in metric_steps(self.steps)]
+
+    def side(self, step: MetricStep) -> Side:
+        measured = Measured.load(self.store, step, self.grouping, with_details=False)
+        unscored = Unscored.load(self.store, step.id, self.grouping)
+        return Side(step.metric, step.target, step.version, measured, unscored, step)
 
     def refuse_if_partial(self) -> None:
         report = Report.frozen_in(self.run)
@@ -104,8 +103,13 @@ def pairs_of(before: Selection, after: Selection) -> list[tuple[Side, Side]]:
     return pairs
 
 
-def compare_runs(before: Selection, after: Selection, rescored: Mapping[str, Selection] | None = None) -> Comparison:
-    """Compare two selections. `rescored` has, by target, the earlier outputs scored with the later metrics."""
+def compare_runs(
+    before: Selection, after: Selection, rescored: Mapping[str, Selection] | None = None, *, with_kinds: bool = True
+) -> Comparison:
+    """Compare two selections. `rescored` has, by target, the earlier outputs scored with the later metrics.
+
+    Kinds of failure take longest to find, since they rest on the reasons' text.
+    """
     pairs = pairs_of(before, after)
     again = {(target, side.version): side for target, run in (rescored or {}).items() for side in run.sides}
     stand_ins = [again.get((a.target, b.version), a) if a.version != b.version else a for a, b in pairs]
@@ -120,12 +124,33 @@ def compare_runs(before: Selection, after: Selection, rescored: Mapping[str, Sel
     steps = [(earlier.step, later.step) for earlier, later in pairs]
     changes = [
         *data_changes(before.store, before.run, after.run),
+        *plan_changes(before.steps, after.steps, steps),
         *version_changes(before.store, before.steps, after.steps, steps),
     ]
-    kinds = [each for a, b in steps for each in kind_changes(before.store, (before.run, a), (after.run, b))]
+    to_sort = steps if with_kinds else []
+    kinds = [each for a, b in to_sort for each in kind_changes(before.store, (before.run, a), (after.run, b))]
     return Comparison(
         a=before.name, b=after.name, results=results, changes=changes, not_in_both=sorted(alone), kinds=kinds
     )
+
+
+def moved_cases(before: Selection, after: Selection, step: MetricStep, *, rose: bool) -> dict[int, float]:
+    """The cases that rose, or else fell, on one step of `after`, with the largest moves first.
+
+    Each is given by its position in `after`, with its value in `before`.
+    """
+    pairs = pairing.matched(metric_steps(before.steps), metric_steps(after.steps))
+    partner = next((earlier for earlier, later in pairs if later.id == step.id), None)
+    if partner is None or partner.version != step.version:
+        raise invalid(before.name, f"This run has no scores of {step.label} to compare with.")
+    earlier, later = pairing.common(before.side(partner).measured, after.side(step).measured)
+    if not later.cases:
+        return {}
+    moves = pairing.Moves.of(earlier, later)
+    places = {case: place for place, case in enumerate((moves.rises if rose else moves.falls).tolist())}
+    rows = zip(later.case_numbers.tolist(), later.positions.tolist(), strict=True)
+    moved = sorted((places[case], position, case) for case, position in rows if case in places)
+    return {position: float(moves.earlier[case]) for _, position, case in moved}
 
 
 def _split(earlier: Side, rescored: Side, later: Side) -> Split | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import Measured
 from evalstack.reports.report import Compared, Coverage, Moved
 from evalstack.stats import paired
-from evalstack.stats.intervals import Indices
+from evalstack.stats.intervals import Floats, Indices
 from evalstack.stats.significance import ALPHA
 
 _MOVED_SHOWN = 5
@@ -41,7 +42,10 @@ class Side:
         return self.source
 
 
-def matched(before: Sequence[Side], after: Sequence[Side]) -> Iterator[tuple[Side, Side]]:
+Scoring = TypeVar("Scoring", Side, MetricStep)
+
+
+def matched(before: Sequence[Scoring], after: Sequence[Scoring]) -> Iterator[tuple[Scoring, Scoring]]:
     """Pair each later side with the earlier one that it is compared with.
 
     They pair by target, unless the earlier run has only one; then by metric id or, for a renamed metric, by version.
@@ -89,6 +93,35 @@ def difference(before: Measured, after: Measured) -> paired.Difference:
     return paired.of_draws(after.mean() - before.mean(), None if first is None or second is None else second - first)
 
 
+@dataclass(frozen=True)
+class Moves:
+    """The cases whose value differs between two sides, the largest moves first."""
+
+    ids: Sequence[str]
+    ranks: Indices  # for each case, its place in `ids`
+    earlier: Floats
+    later: Floats
+    falls: Indices
+    rises: Indices
+
+    @classmethod
+    def of(cls, before: Measured, after: Measured) -> Self:
+        """Of two that have the same cases."""
+        earlier, later = before.per_case()[0], after.per_case()[0]
+        moved = later - earlier
+        falls, rises = np.flatnonzero(moved < -TOLERANCE), np.flatnonzero(moved > TOLERANCE)
+        falls, rises = (at[np.argsort(moved[at], kind="stable")] for at in (falls, rises))
+        return cls(after.grouping.cases.names, np.unique(after.case_ranks), earlier, later, falls, rises[::-1])
+
+    def at(self, place: int) -> Moved:
+        return Moved(case_id=self.ids[self.ranks[place]], a=self.earlier[place], b=self.later[place])
+
+    def largest(self, lower_is_better: bool) -> list[Moved]:
+        """The cases that got worst, then those that got best."""
+        sides = (self.rises, self.falls) if lower_is_better else (self.falls, self.rises)
+        return [self.at(place) for side in sides for place in side[:_MOVED_SHOWN]]
+
+
 def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Compared]:
     """B minus A for each pair, with verdicts corrected across them."""
     results = [_compared(before, after) for before, after in pairs]
@@ -101,7 +134,16 @@ def compare(pairs: Sequence[tuple[Side, Side]]) -> list[Compared]:
                 None,
             )
         result.summary = _in_words(result) + (" This allows for a screen's error." if result.screen_reach else "")
+    for result in results:
+        result.summary += _threshold_note(result)
     return results
+
+
+def _threshold_note(result: Compared) -> str:
+    if result.pass_at == result.pass_at_a:
+        return ""
+    was, now = ("a mean" if at is None else f"a rate at `pass_at` {at:g}" for at in (result.pass_at_a, result.pass_at))
+    return f" Both are read as B is, as {now}; A's own report gives {was}."
 
 
 def _compared(before: Side, after: Side) -> Compared:
@@ -116,6 +158,8 @@ def _compared(before: Side, after: Side) -> Compared:
         pairs=pairs,
         unpaired=before.measured.cases + after.measured.cases - 2 * pairs,
         lower_is_better=later.lower_is_better,
+        pass_at=after.measured.pass_at,
+        pass_at_a=before.measured.pass_at,
     )
     if before.version == after.version:
         is_whole = pairs == before.measured.cases and before.unscored == after.unscored == Unscored()
@@ -133,7 +177,8 @@ def _compared(before: Side, after: Side) -> Compared:
     result.verdict, result.detectable, result.pairs_needed = "unclear", found.detectable, found.pairs_needed(pairs)
     result.smallest_p = _smallest_p(later, found)
     result.screen_reach = (later.screen_error - earlier.screen_error).reach
-    result.moved = _moved(earlier, later)
+    moves = Moves.of(earlier, later)
+    result.moved, result.fell, result.rose = moves.largest(later.lower_is_better), len(moves.falls), len(moves.rises)
     return result
 
 
@@ -153,16 +198,6 @@ def _obstacle(before: Side, after: Side, shared: Measured) -> str | None:
     if shared.is_corpus and not before.measured.counts.names:
         return "This corpus figure needs counts that the file lacks. Write it with `export --baseline`."
     return None
-
-
-def _moved(before: Measured, after: Measured) -> list[Moved]:
-    """The cases that got worst, then those that got best."""
-    earlier, later = before.per_case()[0], after.per_case()[0]
-    order, ranks = np.argsort(later - earlier, kind="stable"), np.unique(after.case_ranks)
-    falls = [at for at in order[:_MOVED_SHOWN] if later[at] < earlier[at] - TOLERANCE]
-    rises = [at for at in order[::-1][:_MOVED_SHOWN] if later[at] > earlier[at] + TOLERANCE]
-    shown = (*rises, *falls) if after.lower_is_better else (*falls, *rises)
-    return [Moved(case_id=after.grouping.cases.names[ranks[at]], a=earlier[at], b=later[at]) for at in shown]
 
 
 def _in_words(result: Compared) -> str:

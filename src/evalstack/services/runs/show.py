@@ -37,12 +37,17 @@ def show_run(store_url: str | None, name: str, worst_of_each: int | None = None)
 
 
 def with_worst_cases(store: Store, report: Report, worst_of_each: int | None = None) -> ShownRun:
-    """Add each metric's worst cases to a report. By default they are few enough to fit on a screen together."""
+    """Add each metric's worst cases to a report."""
+    worst = worst_of_report(store, report, worst_of_each)
+    return ShownRun(report, worst, _score_to_audit(store, report, worst), behind_failed_gates(store, report))
+
+
+def worst_of_report(store: Store, report: Report, worst_of_each: int | None = None) -> list[ScoreRow]:
+    """Each metric's worst cases. By default they are few enough to fit on a screen together."""
     if worst_of_each is None:
         even_share = _WORST_IN_ALL // max(len(report.results), 1)
         worst_of_each = max(1, min(_WORST_OF_EACH, even_share))
-    worst = worst_cases(store, report, worst_of_each)
-    return ShownRun(report, worst, _score_to_audit(store, report, worst), behind_failed_gates(store, report))
+    return worst_cases(store, report, worst_of_each)
 
 
 def _score_to_audit(store: Store, report: Report, worst: list[ScoreRow]) -> int | None:

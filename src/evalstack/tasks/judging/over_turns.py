@@ -27,8 +27,8 @@ class JudgedTurns:
 
     @classmethod
     def of(cls, case: Fields, *, needs_reference: bool) -> "JudgedTurns":
-        messages = _with_output(read_messages(case.get("messages")), case.get("output"))
-        spans = _answers(messages)
+        messages = with_last_answer(read_messages(case.get("messages")), case.get("output"))
+        spans = answer_spans(messages)
         if not spans:
             raise CaseError("The conversation holds no answer to a message of the user's.")
         lost = range(len(spans) + 1, len(spans) + 1 + int(case.get("turns_lost") or 0))
@@ -59,14 +59,14 @@ class JudgedTurns:
         )
 
 
-def _with_output(messages: list[Message], output: Any) -> list[Message]:
+def with_last_answer(messages: list[Message], output: Any) -> list[Message]:
     """A log may hold its last answer, or leave that to `output`."""
     text = as_text(output)
     is_logged = text == last_text(messages, "assistant") if text else messages and messages[-1].role != "user"
     return messages if output is None or is_logged else [*messages, Message("assistant", (text,))]
 
 
-def _answers(messages: Sequence[Message]) -> list[tuple[int, int]]:
+def answer_spans(messages: Sequence[Message]) -> list[tuple[int, int]]:
     """Where each answer starts and ends, with the calls that led to it. A greeting answers nothing."""
     asked = [at for at, message in enumerate(messages) if message.role == "user"]
     spans = zip((at + 1 for at in asked), [*asked[1:], len(messages)], strict=False)

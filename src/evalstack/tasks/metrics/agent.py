@@ -1,7 +1,9 @@
 """What an agent did on its way to the answer. Calls come from `tool_calls`, or else from `messages`."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
@@ -14,6 +16,7 @@ from evalstack.core.messages.turns import last_text
 from evalstack.core.options import Texts
 from evalstack.core.scores import Score
 from evalstack.tasks.agents.call_matching import Matching
+from evalstack.tasks.agents.marks import Mark
 from evalstack.tasks.agents.trajectories import arguments_of, calls_expected, calls_made, outcome_of_call, shown, waste
 from evalstack.tasks.judging.claims import ClaimJudge
 from evalstack.tasks.metric import Layer, Metric, Need
@@ -54,6 +57,40 @@ class Trajectory(_AgainstExpected):
         fault = {"strict": self._strict, "in_order": self._in_order, "any": self._any}[self.order](expected, made)
         return Score(float(fault is None), fault)
 
+    def marks(self, case: Fields) -> Iterator[Mark]:
+        expected, made = calls_expected(case), calls_made(case)
+        matched = {wanted: at for wanted, at in enumerate(self._places(expected, made)) if at is not None}
+        yield from (Mark(at, wanted, "as expected", "right") for wanted, at in matched.items())
+        used = set(matched.values())
+        left, spare = (
+            [at for at in range(len(calls)) if at not in done] for calls, done in ((expected, matched), (made, used))
+        )
+        pairs = Matching(self.arguments, self.ignore_keys).pairs(
+            [expected[at] for at in left], [made[at] for at in spare]
+        )
+        for wanted, at, worth in pairs:
+            yield Mark(spare[at], left[wanted], "out of order" if worth else "other arguments", "wrong")
+        for wanted in sorted(set(left) - {left[pair.expected] for pair in pairs}):
+            yield Mark(None, wanted, "not made", "wrong")
+        for at in sorted(set(spare) - {spare[pair.made] for pair in pairs}):
+            yield (
+                Mark(at, None, "not expected", "wrong")
+                if self.order == "strict"
+                else Mark(at, None, "extra", "neutral")
+            )
+
+    def _places(self, expected: list[ToolCall], made: list[ToolCall]) -> Iterator[int | None]:
+        """For each expected call, the index of the call that made it as `order` demands, if any did."""
+        if self.order == "any":
+            pairs = Matching(self.arguments, self.ignore_keys).pairs(expected, made)
+            yield from map({pair.expected: pair.made for pair in pairs if pair.worth}.get, range(len(expected)))
+            return
+        start = 0
+        for index, wanted in enumerate(expected):
+            places = range(index, min(index + 1, len(made))) if self.order == "strict" else range(start, len(made))
+            yield (found := next((at for at in places if self._matches(wanted, made[at])), None))
+            start = start if found is None else found + 1
+
     def _matches(self, wanted: ToolCall, call: ToolCall) -> bool:
         if wanted.name != call.name or (call.broken and self.arguments != "ignore"):
             return False
@@ -71,15 +108,13 @@ class Trajectory(_AgainstExpected):
         return self._missing(expected, len(made), []) if len(made) < len(expected) else None
 
     def _in_order(self, expected: list[ToolCall], made: list[ToolCall]) -> str | None:
-        start = 0
-        for index, wanted in enumerate(expected):
-            found = next((at for at in range(start, len(made)) if self._matches(wanted, made[at])), None)
-            if found is None and self._any(expected[: index + 1], made) is None:
-                return f"Expected call {index + 1}, {shown(wanted)}, came before {expected[index - 1].name}."
-            if found is None:
-                return self._missing(expected, index, made[start:])
-            start = found + 1
-        return None
+        places = list(takewhile(lambda at: at is not None, self._places(expected, made)))
+        if (index := len(places)) == len(expected):
+            return None
+        start = (places[-1] or 0) + 1 if places else 0
+        if self._any(expected[: index + 1], made) is None:
+            return f"Expected call {index + 1}, {shown(expected[index])}, came before {expected[index - 1].name}."
+        return self._missing(expected, index, made[start:])
 
     def _any(self, expected: list[ToolCall], made: list[ToolCall]) -> str | None:
         pairs = [pair for pair in Matching(self.arguments, self.ignore_keys).pairs(expected, made) if pair.worth]
@@ -148,6 +183,22 @@ class ToolSelection(_AgainstExpected):
             counts["forbidden"] = int(bool(forbidden))
         return Score(0.0 if forbidden else f1(precision, recall), reason or None, counts=counts)
 
+    def marks(self, case: Fields) -> Iterator[Mark]:
+        waiting: dict[str, deque[int]] = defaultdict(deque)
+        for wanted, call in enumerate(calls_expected(case)):
+            waiting[call.name].append(wanted)
+        for at, call in enumerate(calls_made(case)):
+            partner = waiting[call.name].popleft() if waiting[call.name] else None
+            if call.name in self.forbidden:
+                yield Mark(at, None, "forbidden", "wrong")
+            elif case.get("expected_tool_calls") is None:
+                yield Mark(at, None, "allowed", "right")
+            else:
+                yield (
+                    Mark(at, None, "not expected", "wrong") if partner is None else Mark(at, None, "expected", "right")
+                )
+        yield from (Mark(None, wanted, "not made", "wrong") for left in waiting.values() for wanted in left)
+
 
 class ToolArguments(_AgainstExpected):
     """The share of arguments that are right, over the expected calls whose tool was called.
@@ -162,8 +213,10 @@ class ToolArguments(_AgainstExpected):
     def score(self, case: Fields) -> Score:
         expected, made = [call for call in calls_expected(case) if call.arguments is not None], calls_made(case)
         pairs = Matching(self.match, self.ignore_keys, by_share=True).pairs(expected, made)
+        if not expected:
+            raise Skip("No expected call has arguments to check.")
         if not pairs:
-            raise Skip("None of the expected tools was called.")
+            raise Skip("None of the tools whose arguments are expected was called.")
         faults = [
             f"{made[at].name}: {fault}"
             for wanted, at, share in pairs
@@ -171,6 +224,13 @@ class ToolArguments(_AgainstExpected):
             for fault in _argument_faults(expected[wanted], made[at], self.ignore_keys, self.match)
         ]
         return Score(sum(share for *_, share in pairs) / len(pairs), "; ".join(faults[:3]) or None)
+
+    def marks(self, case: Fields) -> Iterator[Mark]:
+        checked = {at: call for at, call in enumerate(calls_expected(case)) if call.arguments is not None}
+        places, matching = list(checked), Matching(self.match, self.ignore_keys, by_share=True)
+        for wanted, at, share in matching.pairs(list(checked.values()), calls_made(case)):
+            words = "other arguments" if share < 1 else "right arguments"
+            yield Mark(at, places[wanted], words, "wrong" if share < 1 else "right")
 
 
 class Efficiency(_AgainstExpected):

@@ -1,8 +1,11 @@
 """Could an agent's calls be carried out at all?"""
 
+from collections.abc import Iterator
+
 from evalstack.core.cases import Fields, excerpt
 from evalstack.core.errors import Skip
 from evalstack.core.scores import Score
+from evalstack.tasks.agents.marks import Mark
 from evalstack.tasks.agents.trajectories import calls_made
 from evalstack.tasks.agents.validity import fault_of, schemas_of
 from evalstack.tasks.metric import Metric
@@ -30,3 +33,8 @@ class ToolValidity(Metric):
             if (fault := fault_of(call, schemas))
         ]
         return Score(1 - len(faults) / len(made), " ".join(faults[:3]) or None, counts={"all_valid": int(not faults)})
+
+    def marks(self, case: Fields) -> Iterator[Mark]:
+        schemas = schemas_of(case["tools"])
+        for at, call in enumerate(calls_made(case)):
+            yield Mark(at, None, "not valid", "wrong") if fault_of(call, schemas) else Mark(at, None, "valid", "right")

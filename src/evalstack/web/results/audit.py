@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from evalstack.reports import audit
+from evalstack.services.browsing.stored_items import audited_score
 from evalstack.web.dependencies import TheStore
 from evalstack.web.rendering import render
 
@@ -11,4 +11,5 @@ router = APIRouter()
 
 @router.get("/scores/{score_id}")
 def score_page(store: TheStore, score_id: str) -> str:
-    return render("results/audit", audit=audit.of_score(store, score_id))
+    audit, details = audited_score(store, score_id)
+    return render("results/audit", audit=audit, details=details)

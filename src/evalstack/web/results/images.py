@@ -3,8 +3,7 @@
 from fastapi import APIRouter, Response
 from starlette.exceptions import HTTPException
 
-from evalstack.core.images import ImageName
-from evalstack.registry.images import StoredImages
+from evalstack.services.browsing.stored_items import stored_image
 from evalstack.web.dependencies import TheStore
 
 router = APIRouter()
@@ -12,6 +11,6 @@ router = APIRouter()
 
 @router.get("/images/{name}")
 def image(store: TheStore, name: str) -> Response:
-    if not (parsed := ImageName.parse(name)) or (content := StoredImages(store).content_of(name)) is None:
+    if (found := stored_image(store, name)) is None:
         raise HTTPException(404)
-    return Response(content, media_type=parsed.media_type)
+    return Response(found.content, media_type=found.media_type)

@@ -1,0 +1,29 @@
+"""Single things in the store, by their ids: a score's audit, and an image."""
+
+from typing import NamedTuple
+
+from evalstack.core.images import ImageName
+from evalstack.registry.images import StoredImages
+from evalstack.registry.store import Store
+from evalstack.reports.audit import Audit, of_score
+from evalstack.reports.score_details import Details
+
+
+class StoredImage(NamedTuple):
+    """An image's bytes, and what kind of file they are."""
+
+    content: bytes
+    media_type: str
+
+
+def audited_score(store: Store, score_id: str) -> tuple[Audit, Details]:
+    """What produced a score, and its details sorted for display."""
+    audit = of_score(store, score_id)
+    return audit, Details.of(audit["details"])
+
+
+def stored_image(store: Store, name: str) -> StoredImage | None:
+    """None where the store has no image of that name."""
+    if not (parsed := ImageName.parse(name)) or (content := StoredImages(store).content_of(name)) is None:
+        return None
+    return StoredImage(content, parsed.media_type)
