@@ -31,9 +31,9 @@ def cli(command):
 
 def label_the_queue():
     cli("review export latest -o sheet.csv")
-    with open("sheet.csv", encoding="utf-8-sig", newline="") as sheet:
+    with Path("sheet.csv").open(encoding="utf-8-sig", newline="") as sheet:
         rows = list(csv.DictReader(sheet))
-    with open("sheet.csv", "w", newline="") as sheet:
+    with Path("sheet.csv").open("w", newline="") as sheet:
         writer = csv.DictWriter(sheet, rows[0])
         writer.writeheader()
         writer.writerows(row | {"label": "5"} for row in rows if row["metric"] == "right")
