@@ -8,6 +8,7 @@ from support.provider import KEY, Http
 
 from evalstack.tasks.agents.signatures import ToolSignature
 from evalstack.tasks.metrics.tool_validity import ToolValidity
+from evalstack.tasks.targets.model import ModelTarget
 
 DONE = {"agent": [{"task_completion": {"state": "state"}}, "tool_validity"]}
 CASE = ORDER | {"id": "a"}
@@ -179,3 +180,17 @@ def test_tool_validity_reads_each_form_of_a_tool_and_guesses_none(key):
 )
 def test_a_mistake_in_a_tool_is_named(shop, provider, tools, message):
     assert message in shop.refusal([CASE], **with_bot(provider, tools=tools), agent=["tool_validity"])
+
+
+def test_an_output_that_was_stored_without_its_tools_is_held_to_those_on_offer(ws, provider, monkeypatch):
+    provider.answer = calling_once(("refund", {}))
+    bot, produce = with_bot(provider, tools=[{"name": "cancel_order"}]), ModelTarget.produce
+
+    async def without_tools(*arguments):
+        return {name: value for name, value in (await produce(*arguments)).items() if name != "tools"}
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(ModelTarget, "produce", without_tools)
+        ws.run([CASE], **bot, objective=[{"length": {"max": 9}}])
+    report = ws.run([CASE | {"tools": [{"name": "refund"}]}], **bot, agent=["tool_validity"])
+    assert (report.result("tool_validity").value, report.usage.calls) == (0, 0)

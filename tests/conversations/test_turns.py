@@ -178,3 +178,15 @@ def test_turns_are_read_as_files_hold_them(ws):
     cases = [{"id": name, "turns": turns, "reference": "a+b"} for name, turns in forms.items()]
     ws.run(cases, targets={"bot": {"python": "echo"}}, **SCRIPTED, objective=["exact_match"])
     assert ws.scores("exact_match") == {"json": 1, "python": 1, "log": 1, "cut": None, "none": None}
+
+
+def test_a_drop_is_not_judged_across_two_simulated_users(ws, provider):
+    provider.answer = lambda request: says("Refund it.", True) if request.body["model"] == "customer" else "Refunded."
+    sections = with_bot(provider) | ANY | {"gates": [{"metric": "length", "max_drop": 0.1}]}
+    first = ws.run([GOAL], {"baseline": "none"}, **sections, **SIMULATED).run
+    ws.cli("export", first, "--baseline", "-o", "baseline.csv")
+    assert ws.run(options={"baseline": "baseline.csv"}).status == "passed"
+    kinder = {"user": SIMULATED["conversation"]["user"] | {"persona": "Kind."}}
+    for baseline in (first, "baseline.csv"):
+        (gate,) = ws.run([GOAL], {"baseline": baseline}, **sections, conversation=kinder).gates
+        assert not gate.passed and "simulated user is not the baseline's" in gate.reason

@@ -217,3 +217,41 @@ def test_check_suggests_a_screen_where_it_would_pay(ws, provider):
         rows = [row | {"reference": "right"} for row in cases(size)]
         ws.spec(rows, **rubric(provider, screen=[]), objective=["token_f1"])
         assert ("screen: [token_f1]" in ws.cli("check", "spec.yaml").out) == is_suggested
+
+
+def test_slices_and_the_corrected_rate_are_of_the_judge_and_its_use_is_counted_alone(ws, provider, small):
+    rows = [row | {"desk": "ab"[i % 2]} for i, row in enumerate(cases(300, fooled=range(7, 300, 60)))]
+    rows = [row | {"human": ("pass" if row["good"] else "fail") if i % 3 == 0 else None} for i, row in enumerate(rows)]
+    human = {"labels": {"quality": "human"}, "random": True}
+    result = ws.run({"rows": rows, "slices": ["desk"]}, **rubric(provider), human=human).result("quality")
+    assert settled(ws) and result.corrected.ci[0] < rate_of(rows) < result.corrected.ci[1]
+    for part in result.slices:
+        assert part.ci[0] < rate_of([row for row in rows if row["desk"] == part.label]) < part.ci[1]
+
+
+def test_a_live_target_answers_once_and_a_screened_baseline_is_judged_on_its_own_answers(ws, judge, small):
+    ws.write(
+        "tasks/bot.py",
+        """
+        def answer(input, said, clue):
+            with open("asked.txt", "a") as asked:
+                asked.write(input + "\\n")
+            return {"output": said, "hint": clue}
+        """,
+    )
+    before, after = cases(300, rate=0.6, fooled=range(0, 300, 70)), cases(300, seed=2)
+    sections = {"objective": judge(), "targets": {"bot": {"python": "bot.answer", "returns": ["hint"]}}}
+
+    def asked(rows):
+        return [{"id": row["id"], "input": row["input"], "said": row["output"], "clue": row["hint"]} for row in rows]
+
+    baseline, drop = ws.run(asked(before), **sections), rate_of(before) - rate_of(after)
+    assert settled(ws) and len((ws.folder / "asked.txt").read_text().splitlines()) == 300
+    gates = [{"metric": "quality", "max_drop": drop - 0.001}]
+    report = ws.run(asked(after), {"baseline": baseline}, **sections, gates=gates)
+    assert (report.status, report.against_baseline[0].difference) == ("failed", approx(-drop))
+
+
+def test_an_early_stop_rests_on_the_judges_own_verdicts(ws, provider, small):
+    report = ws.run(cases(300), {"stop_early": True}, **rubric(provider), gates=[{"metric": "quality", "min": 0.95}])
+    assert report.status == "failed" and "--stop-early needs" in " ".join(report.notes) and not settled(ws)

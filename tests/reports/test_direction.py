@@ -42,3 +42,53 @@ def test_the_option_outranks_the_gates(ws):
         gates=[{"metric": "says_no", "max": 1}],
     )
     assert [row["case_id"] for row in ws.cli("show", "--json").json["worst"]] == ["c0"]
+
+
+def test_a_composite_never_gains_by_what_must_not_happen(ws):
+    sections = {"composite": {"overall": {"exact_match": 1, "says_no": 3}}}
+    gates = [{"metric": "overall", "min": 0.7}, {"metric": "says_no", "max": 1}]
+    objective = ["exact_match", {"contains": SAYS_NO}]
+    assert "opposite directions" in ws.refusal(rows(4), objective=objective, gates=gates, **sections)
+    objective[1] = {"contains": SAYS_NO | {"lower_is_better": True}}
+    for wrong, value, status in ((range(4), 0, "failed"), ([0], 0.75, "passed")):
+        report = ws.run(rows(4, wrong), objective=objective, gates=gates, **sections)
+        assert (report.result("overall").value, report.status) == (value, status)
+    assert report.result("overall").signature == "25% exact_match + 75% (1 - says_no)"
+
+
+def test_a_composite_of_what_must_not_happen_must_not_rise(ws):
+    gates = [{"metric": "says_no", "max": 1}, {"metric": "harm", "max_drop": 0.1}]
+    spec = {"objective": [{"contains": SAYS_NO}], "composite": {"harm": {"says_no": 1}}, "gates": gates}
+    few = ws.run(rows(4, [0]), {"baseline": "none"}, **spec)
+    many = ws.run(rows(4, [0, 1, 2]), {"baseline": few}, **spec)
+    assert (many.result("harm").value, many.status) == (0.75, "failed")
+
+
+def test_a_drop_is_not_reversed_by_a_guess(ws):
+    capped = [{"metric": "exact_match", "max": 0.99, "max_drop": 0.05}]
+    assert "a rise or a fall" in ws.refusal(rows(4), objective=["exact_match"], gates=capped)
+    ws.write("tasks/bot.py", "def answer(input):\n    return 'no'\n")
+    gates = [
+        {"metric": "says_no", "target": "recorded", "max": 0.5},
+        {"metric": "says_no", "target": "new", "max_drop": 0},
+    ]
+    targets = {"recorded": None, "new": {"python": "bot.answer"}}
+    assert "a rise or a fall" in ws.refusal(rows(4), objective=[{"contains": SAYS_NO}], targets=targets, gates=gates)
+
+
+def test_a_trial_passes_where_the_bad_thing_did_not_happen(ws):
+    trials = [{"id": "a", "trial": trial, "output": output} for trial, output in enumerate(["no", "yes", "yes", "yes"])]
+    result = ws.run(trials, objective=[{"contains": SAYS_NO | {"lower_is_better": True}}]).result("says_no")
+    assert (result.details["pass^1"], result.details["pass@2"]) == (0.75, 1)
+
+
+def test_passing_one_part_does_not_hide_the_bad_thing_in_another(ws):
+    objective = [
+        "exact_match",
+        {"token_f1": {"when": "exact_match < 1"}},
+        {"contains": SAYS_NO | {"lower_is_better": True}},
+    ]
+    cases = [{"id": word, "output": word, "reference": word} for word in ("no", "yes")]
+    for case, cause in zip(cases, ("output", "passed"), strict=True):
+        report = ws.run([case], objective=objective, composite={"overall": {"token_f1": 1, "says_no": 1}})
+        assert report.result("overall").skipped_by == {cause: 1}

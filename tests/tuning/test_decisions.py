@@ -91,3 +91,15 @@ def test_the_local_judge_is_blended_with_a_metric_that_knows_more(ws):
     assert "exact_match: " in text and "token_f1" not in text  # that one reads the labels
     ws.run([row(i) for i in (100, 101)], judge=[{"use": "correctness_tuned"}], **sections)
     assert sorted(ws.scores("correctness").values()) == [0, 1]
+
+
+def test_a_blend_is_another_judge_once_a_metric_of_it_changes(ws):
+    def versions(value, **other):
+        judge = [{"use": "correctness", "model": "local", "blend": {"metrics": {"contains": 2}}}]
+        objective = [{"contains": {"value": value}}, {"length": {"max": 9} | other}]
+        cases = [{"input": "Why?", "output": "So", "reference": "So"}]
+        stack = load(ws.spec(cases, judge=judge, objective=objective, composite={"all": {"correctness": 1}}))
+        lineages = {wired.id: wired.metric.lineage for wired in stack.metrics}
+        return {lineages["correctness"].judge.hash, lineages["all"].own.hash}
+
+    assert versions("a") == versions("a", max=5) and versions("a").isdisjoint(versions("b"))

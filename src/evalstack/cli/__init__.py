@@ -24,8 +24,8 @@ _FROZEN += ("PYTORCH_", "CUDA_", "HF_", "TRANSFORMERS_", "TQDM_", "FSSPEC_", "OT
 COMMANDS = Program("evalstack.cli.program", _FROZEN, reapplied=("PREFECT_API_",))
 
 # The others ask questions at the terminal, run for days, or are quick as they are.
-_STARTING_A_LAUNCHER = ("run", "try", "check", "calibrate", "rescore")
-_LAUNCHED = (*_STARTING_A_LAUNCHER, "show", "runs", "compare", "audit", "export")
+_STARTING_A_LAUNCHER = ("run", "try", "check", "calibrate", "tune", "generate", "failures")
+_LAUNCHED = (*_STARTING_A_LAUNCHER, "show", "runs", "compare", "audit", "export", "cases")
 
 
 def main() -> None:

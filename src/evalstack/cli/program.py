@@ -63,6 +63,8 @@ def accepts(identity: Identity) -> bool:
     from evalstack.specs.workspace import Workspace
 
     _forked_for = identity
+    if "--rescore" in sys.argv:  # it reads a spec that only the store names, and so a `.env` that is not known yet
+        return False
     try:
         folders = [Path.cwd(), *(Path(each).absolute().parent for each in sys.argv[2:] if Path(each).is_file())]
         files = {Workspace.around(folder).root / ".env" for folder in folders}

@@ -148,7 +148,7 @@ class _Selector:
             raise _Settled(condition.skip(read, self._produced(slot)))
 
     def _produced(self, slot: Slot) -> Fields:
-        return self._output(self.step.target, slot) if self._is_produced else {}
+        return {**self.step.target_fields, **self._output(self.step.target, slot)} if self._is_produced else {}
 
     def _with_output(self, fields: Fields, slot: Slot) -> Fields:
         fields = with_output(fields, self._produced(slot), slot[1])

@@ -27,6 +27,8 @@ def junit_of(report: Report) -> str:
         )
         if not gate.passed:
             SubElement(case, "failure", message=gate.reason)
+    if report.notes:
+        SubElement(suite, "system-out").text = "\n".join(report.notes)
     for name, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
         suite.set(name, str(len(suite.findall(path))))
     indent(root)

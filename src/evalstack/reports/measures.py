@@ -212,7 +212,7 @@ class Measured:
         if not is_repeated or self.screened or not np.isin(self.values, (0, 1)).all():
             return {}
         clusters = self.per_case()[1] if self.tasks is self.case_ranks else None
-        rates = pass_rates(self.values, self.tasks)
+        rates = pass_rates((~self.failed).astype(float), self.tasks)
         return {name: (float(chances.mean()), bounded_interval(chances, clusters)) for name, chances in rates.items()}
 
     @cached_property

@@ -53,14 +53,19 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     report = so_far(store, run, figures=ending.has_time, spec=spec)
     if ending.baseline and ending.baseline.sides and ending.has_time:
         from evalstack.reports.comparisons import pairing
+        from evalstack.reports.comparisons.baseline import simulators_of
         from evalstack.reports.comparisons.changes import simulator_notes
         from evalstack.reports.comparisons.comparison import Selection
 
         whole = {(result.metric, result.target) for result in report.results if not result.partial}
         sides = [side for side in Selection(store, run).sides if (side.metric, side.target) in whole]
         report.baseline = ending.baseline.name
-        report.notes += simulator_notes(store, ending.baseline.steps, runs.steps_of(store, number))
-        report.against_baseline = pairing.compare(list(pairing.matched(ending.baseline.sides, sides)))
+        report.notes += simulator_notes(store, ending.baseline.steps, steps := runs.steps_of(store, number))
+        compared, simulators = (
+            pairing.compare(list(pairing.matched(ending.baseline.sides, sides))),
+            simulators_of(store, steps),
+        )
+        report.against_baseline = [ending.baseline.unless_simulator_changed(each, simulators) for each in compared]
     report.stopped = ending.stopped
     report.gates = gates.outcomes(spec.gates, report, ending.early, bool(run.pins_baseline)) if run.cases else []
     report.status = _status(report, spec)

@@ -23,6 +23,7 @@ from evalstack.datasets.windows import FindPosition, Position, WindowReader
 from evalstack.models.model import Model
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.conversations import check_metrics_of_turns, in_conversation
+from evalstack.specs.directions import with_directions
 from evalstack.specs.entries import Entry, composite_entry, read_entry
 from evalstack.specs.labels import label_columns
 from evalstack.specs.names import SpecNames
@@ -125,6 +126,7 @@ class _Loader:
         for index, given in enumerate(self.given.get("gates", [])):
             if gate := self.checker.validate(Gate, given, self.top / "gates" / index):
                 check_gate(gate, self.top / "gates" / index, entries, names, self.checker)
+        entries = with_directions(entries, spec, self.top, self.checker) if spec else entries
         of_data = Wiring(self.checker, dataset.columns if dataset else None, frozenset(entries))
         wired_targets = [wire_target(entry, entry.target, of_data) for entry in targets if entry.target]
         wiring = _after_targets(of_data, targets)

@@ -103,10 +103,15 @@ class Spec(Options):
         """Higher is better, unless the metric says otherwise or its gates only cap it, as for a rate of refusals."""
         if metric.lower_is_better is not None:
             return Direction(metric.lower_is_better, metric.pass_at)
-        gates = [gate for gate in self.gates if gate.metric == metric.label]
-        gates = [gate for gate in gates if gate.covers(metric.label, target)] or gates
-        has_floor = any(gate.min is not None or gate.min_trials is not None for gate in gates)
-        return Direction(any(gate.max is not None for gate in gates) and not has_floor, metric.pass_at)
+        own = self.is_only_capped(metric.label, target)
+        return Direction(bool(self.is_only_capped(metric.label) if own is None else own), metric.pass_at)
+
+    def is_only_capped(self, metric: str, target: str | None = None) -> bool | None:
+        """Whether its gates, on one target or on any, have a `max` and no floor. None where they have neither."""
+        gates = [gate for gate in self.gates if gate.metric == metric and (not target or gate.covers(metric, target))]
+        if any(gate.min is not None or gate.min_trials is not None for gate in gates):
+            return False
+        return any(gate.max is not None for gate in gates) or None
 
     def min_labels(self, metric: str) -> int:
         """The size from which a judge's calibration counts."""

@@ -43,7 +43,7 @@ class Variants:
 
     names: SpecNames
     wiring: Wiring
-    entries: Mapping[str, Entry]
+    entries: dict[str, Entry]
     top: Place
 
     def written(self, metric_id: str) -> WrittenMetric:
@@ -71,10 +71,10 @@ class Variants:
         checker.problems.clear()
         place, given = checker.adopt(parse_yaml(written.as_yaml(), source))
         entry = read_entry(given, "judge", place, self.names, checker)
-        wired = self.wiring.wire([entry] if entry else [])
+        wired = self.wiring.wire((self.entries | {entry.id: entry}).values() if entry else [])
         checker.problems[:] = [replace(problem, where=source) for problem in checker.problems]
         checker.finish()
-        return wired[0]
+        return next(each for each in wired if entry and each.id == entry.id)
 
 
 def literal(text: str) -> str:

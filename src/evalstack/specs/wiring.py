@@ -1,7 +1,7 @@
 """Where each name that a metric reads comes from: a column, a target's output or another metric."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry
 from evalstack.specs.number_uses import operands
 from evalstack.tasks.composite import Composite
+from evalstack.tasks.judging.blend import Blend
 from evalstack.tasks.metric import Layer, Metric, Need
 
 
@@ -80,6 +81,8 @@ class Wiring:
 
         for name in wired:
             visit(name)
+        for name in order:
+            wired[name] = _on_versions_of_parts(wired[name], wired)
         return [wired[name] for name in order]
 
     def field(self, name: str) -> Input | None:
@@ -170,6 +173,21 @@ class Wiring:
         beside = (operand_column(column.name, use.use) for use in operands(condition) if use.name == name)
         found = self.columns.names if self.columns and name not in self.produced else ()
         return next((Input("field", each) for each in beside if each in found), column)
+
+
+def _on_versions_of_parts(wired: WiredMetric, others: Mapping[str, WiredMetric]) -> WiredMetric:
+    """A blend's version covers those of the metrics that it weighs, and a composite's those of its parts."""
+    metric = wired.metric
+    versions = {
+        name: others[source].metric.lineage.own.hash
+        for name, (kind, source) in wired.inputs.items()
+        if kind == "score" and source in others
+    }
+    if isinstance(metric, Composite) and versions.keys() == metric.fields.keys():
+        return replace(wired, metric=metric.changed(parts=[versions[part] for part in metric.fields]))
+    if isinstance(blend := getattr(metric, "blend", None), Blend):
+        return replace(wired, metric=metric.changed(blend=blend.on_versions(versions)))
+    return wired
 
 
 def _choices(need: Need) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from evalstack.core.cases import Fields
 from evalstack.tasks.metric import Metric, Need
@@ -19,6 +19,7 @@ class Composite(Metric):
     needs = ()
     weights: list[PositiveFloat]
     parts: list[str]
+    inverted: list[int] = Field([])  # the places of the parts that count as 1 minus their value
 
     @staticmethod
     def settings(name: str, parts: list[Metric], weights: list[Any]) -> dict[str, Any]:
@@ -29,14 +30,16 @@ class Composite(Metric):
         return tuple(self.fields)
 
     def shares(self) -> dict[str, float]:
-        return {
-            part: weight / sum(self.weights) for part, weight in zip(self.fields.values(), self.weights, strict=True)
-        }
+        """That of an inverted part is negative."""
+        weights = (-weight if at in self.inverted else weight for at, weight in enumerate(self.weights))
+        return {part: weight / sum(self.weights) for part, weight in zip(self.fields.values(), weights, strict=True)}
 
     def signature(self) -> str:
-        return " + ".join(f"{share:.0%} {part}" for part, share in self.shares().items())
+        shares = self.shares().items()
+        return " + ".join(f"{abs(share):.0%} {part if share > 0 else f'(1 - {part})'}" for part, share in shares)
 
     def score(self, case: Fields) -> float:
-        values = (max(0.0, case[part]) for part in self.fields)  # a cosine can be negative
+        given = (max(0.0, case[part]) for part in self.fields)  # a cosine can be negative
+        values = (1 - value if at in self.inverted else value for at, value in enumerate(given))
         weighted = sum(value * weight for value, weight in zip(values, self.weights, strict=True))
         return float(weighted / sum(self.weights))

@@ -98,6 +98,12 @@ class MetricOptions(Options):
         """The options that differ from case to case."""
         return {name: value for name, value, _ in self._deciding() if self._is_template(name, value)}
 
+    def changed(self, **options: Any) -> Self:
+        """A copy with other options, which are not checked. Unlike `model_copy`, it works out its version anew."""
+        return self.model_construct(
+            self.model_fields_set, **{name: getattr(self, name) for name in type(self).model_fields} | options
+        )
+
     def with_options(self, rendered: Mapping[str, Any]) -> Self:
         """This metric with its templated options filled in for one case."""
         given = {field.alias or name: getattr(self, name) for name, field in type(self).model_fields.items()}

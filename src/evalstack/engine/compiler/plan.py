@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from evalstack.core.cases import RECORDED
+from evalstack.core.cases import RECORDED, Fields
 from evalstack.core.labels import HUMAN
 from evalstack.core.redaction import SecretsForWorkers, masked
 from evalstack.core.step_settings import ReviewQueue, StepSettings
@@ -50,6 +50,7 @@ class Step:
     signals: Mapping[str, Input] = field(default_factory=dict)  # of its screen: fields, and steps by their names
     lower_is_better: bool = False
     answer_columns: Sequence[str] = ()
+    target_fields: Fields = field(default_factory=dict)  # those that every output of its target has
 
     @property
     def after(self) -> list[str]:
@@ -154,12 +155,14 @@ def compile_plan(stack: Stack, *, may_stop_early: bool = False) -> Plan:
 
 
 def _with_meaning(step: Step, stack: Stack) -> Step:
-    """Add what only the whole spec tells of a metric: which way is better, and which columns are about an answer."""
+    """Add what only the whole spec tells of a metric: which way is better, and which fields are about an answer."""
     if not isinstance(metric := step.work, Metric):
         return step
     outcomes = filter(None, map(stack.dataset.columns.stored_name, metric.outcomes()))
+    target = next((wired.target for wired in stack.targets if wired.name == step.target), None)
     return replace(
         step,
+        target_fields=target.constant_fields() if target else {},
         lower_is_better=stack.spec.direction_of(metric, step.target).lower_is_better,
         answer_columns=[*outcomes, *stack.label_columns.get(metric.label, [])],
     )

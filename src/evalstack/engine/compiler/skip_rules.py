@@ -11,11 +11,11 @@ from evalstack.core.conditions import can_hold
 from evalstack.core.operands import column_behind
 from evalstack.core.overlay import OF_ONE_ANSWER
 from evalstack.core.scores import CHOSEN, LOST, PASSED, Score, SkipCause
+from evalstack.specs.directions import has_right_answer
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, WiredMetric
 
 _OF_THE_DATA = frozenset(FIELDS) - OUTPUT_SIDE
-_REFERENCES = frozenset({"reference", "expected_tool_calls", "relevance"})
 _FAILS_BELOW = 0.5  # for a metric that stands beside one that was not needed
 
 
@@ -87,13 +87,15 @@ class SkipRules:
     own: Condition | None = None
     chain: Sequence[Condition] = ()  # its own, and those of all the metrics before it
     skip_failures: Collection[str] = ()  # those that it reads which skip a failed task, as if by choice
+    lower_is_better: Collection[str] = ()  # among those that it reads
 
     @classmethod
     def of(cls, wired: WiredMetric, target: str, stack: Stack) -> "SkipRules":
         before = with_sources(wired.id, stack)
         chain = [condition for each in before if (condition := _condition(each, target, stack))]
         skip_failures = {each.id for each in before if each.metric.name == "efficiency"}
-        return cls(_condition(wired, target, stack), chain, skip_failures)
+        lower = {each.id for each in before if stack.spec.direction_of(each.metric, target).lower_is_better}
+        return cls(_condition(wired, target, stack), chain, skip_failures, lower)
 
     @property
     def is_passing_good(self) -> bool:
@@ -115,9 +117,12 @@ class SkipRules:
         reason = f"`{causes[cause]}` skipped this case."
         if cause not in CHOSEN and self.excludes(fields, produced):
             cause = "when"
-        elif cause == PASSED and any(score.value is not None and score.value < _FAILS_BELOW for score in read.values()):
+        elif cause == PASSED and any(self._is_bad(metric, score.value) for metric, score in read.items()):
             cause = "output"  # passing one part must not hide failing another
         return Score.skipped(reason, cause)
+
+    def _is_bad(self, metric: str, value: float | None) -> bool:
+        return value is not None and (1 - value if metric in self.lower_is_better else value) < _FAILS_BELOW
 
 
 def with_sources(metric: str, stack: Stack) -> list[WiredMetric]:
@@ -141,9 +146,8 @@ def _condition(wired: WiredMetric, target: str, stack: Stack) -> Condition | Non
 def _decider(wired: WiredMetric, target: str, stack: Stack) -> Decider:
     gates = [gate for gate in stack.spec.gates if gate.metric == wired.id]
     lower_is_better = stack.spec.direction_of(wired.metric, target).lower_is_better
-    has_reference = not _REFERENCES.isdisjoint(wired.metric.required())
     is_bounded = any(gate.min is not None or gate.max is not None for gate in gates)
-    is_best_known = has_reference or is_bounded or wired.metric.lower_is_better is not None
+    is_best_known = has_right_answer(wired.metric) or is_bounded or wired.metric.lower_is_better is not None
     return Decider(wired.metric.floor if lower_is_better else 1, wired.metric.pass_at, is_best_known)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
@@ -17,13 +17,14 @@ from evalstack.core.scores import PASSED
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
-from evalstack.registry import baselines
-from evalstack.registry.records import StoredStep
+from evalstack.registry import baselines, versions
+from evalstack.registry.records import StoredStep, target_steps
 from evalstack.registry.store import Store
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.measures import Grouping, Measured, RankedNames
+from evalstack.reports.report import Compared
 from evalstack.stats.bootstrap import CountsBuilder
 from evalstack.stats.screen_error import ScreenedRows
 from evalstack.tasks import catalog
@@ -31,9 +32,11 @@ from evalstack.tasks import catalog
 COLUMNS = (
     *("metric", "target", "case_id", "trial", "value", "counts", "kind", "metric_version", "status", "rows"),
     "screen",  # what a screen said of the case, from which its error is known
+    "simulator",  # the version of the simulated user, in a metric's first row
 )
 _NEWEST = ("latest", "previous")
 _EXPORT = "Write one with `evalstack export RUN --baseline -o FILE`."
+_RENEW = "Make a new baseline with `--baseline none`, and its file with `export --baseline`."
 STOPPED_EARLY = "The gates were decided without this case."
 
 
@@ -53,10 +56,21 @@ class Baseline:
     name: str
     sides: list[Side]
     steps: Sequence[StoredStep] = ()  # a file has none
+    simulators: Mapping[str, str] = field(default_factory=dict)  # by target, the version of its simulated user
 
     @property
     def is_absent(self) -> bool:
         return self is FIRST_RUN
+
+    def unless_simulator_changed(self, compared: Compared, simulators: Mapping[str, str]) -> Compared:
+        """As with another judge, a move says nothing of the target once another user is simulated."""
+        if self.simulators.get(compared.target_a) == simulators.get(compared.target):
+            return compared
+        summary = f"The simulated user is not the baseline's, so a difference may be its doing. {_RENEW}"
+        kept = compared.model_dump(
+            include={"metric", "target", "target_a", "a", "b", "pairs", "unpaired", "lower_is_better"}
+        )
+        return Compared(**kept, verdict="incomparable", summary=summary)
 
     def with_rescored(self, by_target: Mapping[str, Selection]) -> "Baseline":
         """The baseline with new scores of its outputs. A case on which its target had failed stays lost."""
@@ -78,7 +92,7 @@ def load_baseline(store: Store, name: str, spec: str) -> Baseline:
         return FIRST_RUN
     path = Path(name).absolute()
     if path.is_file() or (path.suffix and ":" not in name):
-        return Baseline(name, _from_file(store, path))
+        return _from_file(store, name, path)
     run, colon, target = name.partition(":")
     if run in _NEWEST:  # one that failed would let the same run pass when it is tried again
         if not (found := baselines.passed(store, spec, len(_NEWEST))[_NEWEST.index(run) :]):
@@ -87,7 +101,13 @@ def load_baseline(store: Store, name: str, spec: str) -> Baseline:
         run = found[0]
     selection = Selection.named(store, run + colon + target)
     selection.refuse_as_baseline()
-    return Baseline(selection.name, selection.sides, selection.steps)
+    return Baseline(selection.name, selection.sides, selection.steps, simulators_of(store, selection.steps))
+
+
+def simulators_of(store: Store, steps: Sequence[StoredStep]) -> dict[str, str]:
+    """By target, the version of the simulated user, where it has one."""
+    contents = {target: versions.content(store, step.version) or {} for target, step in target_steps(steps).items()}
+    return {target: content["simulator"] for target, content in contents.items() if "simulator" in content}
 
 
 def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:
@@ -96,14 +116,15 @@ def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:
     The first row of each metric says how many it has, so that a loss of rows shows.
     """
     selection.refuse_as_baseline()  # before a file is begun
-    return (row for side in selection.sides for row in _rows_of(side))
+    simulators = simulators_of(selection.store, selection.steps)
+    return (row for side in selection.sides for row in _rows_of(side, simulators.get(side.target)))
 
 
-def _rows_of(side: Side) -> Iterator[tuple[Any, ...]]:
+def _rows_of(side: Side, simulator: str | None) -> Iterator[tuple[Any, ...]]:
     size: int | None = len(side.measured.raw) + side.unscored.lost.total() + side.unscored.passed.total()
     for *figures, status, screen in _figures_of(side):
-        yield side.metric, side.target, *figures, side.step.settings.kind, side.version, status, size, screen
-        size = None
+        yield side.metric, side.target, *figures, side.step.settings.kind, side.version, status, size, screen, simulator
+        size = simulator = None
 
 
 def _figures_of(side: Side) -> Iterator[_Figures]:
@@ -125,13 +146,15 @@ def _said(measured: Measured, row: int) -> _Said | None:
     return _Said(role=role, verdict=float(screened.verdicts[row]), pass_at=screened.pass_at)
 
 
-def _from_file(store: Store, path: Path) -> list[Side]:
+def _from_file(store: Store, name: str, path: Path) -> Baseline:
     steps: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     for row in read_file(path, Source(path=path.name, fields={name: name for name in COLUMNS})):
         if isinstance(row, Problem):
             raise InvalidInput(row)
         score = _score(row)
-        steps[tuple(as_text(score.get(name)) for name in ("metric", "target", "metric_version", "kind"))].append(score)
+        steps[tuple(as_text(score.get(column)) for column in ("metric", "target", "metric_version", "kind"))].append(
+            score
+        )
     if not steps:
         raise invalid(shown(path), "This baseline holds no scores.")
     for run in baselines.known(store, {as_text(rows[0].get("run_id")) for rows in steps.values()}):
@@ -139,7 +162,10 @@ def _from_file(store: Store, path: Path) -> list[Side]:
     if any("rows" in rows[0] for rows in steps.values()):
         for (metric, *_), rows in steps.items():
             _refuse_if_edited(path, metric, rows)
-    return [_side(step, rows) for step, rows in steps.items()]
+    simulators = {
+        step[1]: as_text(row["simulator"]) for step, rows in steps.items() for row in rows if row.get("simulator")
+    }
+    return Baseline(name, [_side(step, rows) for step, rows in steps.items()], simulators=simulators)
 
 
 def _refuse_if_edited(path: Path, metric: str, rows: list[dict[str, Any]]) -> None:

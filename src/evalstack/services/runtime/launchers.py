@@ -17,7 +17,7 @@ _ROOMS: tuple[str, ...] = (
     "reports",
     "engine",
 )
-_ROOMS += ("services.runs", "services.runtime", "services.authoring")
+_ROOMS += ("services.runs", "services.runtime", "services.authoring", "services.judges", "services.failures")
 # What a run imports only as it goes. None of them starts a thread.
 _LATE_IMPORTS = (
     "anyio._backends._asyncio",

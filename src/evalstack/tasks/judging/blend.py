@@ -1,8 +1,10 @@
 """The local judge's probability, weighed together with other metrics' values."""
 
 import math
+from collections.abc import Mapping
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from evalstack.core.cases import Fields, as_typed
 from evalstack.core.errors import CaseError
@@ -23,6 +25,18 @@ class Blend(Options):
     intercept: float = 0
     judge: float = Field(1, description="The weight of the local judge's own log-odds.")
     metrics: dict[str, float] = Field(min_length=1, description="The weight of each other metric's value, by its id.")
+
+    _versions: dict[str, str] = PrivateAttr({})
+
+    def on_versions(self, versions: Mapping[str, str]) -> Self:
+        """The blend of these versions of its metrics, by their ids. A column has none."""
+        bound = self.model_copy()
+        bound._versions = {name: versions[name] for name in self.metrics if name in versions}
+        return bound
+
+    def content(self) -> dict[str, Any]:
+        """Its part of the judge's version. Another version of a metric makes another judge, with no calibration."""
+        return self.model_dump() | {"versions": self._versions}
 
     def probability(self, own: float, case: Fields) -> float:
         """Of a pass, given the judge's own probability and a case with the metrics' values."""

@@ -44,6 +44,10 @@ class Target(Options):
         """The fields that it can add to a case."""
         raise NotImplementedError
 
+    def constant_fields(self) -> Fields:
+        """The fields that its version alone decides. They hold also for an output that was stored without them."""
+        return {}
+
     async def produce(self, case: Fields, session: Session) -> Fields:
         """Answer one case, and return the fields to add to it."""
         raise NotImplementedError

@@ -76,6 +76,9 @@ class ModelTarget(Target):
         with_tools = {"tool_calls", "tools"} if self.tools else set()
         return always | with_tools | ({"messages", "ended", "tool_errors"} if self._runs_tools else set()) | self._state
 
+    def constant_fields(self) -> Fields:
+        return {"tools": [tool.offered["function"] for tool in self.tools]} if self.tools else {}
+
     def watched_code(self) -> WatchedCode | None:
         return WatchedCode.together([tool.python.watched for tool in self.tools if tool.python])
 

@@ -1,0 +1,62 @@
+"""Which way is better, where a result turns on it. A `max` gate only suggests that, so a doubt is refused."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from evalstack.specs.checker import Checker, Place
+from evalstack.specs.entries import Entry
+from evalstack.specs.sections import Spec
+from evalstack.tasks.composite import Composite
+from evalstack.tasks.metric import Metric
+
+_RIGHT_ANSWERS = frozenset({"reference", "expected_tool_calls", "relevance"})
+
+
+def has_right_answer(metric: Metric) -> bool:
+    """Whether it compares the output with what was expected."""
+    return not _RIGHT_ANSWERS.isdisjoint(metric.required())
+
+
+def with_directions(entries: Mapping[str, Entry], spec: Spec, top: Place, checker: Checker) -> dict[str, Entry]:
+    """The entries, in whose composites all parts pull the same way."""
+    settled = dict(entries)
+    for name, entry in entries.items():
+        if isinstance(entry.metric, Composite):
+            settled[name] = replace(entry, metric=_aligned(entry.metric, settled, spec, entry.place, checker))
+    for index, gate in enumerate(spec.gates):
+        metric = settled[gate.metric].metric if gate.metric in settled else None
+        if gate.max_drop is not None and metric and _is_in_doubt(metric, gate.target, spec):
+            what = f"`{gate.metric}` has a `max` and no `min`, so it is not clear whether a rise or a fall is worse."
+            fix = "Give the metric `lower_is_better: true` or `false`."
+            checker.add(top / "gates" / index / "max_drop", what, fix)
+    return settled
+
+
+def _is_in_doubt(metric: Metric, target: str | None, spec: Spec) -> bool:
+    """A cap on agreement with the right answer may guard against a leak, and another target's says too little."""
+    if metric.lower_is_better is not None or isinstance(metric, Composite):
+        return False
+    if spec.is_only_capped(metric.label, target) is None:
+        return bool(spec.is_only_capped(metric.label))
+    targets = [target] if target else [None, *(gate.target for gate in spec.gates)]
+    return has_right_answer(metric) and any(spec.is_only_capped(metric.label, each) for each in targets)
+
+
+def _aligned(composite: Composite, entries: Mapping[str, Entry], spec: Spec, place: Place, checker: Checker) -> Metric:
+    """Without bounds of its own, lower is better if that holds for all parts. An opposed part is inverted."""
+    parts = [metric for name in composite.fields.values() if (metric := entries[name].metric)]
+    lower = [_is_lower_better(part, spec) for part in parts]
+    is_capped = spec.is_only_capped(composite.label)
+    is_inherited = is_capped is None and all(lower)
+    opposed = [at for at, is_lower in enumerate(lower) if is_lower not in (None, is_capped or is_inherited)]
+    for part in (parts[at] for at in opposed):
+        if part.lower_is_better is None and not isinstance(part, Composite):
+            what = f"By their gates, `{part.label}` and `{composite.label}` are better in opposite directions."
+            fix = f"Give `{part.label}` `lower_is_better: true` or `false`. An opposed part counts as 1 - value."
+            checker.add(place / part.label, what, fix)
+    return composite.changed(inverted=opposed, lower_is_better=is_inherited or None)
+
+
+def _is_lower_better(metric: Metric, spec: Spec) -> bool | None:
+    """None where nothing says."""
+    return spec.is_only_capped(metric.label) if metric.lower_is_better is None else metric.lower_is_better
