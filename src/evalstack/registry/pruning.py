@@ -1,16 +1,19 @@
-"""The one thing that removes anything: text that came from cases is blanked, and values and versions stay."""
+"""Blanking the text that came from the cases of old runs, under a receipt. Values and versions stay."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, delete, null, or_, select, update
+from sqlalchemy import Connection, Table, delete, false, func, null, or_, select, update
 
+from evalstack.core.labels import HUMAN
 from evalstack.registry import failure_kinds, images
 from evalstack.registry import runs as run_records
 from evalstack.registry.records import (
     StoredStep,
 )
+from evalstack.registry.seals.removal import Removal
 from evalstack.registry.store import Store, among
 from evalstack.registry.tables import (
     batch_rows,
@@ -25,7 +28,7 @@ from evalstack.registry.tables import (
     scores,
     steps,
 )
-from evalstack.registry.types import Query, now
+from evalstack.registry.types import AnyRow, Query, now
 
 _COUNTS_QUOTE_OUTPUTS = ("classification", "entities", "json_fields")
 _TEXTS = {outputs: ("reason", "fields"), scores: ("reason", "details"), calls: ("request", "reply", "error")}
@@ -33,90 +36,124 @@ _WHOLE_RUNS = select(runs.c.number).where(runs.c.pruned_at.is_(None))
 _WHOLE_STEPS = select(steps.c.id).where(steps.c.run.in_(_WHOLE_RUNS))
 
 
-def prune(store: Store, before: datetime, *, dry_run: bool = False) -> dict[str, int]:
+def prune(store: Store, before: datetime, *, dry_run: bool = False, with_labelled: bool = False) -> dict[str, int]:
     """Blank the text of the runs that started before a moment, and return how many rows of each kind that took.
 
-    Nothing of such a run is reused again. What a newer run has reused keeps its text until that is old too.
+    Nothing of such a run is reused again. What a newer run has reused keeps its text until that is old too, and so
+    does what people have labelled, unless `with_labelled` is set.
     """
     run_records.mark_crashed(store)
     is_old = (runs.c.started_at < before) & (runs.c.status != "running")
-    old = [row.number for row in store.rows(_WHOLE_RUNS.where(is_old))]
+    old = {row.number: run_records.steps_of(store, row.number) for row in store.rows(_WHOLE_RUNS.where(is_old))}
     blanked = Counter({"runs": len(old)})
     if dry_run:
         return dict(blanked)
-    for number in old:
-        _retire(store, number)
+    labelled = select(labels.c.score).where(false() if with_labelled else labels.c.made_by == HUMAN).correlate(None)
     with store.writing(alone=True) as connection:
+        removal = Removal(connection)
+        for number, own in old.items():
+            _retire(removal, number, own)
         for table in (outputs, scores):
             retired = select(table.c.id).where(table.c.step.not_in(_WHOLE_STEPS), _has_text(table)).correlate(None)
-            blanked[table.name] = _blank(connection, table, table.c.id.in_(retired.except_(_reused(table))))
-        blanked["calls"] = sum(_blank(connection, calls, ids) for ids in among(calls.c.id, _unused_calls(connection)))
-        blanked["cases"] = _blank_cases(connection)
+            blanked[table.name] = _blank(removal, table, table.c.id.in_(retired.except_(*_kept(table, labelled))))
+        unused = _unused_calls(connection, labelled)
+        blanked["calls"] = sum(_blank(removal, calls, ids) for ids in among(calls.c.id, unused))
+        blanked["cases"] = removal.blank_cases(_unused_cases(connection, labelled))
         blanked["images"] = images.remove_unused(connection)
-    if blanked.total():
+        has_notes = _blank_notes(removal, labelled)
+        if is_changed := bool(blanked.total() or has_notes):
+            removal.seal("prune", dict(blanked))
+        kept = _labelled_places(labelled).where(steps.c.run.not_in(_WHOLE_RUNS)).distinct().subquery()
+        if count := connection.scalar(select(func.count()).select_from(kept)):
+            blanked["labelled_kept"] = count
+    if is_changed:
         store.reclaim()
     return dict(blanked)
 
 
-def _retire(store: Store, number: int) -> None:
+def _retire(removal: Removal, number: int, own: Sequence[StoredStep]) -> None:
     """End the reuse of a run's work, and take the quotations out of its counts and its report."""
-    own, report = run_records.steps_of(store, number), run_records.by_number(store, number).report
+    connection = removal.connection
     quoting = [step for step in own if step.settings.kind in _COUNTS_QUOTE_OUTPUTS]
-    for result in report["results"] if report else ():
-        if any(step.metric == result["metric"] for step in quoting):
+    for table in (outputs, scores):
+        connection.execute(update(table).where(table.c.step.in_([step.id for step in own])).values(key=null()))
+    connection.execute(update(calls).where(calls.c.run == number).values(key=null()))
+    connection.execute(delete(metric_reads).where(metric_reads.c.run == number))  # a path may come from a case
+    unused_replies = batch_rows.c.batch.in_(select(batches.c.name).where(batches.c.run == number))
+    connection.execute(delete(batch_rows).where(unused_replies))
+    failure_kinds.remove(connection, number)
+    for step in quoting:
+        _drop_quoting_counts(removal, step)
+    if metrics := {step.metric for step in quoting}:
+        has_report = (runs.c.number == number) & runs.c.report.is_not(None)
+        removal.rewrite(runs, has_report, lambda run: {"report": _without_tables(run.report, metrics)})
+    connection.execute(update(runs).where(runs.c.number == number).values(pruned_at=now()))
+
+
+def _without_tables(report: dict[str, Any], metrics: set[str | None]) -> dict[str, Any]:
+    for result in report["results"]:
+        if result["metric"] in metrics:
             result["details"] = {name: v for name, v in result["details"].items() if not isinstance(v, dict)}
-    with store.writing() as connection:
-        for table in (outputs, scores):
-            connection.execute(update(table).where(table.c.step.in_([step.id for step in own])).values(key=null()))
-        connection.execute(update(calls).where(calls.c.run == number).values(key=null()))
-        connection.execute(delete(metric_reads).where(metric_reads.c.run == number))  # a path may come from a case
-        own_scores = select(scores.c.id).where(scores.c.step.in_([step.id for step in own]))
-        connection.execute(update(labels).where(labels.c.score.in_(own_scores)).values(note=null()))  # it may quote
-        unused_replies = batch_rows.c.batch.in_(select(batches.c.name).where(batches.c.run == number))
-        connection.execute(delete(batch_rows).where(unused_replies))
-        failure_kinds.remove(connection, number)
-        for step in quoting:
-            _drop_quoting_counts(connection, step)
-        connection.execute(update(runs).where(runs.c.number == number).values(pruned_at=now(), report=report or null()))
+    return report
 
 
-def _drop_quoting_counts(connection: Connection, step: StoredStep) -> None:
+def _drop_quoting_counts(removal: Removal, step: StoredStep) -> None:
+    def without_types(score: AnyRow) -> dict[str, Any]:  # its headline rests on the counts that name no type
+        return {"counts": {name: n for name, n in score.counts.items() if name[0] != "#"}}
+
     of_step = (scores.c.step == step.id) & scores.c.counts.is_not(None)
-    if step.settings.kind != "entities":
-        connection.execute(update(scores).where(of_step).values(counts=null()))
-        return
-    kept = [  # its headline rests on those that name no type
-        {"score": row.id, "counts": {name: n for name, n in row.counts.items() if name[0] != "#"}}
-        for row in connection.execute(select(scores.c.id, scores.c.counts).where(of_step))
-    ]
-    if kept:
-        connection.execute(update(scores).where(scores.c.id == bindparam("score")), kept)
+    if step.settings.kind == "entities":
+        removal.rewrite(scores, of_step, without_types)
+    else:
+        removal.update(scores, of_step, {"counts": None})
 
 
-def _reused(table: Table) -> Query:
-    later = table.alias()
-    return select(later.c.origin).where(later.c.step.in_(_WHOLE_STEPS), later.c.origin.is_not(None))
+def _labelled_places(labelled: Query) -> Query:
+    places = select(steps.c.run, scores.c.position, scores.c.trial).join_from(
+        scores, steps, steps.c.id == scores.c.step
+    )
+    return places.where(scores.c.id.in_(labelled)).correlate(None)
 
 
-def _unused_calls(connection: Connection) -> list[int]:
+def _kept(table: Table, labelled: Query) -> list[Query]:
+    """The ids of the results of old runs that keep their text: reused by a newer run, or labelled."""
+    row = table.alias()
+    reused = select(row.c.origin).where(row.c.step.in_(_WHOLE_STEPS), row.c.origin.is_not(None))
+    holders = select(func.coalesce(row.c.origin, row.c.id))
+    if table is scores:
+        return [reused, holders.where(row.c.id.in_(labelled))]
+    places, step = _labelled_places(labelled).subquery(), steps.alias()
+    at_place = (row.c.step == step.c.id) & (row.c.position == places.c.position) & (row.c.trial == places.c.trial)
+    return [reused, holders.select_from(places).join(step, step.c.run == places.c.run).join(row, at_place)]
+
+
+def _unused_calls(connection: Connection, labelled: Query) -> list[int]:
     unused = set(connection.scalars(select(calls.c.id).where(calls.c.run.not_in(_WHOLE_RUNS), _has_text(calls))))
     for table in (outputs, scores) if unused else ():
-        for is_kept in (table.c.step.in_(_WHOLE_STEPS), table.c.id.in_(_reused(table))):
+        for is_kept in (table.c.step.in_(_WHOLE_STEPS), *map(table.c.id.in_, _kept(table, labelled))):
             for ids in connection.scalars(select(table.c.calls).where(is_kept, table.c.calls.is_not(None))):
                 unused.difference_update(ids)
     return list(unused)
+
+
+def _unused_cases(connection: Connection, labelled: Query) -> Sequence[bytes]:
+    places = _labelled_places(labelled).subquery()
+    at_place = (run_cases.c.run == places.c.run) & (run_cases.c.position == places.c.position)
+    keys = select(run_cases.c.case_key)
+    kept = keys.where(run_cases.c.run.in_(_WHOLE_RUNS)), keys.join_from(places, run_cases, at_place)
+    return connection.scalars(select(cases.c.key).where(cases.c.fields.is_not(None)).except_(*kept)).all()
+
+
+def _blank_notes(removal: Removal, labelled: Query) -> bool:
+    """A note may quote its output, so it goes with that."""
+    is_old = select(scores.c.id).where(scores.c.id == labels.c.score, scores.c.step.not_in(_WHOLE_STEPS)).exists()
+    unkept = labels.c.note.is_not(None) & is_old & labels.c.score.not_in(labelled)
+    return bool(removal.update(labels, unkept, {"note": None}))
 
 
 def _has_text(table: Table) -> Any:
     return or_(*(table.c[name].is_not(None) for name in _TEXTS[table]))
 
 
-def _blank(connection: Connection, table: Table, which: Any) -> int:
-    nulls = dict.fromkeys(_TEXTS[table], null())
-    return connection.execute(update(table).where(which).values(nulls)).rowcount
-
-
-def _blank_cases(connection: Connection) -> int:
-    kept = select(run_cases.c.case_key).where(run_cases.c.run.in_(_WHOLE_RUNS))
-    unused = select(cases.c.key).where(cases.c.fields.is_not(None)).except_(kept)
-    return connection.execute(update(cases).where(cases.c.key.in_(unused)).values(fields=null())).rowcount
+def _blank(removal: Removal, table: Table, which: Any) -> int:
+    return removal.update(table, which, dict.fromkeys(_TEXTS[table]))

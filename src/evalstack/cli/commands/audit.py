@@ -1,10 +1,11 @@
-"""`audit` and `judges`: what produced a score."""
+"""`audit`, `verify` and `judges`: what produced a score, and whether the records still stand."""
 
 from datetime import datetime, timedelta
 from typing import Annotated
 
 import typer
 
+from evalstack.cli.exit_codes import GATE_FAILED
 from evalstack.cli.options import JsonOption, SpecName, StoreOption
 from evalstack.cli.terminal import print_json
 from evalstack.core.errors import invalid
@@ -40,6 +41,25 @@ def audit(
     else:
         for audited in found:
             show_audit(audited)
+
+
+@commands.command()
+def verify(
+    seal: Annotated[
+        str | None,
+        typer.Option("--seal", metavar="SEAL", help="A seal that was kept elsewhere, such as in a CI summary."),
+    ] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check the store against its seals, and name each record that was altered, is missing or was added."""
+    from evalstack.cli.views.verification import show_verification
+    from evalstack.services.store.verify import verify_store
+
+    found = verify_store(store, seal)
+    print_json(found) if as_json else show_verification(found)
+    if found.faults:
+        raise typer.Exit(GATE_FAILED)
 
 
 def _end_of(date: str) -> datetime:

@@ -16,12 +16,15 @@ commands = typer.Typer()
 def prune(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 90d.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the runs.")] = False,
+    with_labelled: Annotated[
+        bool, typer.Option("--with-labelled", help="Also blank labelled outputs, which can then calibrate no judge.")
+    ] = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Blank, for good, the text that came from cases in old runs, and remove their images.
 
-    Values, versions and prompt templates stay."""
+    Values, versions, prompt templates and the outputs that people have labelled stay."""
     from evalstack.core.durations import duration
     from evalstack.services.store import prune as service
 
@@ -29,7 +32,9 @@ def prune(
         age = duration(older_than)
     except ValueError as error:
         raise invalid("--older-than", str(error)) from None
-    counts = service.prune(store, age, dry_run=dry_run).counts()
-    listed = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if kind != "images")
+    counts = service.prune(store, age, dry_run=dry_run, with_labelled=with_labelled).counts()
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if kind not in ("images", "labelled_kept"))
     removed = f" Removed {wording.count(counts['images'], 'image')}." if counts.get("images") else ""
-    tell(counts, f"{'Would blank' if dry_run else 'Blanked'} the text of {listed}.{removed}", as_json)
+    labelled = counts.get("labelled_kept")
+    kept = f" Kept {wording.count(labelled, 'labelled output')}; --with-labelled blanks those too." if labelled else ""
+    tell(counts, f"{'Would blank' if dry_run else 'Blanked'} the text of {listed}.{removed}{kept}", as_json)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Literal, TypeAlias
 
 import orjson
@@ -146,7 +147,9 @@ class Checker:
         for name in sorted(set(names) - self._seen_images):
             self._seen_images.add(name)
             content = self.connection.scalar(select(as_stored(images.c.content)).where(images.c.name == name))
-            if not isinstance(content, bytes) or not name.startswith(f"{NAME_START}{digest(content).hex()}-"):
+            if not isinstance(content, bytes) or not name.startswith(
+                f"{NAME_START}{sha256(content).hexdigest()[:32]}-"
+            ):
                 self.report(name, "missing" if content is None else "altered")
 
     def versions(self, wanted: Collection[str] | None = None) -> None:
@@ -189,7 +192,7 @@ class Checker:
         row = self.connection.execute(query).first()
         run_id, started_at, pruned_at, status, has_report = row or (f"number {number}", "", None, None, False)
         own = select(seals.c.kind, seals.c.number).where(seals.c.run == number).order_by(seals.c.number.desc())
-        first = dict(self.connection.execute(own).tuples().all())
+        first = dict(self.connection.execute(own).all())
         facts = number, run_id, moment_text(started_at), pruned_at is not None
         if number <= self.last_before_seals(runs):
             run = RunSeals(*facts, "older")

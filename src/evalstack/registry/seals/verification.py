@@ -93,7 +93,7 @@ def verify(store: Store, kept_seal: str | None = None) -> Verification:
     """Check the chain and every record. A `kept_seal` must be in the chain, and vouches for all up to its place."""
     with store.snapshot() as connection:
         checker = Checker(connection)
-        links = dict(connection.execute(select(seals.c.number, seals.c.hash).order_by(seals.c.number)).tuples().all())
+        links = dict(connection.execute(select(seals.c.number, seals.c.hash).order_by(seals.c.number)).all())
         named = set(connection.scalars(select(seal_parts.c.seal).where(seal_parts.c.seal.is_not(None)).distinct()))
         for number in sorted({*links, *named, *(number - 1 for number in links if number > 1)}):
             checker.seal(number)
@@ -112,7 +112,7 @@ def verify(store: Store, kept_seal: str | None = None) -> Verification:
         checker.versions()
         checker.versions(_versions_behind(checker, steps.c.run <= checker.last_before_seals(runs)))
         checker.images(connection.scalars(select(images.c.name)).all())
-        why = {"older": "It is from before seals.", "unfinished": "It has not ended."}
+        why = {"older": "from before seals, with only cases and versions checked", "unfinished": "not ended yet"}
         return Verification(
             checker.faults,
             seal=next(reversed(links.values()), None),
@@ -175,7 +175,9 @@ def check_score(store: Store, score_id: int) -> Checked | None:
 
 def _checked(checker: Checker, run: RunSeals) -> Checked:
     own = select(seals.c.hash).where(seals.c.number == (run.seal or 0))
-    return Checked(checker.faults, checker.connection.scalar(own), _receipts(checker, seals.c.number.in_(checker.receipts)))
+    return Checked(
+        checker.faults, checker.connection.scalar(own), _receipts(checker, seals.c.number.in_(checker.receipts))
+    )
 
 
 def _receipts(checker: Checker, where: ColumnElement[bool]) -> list[Receipt]:
@@ -255,7 +257,9 @@ def _calls_behind(checker: Checker, table: Table, ids: Sequence[int]) -> None:
 
 def _versions_behind(checker: Checker, which_steps: ColumnElement[bool]) -> set[str]:
     """The versions of some steps, with those that their content names."""
-    found = {version for row in checker.connection.execute(select(*_VERSION_COLUMNS).where(which_steps)) for version in row}
+    found = {
+        version for row in checker.connection.execute(select(*_VERSION_COLUMNS).where(which_steps)) for version in row
+    }
     found |= set(checker.connection.scalars(select(screens.c.version).join(steps).where(which_steps)))
     known: set[str] = set()
     while new := {version for version in found if isinstance(version, str)} - known:

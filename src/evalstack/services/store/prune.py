@@ -19,13 +19,19 @@ class Pruned:
     calls: int | None = None
     cases: int | None = None
     images: int | None = None  # which are removed
+    labelled_kept: int | None = None  # outputs of pruned runs that people have labelled
 
     def counts(self) -> dict[str, int]:
         """What was counted, by kind."""
         return {kind: count for kind, count in vars(self).items() if count is not None}
 
 
-def prune(store_url: str | None, older_than: timedelta, *, dry_run: bool = False) -> Pruned:
-    """Blank, for good, the text that came from cases in the runs older than this."""
+def prune(
+    store_url: str | None, older_than: timedelta, *, dry_run: bool = False, with_labelled: bool = False
+) -> Pruned:
+    """Blank, for good, the text that came from cases in the runs older than this.
+
+    What people have labelled stays, unless `with_labelled` is set.
+    """
     with closing(Store.read(store_url)) as store:
-        return Pruned(**pruning.prune(store, now() - older_than, dry_run=dry_run))
+        return Pruned(**pruning.prune(store, now() - older_than, dry_run=dry_run, with_labelled=with_labelled))

@@ -1,0 +1,146 @@
+"""Seals show each record that was altered, removed or added, and nothing that evalstack does itself breaks them."""
+
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from support.provider import grade
+from support.workspace import questions, rows
+
+import evalstack
+from evalstack.core.calls import Call
+from evalstack.core.scores import Score
+from evalstack.core.step_settings import StepSettings
+from evalstack.core.versions import Lineage, Version
+from evalstack.registry import results, runs
+from evalstack.registry.calls import SqlCallLog
+from evalstack.registry.seals.removal import Removal
+from evalstack.registry.seals.verification import verify
+from evalstack.registry.store import Store
+from evalstack.registry.tables import scores
+
+LABELLED = [row | {"stars": 5 if i else 1} for i, row in enumerate(rows(3)[:2])] + rows(3)[2:]
+ALTERATIONS = {
+    "UPDATE scores SET value = 1 WHERE id = 1": ["score 1 was altered"],
+    "UPDATE scores SET reason = 'Fine.' WHERE id = 1": ["score 1 was altered"],
+    "UPDATE scores SET reason = NULL, details = NULL, salt = NULL WHERE id = 1": ["score 1 was altered"],
+    "UPDATE scores SET computed_at = 'never', calls = '[' WHERE id = 1": ["score 1 was altered"],
+    "DELETE FROM scores WHERE id = 1": ["score 1 is missing"],
+    "INSERT INTO scores (id, step, position, trial, computed_in, computed_at, status, value) "
+    "SELECT 99, step, 0, 1, 1, computed_at, status, 1 FROM scores WHERE id = 1": ["score 99 was added"],
+    "UPDATE outputs SET fields = replace(fields, 'Hello', 'Bye') WHERE id = 2": ["output 2 was altered"],
+    "UPDATE calls SET reply = '{}' WHERE id = 1": ["call 1 was altered"],
+    "UPDATE run_cases SET case_id = 'x' WHERE position = 2": ["case at position 2 was altered"],
+    "UPDATE cases SET fields = replace(fields, 'Question 1', 'Q')": ["content of the case at position 1 was altered"],
+    "UPDATE cases SET fields = NULL WHERE fields LIKE '%Question 1%'": ["content of the case at position 1 is missing"],
+    "UPDATE runs SET report = replace(report, '0.75', '0.95')": ["report of run number 1 was altered"],
+    "UPDATE steps SET label = 'bot@2' WHERE id = 1": ["step 1 was altered"],
+    "UPDATE seals SET created_at = '2020-01-01 00:00:00.000000'": ["seal 1 was altered"],
+}
+
+
+def faults(url, seal=None):
+    with closing(Store.open(url)) as store:
+        return [str(fault).replace(f" (run {fault.run})", "") for fault in verify(store, seal).faults]
+
+
+def judged_answers(ws, provider):
+    provider.answer = lambda request: grade(4) if request.body["model"] == "grader" else "Hello"
+    sections = provider.judging() | {"targets": {"bot": "bot"}}
+    sections["models"]["bot"] = provider.model("openai/bot")
+    return ws.run(questions(3), **sections)
+
+
+def altered_copy(ws, statement):
+    with closing(sqlite3.connect(ws.folder / "store.db")) as real, closing(sqlite3.connect("copy.db")) as copy:
+        real.backup(copy)
+        assert copy.executescript(statement) and copy.total_changes
+    return f"sqlite:///{ws.folder}/copy.db"
+
+
+def test_each_change_is_named(ws, provider):
+    judged_answers(ws, provider)
+    assert ws.cli("verify", "--json").json["faults"] == []
+    assert {statement: faults(altered_copy(ws, statement)) for statement in ALTERATIONS} == ALTERATIONS
+    [rubric] = faults(altered_copy(ws, "UPDATE versions SET content = replace(content, 'is right', 'is ${LAWFUL}')"))
+    assert rubric.startswith(f"version {ws.last.results[0].judge_version[:12]}")
+    assert "seal is missing" in faults(altered_copy(ws, "DELETE FROM seals; DELETE FROM seal_parts"))
+    assert "report of run number 1 is missing" in faults(altered_copy(ws, "DELETE FROM runs"))
+
+
+def test_only_a_seal_kept_elsewhere_shows_a_rewritten_chain(ws):
+    ws.run(rows(2), objective=["exact_match"])
+    kept = ws.cli("verify", "--json").json["seal"]
+    ws.run()
+    assert "number 1 of 2" in ws.cli("verify", "--seal", kept.upper()).out
+    evalstack.run("spec.yaml", store=(other := f"sqlite:///{ws.folder}/rewritten.db"))
+    assert faults(other) == []
+    assert f"seal {kept} is missing" in ws.cli("verify", "--store", other, "--seal", kept, code=1).out
+    assert "32 hexadecimal digits" in ws.cli("verify", "--seal", "abc", code=2).err
+
+
+def test_a_receipt_changes_no_figure_and_hides_no_earlier_change(ws, provider):
+    judged_answers(ws, provider)
+    ws.sql("UPDATE scores SET reason = 'Fine.' WHERE id = 1")
+    with closing(Store.open(ws.store)) as store, store.writing(alone=True) as connection:
+        removal = Removal(connection)
+        removal.update(scores, scores.c.id == 2, {"reason": None, "value": 1.0})
+        removal.seal("erase", {})
+    ws.cli("prune", "--older-than", "0s")
+    assert faults(ws.store) == ["score 1 was altered", "score 2 was altered"]
+
+
+@pytest.mark.both_stores
+def test_labels_are_sealed_and_their_outputs_outlast_pruning(ws, provider):
+    ws.spec(LABELLED, **provider.judging(), objective=["classification"], human={"labels": {"quality": "stars"}})
+    ws.run()
+    ws.cli("calibrate", "spec.yaml")
+    pruned = ws.cli("prune", "--older-than", "0s")
+    assert "--with-labelled" in pruned.out and faults(ws.store) == []
+    assert [f"reply-0000{i}" in ws.everything_stored() for i in range(3)] == [True, True, False]
+    ws.cli("prune", "--older-than", "0s", "--with-labelled")
+    assert "reply-0000" not in ws.everything_stored() and faults(ws.store) == []
+    ws.sql("UPDATE labels SET value = 0.5 WHERE id = 1")
+    ws.sql("DELETE FROM calibrations")
+    assert faults(ws.store) == ["label 1 was altered", "calibration 1 is missing"]
+
+
+def start(store):
+    new = runs.NewRun(runs.new_id(), "run", "test", "", "", None, "0", "", 0)
+    step = runs.NewStep("recorded", "m", "objective", Lineage(Version("metric", {})), StepSettings("m", [], 1, {}))
+    number = runs.start(store, new, [step])
+    return number, runs.steps_of(store, number)[0].id
+
+
+@pytest.mark.both_stores
+def test_runs_side_by_side_with_retries_and_late_replies_keep_the_chain_whole(store_url):
+    def run(_):
+        number, step = start(store)
+        odd = [Score(1), Score(-0.0, reason="a\0\ud800"), Score(0.1, details={"k": [1]}), Score.skipped("No.")] * 70
+        computed = [((position, 0), None, score) for position, score in enumerate(odd)]
+        for attempt in (computed[:100], computed[:100], computed):
+            results.add(store, number, step, attempt)
+        SqlCallLog(store, number).record([(Call("m", {"messages": []}, {"content": "In time"}), None)])
+        assert verify(store).faults == []
+        seal = runs.finish(store, number, "passed", {"results": []}, window_closed=False)
+        assert runs.finish(store, number, "passed", {"results": []}, window_closed=False) == seal
+        SqlCallLog(store, number).record([(Call("m", {"messages": []}, {"content": "Late"}), None)])
+
+    with closing(Store.open(store_url)) as store, ThreadPoolExecutor(4) as threads:
+        list(threads.map(run, range(4)))
+        found = verify(store)
+    assert (found.faults, found.seals, found.sealed_runs) == ([], 8, 4)
+
+
+def test_what_a_killed_run_stored_is_sealed(ws, monkeypatch):
+    with closing(Store.open(ws.store)) as store:
+        number, step = start(store)
+        results.add(store, number, step, [((0, 0), None, Score(0))])
+        assert [run.why for run in verify(store).unsealed] == ["not ended yet"]
+        monkeypatch.setattr(runs, "is_dead", lambda _: True)
+        runs.mark_crashed(store)
+        assert (verify(store).faults, verify(store).sealed_runs) == ([], 1)
+    ws.sql("UPDATE scores SET value = 1")
+    ws.sql("UPDATE runs SET status = 'passed'")
+    assert faults(ws.store) == ["seal is missing", "score 1 was altered"]
