@@ -1,11 +1,15 @@
 """A judge's calibration in words, for the terminal and the pages alike."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from evalstack.core.cases import RECORDED
 from evalstack.core.wording import count, interval, number, signed
 from evalstack.labels.records import Calibration
 from evalstack.stats.significance import ALPHA
+
+if TYPE_CHECKING:
+    from evalstack.reports.queue_results import QueueResult
 
 
 def calibration(standing: Any) -> str:
@@ -37,13 +41,7 @@ def calibration_figures(judge: Calibration) -> list[tuple[str, str, str]]:
 def calibration_lines(judge: Calibration) -> list[str]:
     """Sentences on a calibration's probes, raters and drift, and last on whether it is in force."""
     lines = list(_probes(judge.probes)) if judge.probes else []
-    if raters := judge.raters:
-        between, against = (
-            ", ".join(f"{who} {number(k, 2)}" for who, k in kappas.items())
-            for kappas in (raters.between, raters.judge_against)
-        )
-        lines.append(f"On the {raters.n:,} outputs with several raters, their alpha is {number(raters.alpha, 2)}.")
-        lines.append(f"Kappa between raters: {between}. Of the judge against each: {against}.")
+    lines += rater_lines(judge)
     if judge.labels_needed:
         lines.append(f"About {count(judge.labels_needed, 'more label')} would pin kappa to within 0.1 either way.")
     if judge.model_labels:
@@ -61,6 +59,36 @@ def calibration_lines(judge: Calibration) -> list[str]:
     if judge.n:
         lines.append(_whether_in_force(judge))
     return lines
+
+
+def rater_lines(judge: Calibration) -> list[str]:
+    """Sentences on how well people agree with each other. There are none where no output has two raters."""
+    if not (raters := judge.raters):
+        return []
+    between, against = (
+        ", ".join(f"{who} {number(kappa, 2)}" for who, kappa in kappas.items())
+        for kappas in (raters.between, raters.judge_against)
+    )
+    return [
+        f"On the {count(raters.n, 'output')} with several raters, their alpha is {number(raters.alpha, 2)}.",
+        f"Kappa between raters: {between}. Of the judge against each: {against}.",
+    ]
+
+
+def queue_title(queue: "QueueResult") -> str:
+    """Which judge and target some figures are of, and how much of their queue is labelled."""
+    target = "" if queue.result.target == RECORDED else f" on {queue.result.target}"
+    return f"{queue.result.version}{target}: {queue.agreement.n:,} of {queue.size:,} labelled"
+
+
+def queue_rate(queue: "QueueResult") -> str:
+    """A sentence with the judge's rate and the corrected one, or the reason that there is none."""
+    own = f"The judge's rate is {number(queue.result.value)}"
+    if corrected := queue.result.corrected:
+        bounds = f" ({interval(corrected.ci)})" if corrected.ci else ""
+        basis = count(corrected.labels, "random label") if corrected.method == "PPI++" else "its calibration"
+        return f"{own}. Corrected by {basis}, it is {number(corrected.value)}{bounds}."
+    return f"{own}. It is not corrected: {queue.why_uncorrected}."
 
 
 def left_out_as_examples(metric: str, cases: Sequence[str]) -> str:

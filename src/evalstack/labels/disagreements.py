@@ -13,7 +13,7 @@ def table(store: Store, calibrations: Sequence[Calibration]) -> tuple[list[str],
     found = [(judge.metric, each) for judge in calibrations for each in judge.disagreements]
     items = review.items_by_id(store, [each.score_id for _, each in found])
     texts = {score_id: item.texts() for score_id, item in items.items()}
-    columns = [name for name in review.SHOWN if any(name in each for each in texts.values())]
+    columns = review.fields_among(texts.values())
     rows: list[list[object]] = [
         [
             metric,
@@ -27,4 +27,4 @@ def table(store: Store, calibrations: Sequence[Calibration]) -> tuple[list[str],
         ]
         for metric, each in found
     ]
-    return ["metric", "case", *columns, "people", "judge", "reason", "notes", "score_id"], rows
+    return ["metric", "case", *map(review.header_of, columns), "people", "judge", "reason", "notes", "score_id"], rows

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from evalstack.core.cases import as_label, as_text
-from evalstack.core.labels import HUMAN
+from evalstack.core.labels import HUMAN, RaterNames
 from evalstack.labels import review
 from evalstack.registry import labels
 from evalstack.registry.store import Store
@@ -39,6 +39,7 @@ class JudgeLabels:
     cluster_field: str | None
     outputs: dict[bytes, LabelledOutput] = field(default_factory=dict)
     by_models: int = 0  # labels that are left out
+    raters: RaterNames = field(default_factory=RaterNames)  # a column `Ada` and the reviewer ada are one
 
     @classmethod
     def read(cls, wired: WiredMetric, stack: Stack, store: Store | None) -> Self | None:
@@ -73,7 +74,7 @@ class JudgeLabels:
             if label.made_by != HUMAN:
                 self.by_models += 1
             elif label.score in items:
-                self.output(items[label.score].case).add(label.rater, label.value, label.note)
+                self.output(items[label.score].case).add(self.raters.spelling(label.rater), label.value, label.note)
 
     def _read_columns(self, stack: Stack) -> None:
         columns = stack.label_columns.get(self.wired.id, [])
@@ -87,7 +88,7 @@ class JudgeLabels:
                 note = "\n".join(text for column in note_columns if (text := as_text(case.get(column)).strip()))
                 output = self.output(case)
                 for rater, label in given.items():
-                    output.add(rater, label.value, note)
+                    output.add(self.raters.spelling(rater), label.value, note)
                     output.from_columns[rater] = label._replace(note=note or None)
 
 

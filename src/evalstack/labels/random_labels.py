@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
-from evalstack.core.labels import HUMAN
+from evalstack.core.labels import HUMAN, SHARE
 from evalstack.labels.review import judged_cases, queued_positions
 from evalstack.registry import cases, labels, scores
 from evalstack.registry.records import (
@@ -16,7 +16,7 @@ from evalstack.registry.records import (
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store, batches
 from evalstack.stats.correction import FEWEST_RANDOM_LABELS
-from evalstack.tasks.judging.labelling import SHARE, Label, Labelling
+from evalstack.tasks.judging.labelling import Label, Labelling
 
 LabelsBySlot: TypeAlias = dict[Slot, dict[str, Label]]  # and then by rater
 
@@ -79,6 +79,6 @@ def _from_queue(
     slots = [(score.position, score.trial) for score in scores.scored_at(store, step.id, queued)]
     found = zip(slots, judged_cases(store, step, steps, slots), strict=True)
     given = {slot: values for slot, case in found if (values := by_subject.get(labelling.subject(case)))}
-    was_reviewed = any(label.step == step.id for label in known)
+    was_reviewed = any(label.run_id == run.id and labelling.is_own_scale(label.scale) for label in known)
     # Labels that only happen to carry over from another run favour the outputs that are stable.
     return given if was_reviewed or len(given) == len(slots) else {}

@@ -1,19 +1,21 @@
-"""A run's review queue: the scored outputs that wait for a person's label, and their sheet."""
+"""A run's review queue: the scored outputs that wait for a person's label."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from evalstack.core import templates
 from evalstack.core.cases import as_list, as_text
-from evalstack.core.errors import CaseError, invalid
-from evalstack.core.labels import HUMAN
+from evalstack.core.errors import CaseError
+from evalstack.core.labels import HUMAN, question_of
 from evalstack.core.messages import transcript
 from evalstack.core.overlay import with_output
 from evalstack.core.redaction import masked_reasons
+from evalstack.core.scores import TOLERANCE
 from evalstack.core.step_settings import ReviewQueue
 from evalstack.core.versions import digest
 from evalstack.registry import cases, labels, results, runs, scores
@@ -32,7 +34,19 @@ from evalstack.tasks.judging.labelling import Label, Labelling, field_of
 from evalstack.tasks.judging.passages import passages_of
 
 SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "a", "b")
-_ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})(-chosen)?")
+_ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})(-chosen)?(-s)?")
+
+
+class Asked(NamedTuple):
+    """One question about one output. A label answers it in every run of the spec that asks it."""
+
+    metric: str
+    subject: bytes
+    scale: str
+
+    @classmethod
+    def in_label(cls, label: StoredLabel) -> "Asked":
+        return cls(label.metric, label.subject, question_of(label.scale))
 
 
 @dataclass(frozen=True)
@@ -46,24 +60,53 @@ class Item:
     labelling: Labelling
     case: dict[str, Any]
     is_chosen: bool = False  # by an expression, not at random; its name carries that through a sheet
+    is_swapped: bool = False  # a comparison that is shown with its `b` as `a`; its name carries that too
 
     @property
     def name(self) -> str:
-        return f"run-{self.run.id}-{self.score_id}{'-chosen' if self.is_chosen else ''}"
+        return f"run-{self.run.id}-{self.score_id}{'-chosen' * self.is_chosen}{'-s' * self.is_swapped}"
 
-    @property
+    @cached_property
     def subject(self) -> bytes:
         return self.labelling.subject(self.case)
 
     @property
+    def asked(self) -> Asked:
+        return Asked(self.step.metric, self.subject, self.labelling.scale_name)
+
+    @property
     def rubric(self) -> str:
+        """Blank where it is a prompt that only the judge can fill in: `SentPrompts` has that."""
         with suppress(CaseError, ValueError):
-            return as_text(templates.render(self.labelling.guide, self.labelling.view(self.case)))
-        return self.labelling.guide
+            return as_text(templates.render(self.labelling.guide, self._as_shown(self.labelling.view(self.case))))
+        return ""
+
+    def shuffled(self) -> "Item":
+        """As a rater is shown it. People favour the first of two answers, so in half of all comparisons that is `b`."""
+        return replace(self, is_swapped=self.labelling.is_pairwise and self.subject[0] % 2 == 1)
 
     def texts(self) -> dict[str, str]:
         """What a person reads to label it, by field."""
-        return texts_of(self.labelling, self.case)
+        texts = self._as_shown(texts_of(self.labelling, self.case))
+        return {name: texts[name] for name in fields_among([texts])}
+
+    def read(self, cell: Any) -> Label | None:
+        """The label that a person who was shown this item means. Raises ValueError where it is off the scale."""
+        given = self.labelling.label(cell)
+        if given and self.is_swapped and self.labelling.names_a_side(cell):
+            return given._replace(value=1 - given.value)
+        return given
+
+    def level_of(self, value: float) -> str:
+        """A stored label as a person who is shown this item would give it."""
+        scale = self.labelling.scale
+        steps = (1 - value if self.is_swapped else value) * (scale.high - scale.low)
+        is_level = abs(steps - round(steps)) < TOLERANCE
+        return scale.labels[round(steps)] if scale.labels and is_level else f"{round(scale.low + steps, 6):g}"
+
+    def _as_shown(self, fields: dict[str, Any]) -> dict[str, Any]:
+        other_side = {"a": "b", "b": "a"} if self.is_swapped else {}
+        return {other_side.get(name, name): value for name, value in fields.items()}
 
     def label(self, given: Label, rater: str, made_by: str = HUMAN, origin: str = "review") -> StoredLabel:
         """A label of this item, ready for the store."""
@@ -81,14 +124,26 @@ class Item:
 
 
 def texts_of(labelling: Labelling, case: dict[str, Any]) -> dict[str, str]:
-    """What a person reads to label a case, by field."""
+    """What a person reads to label a case: every field that the judge read, but for images."""
     view, read = labelling.view(case), {"input", *labelling.inputs}
     texts = {
         "contexts": "\n\n".join(passages_of(view.get("contexts"))),
         "reference": "\n\n".join(map(as_text, as_list(view.get("reference")))),
         "messages": transcript(view.get("messages")),
     }
-    return {name: text for name in SHOWN if name in read and (text := texts.get(name, as_text(view.get(name))))}
+    names = fields_among([read - {"images"}])
+    return {name: text for name in names if (text := texts.get(name, as_text(view.get(name))))}
+
+
+def fields_among(shown: Iterable[Iterable[str]]) -> list[str]:
+    """The fields of some cases in the order in which they are read: the data's own, such as a policy, come first."""
+    names = {name for each in shown for name in each}
+    return [*sorted(names - set(SHOWN)), *(name for name in SHOWN if name in names)]
+
+
+def header_of(field: str) -> str:
+    """A field's column in a table. The brackets keep a field such as `label` apart from the table's own columns."""
+    return field if field in SHOWN else f"field [{field}]"
 
 
 def judged_cases(
@@ -119,20 +174,30 @@ def queued_positions(store: Store, run: StoredRun, queue: ReviewQueue) -> list[i
 
 
 def queue_of(store: Store, run: StoredRun) -> list[Item]:
-    """The items of a run's review queue.
+    """The items of a run's review queue, as raters are shown them. Equal outputs of trials or targets are one.
 
     Their order has nothing to do with the cases, so that any first part of it is a random sample too.
     """
-    steps = runs.steps_of(store, run.number)
+    by_step = queues_by_step(store, run, runs.steps_of(store, run.number))
+    items = distinct(item for items in by_step for item in items)
+    return sorted((item.shuffled() for item in items), key=lambda item: digest(item.case["id"].encode()))
+
+
+def queues_by_step(store: Store, run: StoredRun, steps: Sequence[StoredStep]) -> list[list[Item]]:
+    """For each judge on each target, its queued scores."""
     judges = [step for step in metric_steps(steps) if step.settings.queue and step.settings.review]
     queue = judges[0].settings.queue if judges else None  # all judges of a run have the same
     positions = queued_positions(store, run, queue) if queue else []
-    items = [
-        item
-        for step in judges
-        for item in items_of(store, run, step, steps, scores.scored_at(store, step.id, positions))
-    ]
-    return sorted(items, key=lambda item: digest(item.case["id"].encode()))
+    scored = {step.id: scores.scored_at(store, step.id, positions) for step in judges}
+    return [items_of(store, run, step, steps, sorted(scored[step.id], key=lambda at: at[1:])) for step in judges]
+
+
+def distinct(items: Iterable[Item]) -> list[Item]:
+    """The first item of each question about each output."""
+    first: dict[Asked, Item] = {}
+    for item in items:
+        first.setdefault(item.asked, item)
+    return list(first.values())
 
 
 def items_of(
@@ -152,37 +217,15 @@ def items_of(
     ]
 
 
-def unlabelled(store: Store, items: Sequence[Item], rater: str | None = None) -> list[Item]:
-    """The items whose output `rater`, or else anyone, has yet to label, with each output once."""
+def unlabelled(store: Store, items: Sequence[Item]) -> list[Item]:
+    """The items whose output nobody has labelled on their scale."""
     done = {
-        (metric, label.subject)
+        Asked.in_label(label)
         for spec, metric, is_chosen in {(item.run.spec, item.step.metric, item.is_chosen) for item in items}
         for label in (*labels.reviewed(store, spec, metric), *(labels.chosen(store, spec, metric) if is_chosen else ()))
-        if label.made_by == HUMAN and rater in (None, label.rater)
+        if label.made_by == HUMAN
     }
-    by_output = {(item.step.metric, item.subject): item for item in items}
-    return [item for output, item in by_output.items() if output not in done]
-
-
-def sheet(items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:
-    """The headers and rows of a review sheet, with empty columns for the label, a note and the rater."""
-    texts = [item.texts() for item in items]
-    columns = [name for name in SHOWN if any(name in each for each in texts)]
-    rows = [
-        [
-            item.name,
-            item.step.metric,
-            item.case["id"],
-            item.rubric,
-            *(each.get(name, "") for name in columns),
-            item.labelling.scale.form,
-            "",
-            "",
-            "",
-        ]
-        for item, each in zip(items, texts, strict=True)
-    ]
-    return ["item", "metric", "case", "rubric", *columns, "answer with", "label", "rater", "note"], rows
+    return [item for item in items if item.asked not in done]
 
 
 def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
@@ -199,19 +242,14 @@ def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:
     return {item.score_id: item for item in items}
 
 
-def add_label(store: Store, name: str, label: str, rater: str, note: str = "") -> None:
-    """Store one person's label of the item with this name."""
-    item = items_by_name(store, [name]).get(name)
-    try:
-        if item is None or not rater.strip() or (value := item.labelling.label(label)) is None:
-            raise ValueError("A label needs an item of the queue, a value and a rater.")
-    except ValueError as error:
-        raise invalid(name, str(error)) from None
-    labels.add(store, item.run.spec, [item.label(value._replace(note=note.strip() or None), rater.strip())])
-
-
 def items_by_name(store: Store, names: Iterable[str]) -> dict[str, Item]:
     """The items with these names. A name holds its run, so that a sheet from another store matches nothing."""
     ids = [int(found[1]) for name in names if (found := _ITEM.fullmatch(name))]
     items = items_by_id(store, ids).values()
-    return {each.name: each for item in items for each in (item, replace(item, is_chosen=True))}
+    forms = (
+        replace(item, is_chosen=is_chosen, is_swapped=is_swapped)
+        for item in items
+        for is_chosen in (False, True)
+        for is_swapped in {False, item.labelling.is_pairwise}
+    )
+    return {item.name: item for item in forms}

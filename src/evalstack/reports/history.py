@@ -25,6 +25,7 @@ class JudgeVersion(TypedDict):
     """One version of a judge, with its use and how far it can be trusted."""
 
     version: str
+    spec: str
     metric: str
     judge_version: str
     prompt_version: str | None
@@ -34,23 +35,24 @@ class JudgeVersion(TypedDict):
     runs: int
     scores: int
     model: str
-    changed: list[str]  # the parts in which it differs from the version before
+    changed: list[str]  # the parts in which it differs from the spec's version before
     calibration: dict[str, Any] | str
     drift: str | None
     agreement: list[AgreementPoint]
 
 
 def judge_versions(store: Store, metric: str | None = None) -> list[JudgeVersion]:
-    """The versions of every judge or of one, oldest first."""
+    """The versions of every judge or of one, oldest first. Judges of one name in two specs are two judges."""
     listed = []
-    earlier: dict[str, dict[str, Any]] = {}
+    earlier: dict[tuple[str, str], dict[str, Any]] = {}
     for row in versions.judges(store, metric):
         definition = versions.expanded(store, row.judge_version)
-        changes = _changes(earlier.get(row.metric, definition), definition)
-        earlier[row.metric] = definition
+        changes = _changes(earlier.get((row.spec, row.metric), definition), definition)
+        earlier[row.spec, row.metric] = definition
         listed.append(
             JudgeVersion(
                 version=row.label,
+                spec=row.spec,
                 metric=row.metric,
                 judge_version=row.judge_version,
                 prompt_version=row.prompt_version,

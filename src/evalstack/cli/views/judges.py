@@ -12,6 +12,7 @@ def show_judges(judges: list[JudgeVersion]) -> None:
         return say("No judge has been used yet.")
     rows = [
         (
+            judge["spec"],
             judge["version"],
             text(judge["judge_version"][:8], "dim"),
             judge["model"],
@@ -24,9 +25,8 @@ def show_judges(judges: list[JudgeVersion]) -> None:
         )
         for judge in judges
     ]
-    return print_table(
-        "Version", "Hash", "Model", "First used", "Last used", ">Runs", ">Scores", "Calibration", "Changed", rows=rows
-    )
+    headers = "Spec", "Version", "Hash", "Model", "First used", "Last used", ">Runs", ">Scores"
+    return print_table(*headers, "Calibration", "Changed", rows=rows)
 
 
 def show_changes(changes: list[PartChange]) -> None:

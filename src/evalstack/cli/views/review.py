@@ -2,6 +2,7 @@
 
 from evalstack.cli.terminal import heading, print_table, say
 from evalstack.core.wording import count, moment
+from evalstack.formats import judge_text
 from evalstack.services.judges.review import ImportedLabels, WrittenSheet
 
 _POINTS_SHOWN = 8
@@ -26,8 +27,13 @@ def show_import(imported: ImportedLabels) -> None:
     if imported.chosen:
         agreed = f"The judge agrees with {imported.chosen_agreed:,} of {count(imported.chosen, 'label')}"
         say(f"{agreed} of chosen cases. They are no random sample, and so count in no rate or calibration.")
+    for queue in (queue for queue in imported.queues if queue.agreement.n):
+        heading(judge_text.queue_title(queue))
+        print_table("Figure", ">Value", "95% interval", rows=judge_text.calibration_figures(queue.agreement))
+        for line in (judge_text.queue_rate(queue), *judge_text.rater_lines(queue.agreement)):
+            say(line)
     for judge in imported.judges:
-        if judge.agreement:
+        if len(judge.agreement) > 1:
             heading(f"Agreement of {judge.version} with people")
             rows = [
                 (moment(point.at), point.source, f"{point.n:,}", f"{point.accuracy:.0%}")

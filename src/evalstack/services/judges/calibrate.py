@@ -68,6 +68,13 @@ def calibrate(runner: Runner, stack: Stack, *, probe: bool = False, export: Path
         writer_for(export.suffix, str(export))
         if export.exists():
             raise invalid(str(export), "This file exists, and may hold someone's work.", "Name another, or remove it.")
+    with runner.store.exclusively(f"calibrate {stack.spec.name}") as is_free:
+        if not is_free:  # it would pay for every call a second time
+            raise Halt(f"`{stack.spec.name}` is being calibrated already. `evalstack judges` will show the result.")
+        return _calibrate(runner, stack, probe, export)
+
+
+def _calibrate(runner: Runner, stack: Stack, probe: bool, export: Path | None) -> Calibrations:
     store = runner.store
     judges = [judge for judge in _judges(stack, store, probe) if judge.outputs or judge.held.outputs]
     if not any(judge.outputs for judge in judges):

@@ -9,7 +9,9 @@ from evalstack.core import templates
 from evalstack.core.errors import invalid
 from evalstack.core.labels import HUMAN
 from evalstack.formats.exports import write_table
-from evalstack.labels import review, sheet_import
+from evalstack.labels import review
+from evalstack.labels.reviewing import sheet_export, sheet_import
+from evalstack.reports.queue_results import QueueResult, queue_results
 from evalstack.labels.drift import AgreementPoint, agreement_over_time, agrees, drift_of
 from evalstack.registry import labels, runs, scores
 from evalstack.registry.records import StoredRun, metric_steps
@@ -45,6 +47,7 @@ class ImportedLabels:
     judges: list[JudgeAgreement]
     chosen: int  # labels of cases that were chosen with `--where`, which count in no rate and no calibration
     chosen_agreed: int  # those of them with which the judge agrees
+    queues: list[QueueResult]  # what the labels of each run's queue now amount to
 
 
 def export_sheet(
@@ -62,7 +65,7 @@ def export_sheet(
         items = queue if with_labelled else review.unlabelled(store, queue)
         if not items:
             return WrittenSheet(None, 0)
-        write_table(file, *review.sheet(items), for_people=True)
+        write_table(file, *sheet_export.sheet(store, items), for_people=True)
         return WrittenSheet(file, len(items))
 
 
@@ -78,7 +81,7 @@ def _chosen(store: Store, run: StoredRun, where: str) -> list[review.Item]:
         items += [replace(item, is_chosen=True) for item in review.items_of(store, run, step, steps, list(scored))]
     if not items:
         raise invalid("--where", "It holds for no case that a judge has scored.")
-    return items
+    return [item.shuffled() for item in review.distinct(items)]
 
 
 def _agreement_on_chosen(store: Store, items: Sequence[review.Item]) -> list[bool]:
@@ -97,6 +100,7 @@ def import_sheets(
             for version, label in imported.judges.items()
         ]
         agreed = _agreement_on_chosen(store, imported.chosen)
+        queues = [result for run in imported.runs for result in queue_results(store, run)] if not by_model else []
     return ImportedLabels(
-        imported.added, imported.known, imported.blank, imported.raters, judges, len(agreed), sum(agreed)
+        imported.added, imported.known, imported.blank, imported.raters, judges, len(agreed), sum(agreed), queues
     )

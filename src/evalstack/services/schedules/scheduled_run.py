@@ -14,6 +14,7 @@ from evalstack.flows.recurring import RunSkipped
 from evalstack.formats import run_text
 from evalstack.formats.exports import write_table
 from evalstack.labels import review
+from evalstack.labels.reviewing import sheet_export
 from evalstack.labels.drift import drift_of
 from evalstack.registry import flows, runs
 from evalstack.registry.store import Store
@@ -120,7 +121,7 @@ def _with_people(runner: Runner, recurring_flow: RecurringFlow, report: Report) 
         queue = review.queue_of(store, runs.find(store, report.run)) if schedule.review else []
         if schedule.review and (items := review.unlabelled(store, queue)):
             sheet = recurring_flow.path.parent / schedule.review / f"{report.started_at:%Y-%m-%d}-{report.run}.xlsx"
-            write_table(sheet, *review.sheet(items), for_people=True)
+            write_table(sheet, *sheet_export.sheet(store, items), for_people=True)
         if schedule.calibrate:
             calibrate(runner, load(recurring_flow.spec_path))
     except EvalstackError as error:  # such as there being no labels yet

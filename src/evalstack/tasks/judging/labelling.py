@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from evalstack.core.cases import Fields, as_list, as_text, as_typed, is_blank
 from evalstack.core.cells import structure
 from evalstack.core.jsontext import encode
+from evalstack.core.labels import SHARE
 from evalstack.core.redaction import masked
 from evalstack.core.step_settings import ReviewQuestion, StepSettings
 from evalstack.core.versions import digest
@@ -14,7 +15,6 @@ from evalstack.tasks.judging.judge import Judge
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Metric
 
-SHARE = "share"  # the scale of a label that gives a share as a number, where another says only yes or no
 _NO_LABEL = {"n/a", "na", "-", "?", "skip", "nan", "null"}
 _TIES = dict.fromkeys(("=", "equal", "same", "both"), "tie")
 _JUDGED = ("output", "messages", "contexts", "tool_calls", "a", "b", "images")
@@ -78,6 +78,10 @@ class Labelling:
         if self.is_share and type(number) is float and 0 <= number <= 1:
             return number
         return self.scale.value(number if type(number) is float else cell)
+
+    def names_a_side(self, cell: Any) -> bool:
+        """Whether a label of a comparison is `a` or `b`, which depend on the order shown, as a target's name does not."""
+        return as_text(cell).strip(" *\"'`.\t\r\n").lower() in ("a", "b")
 
     def from_columns(self, case: Fields, columns: Sequence[str]) -> dict[str, Label]:
         """By rater: each column is one, and so is each place of a list in a cell."""

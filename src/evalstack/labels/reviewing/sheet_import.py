@@ -9,13 +9,14 @@ from pathlib import Path
 from evalstack.core.cases import as_text, excerpt
 from evalstack.core.errors import InvalidInput, Problem, invalid
 from evalstack.core.files import shown
-from evalstack.core.labels import HUMAN
+from evalstack.core.labels import HUMAN, RaterNames
 from evalstack.datasets.columns import plain
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
 from evalstack.labels.review import Item, items_by_name
 from evalstack.registry import labels
+from evalstack.registry.records import StoredRun
 from evalstack.registry.store import Store
 from evalstack.tasks.judging.labelling import Label
 
@@ -36,6 +37,7 @@ class SheetImport:
     raters: list[str]
     judges: dict[str, str]  # of the labelled scores: by judge version, a name such as tone@3
     chosen: list[Item]  # those that were picked by an expression
+    runs: list[StoredRun]  # whose queues were labelled
 
 
 def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_by: str = HUMAN) -> SheetImport:
@@ -43,12 +45,12 @@ def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_b
     rows = [(row, rater or path.stem) for path in paths for row in _rows(path.absolute())]
     named = [as_text(row.values["item"]).strip().lower() for row, _ in rows]
     items = items_by_name(store, named)
-    problems, blank = [], 0
+    problems, blank, raters = [], 0, labels.rater_names(store)
     given: dict[tuple[int, str], tuple[Item, Label]] = {}
     for (row, default), name in zip(rows, named, strict=True):
         item = items.get(name)
         try:
-            values = _values(row, item, default)
+            values = _values(row, item, default, raters)
             blank += not values
             for who, value in values.items():
                 assert item
@@ -65,7 +67,9 @@ def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_b
     added = sum(labels.add(store, spec, new) for spec, new in by_spec.items())
     judges = {item.step.judge_version: item.step.label for item, _ in given.values() if item.step.judge_version}
     chosen = [item for item, _ in given.values() if item.is_chosen]
-    return SheetImport(added, len(given) - added, blank, sorted({who for _, who in given}), judges, chosen)
+    queues = {item.run.id: item.run for item, _ in given.values() if not item.is_chosen}
+    named = sorted({who for _, who in given})
+    return SheetImport(added, len(given) - added, blank, named, judges, chosen, list(queues.values()))
 
 
 def _rows(path: Path) -> Iterator[Row]:
@@ -82,9 +86,10 @@ def _rows(path: Path) -> Iterator[Row]:
         yield row._replace(values=values)
 
 
-def _values(row: Row, item: Item | None, default: str) -> dict[str, Label]:
+def _values(row: Row, item: Item | None, default: str, raters: RaterNames) -> dict[str, Label]:
     """By rater, who is named in the label's header (`label Ada`), in the column `rater`, or else by `default`."""
-    own, values = as_text(row.values.get("rater")).strip() or default, {}
+    own = as_text(row.values.get("rater")).strip() or default
+    values: dict[str, Label] = {}
     for column, cell in row.values.items():
         if not (header := _LABEL_COLUMN.fullmatch(column.replace("_", " "))) or not as_text(cell).strip():
             continue
@@ -94,10 +99,14 @@ def _values(row: Row, item: Item | None, default: str) -> dict[str, Label]:
             name = excerpt(as_text(row.values["item"]))
             raise ValueError(f"The item `{name}` is not in this store, or its text was pruned.")
         try:
-            values[named or own] = item.labelling.label(cell)
+            given = item.read(cell)
         except ValueError as error:
             raise ValueError(f"In the column `{column}`: {error}") from None
-    return {who: value._replace(note=_note(row, who)) for who, value in values.items() if value is not None}
+        if given is not None:
+            who = raters.spelling(named or own)
+            if values.setdefault(who, given._replace(note=_note(row, named or own))).value != given.value:
+                raise ValueError(f"{who} has given this item two labels.")
+    return values
 
 
 def _note(row: Row, rater: str) -> str | None:

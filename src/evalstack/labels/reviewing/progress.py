@@ -1,0 +1,87 @@
+"""Which outputs of a run's queue have been labelled, and by whom."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from evalstack.core.labels import HUMAN
+from evalstack.labels import review
+from evalstack.labels.review import Asked
+from evalstack.registry import labels, runs
+from evalstack.registry.records import ReviewLabel, StoredRun
+from evalstack.registry.store import Store
+
+
+class Entry(NamedTuple):
+    """One output of a queue, without its text."""
+
+    score_id: int
+    case_id: str
+    asked: Asked
+
+
+class GivenLabels:
+    """People's labels from reviews. Those of each judge of a spec are read once."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._by_judge: dict[tuple[str, str], dict[Asked, dict[str, ReviewLabel]]] = {}
+
+    def of(self, spec: str, asked: Asked) -> dict[str, ReviewLabel]:
+        """By rater, the labels that count for one output."""
+        if (judge := (spec, asked.metric)) not in self._by_judge:
+            given = self._by_judge[judge] = defaultdict(dict)
+            for label in labels.reviewed(self.store, *judge):
+                if label.made_by == HUMAN:
+                    given[Asked.in_label(label)][label.rater] = label
+        return self._by_judge[judge].get(asked, {})
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A run's queue in its order, with each output's labels by rater."""
+
+    given: dict[Entry, dict[str, ReviewLabel]]
+
+    @classmethod
+    def of(cls, run: StoredRun, known: GivenLabels) -> "Progress":
+        store = known.store
+        entries = _finished_entries(store, run.number, run.pruned_at) if run.report else _entries(store, run)
+        return cls({entry: known.of(run.spec, entry.asked) for entry in entries})
+
+    @property
+    def size(self) -> int:
+        return len(self.given)
+
+    @property
+    def labelled(self) -> int:
+        """How many outputs have a label by anyone."""
+        return sum(map(bool, self.given.values()))
+
+    @property
+    def by_rater(self) -> dict[str, int]:
+        """How many each person has labelled, the most first."""
+        return dict(Counter(rater for given in self.given.values() for rater in given).most_common())
+
+    def next_for(self, rater: str, after: Entry | None = None) -> Entry | None:
+        """The first output, or the first after this one, that a person has yet to label."""
+        entries = list(self.given)
+        rest = entries[entries.index(after) + 1 :] if after else entries
+        return next((entry for entry in rest if rater not in self.given[entry]), None)
+
+
+def forget_queues() -> None:
+    """Read finished runs' queues anew, after one has turned out to have lost an output."""
+    _finished_entries.cache_clear()
+
+
+def _entries(store: Store, run: StoredRun) -> list[Entry]:
+    return [Entry(item.score_id, item.case["id"], item.asked) for item in review.queue_of(store, run)]
+
+
+@lru_cache(maxsize=2000)
+def _finished_entries(store: Store, number: int, pruned_at: datetime | None) -> list[Entry]:
+    """They are kept, because finding them reads every queued case, and each label leads to another page."""
+    return _entries(store, runs.by_number(store, number))
