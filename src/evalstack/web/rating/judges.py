@@ -1,15 +1,9 @@
-"""The judges, and each one's versions and calibration."""
-
-from typing import Any
+"""The judges, each one's versions and calibration, and how any two versions differ."""
 
 from fastapi import APIRouter
 
 from evalstack.core.errors import invalid
-from evalstack.labels.in_force import stored_in_force
-from evalstack.labels.records import Calibration
-from evalstack.registry import versions
-from evalstack.registry.store import Store
-from evalstack.reports import history
+from evalstack.services.judges.versions import difference_in, history_of, versions_in
 from evalstack.web.dependencies import AnyStore, TheStore
 from evalstack.web.rendering import render
 
@@ -18,27 +12,22 @@ router = APIRouter()
 
 @router.get("/judges")
 def judges(store: AnyStore) -> str:
-    return render("rating/judges", judges=history.judge_versions(store) if store else [])
+    return render("rating/judges", judges=versions_in(store) if store else [], name=None)
 
 
 @router.get("/judge")
-def judge(store: TheStore, name: str) -> str:
-    return render("rating/judge", **judge_context(store, name))
+def judge(store: TheStore, name: str, spec: str = "") -> str:
+    """Without a spec, and with several that have such a judge, they are listed to choose from."""
+    if not spec:
+        if not (named := versions_in(store, name)):
+            raise invalid(name, "There is no such judge.")
+        if len({version["spec"] for version in named}) > 1:
+            return render("rating/judges", judges=named, name=name)
+        spec = named[0]["spec"]
+    return render("rating/judge", name=name, spec=spec, versions=history_of(store, spec, name))
 
 
-def judge_context(store: Store, name: str) -> dict[str, Any]:
-    if not (found := history.judge_versions(store, name)):
-        raise invalid(name, "There is no such judge.")
-    shown = []
-    for version, earlier in zip(found, [found[0], *found], strict=False):
-        own = version["judge_version"]
-        in_force = stored_in_force(store, own)
-        shown.append(
-            {
-                **version,
-                "definition": versions.expanded(store, own),
-                "changes": history.differences(store, earlier["judge_version"], own),
-                "report": Calibration.model_validate(in_force.report) if in_force else None,
-            }
-        )
-    return {"name": name, "versions": shown[::-1]}
+@router.get("/judges/compare")
+def compare(store: TheStore, a: str = "", b: str = "") -> str:
+    difference = difference_in(store, a, b) if a and b else None
+    return render("rating/difference", judges=versions_in(store), difference=difference)

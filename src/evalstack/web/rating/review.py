@@ -1,94 +1,106 @@
 """The queues, and labelling their cases."""
 
-import os
-import subprocess
-import sys
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import quote, unquote
 
-import orjson
-from fastapi import APIRouter, Response
-from fastapi.responses import RedirectResponse
+from fastapi import APIRouter, Cookie, Depends, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 
-from evalstack.core.errors import EvalstackError
-from evalstack.labels import review
-from evalstack.labels.drift import agreement_over_time
-from evalstack.registry import runs
-from evalstack.registry.records import (
-    StoredStep,
-)
-from evalstack.registry.store import Store
-from evalstack.services.runs.list_runs import ListedRun, in_brief
-from evalstack.web.dependencies import NEEDS_EDIT_TOKEN, AnyStore, Count, Form, TheStore
+from evalstack.services.judges.calibrating import calibration_state, start_calibration
+from evalstack.services.judges.queues import list_queues, results_so_far, show_queue
+from evalstack.services.judges.rating import LONGEST_NAME, LONGEST_NOTE, Rating
+from evalstack.web.dependencies import NEEDS_EDIT_TOKEN, AnyStore, Form, TheStore
+from evalstack.web.rating.choices import choices_on
 from evalstack.web.rendering import link, render
 
 router = APIRouter()
-_RUNS_OFFERED = 40
+_RATER_COOKIE = "evalstack_rater"
+_A_YEAR = 365 * 86_400
+
+
+def _rater(name: Annotated[str, Cookie(alias=_RATER_COOKIE)] = "") -> str:
+    return unquote(name).strip()[:LONGEST_NAME]
+
+
+Rater = Annotated[str, Depends(_rater)]
 
 
 @router.get("/review")
-def queues(store: AnyStore) -> str:
-    return render("rating/queues", runs=runs_with_queues_context(store) if store else [])
+def queues(store: AnyStore) -> Response:
+    return _page("queues", queues=list_queues(store) if store else [])
 
 
 @router.get("/runs/{run}/review")
-def review_page(store: TheStore, run: str, rater: str = "", skip: Count = 0) -> str:
-    return render("rating/review", **next_to_review_context(store, run, rater.strip(), skip))
-
-
-@router.post("/runs/{run}/review")
-def add_label(store: TheStore, run: str, form: Form) -> Response:
-    review.add_label(store, form.get("item", ""), form.get("label", ""), form.get("rater", ""), form.get("note", ""))
-    return RedirectResponse(
-        link(f"/runs/{runs.find(store, run).id}/review", rater=form.get("rater"), skip=form.get("skip")), 303
+def queue(store: TheStore, run: str, rater: Rater, done: int = 0) -> Response:
+    rating = Rating(store, run, rater) if rater else None
+    return _page(
+        "queue",
+        queue=rating.queue if rating else show_queue(store, run),
+        rating=rating,
+        done=rating.own_label(done) if rating else None,
+        results=results_so_far(store, run),
+        calibration=calibration_state(store, run),
     )
 
 
+@router.get("/runs/{run}/review/rater")
+def ask_name(store: TheStore, run: str, rater: Rater, case: int = 0) -> Response:
+    return _page("rater", queue=show_queue(store, run), rater=rater, case=case, longest=LONGEST_NAME)
+
+
+@router.post("/runs/{run}/review/rater")
+def keep_name(store: TheStore, run: str, form: Form) -> Response:
+    rating, wanted = Rating(store, run, form.get("rater", "")), form.get("case", "")
+    response = _go(rating.run.id, wanted if wanted.isdecimal() else rating.next_open())
+    response.set_cookie(_RATER_COOKIE, quote(rating.rater), max_age=_A_YEAR, httponly=True, samesite="lax")
+    return response
+
+
+@router.get("/runs/{run}/review/labels")
+def own_labels(store: TheStore, run: str, rater: Rater) -> Response:
+    return _page("labels", rating=Rating(store, run, rater)) if rater else _go(run, "rater")
+
+
+@router.get("/runs/{run}/review/{score:int}")
+def case(store: TheStore, run: str, score: int, rater: Rater, done: int = 0) -> Response:
+    if not rater:
+        return _go(run, "rater", case=score)
+    rating = Rating(store, run, rater)
+    shown = rating.case(score)
+    choices = choices_on(shown.item.labelling.scale)
+    return _page("review", rating=rating, case=shown, choices=choices, done=rating.own_label(done), longest=LONGEST_NOTE)
+
+
+@router.post("/runs/{run}/review/{score:int}")
+def label(store: TheStore, run: str, score: int, form: Form) -> Response:
+    rating = Rating(store, run, form.get("rater", ""))
+    rating.label(score, form.get("label") or form.get("typed", ""), form.get("note", ""))
+    return _go(rating.run.id, rating.next_open(score), done=score)
+
+
+@router.post("/runs/{run}/review/{score:int}/undo")
+def undo(store: TheStore, run: str, score: int, form: Form) -> Response:
+    rating = Rating(store, run, form.get("rater", ""))
+    rating.undo(score)
+    return _go(rating.run.id, score)
+
+
 @router.post("/runs/{run}/calibrate", dependencies=[NEEDS_EDIT_TOKEN])
-def calibrate(store: TheStore, run: str) -> Response:
-    """In a process of its own: it reads the spec's `.env` and runs its Python, which the app should not."""
-    found = runs.find(store, run)
-    command = [sys.executable, "-P", "-m", "evalstack", "calibrate", "--json", "--", found.spec_path]
-    ended = subprocess.run(command, env=os.environ | {"EVALSTACK_STORE": store.url}, capture_output=True, check=False)
-    if not (calibrated := orjson.loads(ended.stdout or "{}").get("judges")) or ended.returncode:
-        raise EvalstackError(
-            ended.stderr.decode(errors="replace")[-2000:] or "The judge failed on some labelled cases. Try again."
-        )
-    return RedirectResponse(link("/judge", name=calibrated[0]["metric"]), 303)
+def calibrate(store: TheStore, run: str, form: Form) -> Response:
+    start_calibration(store, run, form.get("after", ""))
+    return RedirectResponse(f"/runs/{quote(run)}/review#calibration", 303)
 
 
-def runs_with_queues_context(store: Store) -> list[ListedRun]:
-    recent = runs.recent(store, limit=_RUNS_OFFERED)
-    return [in_brief(found) for found in recent if _has_queue(runs.steps_of(store, found.number))]
+@router.get("/runs/{run}/calibration")
+def calibration_part(store: TheStore, run: str) -> Response:
+    return _page("_calibration", queue=show_queue(store, run), calibration=calibration_state(store, run))
 
 
-def _has_queue(steps: Sequence[StoredStep]) -> bool:
-    return any(step.settings.queue for step in steps)
+def _page(template: str, **context: Any) -> Response:
+    """It is never cached, so that Back shows the labels as they are now."""
+    return HTMLResponse(render(f"rating/{template}", **context), headers={"Cache-Control": "no-store"})
 
 
-def next_to_review_context(store: Store, name: str, rater: str, skip: int) -> dict[str, Any]:
-    """Once nothing waits, the judges' agreement with people is shown instead."""
-    found = runs.find(store, name)
-    queue = _finished_queue(store, found.number, found.pruned_at) if found.report else review.queue_of(store, found)
-    waiting = review.unlabelled(store, queue, rater or None)
-    item = waiting[skip] if skip < len(waiting) else None
-    judges = {} if item else {each.step.label: each.step for each in queue}
-    return {
-        "run": found,
-        "rater": rater,
-        "skip": skip,
-        "total": len(queue),
-        "waiting": len(waiting),
-        "item": item,
-        "agreement": {
-            label: (step.metric, agreement_over_time(store, step.judge_version))
-            for label, step in judges.items()
-            if step.judge_version
-        },
-    }
-
-
-@lru_cache(maxsize=4)
-def _finished_queue(store: Store, number: int, pruned_at: object) -> list[review.Item]:
-    return review.queue_of(store, runs.by_number(store, number))
+def _go(run: str, to: int | str | None, **query: int) -> Response:
+    """To a page of a run's review, or to its overview."""
+    return RedirectResponse(link(f"/runs/{quote(run)}/review{f'/{to}' if to else ''}", **query), 303)
