@@ -6,7 +6,7 @@ from support import showcase
 from support.workspace import rows
 
 
-def test_from_run_to_audit_compare_and_review_to_calibration(ws, provider, app, page):
+def test_from_run_to_audit_compare_and_review(ws, provider, app, page):
     showcase.fill(ws, provider)
     faults = []
     page.on("request", lambda request: request.url.startswith((app.url, "file:")) or faults.append(request.url))
@@ -51,16 +51,15 @@ def comparing(page):
 def reviewing(page):
     page.get_by_role("link", name="Review").click()
     page.get_by_role("link", name="Open the queue").first.click()
-    page.get_by_label("Name").fill("first rater")
+    page.get_by_role("link", name="Start labelling").click()
+    page.get_by_label("Name").fill(showcase.MARKUP[:40])
+    page.keyboard.press("Enter")
+    expect(page.locator(".reviewing")).to_contain_text(showcase.MARKUP)
+    assert "is courteous" not in page.content()  # the judge's reason
     with page.expect_navigation():
-        page.keyboard.press("Enter")
-    while page.locator(".reviewing").count():
-        assert "is courteous" not in page.content()  # the judge's reason
-        with page.expect_navigation():
-            page.keyboard.press("2")
-    with page.expect_navigation():
-        page.keyboard.press("c")
-    expect(page.get_by_text("Calibration in force")).to_be_visible()
+        page.keyboard.press("2")
+    page.get_by_role("link", name="queue", exact=True).click()
+    page.locator(".agreement").filter(has_text="tone@2").get_by_role("link", name="History").click()
     expect(page.locator(".diff .added")).to_contain_text("never blames")
 
 

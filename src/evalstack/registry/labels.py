@@ -1,12 +1,13 @@
 """People's labels and judges' calibrations. Both are dated, and only ever added."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from evalstack.core.labels import HUMAN, RaterNames, question_of
 from evalstack.registry.records import (
     ReviewLabel,
     StoredLabel,
@@ -17,10 +18,12 @@ from evalstack.registry.seals.chain import SealKind
 from evalstack.registry.seals.fingerprints import CALIBRATIONS, LABELS, Sealed, new_salt
 from evalstack.registry.store import Store
 from evalstack.registry.tables import calibrations, labels, runs, scores, steps
-from evalstack.registry.types import AnyRow, now
+from evalstack.registry.types import AnyRow, Query, now
 
 _LABELS = select(*columns_for(StoredLabel, labels)).select_from(labels).order_by(labels.c.id)
 CHOSEN = "chosen"  # the origin of a label whose case was picked by an expression, and so is of no random sample
+_REVIEW = "review"
+_WITHDRAWN = "withdrawn"  # the origin of a row that takes back its rater's label from a review
 
 
 @dataclass(frozen=True)
@@ -37,21 +40,41 @@ class StoredCalibration:
 
 def add(store: Store, spec: str, new: Sequence[StoredLabel]) -> int:
     """Store labels, and return how many were added. One that repeats its rater's latest of that output is not."""
-
-    def identity(label: StoredLabel) -> tuple[object, ...]:
-        return label.metric, label.subject, label.rater, label.made_by, label.origin
-
+    names = rater_names(store)
     with store.writing(alone=True) as connection:
         stored = (StoredLabel(*row) for row in connection.execute(_LABELS.where(labels.c.spec == spec)))
-        latest = {identity(label): (label.value, label.scale, label.note) for label in stored}
+        latest = {_identity(label, names): _said(label) for label in stored}
         rows = [
-            asdict(label) | {"spec": spec, "created_at": now(), "salt": new_salt()}
+            asdict(label)
+            | {"spec": spec, "rater": names.spelling(label.rater), "created_at": now(), "salt": new_salt()}
             for label in new
-            if latest.get(identity(label)) != (label.value, label.scale, label.note)
+            if latest.get(_identity(label, names)) != _said(label)
         ]
         if rows:
             _add_sealed(connection, LABELS, "labels", rows)
     return len(rows)
+
+
+def withdraw(store: Store, spec: str, label: StoredLabel) -> None:
+    """Take back a label from a review, so that it counts no more. Its row stays."""
+    place = label.metric, label.score, label.subject, label.value, label.scale
+    add(store, spec, [StoredLabel(*place, label.rater, label.made_by, _WITHDRAWN, None)])
+
+
+def rater_names(store: Store) -> RaterNames:
+    """Everyone who has labelled, by the spelling of their first label."""
+    query = select(labels.c.rater).group_by(labels.c.rater).order_by(func.min(labels.c.id))
+    return RaterNames(row.rater for row in store.rows(query))
+
+
+def _identity(label: StoredLabel | AnyRow, names: RaterNames) -> tuple[object, ...]:
+    """Of labels that are alike in this, the latest counts."""
+    origin = _REVIEW if label.origin == _WITHDRAWN else label.origin
+    return label.metric, label.subject, question_of(label.scale), names.spelling(label.rater), label.made_by, origin
+
+
+def _said(label: StoredLabel) -> tuple[object, ...]:
+    return label.value, label.scale, label.note, label.origin
 
 
 def _add_sealed(connection: Connection, sealed: Sealed, kind: SealKind, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -60,20 +83,30 @@ def _add_sealed(connection: Connection, sealed: Sealed, kind: SealKind, rows: Se
     chain.append(connection, kind, chain.listing(connection, sealed, key.between(min(ids), max(ids))))
 
 
-def _reviewed(store: Store, wanted: ColumnElement[bool], origin: str = "review") -> list[ReviewLabel]:
+def _reviewed(store: Store, wanted: ColumnElement[bool], origin: str = _REVIEW) -> list[ReviewLabel]:
+    """A label may have been taken back beside another score than those wanted, and so every withdrawal is read."""
     of_score = runs.c.id.label("run_id"), scores.c.step, steps.c.settings, scores.c.value.label("judged")
     query = (
-        _LABELS.add_columns(labels.c.created_at, *of_score)
+        _LABELS.add_columns(labels.c.spec, labels.c.created_at, *of_score)
         .join(scores, scores.c.id == labels.c.score)
         .join(steps, steps.c.id == scores.c.step)
         .join(runs, runs.c.number == steps.c.run)
-        .where(labels.c.origin == origin, wanted)
+        .where((labels.c.origin == origin) & wanted | (labels.c.origin == _WITHDRAWN))
     )
-    return [ReviewLabel.from_row(row) for row in _latest(store.rows(query))]
+    return [replace(ReviewLabel.from_row(row), rater=rater) for row, rater in _latest(store, query)]
 
 
-def _latest(rows: Sequence[AnyRow]) -> list[AnyRow]:
-    return list({(row.subject, row.rater, row.made_by): row for row in rows}.values())
+def _latest(store: Store, query: Query) -> list[tuple[AnyRow, str]]:
+    """The labels of a query that count, in the order given, each with its rater's name in its one spelling."""
+    if not (rows := store.rows(query)):
+        return []
+    names = rater_names(store)
+    latest: dict[tuple[object, ...], AnyRow] = {}
+    for row in rows:
+        latest.pop(identity := (row.spec, *_identity(row, names)), None)
+        if row.origin != _WITHDRAWN:
+            latest[identity] = row
+    return [(row, names.spelling(row.rater)) for row in latest.values()]
 
 
 def reviewed(store: Store, spec: str, metric: str) -> list[ReviewLabel]:
@@ -94,7 +127,15 @@ def reviewed_against(store: Store, judge_version: str) -> list[ReviewLabel]:
 def given_until(store: Store, spec: str, metric: str, until: datetime) -> list[StoredLabel]:
     """Each rater's latest label of each output up to a moment, from reviews and from columns."""
     wanted = (labels.c.spec == spec) & (labels.c.metric == metric) & (labels.c.created_at <= until)
-    return [StoredLabel(*row) for row in _latest(store.rows(_LABELS.where(wanted, labels.c.origin != CHOSEN)))]
+    query = _LABELS.add_columns(labels.c.spec).where(wanted, labels.c.origin != CHOSEN)
+    return [replace(StoredLabel(*row[:-1]), rater=rater) for row, rater in _latest(store, query)]
+
+
+def any_since(store: Store, spec: str, moment: datetime) -> bool:
+    """Whether a review has given, changed or taken back a person's label of a spec since a moment."""
+    of_reviews = labels.c.origin.in_((_REVIEW, _WITHDRAWN)) & (labels.c.made_by == HUMAN)
+    query = select(labels.c.id).where(labels.c.spec == spec, labels.c.created_at > moment, of_reviews)
+    return store.first(query.limit(1)) is not None
 
 
 def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[str, Any]) -> None:

@@ -172,6 +172,7 @@ class StoredLabel:
 class ReviewLabel(StoredLabel):
     """A label from a review, with the judge's score beside which it was given."""
 
+    spec: str
     created_at: datetime
     run_id: str
     step: int

@@ -278,7 +278,7 @@ labels = Table(
     _column("scale", AnyText, "On which it was given."),
     _column("rater", AnyText, "A rater's latest label of an output is the one that counts."),
     _column("made_by", Text, "`human` or `model`. Only the first kind is ever counted."),
-    _column("origin", Text, "`review`; `chosen` for a sheet made with `--where`; `column` for one from the data."),
+    _column("origin", Text, "`review`, or `withdrawn` to undo that; `chosen` by `--where`; `column` of the data."),
     _column("created_at", Moment, ""),
     _column("note", AnyText, "Why, in the rater's words. Pruning blanks it.", null=True),
     _salt(),

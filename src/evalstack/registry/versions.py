@@ -15,8 +15,9 @@ from evalstack.registry.types import now
 
 
 class JudgeUse(NamedTuple):
-    """One version of a judge under one of its names, and how much it was used."""
+    """One version of a judge under one of its names, and how much one spec has used it."""
 
+    spec: str
     metric: str
     label: str
     judge_version: str
@@ -99,12 +100,14 @@ def find(store: Store, name: str) -> str:
 
 
 def judges(store: Store, metric: str | None = None) -> list[JudgeUse]:
-    """Every judge version under each of its names, with its use."""
+    """Every judge version under each of its names in each spec, with its use there."""
     so_far = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
-    uses = select(steps, runs.c.started_at, func.coalesce(steps.c.scored, so_far).label("count")).join(runs)
+    uses = select(steps, runs.c.spec, runs.c.started_at, func.coalesce(steps.c.scored, so_far).label("count")).join(
+        runs
+    )
     uses = uses.where(steps.c.judge_version.is_not(None), runs.c.kind != "tuning")  # no candidate that was only tried
     used = (uses if metric is None else uses.where(steps.c.metric == metric)).subquery().c
-    keys = used.metric, used.label, used.judge_version, used.prompt_version, used.model_version
+    keys = used.spec, used.metric, used.label, used.judge_version, used.prompt_version, used.model_version
     first_used = func.min(used.started_at).label("first_used")
     rows = store.rows(
         select(
@@ -115,6 +118,6 @@ def judges(store: Store, metric: str | None = None) -> list[JudgeUse]:
             cast(func.sum(used["count"]), BigInteger).label("scores"),
         )
         .group_by(*keys)
-        .order_by(used.metric, first_used)
+        .order_by(used.spec, used.metric, first_used)
     )
     return [JudgeUse(*row) for row in rows]

@@ -12,7 +12,7 @@ from datetime import datetime
 from tempfile import TemporaryFile
 from typing import IO, Literal
 
-from evalstack.registry import labels, runs
+from evalstack.registry import labels, queues, runs
 from evalstack.registry.records import StoredRun, metric_steps
 from evalstack.registry.store import Store
 
@@ -75,7 +75,7 @@ def calibration_state(store: Store, run: str) -> CalibrationState:
     with _lock:
         process = _processes.get((store.url, spec))
         is_alive = process is not None and process.child.poll() is None
-        latest = labels.latest_calibration_run(store, spec)
+        latest = queues.latest_calibration(store, spec)
         latest_id = latest.id if latest else ""
         if process and process.after == latest_id:  # it has stored no run
             if is_alive:
@@ -94,9 +94,10 @@ def _ended(store: Store, run: StoredRun, error: str) -> CalibrationState:
     stored = [
         step.metric
         for step in steps
-        if step.judge_version and any(each.run == run.number for each in labels.calibrations_of(store, step.judge_version))
+        if step.judge_version
+        and any(each.run == run.number for each in labels.calibrations_of(store, step.judge_version))
     ]
-    if len(stored) < len(steps):
+    if len(stored) < sum(bool(step.judge_version) for step in steps):
         return CalibrationState("failed", run.id, run.started_at, judges=stored, error=error or _NOT_IN_FORCE)
     has_later = labels.any_since(store, run.spec, run.started_at)
     return CalibrationState("done", run.id, run.started_at, judges=stored, has_later_labels=has_later)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from evalstack.labels.reviewing.progress import GivenLabels, Progress
-from evalstack.registry import labels, runs
+from evalstack.registry import runs
+from evalstack.registry.queues import runs_with_queues
 from evalstack.registry.records import StoredRun
 from evalstack.registry.store import Store
 from evalstack.reports.queue_results import QueueResult, queue_results
@@ -37,7 +38,7 @@ class Queue:
 def list_queues(store: Store) -> list[Queue]:
     """Every queue that holds an output, newest first, however old its run."""
     known = GivenLabels(store)
-    queues = (Queue.of(run, Progress.of(run, known)) for run in labels.runs_with_queues(store))
+    queues = (Queue.of(run, Progress.of(run, known)) for run in runs_with_queues(store))
     return [queue for queue in queues if queue.size]
 
 

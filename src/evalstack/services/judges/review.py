@@ -10,13 +10,13 @@ from evalstack.core.errors import invalid
 from evalstack.core.labels import HUMAN
 from evalstack.formats.exports import write_table
 from evalstack.labels import review
-from evalstack.labels.reviewing import sheet_export, sheet_import
-from evalstack.reports.queue_results import QueueResult, queue_results
 from evalstack.labels.drift import AgreementPoint, agreement_over_time, agrees, drift_of
+from evalstack.labels.reviewing import sheet_export, sheet_import
 from evalstack.registry import labels, runs, scores
 from evalstack.registry.records import StoredRun, metric_steps
 from evalstack.registry.store import Store
 from evalstack.reports.matching_cases import matching
+from evalstack.reports.queue_results import QueueResult, queue_results
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from evalstack.flows.recurring import RunSkipped
 from evalstack.formats import run_text
 from evalstack.formats.exports import write_table
 from evalstack.labels import review
-from evalstack.labels.reviewing import sheet_export
 from evalstack.labels.drift import drift_of
+from evalstack.labels.reviewing import sheet_export
 from evalstack.registry import flows, runs
 from evalstack.registry.store import Store
 from evalstack.registry.types import now

@@ -80,7 +80,7 @@ class Labelling:
         return self.scale.value(number if type(number) is float else cell)
 
     def names_a_side(self, cell: Any) -> bool:
-        """Whether a label of a comparison is `a` or `b`, which depend on the order shown, as a target's name does not."""
+        """Whether a label of a comparison is `a` or `b`, which depend on the order shown, unlike a name."""
         return as_text(cell).strip(" *\"'`.\t\r\n").lower() in ("a", "b")
 
     def from_columns(self, case: Fields, columns: Sequence[str]) -> dict[str, Label]:

@@ -68,7 +68,9 @@ def case(store: TheStore, run: str, score: int, rater: Rater, done: int = 0) -> 
     rating = Rating(store, run, rater)
     shown = rating.case(score)
     choices = choices_on(shown.item.labelling.scale)
-    return _page("review", rating=rating, case=shown, choices=choices, done=rating.own_label(done), longest=LONGEST_NOTE)
+    return _page(
+        "review", rating=rating, case=shown, choices=choices, done=rating.own_label(done), longest=LONGEST_NOTE
+    )
 
 
 @router.post("/runs/{run}/review/{score:int}")
