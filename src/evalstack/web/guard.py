@@ -68,7 +68,8 @@ class Guard:
         if not self._is_ours((host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower()):
             return PlainTextResponse("This host name is not allowed. Start the app with --name to allow it.", 400)
         if request.method not in ("GET", "HEAD") and request.headers.get("origin", "").partition("://")[2] != host:
-            return PlainTextResponse("A write must come from one of this app's own pages.", 403)
+            why = "A write must come from one of this app's own pages. A proxy must pass on the header `Host`."
+            return PlainTextResponse(why, 403)
         return None
 
     def _is_ours(self, name: str) -> bool:
