@@ -13,6 +13,7 @@ from evalstack.cli.commands import (
     catalog,
     check,
     compare,
+    erase,
     failures,
     generate,
     init,
@@ -53,6 +54,7 @@ for module in (  # in the order of --help
     review,
     schedules,
     store,
+    erase,
     ui,
     server,
 ):

@@ -63,6 +63,11 @@ def decode_case(position: int, case_id: str, trial: int, fields: bytes | str | N
     return Case(position, case_id, trial, answers_without_thoughts(stored))
 
 
+def has_content(case: Fields) -> bool:
+    """False for a stored case whose text was pruned or erased. It must never be scored as if it were blank."""
+    return bool(case.keys() - {"id", "trial"})
+
+
 class SpelledNumber:
     """A number that was typed as `00420` or `1.10`. Read as text, it is what was typed."""
 

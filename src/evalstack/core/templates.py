@@ -237,6 +237,13 @@ def thresholds_in(condition: str) -> Iterator[tuple[str, float]]:
                     yield name.name, number.value
 
 
+def texts_sought(condition: str) -> Iterator[str]:
+    """The texts that a condition looks for with `==` or `in`."""
+    for comparison in _parse(_printing(condition)).find_all(nodes.Compare):
+        if all(operand.op in ("eq", "in") for operand in comparison.ops):
+            yield from (each.value for each in comparison.find_all(nodes.Const) if isinstance(each.value, str))
+
+
 def numeric_names(condition: str) -> frozenset[str]:
     """The names that are calculated with, converted to a number, or compared with anything but text."""
     tree = _parse(_printing(condition))

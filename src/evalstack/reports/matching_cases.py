@@ -1,10 +1,10 @@
 """The cases of a stored run for which an expression holds. It is read as a `when` is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from evalstack.core import templates
-from evalstack.core.cases import FIELDS, Case, Fields, is_blank
+from evalstack.core.cases import FIELDS, Case, Fields, has_content, is_blank
 from evalstack.core.conditions import truth_of
 from evalstack.core.errors import CaseError, invalid, suggest
 from evalstack.core.operands import operand_column
@@ -25,6 +25,11 @@ _OPTION = "--where"
 class Matches:
     slots: dict[str, set[Slot]] = field(default_factory=dict)  # by target
     undecided: set[int] = field(default_factory=set)  # positions that lack a score or a value which it reads
+    known: set[str] = field(default_factory=set)  # the run's columns and metrics
+
+    def unknown(self, names: Iterable[str]) -> list[str]:
+        known = set(map(plain, self.known))
+        return sorted(name for name in names if plain(name) not in known)
 
     @property
     def positions(self) -> list[int]:
@@ -39,27 +44,40 @@ def refuse_if_pruned(run: StoredRun) -> None:
 def matching(store: Store, run: StoredRun, where: str, target: str | None = None) -> Matches:
     """Find the trials on which the expression holds, for one target or for each."""
     refuse_if_pruned(run)
+    found = evaluated(store, run, where, target)
+    if unknown := found.unknown(names_in(where)):
+        raise invalid(_OPTION, f"The run has no metric or column `{unknown[0]}`.", suggest(unknown[0], found.known))
+    return found
+
+
+def names_in(where: str) -> frozenset[str]:
     try:
-        names = templates.condition_names(where)
+        return templates.condition_names(where)
     except ValueError as error:
         raise invalid(_OPTION, str(error)) from None
-    steps, found, known = runs.steps_of(store, run.number), Matches(), set(FIELDS)
+
+
+def evaluated(store: Store, run: StoredRun, where: str, target: str | None = None) -> Matches:
+    """As `matching`, but a name that the run lacks is read as blank, and a case without content is undecided."""
+    names, steps = names_in(where), runs.steps_of(store, run.number)
     metrics = metric_steps(steps)
     _check_thresholds(where, metrics)
     scoring = {step.metric for step in metrics}
+    found = Matches(known={*FIELDS, *scoring})
     uses = {use.name: use.use for use in operands(where)}
     for name in dict.fromkeys(step.target for step in metrics if target in (None, step.target)):
         read = [step for step in metrics if step.target == name and step.metric in names]
         for slot, case, values in _trials(store, run, target_steps(steps).get(name), read):
-            known.update(case)
+            found.known.update(case)
+            if not has_content(case):
+                found.undecided.add(slot[0])
+                continue
             variables = {each: _column(case, each, uses.get(each, "")) for each in names - scoring}
             variables = revealed(variables, if_known=True) | {each: values.get(each) for each in names & scoring}
             if (truth := _truth(where, variables, scoring, case)) is None:
                 found.undecided.add(slot[0])
             elif truth:
                 found.slots.setdefault(name, set()).add(slot)
-    if unknown := sorted(name for name in names - scoring if plain(name) not in map(plain, known)):
-        raise invalid(_OPTION, f"The run has no metric or column `{unknown[0]}`.", suggest(unknown[0], known | scoring))
     found.undecided.difference_update(found.positions)
     return found
 
@@ -83,7 +101,9 @@ def _trials(
         for case in cases.load(store, run.number, positions):
             for slot in _slots(case, calling):
                 produced = outputs[slot].fields if slot in outputs else {}
-                fields = with_output(case.fields, produced, slot[1]) if calling else case.fields
+                fields = (
+                    with_output(case.fields, produced, slot[1]) if calling and has_content(case.fields) else case.fields
+                )
                 yield slot, fields, {name: by_slot[slot].value for name, by_slot in scored.items() if slot in by_slot}
 
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from evalstack.core.cases import has_content
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.compiler.plan import Plan, compile_plan
 from evalstack.engine.run_results import MemoryResults, StoredResults
@@ -53,7 +54,11 @@ class ScreenedBaseline:
         assert screened
         rows, steps = np.flatnonzero(screened.is_settled), runs.steps_of(self.store, side.step.run)
         slots = list(zip(measured.positions[rows].tolist(), measured.trials[rows].tolist(), strict=True))
-        cases = ((case, None) for part in batches(slots) for case in judged_cases(self.store, side.step, steps, part))
+        stored = [case for part in batches(slots) for case in judged_cases(self.store, side.step, steps, part)]
+        rows = rows[list(map(has_content, stored))]  # an erased case keeps the screen's verdict
+        if not len(rows):
+            return side
+        cases = ((case, None) for case in stored if has_content(case))
         wired = next(wired for wired in self.stack.metrics if wired.id == metric)
         on_all = replace(wired, metric=wired.metric.model_copy(update={"when": None, "sample": None}), condition={})
         stack = await asyncio.to_thread(stack_on_cases, self.stack, [on_all], cases)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalstack.core.cases import FAULT, FIELDS, OUTPUT_SIDE, Case, Fields, as_text, is_blank
+from evalstack.core.cases import FAULT, FIELDS, OUTPUT_SIDE, Case, Fields, as_text, has_content, is_blank
 from evalstack.core.errors import CaseError, invalid, listed, suggest
 from evalstack.core.files import shown
 from evalstack.core.messages.image_parts import with_image_data
@@ -120,6 +120,8 @@ def _rows(
     answers = _answer_columns(steps) | {"id", "trial"}
     for case in chosen:
         try:
+            if not has_content(case.fields):
+                raise CaseError("Its text was erased.")
             if FAULT in case.fields:
                 raise CaseError(case.fields[FAULT])
             asked = with_image_data(before_the_answer(case.fields), StoredImages(store))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from evalstack.core.cases import Fields
+from evalstack.core.cases import Fields, has_content
 from evalstack.core.errors import Halt, invalid
 from evalstack.core.overlay import with_output
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
@@ -65,10 +65,11 @@ def _outputs(store: Store, run: StoredRun, target: str) -> Iterator[tuple[Fields
     )
     clusters = {row.position: row.cluster for row in cases.groupings(store, run.number) if row.cluster}
     for start in range(0, run.cases, _ROWS):
-        found = {case.position: case.fields for case in cases.load(store, run.number, range(start, start + _ROWS))}
+        stored = cases.load(store, run.number, range(start, start + _ROWS))
+        found = {case.position: case.fields for case in stored if has_content(case.fields)}
         if calling is None:
             yield from ((fields, clusters.get(position)) for position, fields in found.items())
             continue
         for (position, trial), output in results.outputs_in(store, calling.id, range(start, start + _ROWS)).items():
-            if output.error is None:
+            if output.error is None and position in found:
                 yield with_output(found[position], output.fields, trial), clusters.get(position)

@@ -1,0 +1,1 @@
+"""Removing one person from the store: finding her cases, planning what goes, and carrying that out."""
