@@ -120,17 +120,16 @@ def fill(ws, provider):
     for row in data:
         ws.write(f"{row['customer']}.txt", "x")
     ws.write("tasks/shop.py", TASKS)
-    ws.spec(
-        {"rows": data, "cluster": "customer", "slices": ["customer"]},
-        description=f"After a complaint by {ADA}.",
-        targets={"recorded": None, "bot": {"python": "shop.answer"}},
-        objective=["classification", "on_file"],
-        human={"labels": {"quality": "stars"}, "notes": {"quality": "why"}},
-        **provider.judging(),
-    )
-    first = ws.run().run
-    ws.cli("calibrate", "spec.yaml", code=3)
-    ws.run(options={"baseline": first})
+    groups = {"cluster": "customer", "slices": ["customer"]}
+    sections = provider.judging() | {
+        "description": f"After a complaint by {ADA}.",
+        "targets": {"recorded": None, "bot": {"python": "shop.answer"}},
+        "objective": ["classification", "on_file"],
+        "human": {"labels": {"quality": "stars"}, "notes": {"quality": "why"}},
+    }
+    first = ws.run({"rows": [data[0] | {"output": ADA}, *data[2:]]} | groups, **sections).run
+    ws.cli("calibrate", "spec.yaml")
+    ws.run({"rows": data} | groups, {"baseline": first}, **sections)
     ws.cli("failures", "latest:recorded", "--metric", "quality")
     ws.cli("failures", "latest:recorded", "--metric", "quality", "--model", "grader", code=3)
     quoted = {"said": json.dumps({"said": ADA})}

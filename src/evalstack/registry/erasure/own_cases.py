@@ -75,7 +75,7 @@ def with_their_copies(store: Store, found: Collection[Place], undecided: Collect
     content was pruned, the same id and spec.
     """
     ids = {case.case_id for case in _at(store, found) if not case.case_id.startswith(STAND_IN_START)}
-    specs = {number: spec for number, spec in store.rows(select(runs.c.number, runs.c.spec))}
+    specs = {run.number: run.spec for run in store.rows(select(runs.c.number, runs.c.spec))}
     own: list[PlacedCase] = []
     for batch in batches(ids):
         namesakes = list(placed(store, PLACED.where(run_cases.c.case_id.in_(batch))))

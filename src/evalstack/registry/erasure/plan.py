@@ -37,10 +37,6 @@ _QUOTING_RUNS = ("failures", "tuning")  # their calls quote the cases of their s
 _REDACTED = (outputs, scores, calls, labels)
 
 
-def _by_table() -> Any:
-    return field(default_factory=lambda: defaultdict(set))
-
-
 @dataclass
 class Plan:
     phrases: Phrases
@@ -49,9 +45,9 @@ class Plan:
     stand_ins: StandIns = field(default_factory=StandIns)
     contents: set[bytes] = field(default_factory=set)  # keys of the `cases` that no other person's case has
     images: set[str] = field(default_factory=set)  # named in those
-    own: dict[Table, set[int]] = _by_table()  # her outputs, scores and labels
-    blanked: dict[Table, set[int]] = _by_table()  # outputs, scores and calls that lose all their text
-    redacted: dict[Table, set[Any]] = _by_table()  # other people's rows, which lose only the phrases
+    own: dict[Table, set[int]] = field(default_factory=lambda: defaultdict(set))  # her outputs and scores
+    blanked: dict[Table, set[int]] = field(default_factory=lambda: defaultdict(set))  # these lose all their text
+    redacted: dict[Table, set[Any]] = field(default_factory=lambda: defaultdict(set))  # these only the phrases
     runs: dict[int, str] = field(default_factory=dict)  # the specs of the runs that are rewritten, by number
     shared: int = 0  # her records whose text stays, because it is another case's too
     models: set[str] = field(default_factory=set)  # the versions of those that were sent her text
@@ -77,9 +73,8 @@ def complete(store: Store, plan: Plan, mentions: Mentions, *, everywhere: bool) 
     _add_results_and_calls(store, plan, mentions)
     _add_labels(store, plan)
     _add_counted_labels(store, plan)
-    for table in (*_REDACTED, announcements):
-        within_reach = mentions.ids(table) if everywhere else set()
-        plan.redacted[table] = within_reach - plan.blanked[table]
+    for table in (*_REDACTED, announcements) if everywhere else (announcements,):
+        plan.redacted[table] = mentions.ids(table) - plan.blanked[table]
     for part in among(calls.c.id, [*plan.blanked[calls], *plan.redacted[calls]]):
         plan.models.update(row[0] for row in store.rows(select(calls.c.model_version).where(part).distinct()))
     return plan

@@ -14,7 +14,7 @@ from evalstack.registry.erasure.own_cases import STAND_IN_START, PlacedCase
 
 COUNTS_QUOTE_OUTPUTS = ("classification", "entities", "json_fields")
 
-_FREE_TEXT = ("notes", "stopped", "reason", "summary", "why_unused", "when", "details", "probes")
+_FREE_TEXT = ("notes", "stopped", "reason", "summary", "why_unused", "when", "signature", "details", "probes")
 _LISTS_OF_IDS = ("in_examples", "learnt_cases")  # they are of the spec's other runs
 _NO_LABELS = ("", "(unknown)")
 
@@ -69,7 +69,7 @@ class StandIns:
 
 
 def labels_in(counts: Iterable[str]) -> set[str]:
-    """The labels in names such as `true:refund`, `#seen:address.city` and, for a cell of confusion, `#refund\\tother`."""
+    """The labels in names such as `true:refund` and `#seen:city`. A cell of confusion has two, around a tab."""
     return {label for name in counts for label in _split(name)[1]}.difference(_NO_LABELS)
 
 
