@@ -42,11 +42,11 @@ class Erasure(JsonRecord):
     labels: int
     images: int
     other_records: int  # which lose only the text itself
-    case_ids: list[str] = []  # the first few, and only beforehand
-    specs: list[str] = []
-    shared: int = 0  # her records that stay, because another case has the very same
-    left: dict[str, int] = {}  # by table, the rows in which the text occurs afterwards
-    out_of_reach: list[str] = []
+    case_ids: list[str]  # the first few, and only beforehand
+    specs: list[str]
+    shared: int  # her records that stay, because another case has the very same
+    left: dict[str, int]  # by table, the rows in which the text occurs afterwards
+    out_of_reach: list[str]
     receipt: Receipt | None = None
 
     @property
