@@ -1,0 +1,162 @@
+"""The workbench over HTTP: its token, where it may write, and what typing never does."""
+
+import json
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+from support.web import ServedApp
+from support.workspace import rows
+
+from evalstack.core import limits
+
+SPEC = "# Ours.\nname: shop\ndataset: data/cases.jsonl  # by hand\nobjective:\n  - exact_match\n"
+REVIEW_TOKEN = "a-token-for-raters-only"
+
+
+@pytest.fixture
+def ws(ws):
+    ws.write("specs/shop.yaml", SPEC)
+    ws.write("specs/data/cases.jsonl", "".join(json.dumps(row) + "\n" for row in rows(6, wrong=[2])))
+    return ws
+
+
+def files_in(ws):
+    return {path: path.read_bytes() for path in ws.folder.rglob("*") if path.is_file()}
+
+
+def checked(app, text, file="specs/shop.yaml"):
+    reply = app.editor.post("/workbench/check", data={"file": file, "text": text})
+    assert reply.status_code == 200, reply.text
+    return reply.text
+
+
+def version(app, file="specs/shop.yaml"):
+    return (
+        app.editor.get("/workbench/edit", params={"file": file}).text.split('name="version" value="')[1].split('"')[0]
+    )
+
+
+def test_the_review_token_opens_no_address_of_the_workbench(ws):
+    before = files_in(ws)
+    with ServedApp(ws.store, token=REVIEW_TOKEN) as app:
+        paths = app.server.config.app.openapi()["paths"]
+        addresses = [(method, path) for path in paths for method in paths[path] if path.startswith("/workbench")]
+        app.client.get(f"/?token={REVIEW_TOKEN}")
+        assert len(addresses) > 20
+        assert {app.client.request(method, path).status_code for method, path in addresses} == {403}
+        assert "Workbench" not in app.client.get("/").text
+        assert "Workbench" in app.editor.get("/").text
+    assert files_in(ws) == before
+
+
+def test_loopback_needs_the_edit_token_too(app):
+    assert app.client.get("/").status_code == 200
+    assert app.client.get("/workbench", params={"token": "a guess"}).status_code == 403
+    assert app.client.get("/workbench", params={"token": app.guard.edit_token}).headers["location"] == "/workbench"
+    assert "specs/shop.yaml" in app.client.get("/workbench").text
+
+
+def test_writes_stay_within_their_folders(ws, app):
+    ws.write(".env", "KEY=mine\n")
+    ws.write("tasks/own.yaml", "mine\n")
+    (ws.folder / "specs/linked.yaml").symlink_to(ws.folder / ".env")
+    (ws.folder / "specs/dangling.yaml").symlink_to(ws.folder / "tasks/new.py")
+    (ws.folder / "specs/through").symlink_to(ws.folder / "tasks")
+    before = files_in(ws)
+    for name in (
+        *(".env", "specs/.env", "tasks/own.yaml", "specs/../.env", "specs/../tasks/a.yaml", "specs/a.py", "specs", ""),
+        *("specs/linked.yaml", "specs/dangling.yaml", "specs/through/a.yaml", f"{ws.folder}/specs/a.yaml"),
+        *("specs/a\0.yaml", f"specs/{'a' * 300}.yaml", "specs/shop.yaml/a.yaml"),
+    ):
+        assert app.editor.post("/workbench/save", data={"file": name, "text": "x"}).status_code == 400, name
+        assert "mine" not in app.editor.get("/workbench/edit", params={"file": name}).text, name
+    for name in ("../a.csv", ".env", "a.py", "..", "a/b.csv", ""):
+        assert app.editor.put("/workbench/uploads", params={"name": name}, content=b"x").is_client_error, name
+    for folder in ("..", "specs/.."):
+        assert app.editor.put("/workbench/uploads", params={"name": "a.md", "folder": folder}).is_client_error
+    assert files_in(ws) == before
+
+
+def test_an_upload_has_a_limit_and_replaces_nothing(ws, app, monkeypatch):
+    monkeypatch.setattr(limits, "UPLOAD_BYTES", 1000)
+    before = files_in(ws)
+    for content in (b"x" * 1001, iter([b"x" * 600] * 2)):  # the second does not announce its length
+        assert app.editor.put("/workbench/uploads?name=big.csv", content=content).status_code == 413
+    assert files_in(ws) == before
+    assert app.editor.put("/workbench/uploads?name=cases.jsonl", content=b"{}").json() == "specs/data/cases-2.jsonl"
+    assert files_in(ws) == before | {ws.folder / "specs/data/cases-2.jsonl": b"{}"}
+
+
+def test_a_save_keeps_every_byte_and_is_refused_over_a_change_on_disk(ws, app):
+    path = ws.write("specs/shop.yaml", SPEC.replace("\n", "\r\n").encode())
+    path.chmod(0o640)
+    form = {"file": "specs/shop.yaml", "version": version(app), "text": SPEC + "  - contains  # é\n"}
+    assert app.editor.post("/workbench/save", data=form).status_code == 200
+    assert path.read_bytes() == (saved := form["text"].replace("\n", "\r\n").encode())
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+    for stale in (form["version"], ""):
+        assert app.editor.post("/workbench/save", data=form | {"version": stale, "text": "x"}).status_code == 409
+    assert path.read_bytes() == saved
+
+
+def test_typing_runs_no_code_and_no_query_and_calls_nothing(ws, app, provider, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", provider.url)
+    ws.write("tasks/own.py", "open('ran', 'w')\n\ndef short(output):\n    return len(output) < 9\n")
+    with closing(sqlite3.connect(ws.folder / "specs/chats.db")):
+        pass  # it has no table, so a query would be a mistake
+    before = files_in(ws)
+    for addition, reason in (
+        ("  - short\n", "run tasks/own.py"),
+        ("targets:\n  bot: {python: own.short}\n", "run tasks/own.py"),
+        ("  - similarity: {model: nobody/has-this}\n", "download nobody/has-this"),
+    ):
+        reply = checked(app, SPEC + addition)
+        assert "No mistake so far" in reply and (reason in reply or "extra `local`" in reply), reply
+    query = "dataset: {sql: {url: 'sqlite:///chats.db', query: 'SELECT * FROM chats'}}"
+    reply = checked(app, SPEC.replace("dataset: data/cases.jsonl", query) + "  - exact_macth\n")
+    assert all(words in reply for words in ("run the query", "1 mistake", "Line 6", "Did you mean `exact_match`?"))
+    judged = SPEC + "".join(f"{key}: {json.dumps(value)}\n" for key, value in provider.judging().items())
+    assert "about 6 calls" in checked(app, judged)
+    assert (files_in(ws), provider.received) == (before, [])
+
+    form = {"file": "specs/shop.yaml", "text": SPEC + "  - short\n"}
+    assert "No mistakes" in app.editor.post("/workbench/check-fully", data=form).text
+    assert (ws.folder / "ran").exists()
+
+
+def test_judges_and_flows_are_checked_at_their_own_lines(ws, app):
+    ws.write("registry/judges/tone.yaml", "criteria: Polite.\n")
+    for spec in (SPEC, SPEC + "judge_model: openai/gpt-4o-mini\njudge:\n  - use: tone\n"):
+        ws.write("specs/shop.yaml", spec)
+        reply = checked(app, "criteria: Polite.\nscael: pass_fail\n", "registry/judges/tone.yaml")
+        assert "1 mistake" in reply and "Line 2" in reply and "Did you mean `scale`?" in reply
+    assert "about 6 calls" in checked(app, "criteria: Kind.\n", "registry/judges/tone.yaml")
+    ws.write("flows/shop.yaml", "spec: ../specs/shop.yaml\ninterval: 1h\n")
+    assert "Line 2" in checked(app, "spec: ../specs/shop.yaml\ncron: 61 * * * *\n", "flows/shop.yaml")
+
+
+def test_a_schedule_with_a_mistake_is_not_written_and_none_runs_unasked(ws, app):
+    form = {"spec": "specs/shop.yaml", "when": "0 2 * * *", "timezone": "Europe/Berlin"}
+    for mistake in ({"when": "often"}, {"timezone": "Europe/Bern"}, {"notify": "https://example.com/secret"}):
+        assert app.editor.post("/workbench/schedules", data=form | mistake).status_code == 400
+    assert not list(ws.folder.glob("flows/*"))
+    app.editor.post("/workbench/schedules", data=form)
+    written = (ws.folder / "flows/shop.yaml").read_text()
+    assert written == "spec: ../specs/shop.yaml\ncron: 0 2 * * *\ntimezone: Europe/Berlin\n"
+    listed = app.editor.get("/workbench/schedules/flows").text
+    assert "02:00 CE" in listed and "Switch on" in listed
+
+
+def test_questions_without_answers_get_a_target_and_no_python(ws, app):
+    sheet = b"question,expected\nCapital of Peru?,Lima\nCapital of Chad?,N'Djamena\n"
+    source = app.editor.put("/workbench/uploads?name=shop.csv", content=sheet).json()
+    assert 'name="system"' in app.editor.get("/workbench/new/questions", params={"source": source}).text
+    form = {"source": source, "yes-objective": "on"}
+    assert "has no answers" in app.editor.post("/workbench/new", data=form).text
+    form |= {"system": "openai/gpt-4o-mini"}
+    assert "nothing to score" in app.editor.post("/workbench/new", data=form | {"yes-rag": "on"}).text
+    assert app.editor.post("/workbench/new", data=form).headers["location"].endswith("shop-2.yaml")
+    assert ws.cli("check", "specs/shop-2.yaml", "--json").json["estimate"]["calls"] == 2
+    assert sorted(path.name for path in ws.folder.iterdir()) == ["registry", "specs"]
