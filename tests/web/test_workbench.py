@@ -102,7 +102,7 @@ def test_a_save_keeps_every_byte_and_is_refused_over_a_change_on_disk(ws, app):
 
 
 def test_typing_runs_no_code_and_no_query_and_calls_nothing(ws, app, provider, monkeypatch):
-    monkeypatch.setenv("HF_ENDPOINT", provider.url)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     ws.write("tasks/own.py", "open('ran', 'w')\n\ndef short(output):\n    return len(output) < 9\n")
     with closing(sqlite3.connect(ws.folder / "specs/chats.db")):
         pass  # it has no table, so a query would be a mistake
