@@ -1,6 +1,7 @@
-"""The workbench in a real browser. Its runs and schedules are real processes, on Prefect."""
+"""The workbench in a real browser. Its work is done in real processes, and its schedules are Prefect's."""
 
 import json
+import os
 import re
 import threading
 
@@ -8,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 from support.provider import failure, grade
 from support.web import ServedApp
-from support.workspace import rows
+from support.workspace import ROOT, rows
 
 import evalstack
 
@@ -16,7 +17,10 @@ RULE = "A number that ends in 3 fails."
 
 
 @pytest.fixture
-def ws(ws, provider):
+def ws(ws, provider, request, monkeypatch):
+    if not request.node.get_closest_marker("on_prefect"):
+        monkeypatch.setattr("evalstack.services.workbench.jobs._PROGRAM", "support.job_without_prefect")
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
     ws.write("registry/models/grader.yaml", json.dumps(provider.model()))
     return ws
 
@@ -86,7 +90,7 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
 
     page.get_by_role("link", name="Workbench").click()
     page.get_by_role("link", name="Schedule", exact=True).click()
-    page.get_by_label("When").fill("5s")
+    page.get_by_label("When").fill("10s")
     press(page, "Write the schedule")
     expect(page.locator(".flow li").last).to_contain_text("failed")
     press(page, "Switch off")
@@ -94,6 +98,7 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     assert ws.sql("SELECT DISTINCT flow FROM runs WHERE flow IS NOT NULL") == [("shop-answers (shop-answers)",)]
 
 
+@pytest.mark.on_prefect
 def test_a_run_outlives_its_app_and_is_cancelled_from_another(ws, provider, editing_page):
     page, may_answer = editing_page, threading.Event()
     provider.answer = lambda _: may_answer.wait() and grade("pass")

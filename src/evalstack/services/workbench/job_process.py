@@ -31,6 +31,7 @@ def main(job: Job) -> None:
         outcome = Outcome(error=secrets.scrub(describe(error)))
     ended.set()
     job.note("outcome", outcome.model_dump_json())
+    os._exit(0)  # all is stored by now, and a cancelled run may have left threads waiting
 
 
 def _interrupt_on_request(job: Job, parent: int | None, ended: threading.Event) -> None:
