@@ -81,11 +81,12 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     assert [number(request) for request in provider.take()] == [3]
 
     page.get_by_role("link", name="Review", exact=True).last.click()
+    page.get_by_role("link", name="Start labelling").click()
     page.get_by_label("Name").fill("first rater")
     with page.expect_navigation():
         page.keyboard.press("Enter")
     with page.expect_navigation():
-        page.locator("button[name=label]").first.click()
+        page.locator("button[name=label]:visible").first.click()
     assert ws.sql("SELECT count(*) FROM labels") == [(1,)]
 
     page.get_by_role("link", name="Workbench").click()

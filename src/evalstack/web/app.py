@@ -13,19 +13,24 @@ from evalstack.web.guard import Guard
 from evalstack.web.rating import judges, review
 from evalstack.web.rendering import STATIC, render
 from evalstack.web.results import audit, cases, compare, home, images, run, spec
+from evalstack.web.workbench import editor, jobs, new_spec, overview, run_parts, schedules, trying, tuning
+from evalstack.web.workbench.state import Workbench, serving_flows
 
 _RESULTS = (home, spec, run, cases, audit, images, compare)
 
 _RATING = (judges, review)
 
+_WORKBENCH = (overview, editor, new_spec, trying, jobs, schedules, run_parts, tuning)
+
 
 def create_app(store_url: str, guard: Guard) -> FastAPI:
     # No OpenAPI, since its documentation pages would load scripts from the network.
-    app = FastAPI(openapi_url=None, default_response_class=HTMLResponse)
+    app = FastAPI(openapi_url=None, default_response_class=HTMLResponse, lifespan=serving_flows)
+    app.state.workbench = Workbench.here(store_url)
     app.state.store_url, app.state.store = store_url, Store.existing(store_url)
     app.middleware("http")(guard)
     app.mount("/static", StaticFiles(directory=STATIC))
-    for page in (*_RESULTS, *_RATING):
+    for page in (*_RESULTS, *_RATING, *_WORKBENCH):
         app.include_router(page.router)
     for kind in (EvalstackError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explained)
