@@ -51,7 +51,7 @@ class Details:
         return min(self.turns, key=lambda turn: turn.value).turn if is_mixed else None
 
 
-def _are_objects(value: Any, **kinds: type | tuple[type, ...]) -> bool:
+def _are_objects(value: Any, /, **kinds: type | tuple[type, ...]) -> bool:
     """Whether it is a list of objects, each of which has these keys with values of these types."""
     return (
         isinstance(value, list)
