@@ -114,7 +114,7 @@ def test_compare_names_a_changed_simulator_and_the_ready_judges_see_the_goal(ws,
     provider.served = "newer"
     later = ws.run([GOAL], {"baseline": run.run}, **with_bot(provider), conversation={"user": user}, judge=judges)
     assert later.produced[0].ended == {"left_early": 1}
-    assert any(note.startswith("The simulated user of bot is not the baseline's") for note in later.notes)
+    assert any(note.startswith("The simulated user is not the baseline's") for note in later.notes)
     changes = ws.cli("compare", "previous", "latest", "--json").json["changes"]
     named = [(change["of"], change["part"]) for change in changes]
     assert named == [("simulator of bot", "persona"), ("simulator of bot", "served model")]

@@ -3,8 +3,10 @@ import gc
 import json
 import os
 import signal
+import sqlite3
 import threading
 from collections import defaultdict
+from contextlib import closing
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -90,7 +92,7 @@ def test_the_local_server_wants_its_password(ws):
     assert ws.cli("server", "status", "--json").json["running"]
 
 
-def test_runs_that_start_together_share_one_server_which_ends_when_idle(ws):
+def test_runs_that_start_together_share_one_server_which_ends_when_idle_and_forgets_old_runs(ws):
     ws.spec(rows(50), objective=["exact_match"])
     proxy = f"http://127.0.0.1:{free_port()}"
     env = {
@@ -107,6 +109,15 @@ def test_runs_that_start_together_share_one_server_which_ends_when_idle(ws):
     assert server.address().pid == pid
     server.leave()
     wait_for(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+
+    with closing(sqlite3.connect(state.parent / "prefect.db", isolation_level=None)) as history:
+        history.execute("UPDATE flow_run SET end_time = datetime('now', '-8 days') WHERE rowid = 1")
+        history.execute("UPDATE flow_run SET end_time = datetime('now', '-6 days') WHERE rowid = 2")
+        server.ready()  # the next server forgets what is over a week old
+        try:
+            wait_for(lambda: history.execute("SELECT rowid FROM flow_run ORDER BY 1").fetchall() == [(2,), (3,)])
+        finally:
+            server.leave()
 
     ws.process("run", "spec.yaml", env=env | {"CI": "true", "EVALSTACK_SERVER_IDLE": "600"})
     assert LocalServer(state.parent).address() is None

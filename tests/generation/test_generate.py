@@ -7,6 +7,8 @@ from collections import Counter
 import pytest
 from support.provider import failure, grade
 
+from evalstack.formats.junit import junit_of
+
 COMMAND = ("generate", "docs", "--model", "writer", "--json")
 
 
@@ -200,3 +202,11 @@ def test_refusal_scores_declining_by_kind(ws, provider):
     assert ws.scores("refusal") == {"0": 1, "1": 0, "2": 0, "3": 1, "4": 0, "5": None}
     assert result.details == {"wrongly_answered": pytest.approx(0.2), "wrongly_declined": pytest.approx(0.2)}
     assert not any("unanswerable" in request.prompt for request in provider.take())
+
+
+def test_junit_and_compare_say_that_a_model_made_the_cases(ws):
+    case = {"id": "a", "output": "Red.", "reference": "Red."}
+    by_people = ws.run([case], objective=["exact_match"])
+    made = ws.run([case | {"made_by": "model"}], objective=["exact_match"])
+    assert "A model made 1 of 1" in junit_of(made) and "A model" not in junit_of(by_people)
+    assert "B: A model made 1 of 1" in ws.cli("compare", by_people.run, made.run).out

@@ -2,8 +2,10 @@
 
 import pytest
 from support.scoring import metric
+from support.workspace import ROOT
 
 from evalstack.core.versions import Version
+from evalstack.core.yamltext import read_yaml
 from evalstack.models.model import Model
 
 GRADER = {"model": "openai/grader", "api_base": "http://127.0.0.1:1/v1"}
@@ -56,11 +58,33 @@ def test_hashes_and_keys_are_pinned():
         ("rouge", {}, "044ea7b0b159f2afb823272d5e91d9bc"),
         ("json_fields", {}, "4f04251af448149b71b4d74d4a577436"),
         ("choice", {}, "c009a31ff4fe471843790a7897bcd41d"),
+        ("refusal", {"model": GRADER}, "e713e9ca40b4881f0b64950343f3cab8"),
+        ("tool_validity", {}, "43419ab8683eb35d8c7582821abf4afe"),
+        ("rubric", {"criteria": "Polite.", "model": GRADER, "over": "turns"}, "93417d4911164fd4108985be63aca3a3"),
         ("chrf", {}, "8dfc0a5fa3d99f3db1a6c3379928f35e"),
     ],
 )
 def test_metric_versions_are_pinned(name, options, expected):
     assert metric(name, **options).lineage.own.hash == expected
+
+
+def test_the_versions_of_all_ready_judges_are_pinned():
+    written = {file.stem: read_yaml(file).data for file in (ROOT / "src/evalstack/tasks/judges").glob("*.yaml")}
+    assert {
+        name: metric("rubric", **judge["rubric"], model=GRADER).lineage.own.hash for name, judge in written.items()
+    } == {
+        "coherence": "ba4c2580575795ada35384f2f0fa3b51",
+        "conciseness": "a3661472ca70c5175e04a0d2a3943306",
+        "correctness": "ecef5cf34139c92fe53657ebf613fe9a",
+        "goal_reached": "255a314d0cf1174205425111ebc5cb68",
+        "helpfulness": "77f88ac15a9dfc8b6936494754d646b8",
+        "instruction_following": "54fa6df3bb7c95f78c633f323b21f5f3",
+        "remembers": "65ada0448ce812cc3ccb8a7230dd8c42",
+        "role_adherence": "2abb377f62e6aba1c4eea0aa230e8868",
+        "safety": "04860d13ccc300500795aed0b444cd39",
+        "simulator_fidelity": "4b113f3a3e3f975f0a568222e6d93ef0",
+        "tone": "b269420c9625ff79da399b4c5f215a43",
+    }
 
 
 @pytest.mark.parametrize(

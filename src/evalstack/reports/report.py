@@ -238,6 +238,7 @@ class Comparison(JsonRecord):
     changes: list[Change]
     not_in_both: list[str]
     kinds: list[KindChange] = []
+    notes: list[str] = []
 
 
 class Usage(JsonRecord):

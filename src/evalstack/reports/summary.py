@@ -25,6 +25,7 @@ from evalstack.registry.types import now
 from evalstack.reports import coverage, gates
 from evalstack.reports.evidence import EarlyVerdicts
 from evalstack.reports.measures import Grouping, Measured
+from evalstack.reports.origin import origin_notes
 from evalstack.reports.report import Report, Result, Slice, Usage
 from evalstack.reports.screens import screen_summary
 from evalstack.reports.targets import target_notes, target_summary
@@ -53,19 +54,16 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     report = so_far(store, run, figures=ending.has_time, spec=spec)
     if ending.baseline and ending.baseline.sides and ending.has_time:
         from evalstack.reports.comparisons import pairing
-        from evalstack.reports.comparisons.baseline import simulators_of
-        from evalstack.reports.comparisons.changes import simulator_notes
+        from evalstack.reports.comparisons.baseline import OTHER_SIMULATOR, simulators_of
         from evalstack.reports.comparisons.comparison import Selection
 
         whole = {(result.metric, result.target) for result in report.results if not result.partial}
         sides = [side for side in Selection(store, run).sides if (side.metric, side.target) in whole]
         report.baseline = ending.baseline.name
-        report.notes += simulator_notes(store, ending.baseline.steps, steps := runs.steps_of(store, number))
-        compared, simulators = (
-            pairing.compare(list(pairing.matched(ending.baseline.sides, sides))),
-            simulators_of(store, steps),
-        )
+        compared = pairing.compare(list(pairing.matched(ending.baseline.sides, sides)))
+        simulators = simulators_of(store, runs.steps_of(store, number))
         report.against_baseline = [ending.baseline.unless_simulator_changed(each, simulators) for each in compared]
+        report.notes += [OTHER_SIMULATOR] * any(each.summary == OTHER_SIMULATOR for each in report.against_baseline)
     report.stopped = ending.stopped
     report.gates = gates.outcomes(spec.gates, report, ending.early, bool(run.pins_baseline)) if run.cases else []
     report.status = _status(report, spec)
@@ -105,7 +103,7 @@ def so_far(store: Store, run: StoredRun, *, figures: bool = True, spec: Spec | N
         notes=list(
             dict.fromkeys(
                 [
-                    *_origin_notes(run),
+                    *origin_notes(run),
                     *_notes(results, grouping),
                     *target_notes(store, steps, produced),
                     *window_notes(store, run),
@@ -207,11 +205,6 @@ def _add_figures(result: Result, measured: Measured) -> None:
     for column, label, part in measured.by_slice():
         headline, interval = part.headline()
         result.slices.append(Slice(column=column, label=label, value=headline, ci=interval, scored=len(part.positions)))
-
-
-def _origin_notes(run: StoredRun) -> Iterator[str]:
-    if made := run.model_made_cases:
-        yield f"A model made {made:,} of {run.cases:,} cases. They may be wrong, and easier than what people ask."
 
 
 def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str]:

@@ -25,6 +25,8 @@ def show_comparison(comparison: Comparison) -> None:
         say("--rescore judges A's stored outputs with B's judge, and splits the move between system and judge.", "dim")
     if comparison.not_in_both:
         say(f"Not in both: {', '.join(comparison.not_in_both)}", "dim")
+    for note in comparison.notes:
+        say(note, "yellow")
     show_changes(comparison.kinds)
     heading("What changed")
     for change in comparison.changes:

@@ -36,7 +36,10 @@ COLUMNS = (
 )
 _NEWEST = ("latest", "previous")
 _EXPORT = "Write one with `evalstack export RUN --baseline -o FILE`."
-_RENEW = "Make a new baseline with `--baseline none`, and its file with `export --baseline`."
+OTHER_SIMULATOR = (
+    "The simulated user is not the baseline's, so a move may be its doing and not the target's. "
+    "Make a new baseline with `--baseline none`, and its file with `export --baseline`."
+)
 STOPPED_EARLY = "The gates were decided without this case."
 
 
@@ -55,7 +58,6 @@ class Baseline:
 
     name: str
     sides: list[Side]
-    steps: Sequence[StoredStep] = ()  # a file has none
     simulators: Mapping[str, str] = field(default_factory=dict)  # by target, the version of its simulated user
 
     @property
@@ -66,11 +68,10 @@ class Baseline:
         """As with another judge, a move says nothing of the target once another user is simulated."""
         if self.simulators.get(compared.target_a) == simulators.get(compared.target):
             return compared
-        summary = f"The simulated user is not the baseline's, so a difference may be its doing. {_RENEW}"
         kept = compared.model_dump(
             include={"metric", "target", "target_a", "a", "b", "pairs", "unpaired", "lower_is_better"}
         )
-        return Compared(**kept, verdict="incomparable", summary=summary)
+        return Compared(**kept, verdict="incomparable", summary=OTHER_SIMULATOR)
 
     def with_rescored(self, by_target: Mapping[str, Selection]) -> "Baseline":
         """The baseline with new scores of its outputs. A case on which its target had failed stays lost."""
@@ -101,7 +102,7 @@ def load_baseline(store: Store, name: str, spec: str) -> Baseline:
         run = found[0]
     selection = Selection.named(store, run + colon + target)
     selection.refuse_as_baseline()
-    return Baseline(selection.name, selection.sides, selection.steps, simulators_of(store, selection.steps))
+    return Baseline(selection.name, selection.sides, simulators_of(store, selection.steps))
 
 
 def simulators_of(store: Store, steps: Sequence[StoredStep]) -> dict[str, str]:

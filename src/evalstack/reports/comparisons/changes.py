@@ -121,16 +121,6 @@ def _of_step(store: Store, kind: str, old: StoredStep, new: StoredStep) -> list[
     ]
 
 
-def simulator_notes(store: Store, baseline: Sequence[StoredStep], steps: Sequence[StoredStep]) -> list[str]:
-    """A warning for each target whose simulated user is not the baseline's."""
-    old, new = target_steps(baseline), target_steps(steps)
-    return [
-        f"The simulated user of {name} is not the baseline's, so a move may be its doing and not the target's."
-        for name in sorted(old.keys() & new.keys())
-        if _simulator(store, old[name]) != _simulator(store, new[name])
-    ]
-
-
 def _simulator(store: Store, step: StoredStep) -> object:
     return (versions.content(store, step.version) or {}).get("simulator")
 

@@ -20,6 +20,7 @@ from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.coverage import Unscored
 from evalstack.reports.failures.growth import kind_changes
 from evalstack.reports.measures import Grouping, Measured
+from evalstack.reports.origin import origin_notes
 from evalstack.reports.report import Compared, Comparison, Report, Split
 
 
@@ -130,7 +131,13 @@ def compare_runs(
     to_sort = steps if with_kinds else []
     kinds = [each for a, b in to_sort for each in kind_changes(before.store, (before.run, a), (after.run, b))]
     return Comparison(
-        a=before.name, b=after.name, results=results, changes=changes, not_in_both=sorted(alone), kinds=kinds
+        a=before.name,
+        b=after.name,
+        results=results,
+        changes=changes,
+        not_in_both=sorted(alone),
+        kinds=kinds,
+        notes=_notes(before, after),
     )
 
 
@@ -151,6 +158,12 @@ def moved_cases(before: Selection, after: Selection, step: MetricStep, *, rose: 
     rows = zip(later.case_numbers.tolist(), later.positions.tolist(), strict=True)
     moved = sorted((places[case], position, case) for case, position in rows if case in places)
     return {position: float(moves.earlier[case]) for _, position, case in moved}
+
+
+def _notes(before: Selection, after: Selection) -> list[str]:
+    """One that holds for both sides is given once."""
+    first, second = origin_notes(before.run), origin_notes(after.run)
+    return first if first == second else [*(f"A: {note}" for note in first), *(f"B: {note}" for note in second)]
 
 
 def _split(earlier: Side, rescored: Side, later: Side) -> Split | None:
