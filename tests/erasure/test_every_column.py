@@ -98,8 +98,9 @@ def picture(colour):
 
 
 def judge(request):
-    if '"kinds"' in json.dumps(request.body):
-        return failure(400, "Not today.", "content_filter")
+    if request.body["model"] == "sorter":
+        kind = {"name": f"Rude to {ADA}", "description": "It is curt."}
+        return json.dumps({"kinds": [kind], "assignments": [{"line": 1, "kind": 1}]})
     if ADA not in request.prompt.lower():
         return grade(5)
     if "broken" in request.prompt:
@@ -130,8 +131,8 @@ def fill(ws, provider):
     first = ws.run({"rows": [data[0] | {"output": ADA}, *data[2:]]} | groups, **sections).run
     ws.cli("calibrate", "spec.yaml")
     ws.run({"rows": data} | groups, {"baseline": first}, **sections)
-    ws.cli("failures", "latest:recorded", "--metric", "quality")
-    ws.cli("failures", "latest:recorded", "--metric", "quality", "--model", "grader", code=3)
+    ws.write("registry/models/sorter.yaml", json.dumps(provider.model("openai/sorter")))
+    ws.cli("failures", "latest:recorded", "--metric", "quality", "--model", "sorter")
     quoted = {"said": json.dumps({"said": ADA})}
     ws.sql("INSERT INTO announcements VALUES ('nightly', :said, '2026-01-01')", **quoted)
     ws.sql("INSERT INTO batches VALUES ('b', 1, 'v', 'm', NULL, 1, NULL, '[]', false, true, '2026-01-01')")
