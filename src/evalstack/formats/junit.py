@@ -14,6 +14,8 @@ def junit_of(report: Report) -> str:
     """The report as XML: a test for each gate, and one for each result, which errs where the run is incomplete."""
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=report.spec, id=report.run, time=f"{report.seconds or 0:.3f}")
+    if report.seal:
+        SubElement(SubElement(suite, "properties"), "property", name="seal", value=report.seal)
     for result in report.results:
         case = SubElement(suite, "testcase", classname=f"{report.spec}.{result.target}", name=result.metric)
         if report.status == "incomplete" and (result.errors or result.missing):

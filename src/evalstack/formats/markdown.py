@@ -22,7 +22,8 @@ def markdown_of(report: Report) -> str:
         f"### {sign} {_escaped(report.spec)}: {report.status.replace('_', ' ')}",
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         "\n".join(f"- {line}" for line in (*failures, *map(_escaped, (*screens, *report.notes)))),
-        f"Run `{report.run}`: {wording.count(report.cases, 'case')}, {_escaped(run_text.spending(report.usage))}.",
+        f"Run `{report.run}`: {wording.count(report.cases, 'case')}, {_escaped(run_text.spending(report.usage))}."
+        + (f" Seal `{report.seal}`." if report.seal else ""),
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 

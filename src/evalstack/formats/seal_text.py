@@ -1,10 +1,9 @@
 """Seals, faults and receipts in words."""
 
-from collections.abc import Sequence
-
 from evalstack.core import wording
 from evalstack.registry.seals.checker import Fault
 from evalstack.registry.seals.verification import Receipt
+from evalstack.reports.audit import Audit
 
 
 def receipt(receipt: Receipt) -> str:
@@ -12,11 +11,12 @@ def receipt(receipt: Receipt) -> str:
     return f"{receipt.kind} on {wording.moment(receipt.created_at)} (seal {receipt.number})"
 
 
-def standing(seal: str | None, faults: Sequence[Fault], receipts: Sequence[Receipt]) -> str:
-    """How far one record can be trusted."""
-    if faults:
-        return f"It is not genuine: {'; '.join(map(str, faults))}."
-    removed = f" Some of its text was changed by {', '.join(map(receipt, receipts))}." if receipts else ""
-    if seal:
-        return f"It matches the seal {seal}.{removed}"
-    return f"Its run is unsealed, so nothing kept elsewhere can vouch for it.{removed}"
+def standing(audit: Audit) -> str:
+    """How far an audited score can be trusted."""
+    if audit["altered"]:
+        return f"This record is not genuine: {'; '.join(str(Fault(**fault)) for fault in audit['faults'])}."
+    receipts = ", ".join(receipt(Receipt(**each)) for each in audit["receipts"])
+    removed = f" Some of its text was removed by {receipts}." if receipts else ""
+    if audit["seal"]:
+        return f"It matches the seal {audit['seal']}.{removed}"
+    return f"Its run has no seal. Its case and versions match their hashes.{removed}"

@@ -1,13 +1,16 @@
 """What produced a score, from the database alone."""
 
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, TypedDict
 
 from evalstack.core.cases import Fields
-from evalstack.core.errors import invalid
+from evalstack.core.errors import EvalstackError, invalid
 from evalstack.labels.in_force import in_force_as_data
 from evalstack.registry import calls, cases, results, runs, scores, versions
 from evalstack.registry.records import StoredScore, StoredStep, target_steps
+from evalstack.registry.seals.checker import Fault
+from evalstack.registry.seals.verification import Checked, Receipt, check_score
 from evalstack.registry.store import Store
 from evalstack.reports.screens import AuditedScreen, audited_screen
 
@@ -62,14 +65,35 @@ class Audit(TypedDict):
     pruned_at: datetime | None  # of its run: the case, the reason and the calls may then be without text
     lower_is_better: bool
     pass_at: float | None
+    altered: bool  # it, or a record that it rests on, does not match its hashes
+    faults: list[dict[str, Any]]
+    seal: str | None  # of its run
+    receipts: list[dict[str, Any]]  # under which some of its text was removed
+
+
+class AlteredPastReading(EvalstackError):
+    """So much of a score was altered or removed that there is nothing to show but its faults."""
+
+    def __init__(self, score_id: int, faults: list[Fault]) -> None:
+        super().__init__(f"Score {score_id} is not genuine, and cannot be shown: {'; '.join(map(str, faults))}.")
+        self.score_id, self.faults = score_id, faults
 
 
 def of_score(store: Store, score_id: str) -> Audit:
-    found = scores.by_ids(store, [int(score_id)]) if score_id.isdecimal() and len(score_id) < 19 else []
-    if not found:
+    checked = check_score(store, int(score_id)) if score_id.isdecimal() and len(score_id) < 19 else None
+    if checked is None:
         fix = "Score ids are numbers, shown by `evalstack show` and `export`. For a case, use --case."
         raise invalid(score_id, f"There is no such score in {store.name}.", fix)
-    return _audit(store, found[0])
+    return _readable(store, int(score_id), checked)
+
+
+def _readable(store: Store, score_id: int, checked: Checked, at: datetime | None = None) -> Audit:
+    try:
+        return _audit(store, scores.by_ids(store, [score_id])[0], checked, at)
+    except (LookupError, ValueError, TypeError, AttributeError, StopIteration):
+        if checked.faults:
+            raise AlteredPastReading(score_id, checked.faults) from None
+        raise
 
 
 def of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, metric: str | None) -> list[Audit]:
@@ -78,10 +102,10 @@ def of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, m
     if not found:
         what = f"No run{f' up to {at:%Y-%m-%d %H:%M %Z}' if at else ''} has such a score for this case."
         raise invalid(case_id, what, "`evalstack export latest` lists the case ids of a run.")
-    return [_audit(store, row, at) for row in found]
+    return [_readable(store, row.id, checked, at) for row in found if (checked := check_score(store, row.id))]
 
 
-def _audit(store: Store, score: StoredScore, at: datetime | None = None) -> Audit:
+def _audit(store: Store, score: StoredScore, checked: Checked, at: datetime | None) -> Audit:
     run, steps = runs.by_number(store, score.run), runs.steps_of(store, score.run)
     step = next(step for step in steps if step.id == score.step)
     target = target_steps(steps).get(step.target)
@@ -123,6 +147,10 @@ def _audit(store: Store, score: StoredScore, at: datetime | None = None) -> Audi
         "pruned_at": run.pruned_at,
         "lower_is_better": step.settings.lower_is_better,
         "pass_at": step.settings.pass_at,
+        "altered": bool(checked.faults),
+        "faults": list(map(asdict, checked.faults)),
+        "seal": checked.seal,
+        "receipts": list(map(asdict, checked.receipts)),
     }
 
 

@@ -1,5 +1,7 @@
 """A stored run as people read it: its report, and the cases behind it."""
 
+from collections.abc import Sequence
+
 from evalstack.core.records import JsonRecord
 from evalstack.registry import labels, runs, scores
 from evalstack.registry.records import (
@@ -7,8 +9,13 @@ from evalstack.registry.records import (
     StoredScore,
     metric_steps,
 )
+from evalstack.registry.seals.checker import Fault
+from evalstack.registry.seals.verification import check_run
 from evalstack.registry.store import Store
 from evalstack.reports.report import Report
+
+_CHECKED_WHOLE = 20_000  # results, past which checking all of them would hold up a report
+_FAULTS_NAMED = 3
 
 
 class ScoreRow(JsonRecord):
@@ -29,10 +36,27 @@ class ScoreRow(JsonRecord):
 def report_of(store: Store, run: StoredRun) -> Report:
     """The frozen report or, for a run that has none, what its scores amount to so far."""
     if frozen := Report.frozen_in(run):
-        return _with_later_labels(store, run, frozen)
+        return _with_seal(store, run, _with_later_labels(store, run, frozen))
     from evalstack.reports.summary import so_far
 
     return so_far(store, run).model_copy(update={"pruned_at": run.pruned_at})
+
+
+def _with_seal(store: Store, run: StoredRun, report: Report) -> Report:
+    """Of a large run, only what a report shows is checked: itself, its versions and its worst cases."""
+    is_large = sum(result.total for result in report.results) > _CHECKED_WHOLE
+    shown = [row.score_id for row in worst_cases(store, report)] if is_large else None
+    checked = check_run(store, run.number, only_scores=shown)
+    report.seal, report.altered = checked.seal, bool(checked.faults)
+    report.notes[:0] = [altered_note(checked.faults)] if checked.faults else []
+    return report
+
+
+def altered_note(faults: Sequence[Fault]) -> str:
+    """The warning that goes with anything that is shown of an altered run."""
+    rest = f"; and {len(faults) - _FAULTS_NAMED:,} more" if len(faults) > _FAULTS_NAMED else ""
+    named = "; ".join(map(str, faults[:_FAULTS_NAMED]))
+    return f"This run is not genuine, and its report and scores may disagree: {named}{rest}. See `evalstack verify`."
 
 
 def _with_later_labels(store: Store, run: StoredRun, report: Report) -> Report:

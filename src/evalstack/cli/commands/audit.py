@@ -1,14 +1,17 @@
 """`audit`, `verify` and `judges`: what produced a score, and whether the records still stand."""
 
 from datetime import datetime, timedelta
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalstack.cli.exit_codes import GATE_FAILED
+from evalstack.cli.exit_codes import GATE_FAILED, INCOMPLETE
 from evalstack.cli.options import JsonOption, SpecName, StoreOption
-from evalstack.cli.terminal import print_json
+from evalstack.cli.terminal import print_json, say, tell
 from evalstack.core.errors import invalid
+
+if TYPE_CHECKING:
+    from evalstack.reports.audit import Audit
 
 commands = typer.Typer()
 
@@ -22,25 +25,57 @@ def audit(
     ] = None,
     metric: Annotated[str | None, typer.Option(metavar="ID", help="With --case: only this metric.")] = None,
     spec: SpecName = None,
+    replay: Annotated[bool, typer.Option("--replay", help="Send the stored request again. It is a paid call.")] = False,
+    key_variable: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --replay: the variable with the key, if the spec is gone.")
+    ] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what produced a score: judge version, prompt, model, messages and raw reply."""
+    """Show what produced a score: judge version, prompt, model, messages and raw reply.
+
+    It exits with 1 where the record does not match its seal."""
     from evalstack.cli.views.audit import show_audit
+    from evalstack.reports.audit import AlteredPastReading
     from evalstack.services.store.audit import audit_case, audit_score
 
-    if score_id is not None and case is None and at is None:
-        audited = audit_score(store, score_id)
-        print_json(audited) if as_json else show_audit(audited)
-        return
-    if case is None or score_id is not None:
+    if (case is None) == (score_id is None) or (at and case is None):
         raise invalid("audit", "Give either a score id, or --case with or without --at.")
-    found = audit_case(store, case, at=_end_of(at) if at else None, spec=spec, metric=metric)
-    if as_json:
-        print_json({"case_id": case, "scores": found})
+    if (replay and score_id is None) or (key_variable and not replay):
+        raise invalid("audit", "--replay takes one score's id, and --key-variable goes with --replay.")
+    try:
+        if case is None:
+            found = [audit_score(store, score_id or "")]
+        else:
+            found = audit_case(store, case, at=_end_of(at) if at else None, spec=spec, metric=metric)
+    except AlteredPastReading as error:
+        tell({"score_id": error.score_id, "altered": True, "faults": error.faults}, str(error), as_json)
+        raise typer.Exit(GATE_FAILED) from None
+    is_altered = any(audited["altered"] for audited in found)
+    if replay and not is_altered:
+        _replay(store, found[0], key_variable, as_json)
+    elif as_json:
+        print_json(found[0] if case is None else {"case_id": case, "altered": is_altered, "scores": found})
     else:
         for audited in found:
             show_audit(audited)
+    if is_altered:
+        say(f"Altered records are shown above{', and not replayed' if replay else ''}.", "bold red", errors=True)
+        raise typer.Exit(GATE_FAILED)
+
+
+def _replay(store: str | None, audited: "Audit", key_variable: str | None, as_json: bool) -> None:
+    from evalstack.cli.views.audit import show_audit, show_replay
+    from evalstack.services.store.replay import replay
+
+    replayed = replay(store, audited, key_variable)
+    if as_json:
+        print_json({**audited, "replay": replayed})
+    else:
+        show_audit(audited)
+        show_replay(audited, replayed)
+    if replayed["status"] == "error":
+        raise typer.Exit(INCOMPLETE)
 
 
 @commands.command()

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from evalstack.cli.options import JsonOption, RunArgument, SpecName, StoreOption
-from evalstack.cli.terminal import print_json, tell
+from evalstack.cli.terminal import print_json, say, tell
 from evalstack.core.files import replacing
 
 commands = typer.Typer()
@@ -71,11 +71,14 @@ def export(
     from evalstack.services.runs.export import score_table
 
     with score_table(store, run, as_baseline=baseline, with_cases=with_cases) as table:
+        facts = {"run": table.run, "altered": table.warning is not None}
         if output:
             write_table(output, table.columns, table.rows, form)
-            tell({"run": table.run, "file": output}, f"Wrote the scores of run {table.run} to {output}.", as_json)
+            tell(facts | {"file": output}, f"Wrote the scores of run {table.run} to {output}.", as_json)
         elif as_json:
             scores = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
-            print_json({"run": table.run, "scores": scores})
+            print_json(facts | {"scores": scores})
         else:
             writer_for(form or "csv", "--format")(sys.stdout.buffer, table.columns, table.rows)
+    if table.warning:
+        say(table.warning, "bold red", errors=True)

@@ -7,13 +7,14 @@ from evalstack.cli.terminal import heading, print_table, say, text
 from evalstack.core import wording
 from evalstack.core.cases import as_text
 from evalstack.core.messages.writing import shown_content, transcript
-from evalstack.formats import judge_text, run_text, screen_text
+from evalstack.formats import judge_text, run_text, screen_text, seal_text
 from evalstack.reports.audit import Audit
 from evalstack.reports.history import parts
 from evalstack.reports.score_details import Details
 
 if TYPE_CHECKING:  # an audit has no need to import the engine
     from evalstack.services.authoring.try_cases import TriedCase, TriedStep
+    from evalstack.services.store.replay import Replay
 
 
 def show_audit(audit: Audit) -> None:
@@ -21,6 +22,7 @@ def show_audit(audit: Audit) -> None:
     scale = wording.on_scale(audit["value"], audit["scale"])
     value = _value_or_status(audit) + (f" ({scale})" if scale else "")
     say(f"Score {audit['score_id']}: {audit['metric']} on case {audit['case_id']}: {value}", "bold")
+    say(seal_text.standing(audit), "bold red" if audit["altered"] else "dim" if audit["seal"] else "yellow")
     if audit["pruned_at"]:
         say(run_text.pruned(audit["pruned_at"]), "yellow")
     reused = f", in run {audit['computed_in_run']}" if audit["computed_in_run"] != audit["run"] else ""
@@ -59,6 +61,20 @@ def show_audit(audit: Audit) -> None:
     say()
 
 
+def show_replay(audit: Audit, replay: "Replay") -> None:
+    """Print the calls of a replay, and its verdict beside the stored one."""
+    _calls(replay["calls"], "Replayed call")
+    heading("Replay")
+    rows = [
+        (when, _value_or_status(result), result["model_served"] or "", result["reason"] or "")
+        for when, result in ((wording.moment(audit["scored_at"]), audit), ("now", replay))
+    ]
+    print_table("Asked", ">Value", "Model served", "Reason", rows=rows)
+    if replay["new_requests"]:
+        say(f"{wording.count(replay['new_requests'], 'later request')} built on a new reply, and so differed.", "yellow")
+    say("The stored score is unchanged.", "dim")
+
+
 def show_tried(tried: list["TriedCase"]) -> None:
     """Print each tried case with its prompts, replies and scores."""
     for each in tried:
@@ -80,7 +96,7 @@ def _readable(fields: dict[str, Any]) -> dict[str, Any]:
     return dialogue | {name: value for name, value in fields.items() if name not in repeated}
 
 
-def _value_or_status(result: "Audit | TriedStep") -> str:
+def _value_or_status(result: "Audit | TriedStep | Replay") -> str:
     return wording.number(result["value"]) if result["status"] == "scored" else str(result["status"])
 
 

@@ -39,6 +39,10 @@ def show_report(run: ShownRun, as_json: bool, store_option: str | None) -> None:
     _worst(worst, report)
     say()
     _closing(report, run.kinds)
+    if report.altered:
+        say("That verdict cannot be trusted: the run does not match its seal.", "bold red")
+    elif report.seal:
+        say(f"Seal: {report.seal}", "dim")
     if run.score_to_audit:
         option = f" --store {shlex.quote(secrets.without_credentials(store_option))}" if store_option else ""
         say(f"Audit a score: evalstack audit {run.score_to_audit}{option}", "dim")

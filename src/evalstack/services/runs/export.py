@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from evalstack.core.errors import invalid
 from evalstack.registry import runs, scores
+from evalstack.registry.seals.verification import check_run
 from evalstack.registry.store import Store
 from evalstack.reports import score_cases
+from evalstack.reports.stored import altered_note
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class ScoreTable:
     run: str
     columns: Sequence[str]
     rows: Iterable[Sequence[object]]
+    warning: str | None = None  # where the run does not match its seal
 
 
 @contextmanager
@@ -31,13 +34,15 @@ def score_table(
         raise invalid("--with-cases", "A baseline holds only figures and ids.", "Give one of the two options.")
     with closing(Store.read(store_url)) as store:
         run = runs.find(store, name)
+        faults = check_run(store, run.number).faults
+        warning = altered_note(faults) if faults else None
         if as_baseline:
             from evalstack.reports.comparisons.baseline import COLUMNS, baseline_rows  # these import NumPy
             from evalstack.reports.comparisons.comparison import Selection
 
-            yield ScoreTable(run.id, COLUMNS, baseline_rows(Selection(store, run)))
+            yield ScoreTable(run.id, COLUMNS, baseline_rows(Selection(store, run)), warning)
         elif with_cases:
             columns = (*scores.LINEAGE_COLUMNS, *score_cases.CASE_COLUMNS)
-            yield ScoreTable(run.id, columns, score_cases.with_cases(store, run.id))
+            yield ScoreTable(run.id, columns, score_cases.with_cases(store, run.id), warning)
         else:
-            yield ScoreTable(run.id, scores.LINEAGE_COLUMNS, scores.lineage(store, run.id))
+            yield ScoreTable(run.id, scores.LINEAGE_COLUMNS, scores.lineage(store, run.id), warning)
