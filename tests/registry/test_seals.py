@@ -3,9 +3,12 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
-from support.provider import grade
+from support import first_release
+from support.claims import judge_claims
+from support.provider import KEY, grade
 from support.workspace import questions, rows
 
 import evalstack
@@ -144,3 +147,56 @@ def test_what_a_killed_run_stored_is_sealed(ws, monkeypatch):
     ws.sql("UPDATE scores SET value = 1")
     ws.sql("UPDATE runs SET status = 'passed'")
     assert faults(ws.store) == ["seal is missing", "score 1 was altered"]
+
+
+def test_nothing_shows_an_altered_score_as_genuine(ws, provider):
+    ws.spec(rows(2), **provider.judging())
+    seal = ws.cli("run", "spec.yaml", "--json", "--junit", "junit.xml", "--markdown", "summary.md").json["seal"]
+    assert all(seal in text for text in (ws.cli("show").out, *(Path(f).read_text() for f in ("junit.xml", "summary.md"))))
+    assert seal in ws.cli("audit", 1).out
+    ws.run()  # its scores, 3 and 4, show the reasons of 1 and 2
+    ws.sql("UPDATE scores SET reason = 'Flawless.' WHERE id = 1")
+    altered = [ws.cli("audit", score, "--json", code=code).json["altered"] for score, code in enumerate([1, 0, 1, 0], 1)]
+    assert altered == [True, False, True, False]
+    assert "not genuine" in ws.cli("show").out and "not genuine" in ws.cli("export").err
+    provider.take()
+    assert "not replayed" in ws.cli("audit", 1, "--replay", code=1).err and provider.take() == []
+    ws.sql("DELETE FROM scores WHERE id = 2")
+    assert ws.cli("audit", 2, "--json", code=1).json["faults"][0]["fault"] == "missing"
+
+
+def test_the_first_releases_runs_are_unsealed_with_their_content_checked(ws):
+    first_release.restore(ws.store)
+    found = ws.cli("verify", "--json").json
+    assert (found["faults"], found["sealed_runs"], len(found["unsealed"])) == ([], 0, len(ws.sql("SELECT id FROM runs")))
+    ws.cli("prune", "--older-than", "0s")
+    assert faults(ws.store) == []
+    ws.sql("UPDATE versions SET content = '{}' WHERE hash = (SELECT MIN(hash) FROM versions)")
+    [fault] = faults(ws.store)
+    assert fault.startswith("version ")
+
+
+def test_a_replay_needs_only_the_store(ws, provider):
+    judges = {"rubric": {"id": "quality", "criteria": "It suits {{ input }}"}}, "tone", "faithfulness"
+
+    def answering(score):
+        return lambda request: judge_claims(request) if '"claims"' in request.prompt else grade(score)
+
+    provider.answer = answering(4)
+    ws.run([{"id": "a", "input": "Why?", "output": "So.", "contexts": ["So."]}], **provider.judging(*judges))
+    sent = provider.take()
+    Path("cases.jsonl").unlink()
+    provider.answer, provider.served = answering(1), "newer"
+
+    def replayed(metric, *options):
+        return ws.cli("audit", ws.scores(metric, "score_id")["a"], "--replay", *options)
+
+    replays = [replayed(metric, "--json").json["replay"] for metric in ("quality", "tone", "faithfulness")]
+    assert [(each["value"], each["model_served"]) for each in replays] == [(0, "newer"), (0, "newer"), (1, "newer")]
+    assert sorted(repr(sorted(each.body.items())) for each in provider.take()) == sorted(
+        repr(sorted(each.body.items())) for each in sent
+    )
+    Path("spec.yaml").unlink()
+    shown = replayed("quality", "--key-variable", "LOOPBACK_KEY").out
+    assert "served-2026-01-01" in shown and "newer" in shown
+    assert KEY in str(provider.take()[0].headers) and ws.sql("SELECT COUNT(*) FROM calls") == [(len(sent),)]
