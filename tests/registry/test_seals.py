@@ -152,11 +152,15 @@ def test_what_a_killed_run_stored_is_sealed(ws, monkeypatch):
 def test_nothing_shows_an_altered_score_as_genuine(ws, provider):
     ws.spec(rows(2), **provider.judging())
     seal = ws.cli("run", "spec.yaml", "--json", "--junit", "junit.xml", "--markdown", "summary.md").json["seal"]
-    assert all(seal in text for text in (ws.cli("show").out, *(Path(f).read_text() for f in ("junit.xml", "summary.md"))))
+    assert all(
+        seal in text for text in (ws.cli("show").out, *(Path(f).read_text() for f in ("junit.xml", "summary.md")))
+    )
     assert seal in ws.cli("audit", 1).out
     ws.run()  # its scores, 3 and 4, show the reasons of 1 and 2
     ws.sql("UPDATE scores SET reason = 'Flawless.' WHERE id = 1")
-    altered = [ws.cli("audit", score, "--json", code=code).json["altered"] for score, code in enumerate([1, 0, 1, 0], 1)]
+    altered = [
+        ws.cli("audit", score, "--json", code=code).json["altered"] for score, code in enumerate([1, 0, 1, 0], 1)
+    ]
     assert altered == [True, False, True, False]
     assert "not genuine" in ws.cli("show").out and "not genuine" in ws.cli("export").err
     provider.take()
@@ -168,7 +172,11 @@ def test_nothing_shows_an_altered_score_as_genuine(ws, provider):
 def test_the_first_releases_runs_are_unsealed_with_their_content_checked(ws):
     first_release.restore(ws.store)
     found = ws.cli("verify", "--json").json
-    assert (found["faults"], found["sealed_runs"], len(found["unsealed"])) == ([], 0, len(ws.sql("SELECT id FROM runs")))
+    assert (found["faults"], found["sealed_runs"], len(found["unsealed"])) == (
+        [],
+        0,
+        len(ws.sql("SELECT id FROM runs")),
+    )
     ws.cli("prune", "--older-than", "0s")
     assert faults(ws.store) == []
     ws.sql("UPDATE versions SET content = '{}' WHERE hash = (SELECT MIN(hash) FROM versions)")

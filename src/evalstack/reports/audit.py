@@ -10,7 +10,7 @@ from evalstack.labels.in_force import in_force_as_data
 from evalstack.registry import calls, cases, results, runs, scores, versions
 from evalstack.registry.records import StoredScore, StoredStep, target_steps
 from evalstack.registry.seals.checker import Fault
-from evalstack.registry.seals.verification import Checked, Receipt, check_score
+from evalstack.registry.seals.verification import Checked, check_score
 from evalstack.registry.store import Store
 from evalstack.reports.screens import AuditedScreen, audited_screen
 

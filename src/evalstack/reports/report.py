@@ -271,6 +271,8 @@ class Report(JsonRecord):
     stopped: str | None = None  # why the run ended early
     notes: list[str] = []
     pruned_at: datetime | None = None
+    seal: str | None = None  # it covers the stored report, and so is not stored in it
+    altered: bool = False  # the store no longer matches that seal
 
     @classmethod
     def frozen_in(cls, run: StoredRun) -> Self | None:

@@ -69,7 +69,8 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     report.status = _status(report, spec)
     report.seconds = round((now() - run.started_at).total_seconds(), 3)
     is_whole = not report.stopped and not any(result.missing for result in report.results)
-    runs.finish(store, number, report.status, report.model_dump(mode="json"), is_whole and run.window_end is not None)
+    closes_window = is_whole and run.window_end is not None
+    report.seal = runs.finish(store, number, report.status, report.model_dump(mode="json"), closes_window)
     return report
 
 

@@ -13,7 +13,7 @@ from evalstack.core.cases import as_text, excerpt
 from evalstack.core.images import names_in
 from evalstack.core.jsontext import without_surrogates
 from evalstack.core.messages.writing import shown_content
-from evalstack.formats import judge_text, run_text, screen_text, tuning_text
+from evalstack.formats import judge_text, run_text, screen_text, seal_text, tuning_text
 from evalstack.reports import history
 from evalstack.web import charts
 from evalstack.web.guard import may_edit
@@ -35,6 +35,7 @@ def _environment() -> jinja2.Environment:
         "wording": wording,
         "run_text": run_text,
         "screen_text": screen_text,
+        "seal_text": seal_text,
         "judge_text": judge_text,
         "tuning_text": tuning_text,
         "charts": charts,

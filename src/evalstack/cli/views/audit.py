@@ -71,7 +71,9 @@ def show_replay(audit: Audit, replay: "Replay") -> None:
     ]
     print_table("Asked", ">Value", "Model served", "Reason", rows=rows)
     if replay["new_requests"]:
-        say(f"{wording.count(replay['new_requests'], 'later request')} built on a new reply, and so differed.", "yellow")
+        say(
+            f"{wording.count(replay['new_requests'], 'later request')} built on a new reply, and so differed.", "yellow"
+        )
     say("The stored score is unchanged.", "dim")
 
 
