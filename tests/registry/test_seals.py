@@ -185,7 +185,7 @@ def test_the_first_releases_runs_are_unsealed_with_their_content_checked(ws):
 
 
 def test_a_replay_needs_only_the_store(ws, provider):
-    judges = {"rubric": {"id": "quality", "criteria": "It suits {{ input }}"}}, "tone", "faithfulness"
+    judges = {"rubric": {"id": "quality", "criteria": "It suits {{ input }}"}}, {"use": "tone"}, "faithfulness"
 
     def answering(score):
         return lambda request: judge_claims(request) if '"claims"' in request.prompt else grade(score)

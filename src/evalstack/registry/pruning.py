@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Table, delete, false, func, null, or_, select
 from evalstack.core.labels import HUMAN
 from evalstack.registry import failure_kinds, images
 from evalstack.registry import runs as run_records
+from evalstack.registry.erasure.stand_ins import COUNTS_QUOTE_OUTPUTS
 from evalstack.registry.records import (
     StoredStep,
 )
@@ -30,7 +31,6 @@ from evalstack.registry.tables import (
 )
 from evalstack.registry.types import AnyRow, Query, now
 
-_COUNTS_QUOTE_OUTPUTS = ("classification", "entities", "json_fields")
 _TEXTS = {outputs: ("reason", "fields"), scores: ("reason", "details"), calls: ("request", "reply", "error")}
 _WHOLE_RUNS = select(runs.c.number).where(runs.c.pruned_at.is_(None))
 _WHOLE_STEPS = select(steps.c.id).where(steps.c.run.in_(_WHOLE_RUNS))
@@ -74,7 +74,7 @@ def prune(store: Store, before: datetime, *, dry_run: bool = False, with_labelle
 def _retire(removal: Removal, number: int, own: Sequence[StoredStep]) -> None:
     """End the reuse of a run's work, and take the quotations out of its counts and its report."""
     connection = removal.connection
-    quoting = [step for step in own if step.settings.kind in _COUNTS_QUOTE_OUTPUTS]
+    quoting = [step for step in own if step.settings.kind in COUNTS_QUOTE_OUTPUTS]
     for table in (outputs, scores):
         connection.execute(update(table).where(table.c.step.in_([step.id for step in own])).values(key=null()))
     connection.execute(update(calls).where(calls.c.run == number).values(key=null()))
