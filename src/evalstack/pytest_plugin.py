@@ -79,7 +79,7 @@ class SpecFile(pytest.File):
 
 
 class GateTest(pytest.Item):
-    """It fails only where its gate does. A bad spec or an incomplete run is raised in `setup`, and so is an error."""
+    """It fails only where its gate does. A bad spec or an outage is raised in `setup`, and so is an error."""
 
     parent: SpecFile
 
@@ -97,6 +97,8 @@ class GateTest(pytest.Item):
             pytest.skip(outcome.skipped)
         if self.name not in outcome.failures:
             pytest.fail("The spec's gates have changed since its tests were collected.", pytrace=False)
+        if self.name in outcome.outages:
+            pytest.fail(outcome.failures[self.name] or "", pytrace=False)
 
     def runtest(self) -> None:
         if failure := self.parent.outcome.failures[self.name]:

@@ -168,3 +168,20 @@ def test_init_tells_traces_from_a_log_with_times(ws):
         ws.cli("init", "--from", f"{name}.json", "--judge", "openai/grader")
         assert f'{origin}: "../{name}.json"' in (ws.folder / f"specs/{name}.yaml").read_text()
         assert ws.cli("check", f"specs/{name}.yaml", "--json").json["cases"] == 1
+
+
+SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "Oslo"}}
+LOOK = {"type": "tool_use", "id": "1", "name": "look", "input": {"at": "Oslo"}}
+
+
+@pytest.mark.parametrize(
+    "asking",
+    [
+        chat(2, 1, [SEARCH, LOOK]),
+        chat(2, 1, [LOOK], **{KIND: "LLM", "output.value": json.dumps({"role": "ai", "content": [SEARCH, LOOK]})}),
+    ],
+)
+@pytest.mark.parametrize("tool", [{"tool.name": "look"}, {"tool.name": "Looker", "gen_ai.tool.call.id": "1"}])
+def test_a_call_without_a_span_counts_beside_those_that_have_one(ws, asking, tool):
+    [case] = cases(ws, [root("Snow."), asking, span(3, 1, {KIND: "TOOL"} | tool), chat(4, 1, "Snow.")])
+    assert [call["name"] for call in case["tool_calls"]] == ["web_search", tool["tool.name"]]

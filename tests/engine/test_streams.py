@@ -153,3 +153,37 @@ def test_frames_are_never_scored_and_plain_text_stays_as_it_is(ws, provider):
 def test_latency_limits_the_first_token():
     slow = score("latency", "x", case={"latency_ms": 900, "first_token_ms": 700}, max_ms=1000, max_first_token_ms=500)
     assert (slow.value, slow.reason) == (0, "To the first token, 700 ms is over 500.")
+
+
+@pytest.mark.parametrize(
+    ("payloads", "message"),
+    [
+        ([{"message": "A rude word", "done": False}, {"message": "", "done": True}], "No event"),
+        ([KNOWN["responses"][0], {"type": "response.completed", "response": {"output_text": "Rude"}}], "No event"),
+        ([delta(content=""), delta("content_filter")], "content filter"),
+    ],
+)
+def test_an_answer_that_was_not_found_or_was_withheld_is_not_blank(payloads, message):
+    with pytest.raises(CaseError, match=message):
+        read(events(*payloads))
+
+
+def test_a_whole_reply_in_one_event_and_an_empty_answer_are_read():
+    assert (
+        read(events({"choices": [{"message": {"content": "Zurich"}, "finish_reason": "stop"}]}))["output"] == "Zurich"
+    )
+    assert read(events(delta(content=""), delta("stop")))["output"] == ""
+
+
+def test_calls_count_in_a_stream_as_in_a_log():
+    items = [
+        {"type": "mcp_approval_request", "name": "drop", "arguments": "{}"},
+        {"type": "file_search_call", "queries": ["wages"]},
+    ]
+    done = [{"type": "response.output_item.done", "item": item} for item in items]
+    assert read(events(*done, *KNOWN["responses"]))["tool_calls"] == [
+        {"name": "drop", "arguments": {}},
+        {"name": "file_search", "arguments": {"queries": ["wages"]}},
+    ]
+    [call] = read(events(candidate(executableCode={"code": "1"}), *KNOWN["gemini"]))["tool_calls"]
+    assert call["name"] == "code_execution"

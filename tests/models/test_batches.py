@@ -3,13 +3,13 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import pytest
-from support.batches import quick_batches
+from support.batches import Job, quick_batches
 from support.claims import judge_claims
 from support.provider import KEY, Completion, failure, grade
 from support.workspace import questions, rows, wait_for
@@ -17,6 +17,9 @@ from support.workspace import questions, rows, wait_for
 from evalstack.core.errors import INTERRUPTED
 from evalstack.engine.evaluation import Evaluation
 from evalstack.models.providers.table import PROVIDERS
+from evalstack.registry.batches import SqlBatchLog
+from evalstack.registry.location import store_url
+from evalstack.registry.store import Store
 from evalstack.services.runs import run as running
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
@@ -185,6 +188,32 @@ def test_a_batch_of_the_same_size_is_not_taken_for_one_that_anthropic_refused(ws
     judged(ws, provider, 5, "anthropic/claude-x")
     ws.run(options=BATCH)
     assert ws.scores("quality") == expected(5) and ws.sql("SELECT MAX(attempts) FROM calls") == [(1,)]
+
+
+@pytest.mark.parametrize("was_created", [True, False])
+def test_another_teams_batch_is_neither_taken_nor_cancelled_for_a_lost_one(ws, provider, was_created):
+    judged(ws, provider, 3, "anthropic/claude-x")
+    with waiting_run(ws, provider):
+        ws.sql("UPDATE batches SET provider_id = NULL")
+    bodies = (provider.jobs["batch_0"] if was_created else provider.jobs.pop("batch_0")).rows.values()
+    provider.jobs["theirs"] = theirs = Job("theirs", None, dict(zip("ab", bodies, strict=True)))
+    provider.holds = True
+    assert "may be someone else's" in ws.cli("cancel", "latest", code=3).out
+    assert {job.status for job in provider.jobs.values()} == {"in_progress"}
+    provider.holds = False
+    ws.run(options=BATCH)
+    assert ws.scores("quality") == expected(3) and len(provider.jobs) == 2 and is_tidy(ws, provider)
+    assert theirs.status != "cancelled" and "theirs" not in provider.deleted
+
+
+def test_a_batch_that_a_live_run_is_still_sending_is_not_taken_for_lost(ws, provider):
+    judged(ws, provider, 3)
+    with closing(Store(store_url(ws.store))) as store:
+        with waiting_run(ws, provider):
+            [(version,)] = ws.sql("SELECT model_version FROM batches")
+            ws.sql("UPDATE batches SET provider_id = NULL")
+            assert SqlBatchLog(store, run=2).pending(version) == []
+        assert len(SqlBatchLog(store, run=2).pending(version)) == 1
 
 
 def test_an_unreadable_reply_is_asked_for_again_even_across_an_interruption(ws, provider):

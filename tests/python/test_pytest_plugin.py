@@ -75,6 +75,17 @@ def test_a_judges_outage_is_an_error(ws, provider):
     assert "Incomplete" in ended.text and "The model is down." in ended.text
 
 
+def test_a_tolerated_outage_is_an_error_of_its_gate_and_a_targets_crash_a_failure(ws, provider):
+    provider.answer = lambda request: Http(400, {"error": {"message": "The model is down."}})
+    judged = {"models": {"judge": provider.model()}, "judge_model": "judge", "judge": [{"use": "correctness"}]}
+    write(ws, **judged, gates=[*GATES, {"metric": "correctness", "min": 0.5}], max_error_rate=1)
+    ended = session()
+    assert list(ended.of.values()) == ["failed", "passed", "error"] and "The model is down." in ended.text
+    ws.write("tasks/bots.py", "def crash(): raise ValueError")
+    write(ws, targets={"bot": {"python": "crash"}}, max_error_rate=1)
+    assert list(session().of.values()) == ["failed", "failed"]
+
+
 def test_a_bad_spec_is_an_error_that_stops_no_other_test(ws):
     write(ws, judge_model="${NOT_SET_ANYWHERE}")
     ws.write("broken.eval.yml", "gates: [")

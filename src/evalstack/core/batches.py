@@ -34,7 +34,7 @@ class BatchLog(Protocol):
     """It keeps a row until its reply has become a call, and so each reply is used once."""
 
     def pending(self, model_version: str) -> list[BatchRecord]:
-        """The batches that earlier runs left."""
+        """The batches that other runs have sent, or were sending when they ended."""
 
     def provider_ids(self) -> list[str]:
         """Of all the batches that it knows."""

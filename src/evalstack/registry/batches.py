@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Executable, bindparam, delete, exists, sel
 
 from evalstack.core.batches import BatchRecord, BatchRow, Outcome
 from evalstack.core.redaction import can_be_revealed, masked, revealed
+from evalstack.registry import runs
 from evalstack.registry.calls import fit_to_store
 from evalstack.registry.store import Store
 from evalstack.registry.tables import batch_rows, batches
@@ -28,7 +29,11 @@ class SqlBatchLog:
         self.store, self.run, self.is_fresh = store, run, is_fresh
 
     def pending(self, model_version: str) -> list[BatchRecord]:
-        return self._records(batches.c.model_version == model_version)
+        """One that a live run is still sending would be taken for lost and dropped, and so be paid twice."""
+        of_model, has_no_id = batches.c.model_version == model_version, batches.c.provider_id.is_(None)
+        senders = {row.run for row in self.store.rows(select(batches.c.run).where(of_model, has_no_id))}
+        ended = [run for run in senders if not self._is_another_at_work(run)]
+        return self._records(of_model & (~has_no_id | batches.c.run.in_(ended)))
 
     def uncollected(self) -> list[BatchRecord]:
         """This run's batches that may still be at work."""
@@ -87,6 +92,9 @@ class SqlBatchLog:
     def remove(self, rows: Collection[BatchRow]) -> None:
         places = [{"of": row.batch, "at": row.position} for row in rows]
         self._write((delete(batch_rows).where(_ONE_ROW), places), (_DROP_FINISHED, None))
+
+    def _is_another_at_work(self, run: int) -> bool:
+        return run != self.run and runs.status_of(runs.by_number(self.store, run)) == "running"
 
     def _records(self, condition: ColumnElement[bool]) -> list[BatchRecord]:
         return [BatchRecord(**row._asdict()) for row in self.store.rows(_RECORD.where(condition))]

@@ -50,6 +50,15 @@ def shortfall(gate: Gate, rule: str, evidence: Evidence) -> str | None:
     return None
 
 
+def is_short_through_outage(gate: Gate, result: Result, target_errors: int) -> bool:
+    """Whether only the metric's own errors leave it too few scores. A target's errors are the system's failure."""
+    if result.coverage is None or (result.scored and not _is_too_little(result.coverage, gate)):
+        return False
+    outage = result.errors - target_errors
+    others = target_errors + result.skipped_by.get("output", 0) + result.skipped_by.get("data", 0)
+    return outage > 0 and not _is_too_little(Coverage(meant=result.scored + outage + others, lost=others), gate)
+
+
 def is_within_screen_error(figure: float, limit: float, reach: float) -> bool:
     """Whether the judge's own figure could lie on the other side of a limit."""
     return reach > 0 and abs(figure - limit) <= reach + TOLERANCE

@@ -14,6 +14,7 @@ from evalstack.tasks.conversations.speakers import GIVEN_EACH_TURN
 from evalstack.tasks.metrics.agent import CALLS
 from evalstack.tasks.metrics.rubric import Rubric
 from evalstack.tasks.targets.base import Target
+from evalstack.tasks.targets.model import ModelTarget
 from evalstack.tasks.targets.python import PythonTarget
 
 
@@ -55,9 +56,15 @@ def check_metrics_of_turns(
             if isinstance(metric, Rubric) and metric.over == "turns" and not gives_own_turns:
                 what = f"`{entry.id}` judges each turn, and the target `{name}` answers only once."
                 checker.add(entry.place, what, "Add a `conversation`, or remove `over: turns`.")
-            if is_dialogue and CALLS in metric.needs and gives.isdisjoint(CALLS):
+            if CALLS in metric.needs and gives.isdisjoint(CALLS) and (is_dialogue or _may_call_unseen(target)):
                 what = f"`{entry.id}` reads `tool_calls`, which the target `{name}` does not give."
                 checker.add(entry.place, what, "Give a model `tools`, or a service `tool_calls` under `fields`.")
             if is_dialogue and name in metric.compared().values():
                 what = f"`{entry.id}` compares two answers to one question, and each target has its own conversation."
                 checker.add(entry.place, what, "Score each with a rubric, and use `evalstack compare`.")
+
+
+def _may_call_unseen(target: Target) -> bool:
+    """Only of a model that is offered no tools is it certain that it calls none."""
+    offers = ("tools", "functions", "mcp_servers", "web_search_options")
+    return not isinstance(target, ModelTarget) or not target.model.params.keys().isdisjoint(offers)

@@ -54,7 +54,8 @@ def read_item(raw: Any) -> Item:
     if role == "tool":
         return Item(role, _results(logged))
     _refuse_hidden_content(logged)
-    pieces = [*pieces_of(first(logged, *_CONTENT)), *_beside_content(logged)]
+    run_by_server = plain_keys(logged.get("additional_kwargs")).get("tool_outputs")  # LangChain's, for OpenAI's tools
+    pieces = [*pieces_of(run_by_server), *pieces_of(first(logged, *_CONTENT)), *_beside_content(logged)]
     return Item(role, _with_listed_calls(pieces, logged), first_text(logged, "name"))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalstack.core import limits, secrets
 from evalstack.core.batches import BatchLog, BatchRecord, BatchRow, Outcome
-from evalstack.core.errors import Halt
+from evalstack.core.errors import Halt, listed
 from evalstack.core.progress import BatchProgress
 from evalstack.models.batches.service import BatchService, pause
 from evalstack.models.batches.state import BatchState, failed, is_queue_full
@@ -29,6 +29,7 @@ class Batch:
         self.state = BatchState("uploading" if self.record.provider_id is None else "validating")
         self._outcomes: dict[int, Outcome] = {}
         self._was_seen_at_work = False
+        self._alike: list[str] = []  # where its id was lost: batches at work that may be it, or someone else's
         self._changing = asyncio.Lock()  # a cancel must not pass a creation or a collection
 
     @property
@@ -61,7 +62,7 @@ class Batch:
                 with suppress(Halt):
                     await self._find_or_drop()
                 raise
-            self._was_seen_at_work = True
+            self._was_seen_at_work = record.provider_id is not None
             self.log.save(record)
 
     async def catch_up(self) -> None:
@@ -89,7 +90,12 @@ class Batch:
         """The rows that it has finished are billed, so they are collected: now, or else by the next run."""
         record = self.record
         async with self._changing:
-            if record.is_collected or not await self._find_or_drop():
+            if record.is_collected:
+                return
+            if not await self._find_or_drop():
+                if self._alike:
+                    what = f"Its id was lost, and {listed(self._alike)} may be someone else's."
+                    raise Halt(f"{what} If it is yours, cancel it in the provider's console.")
                 return
         state = BatchState(**await self.service.do("state", 2, batch=record.provider_id))
         if state.status == "gone":
@@ -113,27 +119,41 @@ class Batch:
                 if is_queue_full(str(failure)):
                     return BatchState("failed", error=str(failure))
                 await self.service.wait_after(failure, number)
-                await self._find()  # perhaps only the reply was lost
-            if record.provider_id:
+                if failure.kind != "limited":
+                    await self._find()  # perhaps only the reply was lost
+            if record.provider_id or self._alike:
                 break
-        return BatchState("validating")
+        return BatchState("validating" if record.provider_id else "unconfirmed")
 
-    async def _find(self) -> None:
+    async def _find(self, attempts: int = limits.ATTEMPTS) -> None:
+        """An id is taken only once it is proven, since that batch may then be cancelled and deleted."""
         record = self.record
         marks = {"files": record.files, "size": record.size, "began": record.created_at.timestamp()}
-        record.provider_id = await self.service.do("find", limits.ATTEMPTS, **marks, known=self.log.provider_ids())
+        self._alike = []
+        for batch in await self.service.do("find", attempts, **marks, known=self.log.provider_ids()):
+            if is_ours := await self.service.do("is_ours", attempts, batch=batch, name=record.name):
+                record.provider_id, self._alike = batch, []
+                return
+            if is_ours is None:
+                self._alike.append(batch)
 
-    async def _find_or_drop(self) -> bool:
-        """Whether the provider has it. A kill may have come between its creation and the storing of its id."""
+    async def _find_or_drop(self, attempts: int = limits.ATTEMPTS) -> bool:
+        """Whether its id is known. A kill may have come between its creation and the storing of that id."""
         if self.record.provider_id is None:
-            await self._find()
+            await self._find(attempts)
             self.log.save(self.record)
-        if self.record.provider_id is None:
+        if self._alike:
+            self.state = BatchState("unconfirmed")
+        elif self.record.provider_id is None:
             self.state = BatchState("gone")
             await self._keep({})
         return self.record.provider_id is not None
 
     async def _look(self, attempts: int = limits.ATTEMPTS) -> None:
+        if self.record.provider_id is None:
+            async with self._changing:
+                if not await self._find_or_drop(attempts):
+                    return
         try:
             self.state = BatchState(**await self.service.do("state", attempts, batch=self.record.provider_id))
             self._was_seen_at_work |= self.state.is_at_work

@@ -8,7 +8,7 @@ _QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued token limit", re.IGNORE
 
 @dataclass(frozen=True)
 class BatchState:
-    status: str  # in OpenAI's words, or `gone` for a batch that the provider does not know
+    status: str  # in OpenAI's words; or `gone` where the provider lacks it, `unconfirmed` where it may have it
     done: int = 0
     files: list[str] = field(default_factory=list)  # that hold its results
     error: str = ""

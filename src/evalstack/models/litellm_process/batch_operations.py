@@ -19,7 +19,7 @@ _APIS: dict[str, type[BatchApi]] = {
     "mistral": files.MistralBatches,
     "xai": files.XaiBatches,
 }
-_WHEN_GONE = {"state": asdict(BatchState("gone")), "delete": None}
+_WHEN_GONE = {"state": asdict(BatchState("gone")), "delete": None, "is_ours": False}
 
 
 async def perform(model: str, action: str, given: Json, **connection: Any) -> Json:

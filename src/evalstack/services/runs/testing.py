@@ -13,6 +13,7 @@ from evalstack.core.records import JsonRecord
 from evalstack.formats import assertions
 from evalstack.registry.store import Store
 from evalstack.reports import failing_cases
+from evalstack.reports.evidence import is_short_through_outage
 from evalstack.reports.gates import by_gate
 from evalstack.reports.report import GateOutcome, Report
 from evalstack.services.runs.run import RunRequest, run
@@ -20,6 +21,7 @@ from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
 from evalstack.specs.gate_names import gate_names
 from evalstack.specs.loader import read_settings
+from evalstack.specs.sections import Gate
 from evalstack.specs.workspace import unload_env
 
 
@@ -30,6 +32,7 @@ class GateTests(JsonRecord):
     error: str | None = None  # why no gate was decided
     skipped: str | None = None
     failures: dict[str, str | None] = Field(default_factory=dict)  # by the name of each test; None where it passed
+    outages: list[str] = Field(default_factory=list)  # those of the failures that say nothing of the system
 
 
 def why_not_passed(store_url: str | None, report: Report) -> str | None:
@@ -64,7 +67,22 @@ def _run_as_tests(spec: Path, store_url: str | None, fresh: bool, baseline: str 
             return GateTests(run=report.run, error=_undecided(runner.store, report))
         outcomes = by_gate(gates, report) or [report.gates]
         failures = {name: _failure(runner.store, report, own) for name, own in zip(names, outcomes, strict=True)}
-        return GateTests(run=report.run, failures=failures)
+        of_gates = zip(names, gates, outcomes, strict=False)  # without gates, the one test has none
+        outages = [name for name, gate, own in of_gates if _is_outage(report, gate, own)]
+        return GateTests(run=report.run, failures=failures, outages=outages)
+
+
+def _is_outage(report: Report, gate: Gate, outcomes: Sequence[GateOutcome]) -> bool:
+    """Whether, wherever the gate failed, it did so for errors that `max_error_rate` let the run survive."""
+    target_errors = {summary.target: summary.errors for summary in report.produced}
+    short = {
+        result.target
+        for result in report.results
+        if gate.covers(result.metric, result.target)
+        and is_short_through_outage(gate, result, target_errors.get(result.target, 0))
+    }
+    failed = {outcome.target for outcome in outcomes if not outcome.passed}
+    return bool(failed) and failed <= short
 
 
 def _failure(store: Store, report: Report, outcomes: Sequence[GateOutcome]) -> str | None:

@@ -21,6 +21,7 @@ from evalstack.models.gateway import Session
 from evalstack.models.model import Limits
 from evalstack.tasks.targets import streams
 from evalstack.tasks.targets.base import LiveTarget
+from evalstack.tasks.targets.stray_calls import refuse_calls_elsewhere
 
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 _FRAMES = re.compile(r'\s*(?:(?:(?:event|id|retry)?:.*\n\s*)*+data:.*\n\r?\n|0:".*"\n|f:\{"messageId")')
@@ -134,6 +135,8 @@ class HttpTarget(LiveTarget):
             return {"output": text.strip()}
         paths = {"output": "output" if isinstance(reply, dict) else "$"} | self.http.fields
         fields = {name: value_at(reply, path, _ABSENT) for name, path in paths.items()}
+        if fields.get("tool_calls") is _ABSENT:
+            refuse_calls_elsewhere(received.content, paths["tool_calls"])
         if fields.get("tool_calls", []) in (_ABSENT, None):  # services leave it out when no tool was called
             fields["tool_calls"] = []
         if fields["output"] is None and fields.get("tool_calls"):

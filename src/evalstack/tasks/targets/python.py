@@ -17,6 +17,7 @@ from evalstack.core.options import Texts
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.tasks.targets.base import LiveTarget
+from evalstack.tasks.targets.stray_calls import calls_under_other_names, calls_within
 from evalstack.tasks.user_code.code import FunctionOption
 from evalstack.tasks.user_code.custom import call, call_async, parameters
 from evalstack.tasks.user_code.given_function import GivenFunction
@@ -76,9 +77,9 @@ class PythonTarget(LiveTarget):
                 f"The function returned a value of the type {opaque}, which has no text. Return the answer."
             )
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
-            return {"output": result}
+            return {"output": result} | calls_within(result)
         if "output" in result:
-            return result
+            return calls_under_other_names(result) | result
         answers = [turn.text for turn in read_messages(result.get("messages")) if turn.role == "assistant"]
         if not answers and (strays := result.keys() - self.provides()):
             raise CaseError(f"The function returned {listed(map(str, strays))} but no `output`. Name the answer so.")

@@ -8,8 +8,12 @@ from evalstack.core.cases import as_list, as_text
 from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError
 from evalstack.core.json_paths import value_at
+from evalstack.core.messages import ToolCall
+from evalstack.core.messages.parts import pieces_of
 
 Payload = dict[str, Any]
+
+_FILTERED = ("content_filter", "content-filter", "refusal", "safety", "prohibited_content", "blocklist", "recitation")
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Progress:
 
     has_ended: bool = False
     is_truncated: bool = False
+    is_filtered: bool = False
     _calls: dict[str, _Call] = field(default_factory=dict)
 
     def end(self, reason: Any) -> None:
@@ -32,6 +37,12 @@ class Progress:
             raise CaseError("The stream ended with an error.")
         self.has_ended = self.has_ended or bool(reason)
         self.is_truncated |= as_text(reason).lower() in ("length", "max_tokens", "max_output_tokens")
+        self.is_filtered |= as_text(reason).lower() in _FILTERED
+
+    def add_whole_calls(self, parts: list[Payload]) -> None:
+        """Parts in a form that logs have too. One of no known form is refused, since it may be a call."""
+        for call in (piece for piece in pieces_of(parts) if isinstance(piece, ToolCall)):
+            self.add_call(None, call.id, call.name, call.arguments)
 
     def add_call(self, key: Any, call_id: Any, name: Any, arguments: Any) -> None:
         """A whole call or, under the key of an earlier one, a further part of it."""
@@ -54,71 +65,81 @@ class StreamForm(NamedTuple):
     """How to recognise and read the events of one API."""
 
     recognises: Callable[[Payload], bool]
-    read: Callable[[Payload, Progress], str]  # returns the event's part of the answer
+    read: Callable[
+        [Payload, Progress], str | None
+    ]  # the event's part of the answer; None where it has no place for one
 
 
 def _objects(value: Any) -> list[Payload]:
     return [item for item in as_list(value) if isinstance(item, dict)]
 
 
-def _openai_chat(event: Payload, progress: Progress) -> str:
+def _text(*places: Any) -> str | None:
+    """The first text that is not empty. An empty one is an answer, while a stream with no text at all is misread."""
+    texts = [as_text(place) for place in places if place is not None]
+    return next(filter(None, texts), "") if texts else None
+
+
+def _text_of_parts(parts: Iterable[Payload]) -> str | None:
+    texts = [as_text(part["text"]) for part in parts if "text" in part]
+    return "".join(texts) if texts else None
+
+
+def _openai_chat(event: Payload, progress: Progress) -> str | None:
     choice = next((choice for choice in _objects(event.get("choices")) if not choice.get("index")), {})
-    for call in _objects(value_at(choice, "delta.tool_calls")):
+    said = choice.get("delta", choice.get("message"))  # some services send the whole reply as one event
+    for call in _objects(value_at(said, "tool_calls")):
         name, arguments = value_at(call, "function.name"), value_at(call, "function.arguments")
         progress.add_call(call.get("index"), call.get("id"), name, arguments)
-    if call := value_at(choice, "delta.function_call"):
+    if call := value_at(said, "function_call"):
         progress.add_call("function_call", None, value_at(call, "name"), value_at(call, "arguments"))
     progress.end(choice.get("finish_reason"))
-    content = value_at(choice, "delta.content") or value_at(choice, "delta.refusal") or choice.get("text")
-    if isinstance(content, list):
-        return "".join(as_text(part.get("text")) for part in _objects(content) if part.get("type") == "text")
-    return as_text(content)
+    if isinstance(content := value_at(said, "content"), list):
+        return _text_of_parts(part for part in _objects(content) if part.get("type") == "text")
+    return _text(content, value_at(said, "refusal"), choice.get("text"))
 
 
-def _openai_responses(event: Payload, progress: Progress) -> str:
-    kind, item_kind = event.get("type"), as_text(value_at(event, "item.type"))
-    if kind == "response.output_item.done" and item_kind.endswith("_call"):
-        item = event["item"]
-        name, arguments = item.get("name") or item_kind.removesuffix("_call"), item.get("arguments", item.get("action"))
-        progress.add_call(None, item.get("call_id") or item.get("id"), name, arguments or item.get("input"))
+def _openai_responses(event: Payload, progress: Progress) -> str | None:
+    kind = event.get("type")
+    if kind == "response.output_item.done" and as_text(value_at(event, "item.type")).endswith(("_call", "_request")):
+        progress.add_whole_calls([event["item"]])
     if kind in ("response.completed", "response.incomplete"):
         progress.end(value_at(event, "response.incomplete_details.reason") or kind)
-    return as_text(event.get("delta")) if kind in ("response.output_text.delta", "response.refusal.delta") else ""
+    return _text(event.get("delta")) if kind in ("response.output_text.delta", "response.refusal.delta") else None
 
 
-def _anthropic(event: Payload, progress: Progress) -> str:
+def _anthropic(event: Payload, progress: Progress) -> str | None:
     if as_text(value_at(event, "content_block.type")).endswith("tool_use"):
         block = event["content_block"]
         progress.add_call(event.get("index"), block.get("id"), block.get("name"), block.get("input") or None)
     if fragment := value_at(event, "delta.partial_json"):
         progress.add_call(event.get("index"), None, None, fragment)
     progress.end(value_at(event, "delta.stop_reason") or event.get("type") == "message_stop")
-    return as_text(value_at(event, "delta.text") or value_at(event, "content_block.text"))
+    return _text(value_at(event, "delta.text"), value_at(event, "content_block.text"))
 
 
-def _ollama(event: Payload, progress: Progress) -> str:
+def _ollama(event: Payload, progress: Progress) -> str | None:
     for call in _objects(value_at(event, "message.tool_calls")):
         progress.add_call(None, call.get("id"), value_at(call, "function.name"), value_at(call, "function.arguments"))
     progress.end(event.get("done") and (event.get("done_reason") or "stop"))
-    return as_text(value_at(event, "message.content") or event.get("response"))
+    return _text(value_at(event, "message.content"), event.get("response"))
 
 
-def _gemini(event: Payload, progress: Progress) -> str:
+def _gemini(event: Payload, progress: Progress) -> str | None:
     parts = _objects(value_at(event, "candidates[0].content.parts"))
-    for call in _objects([part.get("functionCall") for part in parts]):
-        progress.add_call(None, call.get("id"), call.get("name"), call.get("args"))
+    progress.add_whole_calls(parts)
     progress.end(value_at(event, "candidates[0].finishReason"))
-    return "".join(as_text(part.get("text")) for part in parts if not part.get("thought"))
+    return _text_of_parts(part for part in parts if not part.get("thought"))
 
 
-def _vercel(event: Payload, progress: Progress) -> str:
+def _vercel(event: Payload, progress: Progress) -> str | None:
     kind = event.get("type")
     if kind == "abort":
         raise CaseError("The service aborted its stream.")
     if kind in ("tool-input-available", "tool-input-error"):
         progress.add_call(None, event.get("toolCallId"), event.get("toolName"), event.get("input"))
     progress.end(kind == "finish" and (event.get("finishReason") or "stop"))
-    return as_text(event.get("delta")) if kind == "text-delta" else ""
+    return _text(event.get("delta")) if kind == "text-delta" else None
 
 
 _FORMS = (

@@ -10,6 +10,7 @@ from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError, listed
 from evalstack.core.json_paths import steps, value_at
 from evalstack.models.calls.http_services import Reply
+from evalstack.tasks.targets.stray_calls import refuse_calls_elsewhere
 from evalstack.tasks.targets.stream_forms import Progress, form_of
 
 _EVENTS = "text/event-stream"
@@ -51,7 +52,8 @@ def joined(reply: Reply, paths: Mapping[str, str]) -> dict[str, Any]:
     objects = [event for event in events if isinstance(event.value, dict)]
     progress = Progress(has_ended=len(events) < len(received))
     form = form_of(event.value for event in objects)
-    pieces = [Piece(form.read(event.value, progress), event.at_ms) for event in objects] if form else []
+    read = (Piece(form.read(event.value, progress), event.at_ms) for event in objects) if form else ()
+    pieces = [piece for piece in read if piece.value is not None]
     if (form or any(event.value.get("done") is False for event in objects)) and not _has_ended(progress, objects):
         raise CaseError("The stream broke off before the event that ends it.")
     path = paths["output"] if steps(paths.get("output", "$")) else None  # a whole event is never the answer
@@ -60,8 +62,12 @@ def joined(reply: Reply, paths: Mapping[str, str]) -> dict[str, Any]:
 
     fields = {name: _collected(name, at, events) for name, at in paths.items() if name != "output"}
     if (calls := progress.calls()) or "tool_calls" in fields:
+        if not calls and fields["tool_calls"] is None:
+            refuse_calls_elsewhere(reply.content, paths["tool_calls"])
         fields["tool_calls"] = calls or fields["tool_calls"] or []
     fields["output"] = _text_of(pieces) if pieces or fields.get("tool_calls") else None
+    if progress.is_filtered and not fields["output"]:
+        raise CaseError("The service's content filter withheld the answer.")
     if missing := next((name for name, value in fields.items() if value is None), None):
         keys = listed(dict.fromkeys(key for event in objects for key in event.value))
         has = f" Its events have: {keys}." if keys else ""

@@ -2,12 +2,16 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from evalstack.core.cases import as_text
 from evalstack.core.cells import structure
+from evalstack.core.jsontext import encode
 from evalstack.core.messages import Message, as_log, is_conversation, read_messages
+from evalstack.core.messages.replies import as_reply
+from evalstack.core.messages.turns import last_text
 from evalstack.datasets.readers.traces import conventions
 from evalstack.datasets.readers.traces.spans import Span, first_of
 
@@ -19,6 +23,16 @@ _QUESTION_KEYS = ("input", "question", "query", "task", "prompt", "message", "us
 _ANSWER_KEYS = ("output", "answer", "final_answer", "final_output", "response", "generation", "result")
 _SESSION = ("session.id", "gen_ai.conversation.id", "langfuse.session.id", "ai.telemetry.metadata.sessionId")
 _MODEL = ("gen_ai.response.model", "llm.model_name", "ai.response.model", "gen_ai.request.model", "ai.model.id")
+
+_Call: TypeAlias = dict[str, Any]
+_TimedCall: TypeAlias = tuple[float, _Call]
+
+# By which a call in a reply is known to be that of a tool span, the surest first.
+_MARKS: tuple[Callable[[_Call], object], ...] = (
+    lambda call: call.get("id"),
+    lambda call: encode([call["name"], call["arguments"]], canonical=True),
+    lambda call: call["name"],
+)
 
 
 @dataclass
@@ -45,15 +59,19 @@ def case_of(spans: list[Span]) -> dict[str, Any] | None:
     outer = [node for node in requests if not node.is_aside]
     around = sorted((node for node in nodes if _encloses(node, len(outer))), key=lambda node: node.depth)
     tools = [node.span for node in nodes if node.kind == "tool"]
-    calls = list(map(conventions.call_in, tools)) or _calls_in_replies(requests)
+    calls = _calls(tools, requests)
 
     asked = _up_to_the_users_turn(next((node.sent for node in (*outer, *around) if node.sent), []))
     if asked and asked[0].role != "system":
         asked[:0] = next(filter(None, (conventions.instructions_in(node.span) for node in (*outer[:1], *around))), [])
-    question = next(filter(None, map(_question, around)), _last_text(asked, "user"))
-    said = next((node for node in reversed(outer) if _last_text(node.replied)), None)
+    question = next(filter(None, map(_question, around)), last_text(asked, "user"))
+    said = next((node for node in reversed(outer) if last_text(node.replied, "assistant")), None)
     answers = (_answer(node, question, outer) for node in around)
-    answer = next(filter(None, answers), None) or _final_answer(outer, tools) or (said and _last_text(said.replied))
+    answer = (
+        next(filter(None, answers), None)
+        or _final_answer(outer, tools)
+        or (said and last_text(said.replied, "assistant"))
+    )
     has_failed = bool(question) and any(node.span.error for node in around)
     if not (outer or answer or calls or has_failed):
         return None
@@ -101,10 +119,6 @@ def _encloses(node: _Node, requests: int) -> bool:
     return node.requests_within == requests and (requests > 0 or node.parent is None)
 
 
-def _last_text(messages: list[Message], role: str = "assistant") -> str:
-    return next((message.text for message in reversed(messages) if message.role == role and message.text), "")
-
-
 def _up_to_the_users_turn(messages: list[Message]) -> list[Message]:
     return messages[: max((at + 1 for at, message in enumerate(messages) if message.role == "user"), default=0)]
 
@@ -117,8 +131,8 @@ def _question(node: _Node) -> str:
         values = list(given.values()) if arguments is None else arguments
         given = values[0] if len(values) == 1 else first_of(given, *_QUESTION_KEYS, "messages")
     if is_conversation(given):
-        return _last_text(read_messages(given), "user")
-    return given if isinstance(given, str) else _last_text(node.sent, "user")
+        return last_text(read_messages(given), "user")
+    return given if isinstance(given, str) else last_text(node.sent, "user")
 
 
 def _is_call(given: dict[str, Any]) -> bool:
@@ -128,16 +142,16 @@ def _is_call(given: dict[str, Any]) -> bool:
 
 def _answer(node: _Node, question: str, requests: list[_Node]) -> str:
     output = node.span.get(*conventions.OUTPUTS)
-    replied = node.replied or conventions.as_reply(output)
+    replied = node.replied or as_reply(output)
     if replied or not isinstance(state := structure(output), dict):
-        return _last_text(replied[-1:]) if replied else as_text(output)
-    said = [text for request in requests if (text := _last_text(request.replied))]
+        return last_text(replied[-1:], "assistant") if replied else as_text(output)
+    said = [text for request in requests if (text := last_text(request.replied, "assistant"))]
     if state in map(structure, said):  # the model's own structured answer
         return as_text(output)
     if isinstance(text := first_of(state, *_ANSWER_KEYS, *(state if len(state) == 1 else ())), str):
         return text
     if is_conversation(state.get("messages")):
-        return _last_text(read_messages(state["messages"])[-1:])
+        return last_text(read_messages(state["messages"])[-1:], "assistant")
     held = {value for value in state.values() if isinstance(value, str)}
     is_state = not state or question in held or "messages" in state
     return next((text for text in reversed(said) if text in held), "" if is_state else as_text(output))
@@ -147,8 +161,8 @@ def _final_answer(requests: list[_Node], tools: list[Span]) -> str:
     """Some agents end by calling a tool whose argument is the answer."""
     last_start = requests[-1].span.start if requests else 0
     ending = [conventions.call_in(span) for span in tools if span.start >= last_start]
-    ending = ending or _calls_in_replies(requests[-1:])
-    if not ending or ending[-1]["name"] not in _FINAL_TOOLS or "error" in ending[-1]:
+    ending = ending or [call for _, call in _calls_in_replies(requests[-1:])]
+    if not ending or not _is_final(ending[-1]) or "error" in ending[-1]:
         return ""
     arguments = ending[-1]["arguments"]
     if isinstance(arguments, dict) and _is_call(wrapped := {key: arguments.get(key) for key in ("args", "kwargs")}):
@@ -157,7 +171,37 @@ def _final_answer(requests: list[_Node], tools: list[Span]) -> str:
     return as_text(next(iter(arguments.values())) if is_one else arguments or ending[-1].get("result"))
 
 
-def _calls_in_replies(requests: list[_Node]) -> list[dict[str, Any]]:
+def _calls(tools: list[Span], requests: list[_Node]) -> list[_Call]:
+    """Those of the tool spans and, by their time, those that have no span, such as a search that the provider ran."""
+    run = [(span.start, conventions.call_in(span)) for span in tools]
+    spans = [call | {"id": conventions.call_id_in(span)} for span, (_, call) in zip(tools, run, strict=True)]
+    asked = [(moment, call) for moment, call in _calls_in_replies(requests) if not tools or not _is_final(call)]
+    for mark in _MARKS:
+        spans, asked = _unpaired(spans, asked, mark)
+    return [call for _, call in sorted([*run, *asked], key=lambda timed: timed[0])]
+
+
+def _unpaired(
+    spans: list[_Call], asked: list[_TimedCall], mark: Callable[[_Call], object]
+) -> tuple[list[_Call], list[_TimedCall]]:
+    """Both lists, without the pairs that have the same mark."""
+    waiting: dict[object, list[_Call]] = defaultdict(list)
+    for call in spans:
+        waiting[mark(call)].append(call)
+    left = []
+    for moment, call in asked:
+        if (own := mark(call)) and waiting[own]:
+            waiting[own].pop()
+        else:
+            left.append((moment, call))
+    return [call for calls in waiting.values() for call in calls], left
+
+
+def _is_final(call: _Call) -> bool:
+    return call["name"] in _FINAL_TOOLS
+
+
+def _calls_in_replies(requests: list[_Node]) -> list[_TimedCall]:
     """Never those of the history, which each later request repeats. A result is in the next request."""
     calls = []
     for at, request in enumerate(requests):
@@ -166,7 +210,6 @@ def _calls_in_replies(requests: list[_Node]) -> list[dict[str, Any]]:
         for call in (call for message in request.replied for call in message.calls):
             result = results.get((call.id, call.name))
             outcome = {"error" if result and result.failed else "result": result and result.text}
-            calls.append(
-                ({"id": call.id} if call.id else {}) | {"name": call.name, "arguments": call.arguments} | outcome
-            )
+            made = ({"id": call.id} if call.id else {}) | {"name": call.name, "arguments": call.arguments}
+            calls.append((request.span.start, made | outcome))
     return calls

@@ -1,6 +1,7 @@
 """What a span's attributes say, by the names of GenAI, OpenInference, Langfuse and the Vercel AI SDK."""
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from evalstack.core.cases import as_list, as_text, excerpt
@@ -8,6 +9,7 @@ from evalstack.core.cells import structure
 from evalstack.core.json_paths import INDEX, value_at
 from evalstack.core.messages import Message, UnknownForm, is_conversation, read_messages
 from evalstack.core.messages.keys import plain_keys
+from evalstack.core.messages.replies import as_reply
 from evalstack.datasets.readers.traces.spans import INPUT, KIND, OUTPUT, Span, first_of
 
 INPUTS = (INPUT, "langfuse.trace.input", "langfuse.observation.input", "ai.prompt")
@@ -40,7 +42,7 @@ def sent_in(span: Span) -> list[Message]:
 
 def replied_in(span: Span) -> list[Message]:
     if logged := _logged(span, "output", "completion"):
-        return read_messages(logged)
+        return _with_all_calls(read_messages(logged), span)
     text, calls = span.get(*_VERCEL_TEXT, "gen_ai.output"), _whole(span, "ai.response.toolCalls", "ai.result.toolCalls")
     if (
         isinstance(listed := structure(text), list)
@@ -53,6 +55,14 @@ def replied_in(span: Span) -> list[Message]:
     if kind_of(span) != "llm" or (output := span.get(*OUTPUTS)) is None:
         return []
     return as_reply(output) or [Message("assistant", (as_text(output),))]
+
+
+def _with_all_calls(logged: list[Message], span: Span) -> list[Message]:
+    """An instrumentation may list only the calls for the client, while the whole reply has the server's own too."""
+    with suppress(UnknownForm):
+        whole = as_reply(span.get(*OUTPUTS)) if kind_of(span) == "llm" else []
+        return max(logged, whole, key=lambda messages: sum(len(message.calls) for message in messages))
+    return logged
 
 
 def instructions_in(span: Span) -> list[Message]:
@@ -72,32 +82,8 @@ def as_request(value: Any) -> list[Message]:
     return [Message("user", (as_text(value),))] if value else []
 
 
-def as_reply(value: Any) -> list[Message]:
-    """The messages in a provider's reply. There are none in a value that is plain text or the answer's own data."""
-    given = structure(value)
-    if isinstance(given, list) and len(given) == 1 and value_at(given, "[0].object") == "response":
-        given = given[0]
-    for path in ("choices[0].message", "candidates[0].content", "output.message", "generations[0][0].message"):
-        given = value_at(given, path) or given
-    if isinstance(given, dict) and given.get("object") == "response":
-        given = given.get("output")
-    items = as_list(given)
-    if not all(isinstance(item, dict) for item in items):
-        return []
-    if is_conversation(items) and any(item.keys() & {"role", "type", "lc"} for item in items):
-        return read_messages(items)
-    if any(_is_reply_item(plain_keys(item)) for item in items):
-        return read_messages([{"role": "assistant", "content": items}])
-    has_calls = isinstance(given, dict) and plain_keys(given).keys() & {"tool_calls", "function_call"}
-    return read_messages([{"role": "assistant"} | given]) if has_calls else []
-
-
-def _is_reply_item(item: Any) -> bool:
-    kind = as_text(item.get("type"))
-    is_call = (
-        kind.endswith(("_call", "-call", "tool_use")) or "tool_name" in item or (kind == "function" and kind in item)
-    )
-    return is_call or (kind == "text" and "text" in item)
+def call_id_in(span: Span) -> str:
+    return as_text(span.get("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id"))
 
 
 def call_in(span: Span) -> dict[str, Any]:

@@ -37,8 +37,8 @@ class AnthropicBatches(BatchApi):
             headers = {_BETAS: betas} if betas else None
             return (await client.messages.batches.create(requests=cast(Any, requests), extra_headers=headers)).id
 
-    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
-        """A batch carries no name of ours, so it is known by its time and size. Its rows' ids prove it later."""
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> list[str]:
+        """A batch carries no name of ours, so these are all that have its time and size."""
         alike = []
         async with self._client() as client:
             async for batch in client.messages.batches.list(limit=100):
@@ -46,8 +46,17 @@ class AnthropicBatches(BatchApi):
                     break
                 if after < 15 * _CLOCK_SECONDS and sum(batch.request_counts.model_dump().values()) == size:
                     alike.append(batch.id)
-        candidates = set(alike) - set(known)
-        return candidates.pop() if len(candidates) == 1 else None
+        return [batch for batch in alike if batch not in known]
+
+    async def is_ours(self, batch: str, name: str) -> bool | None:
+        """Only a row's id proves it, and the rows cannot be read until the batch has ended."""
+        if not (state := await self.state(batch)).is_over:
+            return None
+        if state.files:
+            async with self._client() as client:
+                async for row in await client.messages.batches.results(batch):
+                    return row.custom_id.startswith(name)
+        return False
 
     async def state(self, batch: str) -> BatchState:
         async with self._client() as client:

@@ -65,9 +65,13 @@ class BatchApi:
     async def create(self, name: str, files: list[str], rows: list[Json]) -> str:
         raise NotImplementedError
 
-    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
-        """The id of the batch that a `create` without a reply made, if any. `known` are our other batches."""
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> list[str]:
+        """The batches that a `create` without a reply may have made. `known` are our other batches."""
         raise NotImplementedError
+
+    async def is_ours(self, batch: str, name: str) -> bool | None:
+        """Whether one that was found is ours, or None where that cannot be told yet. Its upload usually proves it."""
+        return True
 
     async def state(self, batch: str) -> BatchState:
         raise NotImplementedError

@@ -36,16 +36,16 @@ class OpenAIBatches(BatchApi):
         batch = await litellm.acreate_batch("24h", self.endpoint, files[0], model=self.model, **self._to)
         return str(batch.id)
 
-    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> list[str]:
         after = None
         while files:
             page = await litellm.alist_batches(after=after, limit=_PAGE, **self._to)
             if ours := [batch for batch in page.data if batch.input_file_id == files[0]]:
-                return str(ours[0].id)
+                return [str(ours[0].id)]
             if not (page.data and page.has_more) or page.data[-1].created_at < began - _CLOCK_SECONDS:
                 break
             after = getattr(page, "next_page_token", None) or page.data[-1].id
-        return None
+        return []
 
     async def state(self, batch: str) -> BatchState:
         found = await litellm.aretrieve_batch(batch, model=self.model, **self._to)
@@ -124,9 +124,9 @@ class _WithOwnCalls(OpenAIBatches):
 
 
 class MistralBatches(_WithOwnCalls):
-    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> list[str]:
         jobs = (await self._call("GET", page_size=_PAGE))["data"] if files else []
-        return next((job["id"] for job in jobs if job["input_files"] == files[:1]), None)
+        return [job["id"] for job in jobs if job["input_files"] == files[:1]]
 
     async def cancel(self, batch: str) -> None:
         await self._call("POST", batch, "/cancel")
@@ -143,13 +143,13 @@ class GeminiBatches(_WithOwnCalls):
             connection = connection | {"api_base": base.rstrip("/").removesuffix("/v1beta")}
         super().__init__(model, connection)
 
-    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> str | None:
+    async def find(self, files: list[str], size: int, began: float, known: list[str]) -> list[str]:
         operations = (await self._call("GET", pageSize=_PAGE)).get("operations", []) if files else []
         for operation in operations:
             file = operation["metadata"].get("inputConfig", {}).get("fileName", "")
             if file and files[0].endswith(file):  # the upload is known by its whole address
-                return str(operation["name"]).removeprefix("batches/")
-        return None
+                return [str(operation["name"]).removeprefix("batches/")]
+        return []
 
     async def cancel(self, batch: str) -> None:
         await self._call("POST", batch, ":cancel")

@@ -1,0 +1,38 @@
+"""Tool calls that a system reports elsewhere than under `tool_calls`. Missed, a forbidden one would pass its gate."""
+
+import re
+from typing import Any
+
+import orjson
+
+from evalstack.core.errors import CaseError
+from evalstack.core.jsontext import encode
+from evalstack.core.messages.keys import first, plain_keys
+from evalstack.core.messages.replies import as_reply
+
+_NAMES = ("tool_calls", "tools_called")
+_LIST_OF_CALLS = re.compile(rb'"(tool_?calls|tools_?called)"\s*:\s*\[\s*[{"]', re.IGNORECASE)
+_ANY_CALL = re.compile(rb"tool|function|_call", re.IGNORECASE)
+
+
+def calls_under_other_names(fields: dict[str, Any]) -> dict[str, Any]:
+    """The field `tool_calls`, where a function's mapping spells it as data files may."""
+    calls = first(plain_keys(fields), *_NAMES)
+    return {} if calls is None else {"tool_calls": calls}
+
+
+def calls_within(answer: object) -> dict[str, Any]:
+    """The field `tool_calls`, where a function's answer is a provider's reply, or messages, with calls."""
+    if isinstance(answer, str) or not _ANY_CALL.search(encoded := encode(answer)):
+        return {}
+    messages = as_reply(orjson.loads(encoded))
+    start = max((at for at, message in enumerate(messages) if message.role == "user"), default=0)
+    calls = [{"name": call.name, "arguments": call.arguments} for each in messages[start:] for call in each.calls]
+    return {"tool_calls": calls} if calls else {}
+
+
+def refuse_calls_elsewhere(reply: bytes, path: str) -> None:
+    """For a service's reply that has nothing at the path of its calls, which otherwise means that it made none."""
+    if found := _LIST_OF_CALLS.search(reply):
+        what = f"The reply has nothing at `{path}`, but lists calls under `{found[1].decode()}`."
+        raise CaseError(f"{what} Give their path in `fields: {{tool_calls: ...}}`.")

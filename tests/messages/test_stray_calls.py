@@ -1,0 +1,51 @@
+"""A forbidden call does not pass its gate for standing in an unusual place."""
+
+import pytest
+from pydantic import BaseModel
+from support.provider import Http
+
+import evalstack
+
+CALL = {"id": "1", "type": "function", "function": {"name": "web_search", "arguments": "{}"}}
+CALLING = {"role": "assistant", "content": None, "tool_calls": [CALL]}
+ASKED = {"role": "user", "content": "Weather?"}
+BAN = {"agent": [{"tool_selection": {"forbidden": ["web_search"]}}], "gates": [{"metric": "tool_selection", "min": 1}]}
+
+
+class Completion(BaseModel):
+    choices: list[dict]
+
+
+def test_a_function_may_return_its_calls_in_other_forms(ws):
+    returned = {
+        "alias": {"output": "Snow.", "tools_called": [CALL]},
+        "camel": {"output": "Snow.", "toolCalls": [CALL]},
+        "messages": [ASKED, CALLING],
+        "reply": Completion(choices=[{"message": CALLING}]),
+        "earlier": [ASKED, CALLING, ASKED, {"role": "assistant", "content": "Snow."}],
+        "data": {"tool": "web_search", "role": "plumber"},
+    }
+    data = [{"id": name, "input": name} for name in returned]
+    evalstack.run({"name": "ban"} | BAN, data=data, target=lambda input: returned[input])
+    assert ws.scores("tool_selection") == dict.fromkeys(returned, 0) | {"earlier": 1, "data": 1}
+
+
+@pytest.mark.parametrize("recorded", [{"tool_calls": []}, {"messages": [ASKED]}])
+def test_a_column_of_the_data_does_not_stand_in_for_calls_that_are_never_read(ws, provider, recorded):
+    targets = {"service": {"http": {"url": provider.url}}, "bot": {"model": "bot"}}
+    models = {"bot": provider.model(params={"tools": [{"type": "web_search"}]})}
+    refusal = ws.refusal([{"input": "Weather?"} | recorded], targets=targets, models=models, **BAN)
+    assert all(f"the target `{name}` does not give" in refusal for name in targets)
+
+
+def test_a_wrong_path_to_a_services_calls_is_an_error(ws, provider):
+    provider.answer = lambda request: Http(200, {"output": "Snow.", "data": {"toolCalls": [CALL]}})
+    targets = {"service": {"http": {"url": provider.url, "fields": {"tool_calls": "tool_calls"}}}}
+    assert ws.run([{"id": "a", "input": "Weather?"}], targets=targets, **BAN).status == "incomplete"
+    assert "lists calls under `toolCalls`" in ws.scores("tool_selection", "reason")["a"]
+
+
+def test_langchain_keeps_a_servers_calls_beside_the_message(ws):
+    extras = {"tool_outputs": [{"type": "web_search_call", "id": "w", "status": "completed"}]}
+    log = [ASKED, {"type": "ai", "content": "Snow.", "additional_kwargs": extras}]
+    assert ws.run([{"messages": log}], **BAN).result("tool_selection").value == 0
