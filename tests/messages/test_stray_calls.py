@@ -26,14 +26,14 @@ def test_a_function_may_return_its_calls_in_other_forms(ws):
         "data": {"tool": "web_search", "role": "plumber"},
     }
     data = [{"id": name, "input": name} for name in returned]
-    evalstack.run({"name": "ban"} | BAN, data=data, target=lambda input: returned[input])
+    ws.last = evalstack.run({"name": "ban"} | BAN, data=data, target=lambda input: returned[input])
     assert ws.scores("tool_selection") == dict.fromkeys(returned, 0) | {"earlier": 1, "data": 1}
 
 
 @pytest.mark.parametrize("recorded", [{"tool_calls": []}, {"messages": [ASKED]}])
 def test_a_column_of_the_data_does_not_stand_in_for_calls_that_are_never_read(ws, provider, recorded):
     targets = {"service": {"http": {"url": provider.url}}, "bot": {"model": "bot"}}
-    models = {"bot": provider.model(params={"tools": [{"type": "web_search"}]})}
+    models = {"bot": provider.model(params={"web_search_options": {}})}
     refusal = ws.refusal([{"input": "Weather?"} | recorded], targets=targets, models=models, **BAN)
     assert all(f"the target `{name}` does not give" in refusal for name in targets)
 

@@ -66,5 +66,5 @@ def check_metrics_of_turns(
 
 def _may_call_unseen(target: Target) -> bool:
     """Only of a model that is offered no tools is it certain that it calls none."""
-    offers = ("tools", "functions", "mcp_servers", "web_search_options")
+    offers = ("functions", "mcp_servers", "web_search_options")
     return not isinstance(target, ModelTarget) or not target.model.params.keys().isdisjoint(offers)

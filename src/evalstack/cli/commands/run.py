@@ -94,7 +94,11 @@ def cancel(run: RunArgument, store: StoreOption = None, as_json: JsonOption = Fa
         sentence = f"Run {ended.run} was asked to stop, and its process has not answered yet."
     else:
         sentence = f"Run {ended.run} has stopped. What it computed is kept."
-    problems = [f"The batch {each.id} could not be cancelled. {each.problem}" for each in ended.batches if each.problem]
+    problems = [
+        f"{f'The batch {each.id}' if each.id else 'A batch'} could not be cancelled. {each.problem}"
+        for each in ended.batches
+        if each.problem
+    ]
     if cancelled := len(ended.batches) - len(problems):
         sentence += f" Cancelled {count(cancelled, 'batch')}; the next run with batches takes the finished replies."
     tell(ended, " ".join([sentence, *problems]), as_json)

@@ -31,6 +31,9 @@ LEFT JOIN steps t ON t.run = m.run AND t.target = m.target AND t.metric IS NULL
 
 def upgrade() -> None:
     _stop_reusing_cut_answers()
+    _stop_reusing_lost_refusals()
+    _stop_reusing_unknown_costs()
+    _stop_reusing_cut_prompts()
     _add_run_control()
     _add_model_made_cases()
     _add_windows()
@@ -209,3 +212,30 @@ def _stop_reusing_cut_answers() -> None:
         "UPDATE calls SET key = NULL WHERE reply LIKE '%[secret]%' AND EXISTS (SELECT 1 FROM steps "
         "WHERE steps.run = calls.run AND steps.metric IS NULL AND steps.model_version = calls.model_version)"
     )
+
+
+def _stop_reusing_lost_refusals() -> None:
+    """Format 0001 has a reply without content where OpenAI refused. Reused, it would be scored as a blank answer."""
+    op.execute(r"""UPDATE calls SET key = NULL WHERE reply = '{"content"\:null,"finish_reason"\:"stop"}'""")
+    _work_out_again(r"""fields LIKE '%"output"\:""%'""")
+
+
+def _stop_reusing_unknown_costs() -> None:
+    """Format 0001 has $0 where a price was unknown. Reused, it would pass any limit on cost."""
+    _work_out_again(r"""fields LIKE '%"cost_usd"\:0.0,%' OR fields LIKE '%"cost_usd"\:0.0}%'""")
+
+
+def _work_out_again(condition: str) -> None:
+    """A model target's output is made anew from its stored call, which costs nothing."""
+    of_models = "SELECT id FROM steps WHERE metric IS NULL AND model_version IS NOT NULL"
+    op.execute(f"UPDATE outputs SET key = NULL WHERE ({condition}) AND step IN ({of_models})")
+
+
+def _stop_reusing_cut_prompts() -> None:
+    """Ollama was not sent a window, and silently cut a prompt to its own: 2,048 tokens at the least."""
+    on_ollama = r"""SELECT hash FROM versions WHERE kind = 'model' AND content LIKE '%"model"\:"ollama%'"""
+    may_be_cut = f"model_version IN ({on_ollama}) AND (input_tokens >= 2000 OR LENGTH(request) >= 8000)"
+    op.execute(f"UPDATE calls SET key = NULL WHERE {may_be_cut}")
+    steps = f"SELECT id FROM steps WHERE model_version IN (SELECT model_version FROM calls WHERE {may_be_cut})"
+    for table in ("outputs", "scores"):
+        op.execute(f"UPDATE {table} SET key = NULL WHERE step IN ({steps})")
