@@ -182,6 +182,7 @@ def test_pruning_blanks_text_and_keeps_figures(ws, provider):
         "scores": 2,
         "calls": 2,
         "cases": 1,
+        "images": 0,
     }
     assert "private " not in ws.everything_stored().replace("private server", "")
     assert not any(b"private " in file.read_bytes() for file in ws.folder.glob("store.db*"))

@@ -29,7 +29,7 @@ def test_only_an_answer_that_lost_a_key_is_no_longer_reused(ws):
     assert kept == [(answers[0], False), (answers[1], True)]
 
 
-def insert(connection, name, **given):
+def insert(connection, name, /, **given):
     """With any value in the other columns that need one."""
     table = Table(name, MetaData(), autoload_with=connection)
     kinds = {column.name: column.type.python_type for column in table.c if not column.nullable and column.name != "id"}
@@ -61,7 +61,7 @@ def test_a_lost_refusal_an_unknown_cost_and_a_prompt_that_may_be_cut_are_no_long
             insert(connection, "versions", hash=name, kind="model", content={"model": name})
         insert(connection, "runs", id="run")
         for number, model in enumerate(["openai/x", "ollama/x", None], 1):
-            insert(connection, "steps", id=number, name=f"step {number}", model_version=model)
+            insert(connection, "steps", id=number, model_version=model)
         for model, reply, tokens, _ in calls:
             insert(connection, "calls", key=b"k", model_version=model, reply=reply, input_tokens=tokens)
         for position, (step, fields, _) in enumerate(outputs):
