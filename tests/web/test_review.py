@@ -170,6 +170,22 @@ def test_ten_on_a_scale_to_ten(ws, provider, page):
     expect(page.locator("#progress")).to_contain_text("1 of 3")
 
 
+def test_an_erased_case_leaves_the_queue(ws, provider, app):
+    judged(ws, provider, rows(3))
+    assert "0 of 3 labelled" in app.client.get("/review").text
+    ws.cli("erase", "--text", "reply-00001", "--yes")
+    assert "0 of 2 labelled" in app.client.get("/review").text
+
+
+def test_a_label_serves_every_target_with_that_output(ws, provider):
+    provider.answer = lambda request: grade(4) if request.body["model"] == "grader" else "The same."
+    sections = provider.judging()
+    sections["models"] |= {name: provider.model(f"openai/{name}") for name in ("one", "two")}
+    ws.run(questions(50), **sections, targets={"one": "one", "two": "two"}, human=EVERY_CASE)
+    import_labels(ws, "Ada", lambda i: 3)
+    assert [result["corrected"]["value"] for result in ws.cli("show", "--json").json["results"]] == [0.5, 0.5]
+
+
 def test_either_answer_of_a_comparison_may_come_first(ws, provider, page):
     provider.answer = lambda request: '{"reason": "", "winner": "tie"}'
     data = [{"id": f"c{i}", "input": f"Question {i}?", "old": "Worse.", "new": "Better."} for i in range(6)]
@@ -178,7 +194,7 @@ def test_either_answer_of_a_comparison_may_come_first(ws, provider, page):
     start(page)
     firsts = []
     for _ in data:
-        firsts.append(page.locator(".sides .answer").first.inner_text())
+        firsts.append(page.locator(".two-answers .answer").first.inner_text())
         expect(page.locator("details")).to_contain_text(f"Is {firsts[-1]} above")
         press(page, "1" if firsts[-1] == "Better." else "3")
     assert set(firsts) == {"Worse.", "Better."}

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from evalstack.core import templates
-from evalstack.core.cases import as_list, as_text
+from evalstack.core.cases import as_list, as_text, has_content
 from evalstack.core.errors import CaseError
 from evalstack.core.labels import HUMAN, question_of
 from evalstack.core.messages import transcript
@@ -156,7 +156,7 @@ def judged_cases(
     produced = {target: results.outputs_in(store, other.id, positions) for target, other in calling.items()}
     for slot in slots:
         outputs = {target: by_slot[slot].fields for target, by_slot in produced.items() if slot in by_slot}
-        if not all(outputs.values()):  # pruned: the data's own output must not take its place
+        if not (has_content(found[slot[0]]) and all(outputs.values())):  # what is left must not stand for the whole
             yield {"id": found[slot[0]]["id"], "trial": slot[1]}
             continue
         own = {} if step.settings.kind == "pairwise" else outputs.get(step.target, {})
@@ -212,9 +212,7 @@ def items_of(
         return []
     slots = [(score.position, score.trial) for score in scored]
     found = zip(scored, slots, judged_cases(store, step, steps, slots), strict=True)
-    return [
-        Item(run, step, score.id, slot, labelling, case) for score, slot, case in found if case.keys() - {"id", "trial"}
-    ]
+    return [Item(run, step, score.id, slot, labelling, case) for score, slot, case in found if has_content(case)]
 
 
 def unlabelled(store: Store, items: Sequence[Item]) -> list[Item]:

@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
 from evalstack.core.labels import HUMAN
 from evalstack.labels import review
 from evalstack.labels.review import Asked
-from evalstack.registry import labels, runs
+from evalstack.registry import labels, queues, runs
 from evalstack.registry.records import ReviewLabel, StoredRun
 from evalstack.registry.store import Store
 
@@ -26,7 +25,7 @@ class GivenLabels:
     """People's labels from reviews. Those of each judge of a spec are read once."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store, self.last_removal = store, queues.last_removal(store)
         self._by_judge: dict[tuple[str, str], dict[Asked, dict[str, ReviewLabel]]] = {}
 
     def of(self, spec: str, asked: Asked) -> dict[str, ReviewLabel]:
@@ -48,7 +47,7 @@ class Progress:
     @classmethod
     def of(cls, run: StoredRun, known: GivenLabels) -> "Progress":
         store = known.store
-        entries = _finished_entries(store, run.number, run.pruned_at) if run.report else _entries(store, run)
+        entries = _finished_entries(store, run.number, known.last_removal) if run.report else _entries(store, run)
         return cls({entry: known.of(run.spec, entry.asked) for entry in entries})
 
     @property
@@ -72,16 +71,11 @@ class Progress:
         return next((entry for entry in rest if rater not in self.given[entry]), None)
 
 
-def forget_queues() -> None:
-    """Read finished runs' queues anew, after one has turned out to have lost an output."""
-    _finished_entries.cache_clear()
-
-
 def _entries(store: Store, run: StoredRun) -> list[Entry]:
     return [Entry(item.score_id, item.case["id"], item.asked) for item in review.queue_of(store, run)]
 
 
 @lru_cache(maxsize=2000)
-def _finished_entries(store: Store, number: int, pruned_at: datetime | None) -> list[Entry]:
-    """They are kept, because finding them reads every queued case, and each label leads to another page."""
+def _finished_entries(store: Store, number: int, last_removal: int) -> list[Entry]:
+    """They are kept until text is pruned or erased, since finding them reads every queued case."""
     return _entries(store, runs.by_number(store, number))

@@ -6,7 +6,7 @@ from datetime import datetime
 from evalstack.core.errors import invalid
 from evalstack.labels import review
 from evalstack.labels.review import Item
-from evalstack.labels.reviewing.progress import Entry, GivenLabels, Progress, forget_queues
+from evalstack.labels.reviewing.progress import Entry, GivenLabels, Progress
 from evalstack.labels.reviewing.sent_prompts import SentPrompts
 from evalstack.registry import labels, runs
 from evalstack.registry.store import Store
@@ -108,7 +108,6 @@ class Rating:
     def _item(self, score_id: int) -> Item:
         entry = self._entry(score_id)
         if (item := review.items_by_id(self.store, [score_id]).get(score_id)) is None:
-            forget_queues()
             raise invalid(entry.case_id, "This case's text is no longer stored.", "Open the queue again.")
         return item.shuffled()
 

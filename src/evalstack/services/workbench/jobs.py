@@ -26,7 +26,7 @@ from evalstack.services.runtime.environment import Environment
 from evalstack.services.workbench.environment import for_a_process
 
 T = TypeVar("T")
-JobKind = Literal["run", "generate", "tune", "failures"]
+JobKind = Literal["run", "generate", "tune", "failures", "calibrate"]
 
 _KEPT = timedelta(days=1)
 _PROGRAM = "evalstack.services.workbench.job_process"

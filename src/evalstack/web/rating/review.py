@@ -6,12 +6,13 @@ from urllib.parse import quote, unquote
 from fastapi import APIRouter, Cookie, Depends, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from evalstack.services.judges.calibrating import calibration_state, start_calibration
 from evalstack.services.judges.queues import list_queues, results_so_far, show_queue
 from evalstack.services.judges.rating import LONGEST_NAME, LONGEST_NOTE, Rating
+from evalstack.services.workbench.calibrating import calibration_state, start_calibration
 from evalstack.web.dependencies import NEEDS_EDIT_TOKEN, AnyStore, Form, TheStore
 from evalstack.web.rating.choices import choices_on
 from evalstack.web.rendering import link, render
+from evalstack.web.workbench.state import Bench
 
 router = APIRouter()
 _RATER_COOKIE = "evalstack_rater"
@@ -31,7 +32,7 @@ def queues(store: AnyStore) -> Response:
 
 
 @router.get("/runs/{run}/review")
-def queue(store: TheStore, run: str, rater: Rater, done: int = 0) -> Response:
+def queue(bench: Bench, store: TheStore, run: str, rater: Rater, done: int = 0) -> Response:
     rating = Rating(store, run, rater) if rater else None
     return _page(
         "queue",
@@ -39,7 +40,7 @@ def queue(store: TheStore, run: str, rater: Rater, done: int = 0) -> Response:
         rating=rating,
         done=rating.own_label(done) if rating else None,
         results=results_so_far(store, run),
-        calibration=calibration_state(store, run),
+        calibration=calibration_state(bench.jobs, store, run),
     )
 
 
@@ -88,14 +89,14 @@ def undo(store: TheStore, run: str, score: int, form: Form) -> Response:
 
 
 @router.post("/runs/{run}/calibrate", dependencies=[NEEDS_EDIT_TOKEN])
-def calibrate(store: TheStore, run: str, form: Form) -> Response:
-    start_calibration(store, run, form.get("after", ""))
+def calibrate(bench: Bench, store: TheStore, run: str, form: Form) -> Response:
+    start_calibration(bench.jobs, store, run, form.get("after", ""))
     return RedirectResponse(f"/runs/{quote(run)}/review#calibration", 303)
 
 
 @router.get("/runs/{run}/calibration")
-def calibration_part(store: TheStore, run: str) -> Response:
-    return _page("_calibration", queue=show_queue(store, run), calibration=calibration_state(store, run))
+def calibration_part(bench: Bench, store: TheStore, run: str) -> Response:
+    return _page("_calibration", queue=show_queue(store, run), calibration=calibration_state(bench.jobs, store, run))
 
 
 def _page(template: str, **context: Any) -> Response:
