@@ -68,7 +68,7 @@ def _with_later_labels(store: Store, run: StoredRun, report: Report) -> Report:
         if (
             result
             and step.settings.queue
-            and any(row.step == step.id for row in labels.reviewed(store, run.spec, step.metric))
+            and any(row.created_at > run.started_at for row in labels.reviewed(store, run.spec, step.metric))
         ):
             from evalstack.reports.correction import add_corrected
             from evalstack.reports.measures import Grouping, Measured
