@@ -227,6 +227,7 @@ def test_slices_and_the_corrected_rate_are_of_the_judge_and_its_use_is_counted_a
     assert settled(ws) and result.corrected.ci[0] < rate_of(rows) < result.corrected.ci[1]
     for part in result.slices:
         assert part.ci[0] < rate_of([row for row in rows if row["desk"] == part.label]) < part.ci[1]
+    assert ws.cli("judges", "--json").json["judges"][0]["scores"] == len(provider.received) == 300 - len(settled(ws))
 
 
 def test_a_live_target_answers_once_and_a_screened_baseline_is_judged_on_its_own_answers(ws, judge, small):

@@ -55,3 +55,18 @@ def test_what_cannot_be_added_is_refused_and_changes_nothing(ws):
     assert "outside 0..1" in add(ws, "n.csv", "exact_match < 3", code=2)["problems"][0]["what"]
     assert add(ws, "n.csv", "id == 'none'")["added"] == []
     assert file.read_text() == "id,input\nx,Why?\n" and not (ws.folder / "n.csv").exists()
+
+
+def test_the_same_id_and_question_on_another_document_is_another_case(ws):
+    for document, reference, added in (("Lease", "Short.", 1), ("Will", "Short.", 1), ("Will", "Mended.", 0)):
+        case = {"id": "1", "input": "Summarise.", "document": document, "output": "Bad", "reference": reference}
+        ws.run([case], objective=["exact_match"])
+        assert len(add(ws, "r.jsonl")["added"]) == added
+
+
+def test_an_answer_before_the_users_closing_words_is_left_out(ws):
+    log = [{"role": role, "content": text} for role, text in [("user", "Why?"), ("assistant", "Bad"), ("user", "Bye")]]
+    case = {"messages": log, "output": "Bad", "reference": "So"}
+    ws.run([case | {"id": "closed"}, case | {"id": "repeated", "input": "Bye"}], objective=["exact_match"])
+    add(ws, "r.jsonl")
+    assert [json.loads(line)["messages"] for line in (ws.folder / "r.jsonl").read_text().splitlines()] == [log[:1], log]

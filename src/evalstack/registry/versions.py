@@ -10,7 +10,7 @@ from evalstack.core.jsontext import encode
 from evalstack.core.versions import Lineage
 from evalstack.registry.seals.removal import Removal
 from evalstack.registry.store import Store
-from evalstack.registry.tables import runs, scores, steps, version_names, versions
+from evalstack.registry.tables import runs, scores, screened_cases, steps, version_names, versions
 from evalstack.registry.types import now
 
 
@@ -102,9 +102,10 @@ def find(store: Store, name: str) -> str:
 def judges(store: Store, metric: str | None = None) -> list[JudgeUse]:
     """Every judge version under each of its names in each spec, with its use there."""
     so_far = select(func.count()).where(scores.c.step == steps.c.id, scores.c.status == "scored").scalar_subquery()
-    uses = select(steps, runs.c.spec, runs.c.started_at, func.coalesce(steps.c.scored, so_far).label("count")).join(
-        runs
-    )
+    is_settled = screened_cases.c.step == steps.c.id, screened_cases.c.role == "settled"
+    settled = select(func.count()).where(*is_settled).scalar_subquery()  # by a screen, and so not the judge's
+    judged = (func.coalesce(steps.c.scored, so_far) - settled).label("count")
+    uses = select(steps, runs.c.spec, runs.c.started_at, judged).join(runs)
     uses = uses.where(steps.c.judge_version.is_not(None), runs.c.kind != "tuning")  # no candidate that was only tried
     used = (uses if metric is None else uses.where(steps.c.metric == metric)).subquery().c
     keys = used.spec, used.metric, used.label, used.judge_version, used.prompt_version, used.model_version

@@ -16,6 +16,18 @@ def up_to_last_user_turn(log: Any) -> list[Any]:
     return [item for index, item in enumerate(items) if read_numbered_item(items, index).role == "system"]
 
 
+def before_closing_words(log: Any, question: str, answer: str) -> Any:
+    """A log that goes on past its last answer, as with the user's thanks, up to the turn that this answers."""
+    messages = read_messages(log)
+    is_closed = messages and messages[-1].role == "user" and _spaced(messages[-1].text) != _spaced(question)
+    if not (is_closed and answer.strip() and _spaced(last_text(messages, "assistant")) == _spaced(answer)):
+        return log
+    answers = sum(message.role == "assistant" for message in messages)
+    while sum(message.role == "assistant" for message in read_messages(log)) == answers:
+        log = up_to_last_user_turn(items_of(log)[:-1])
+    return log
+
+
 def is_history(messages: Sequence[Message], question: str, answers: Iterable[str] = ()) -> bool:
     """Whether `messages` ends before the question, so that its last answer is to an earlier one."""
     asked = [_spaced(message.text) for message in messages if message.role == "user"]

@@ -1,5 +1,6 @@
 """`cases add`: keep a run's cases, without their answers, as regression cases."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from evalstack.core.cases import FAULT, FIELDS, OUTPUT_SIDE, Case, Fields, as_te
 from evalstack.core.errors import CaseError, invalid, listed, suggest
 from evalstack.core.files import shown
 from evalstack.core.messages.image_parts import with_image_data
+from evalstack.core.messages.turns import before_closing_words
 from evalstack.core.operands import column_behind
 from evalstack.core.overlay import OF_ONE_ANSWER, before_the_answer
 from evalstack.core.redaction import masked, names_of_secrets
@@ -26,6 +28,8 @@ from evalstack.reports.failures.kinds import stored_kinds
 from evalstack.reports.matching_cases import matching, refuse_if_pruned
 
 _ORIGIN = ("id", FROM_RUN, FROM_CASE)
+_QUESTIONS = ("input", "messages", "turns", "goal")
+_MENDED = ("reference", "turn_references", "expected_tool_calls", "expected_state", "relevance")
 _OTHER_NAMES_OF_ANSWERS = frozenset(alias for name in OF_ONE_ANSWER for alias in ALIASES.get(name, ()))
 
 
@@ -124,7 +128,7 @@ def _rows(
                 raise CaseError("Its text was erased.")
             if FAULT in case.fields:
                 raise CaseError(case.fields[FAULT])
-            asked = with_image_data(before_the_answer(case.fields), StoredImages(store))
+            asked = with_image_data(_input_side(case.fields, is_recorded=not target_steps(steps)), StoredImages(store))
         except CaseError as error:
             notes.append(f"The case `{case.id}` was left out. {error}")
             continue
@@ -151,23 +155,43 @@ def _answer_columns(steps: Sequence[StoredStep]) -> set[str]:
     return (columns - given - {"state", "messages", "contexts", "input", "reference"}) | OF_ONE_ANSWER
 
 
+def _input_side(case: Fields, *, is_recorded: bool) -> Fields:
+    """A target answered the log as it was given it. A recorded answer may stand before the user's closing words."""
+    if is_recorded and case.get("messages"):
+        question, answer = as_text(case.get("input")), as_text(case.get("output"))
+        case = {**case, "messages": before_closing_words(case["messages"], question, answer)}
+    return before_the_answer(case)
+
+
 def _not_in(file: CaseFile, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A case is known by its content, or by its id and question, so that one whose reference was mended stays."""
+    """A case is known by its content, its origin, or its id and question. So one whose reference was mended stays."""
     names = sorted({name for row in rows for name in row if name not in _ORIGIN and file.has_room_for(name)})
+    given = [name for name in names if name not in _MENDED]
 
     def marks(row: Fields) -> set[tuple[str, ...]]:
-        case_id = as_text(row.get(FROM_CASE)) or as_text(row.get("id")).partition("@")[0]
-        question = as_text(row.get("input") or row.get("messages"))
-        found = {("content", *(as_text(row.get(name)).strip() for name in names))}
-        found |= {("question", case_id, question)} if question and case_id else set()
-        return found | ({("origin", as_text(row[FROM_RUN]), case_id)} if row.get(FROM_RUN) else set())
+        origin = {("origin", as_text(row[FROM_RUN]), _case_id(row))} if row.get(FROM_RUN) else set()
+        return {("content", *(as_text(row.get(name)).strip() for name in names)), *origin}
 
+    def is_same_question(row: Fields, other: Fields) -> bool:
+        """Ids recur from one set of data to the next, and "Summarise this" of another document is another case."""
+        both = {name: (as_text(row.get(name)).strip(), as_text(other.get(name)).strip()) for name in given}
+        shared = {name: first == second for name, (first, second) in both.items() if first and second}
+        return all(shared.values()) and not shared.keys().isdisjoint(_QUESTIONS)
+
+    by_id = defaultdict(list)
+    for other in file.rows:
+        by_id[_case_id(other)].append(other)
     known, new = {mark for row in file.rows for mark in marks(row)}, []
     for row in rows:
-        if known.isdisjoint(own := marks(row)):
+        if known.isdisjoint(own := marks(row)) and not any(is_same_question(row, each) for each in by_id[row["id"]]):
             known |= own
             new.append(row)
     return new
+
+
+def _case_id(row: Fields) -> str:
+    """In the run that the row came from."""
+    return as_text(row.get(FROM_CASE)) or as_text(row.get("id")).partition("@")[0]
 
 
 def _give_free_ids(file: CaseFile, rows: list[dict[str, Any]]) -> None:
