@@ -1,10 +1,13 @@
 """A forbidden call does not pass its gate for standing in an unusual place."""
 
+import json
+
 import pytest
 from pydantic import BaseModel
 from support.provider import Http
 
 import evalstack
+from evalstack.authoring.peer_logs import read_peer_log
 
 CALL = {"id": "1", "type": "function", "function": {"name": "web_search", "arguments": "{}"}}
 CALLING = {"role": "assistant", "content": None, "tool_calls": [CALL]}
@@ -49,3 +52,12 @@ def test_langchain_keeps_a_servers_calls_beside_the_message(ws):
     extras = {"tool_outputs": [{"type": "web_search_call", "id": "w", "status": "completed"}]}
     log = [ASKED, {"type": "ai", "content": "Snow.", "additional_kwargs": extras}]
     assert ws.run([{"messages": log}], **BAN).result("tool_selection").value == 0
+
+
+def test_inspect_keeps_a_servers_calls_among_the_content(ws):
+    search = {"type": "tool_use", "tool_type": "web_search", "name": "web_search", "arguments": '{"query": "Oslo"}'}
+    said = {"role": "assistant", "content": [search], "tool_calls": [{"function": "look", "arguments": {}}]}
+    sample = {"id": 1, "input": "Weather?", "messages": [ASKED, said]}
+    ws.write("log.json", json.dumps({"eval": {"task": "weather"}, "samples": [sample]}))
+    [case] = read_peer_log(ws.folder / "log.json").cases
+    assert [call["name"] for call in case["tool_calls"]] == ["web_search", "look"]

@@ -13,7 +13,7 @@ from evalstack.core.cases import as_list, as_text, as_typed, is_blank
 from evalstack.core.errors import InvalidInput, Problem, describe, invalid
 from evalstack.core.files import read_text, reading, shown
 from evalstack.core.json_paths import value_at
-from evalstack.core.messages import text_of
+from evalstack.core.messages import ToolCall, text_of, tool_call
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
@@ -134,7 +134,7 @@ def _inspect_case(sample: Entry, has_epochs: bool) -> Entry:
     if isinstance(given, list):
         given = [{"role": message["role"], "content": text(message["content"])} for message in given]
     answer = value_at(sample, "output.choices[0].message.content") or value_at(sample, "output.completion")
-    calls = [call for message in sample.get("messages") or [] for call in message.get("tool_calls") or []]
+    calls = [call for message in sample.get("messages") or [] for call in _inspect_calls(message)]
     metadata = sample.get("metadata") or {}
     return {name: value for name, value in metadata.items() if not isinstance(value, dict | list)} | {
         "id": sample["id"],
@@ -143,8 +143,17 @@ def _inspect_case(sample: Entry, has_epochs: bool) -> Entry:
         "choices": sample.get("choices"),
         "output": text(answer),
         "reference": sample.get("target"),
-        "tool_calls": [{"name": call["function"], "arguments": call.get("arguments")} for call in calls],
+        "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in calls],
     }
+
+
+def _inspect_calls(message: Entry) -> list[ToolCall]:
+    """Those that the provider ran itself are among the content's parts."""
+    run_by_server = [part for part in as_list(message.get("content")) if value_at(part, "type") == "tool_use"]
+    listed = [
+        {"name": call["function"], "arguments": call.get("arguments")} for call in message.get("tool_calls") or []
+    ]
+    return list(map(tool_call, [*run_by_server, *listed]))
 
 
 def _harness(file: Path, samples: list[Entry]) -> PeerLog:
