@@ -190,3 +190,13 @@ def test_a_drop_is_not_judged_across_two_simulated_users(ws, provider):
     for baseline in (first, "baseline.csv"):
         (gate,) = ws.run([GOAL], {"baseline": baseline}, **sections, conversation=kinder).gates
         assert not gate.passed and "simulated user is not the baseline's" in gate.reason
+
+
+def test_a_function_that_says_nothing_is_not_credited_with_its_earlier_answer(ws):
+    once = "[{'role': 'assistant', 'content': '144'}] * (len(messages) == 1)"
+    ws.write("tasks/mute.py", f"def answer(messages):\n    return {{'messages': messages + {once}}}\n")
+    case = {"id": "a", "turns": ["12 times 12?", "Sure?"], "reference": "144"}
+    ws.run(
+        [case], targets={"bot": {"python": "mute.answer"}}, conversation={"turns": "turns"}, objective=["exact_match"]
+    )
+    assert ws.scores("exact_match") == {"a": 0}

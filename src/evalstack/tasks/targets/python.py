@@ -8,11 +8,12 @@ from typing import Any
 
 from pydantic import Field
 
-from evalstack.core.cases import OUTPUT_SIDE, Fields
+from evalstack.core.cases import OUTPUT_SIDE, Fields, as_text
 from evalstack.core.errors import CaseError, listed
 from evalstack.core.event_loop import in_own_thread
 from evalstack.core.jsontext import opaque_type
-from evalstack.core.messages import read_messages
+from evalstack.core.messages import Message, read_messages
+from evalstack.core.messages.turns import last_text
 from evalstack.core.options import Texts
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
@@ -67,9 +68,9 @@ class PythonTarget(LiveTarget):
             except TimeoutError:
                 raise CaseError(f"The function did not return within {self.timeout:g} s.") from None
         latency_ms = round((time.perf_counter() - started) * 1000, 1)
-        return {"latency_ms": latency_ms, **self._fields(result)}
+        return {"latency_ms": latency_ms, **self._fields(result, case)}
 
-    def _fields(self, result: Any) -> Fields:
+    def _fields(self, result: Any, case: Fields) -> Fields:
         if result is None:
             raise CaseError("The function returned None.")
         if opaque := opaque_type(result.get("output") if isinstance(result, dict) else result):
@@ -80,7 +81,8 @@ class PythonTarget(LiveTarget):
             return {"output": result} | calls_within(result)
         if "output" in result:
             return calls_under_other_names(result) | result
-        answers = [turn.text for turn in read_messages(result.get("messages")) if turn.role == "assistant"]
+        log = read_messages(result.get("messages"))
+        answers = [] if _ends_unanswered(log, case) else [turn.text for turn in log if turn.role == "assistant"]
         if not answers and (strays := result.keys() - self.provides()):
             raise CaseError(f"The function returned {listed(map(str, strays))} but no `output`. Name the answer so.")
         return {"output": answers[-1] if answers else "", **result}
@@ -90,3 +92,10 @@ class PythonTarget(LiveTarget):
         if inspect.iscoroutinefunction(function):
             return await call_async(function, self.python, arguments)
         return await in_own_thread(lambda: call(function, self.python, arguments))
+
+
+def _ends_unanswered(log: list[Message], case: Fields) -> bool:
+    """Whether it ends with the very question that the function was given, so that its answers are to earlier ones."""
+    if not log or log[-1].role != "user":
+        return False
+    return log[-1].text in (as_text(case.get("input")), last_text(read_messages(case.get("messages")), "user"))
