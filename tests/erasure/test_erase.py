@@ -124,9 +124,10 @@ def test_mentions_in_other_peoples_records_are_named_by_where_and_removed_by_tex
 
 
 def test_her_cluster_goes_from_a_pruned_run(ws):
-    ws.run({"rows": customers(), "cluster": "customer"}, objective=["exact_match"])
+    data = [row | {"language": "de"} for row in customers()]
+    ws.run({"rows": data, "cluster": "customer", "slices": ["language"]}, objective=["exact_match"])
     ws.cli("prune", "--older-than", "0s")
-    assert erase(ws, "--where", f"customer == '{ADA}'")["cases"] == 1
+    assert erase(ws, "--where", f"customer == '{ADA}' and language == 'de'")["cases"] == 1
     assert ADA not in ws.everything_stored()
     assert ws.cli("verify", "--json").json["faults"] == []
 

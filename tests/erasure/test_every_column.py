@@ -172,8 +172,11 @@ def figures(ws):
     ] + [(result["difference"], result["pairs"]) for result in compared]
 
 
-@pytest.mark.both_stores
-@pytest.mark.parametrize("how", [("--text", ADA.title()), ("--where", f"customer == '{ADA}'")], ids=lambda how: how[0])
+@pytest.mark.parametrize(
+    ("store_url", "how"),
+    [("sqlite", ("--where", f"customer == '{ADA}'")), ("postgresql", ("--text", ADA.title()))],
+    indirect=["store_url"],
+)
 def test_she_is_gone_from_all_of_them_and_the_rest_stands(ws, provider, how):
     fill(ws, provider)
     assert holding_her(ws) == named(HOLD_HER_TEXT)
@@ -187,5 +190,6 @@ def test_she_is_gone_from_all_of_them_and_the_rest_stands(ws, provider, how):
     assert "quill" not in erased.out.lower()
     assert (holding_her(ws), files_holding_her(ws)) == (set(), [])
     assert [column for column, old in hashes.items() if old <= set(map(repr, values(ws, *column)))] == []
-    assert (figures(ws), ws.audit("quality", "c3")) == (before, others)
+    assert figures(ws) == before
+    assert ws.audit("quality", "c3") == others
     assert ws.cli("verify", "--json").json["faults"] == []

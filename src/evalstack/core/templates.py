@@ -237,11 +237,12 @@ def thresholds_in(condition: str) -> Iterator[tuple[str, float]]:
                     yield name.name, number.value
 
 
-def texts_sought(condition: str) -> Iterator[str]:
-    """The texts that a condition looks for with `==` or `in`."""
-    for comparison in _parse(_printing(condition)).find_all(nodes.Compare):
-        if all(operand.op in ("eq", "in") for operand in comparison.ops):
-            yield from (each.value for each in comparison.find_all(nodes.Const) if isinstance(each.value, str))
+def texts_sought(part: nodes.Node) -> Iterator[str]:
+    """The texts that a `condition_tree` looks for with `==` or `in`. One that it rules out is not among them."""
+    if isinstance(part, nodes.And | nodes.Or):
+        yield from (*texts_sought(part.left), *texts_sought(part.right))
+    elif isinstance(part, nodes.Compare) and all(operand.op in ("eq", "in") for operand in part.ops):
+        yield from (each.value for each in part.find_all(nodes.Const) if isinstance(each.value, str))
 
 
 def numeric_names(condition: str) -> frozenset[str]:

@@ -58,14 +58,9 @@ def mentioning(store: Store, mentions: Mentions) -> set[Place]:
     return found
 
 
-def pruned_but_named(store: Store, names: Collection[str]) -> set[Place]:
-    """Cases without content, of which no expression can be decided, whose id, cluster or slice is one of these."""
-    pruned = PLACED.join(cases, cases.c.key == run_cases.c.case_key).where(cases.c.fields.is_(None))
-    return {
-        case.place
-        for case in (placed(store, pruned) if names else ())
-        if case.case_id in names or any(label in names for _, label in case.labels)
-    }
+def without_content(store: Store) -> Iterator[PlacedCase]:
+    """The cases that were pruned, and so are known only by their id, cluster and slices."""
+    return placed(store, PLACED.join(cases, cases.c.key == run_cases.c.case_key).where(cases.c.fields.is_(None)))
 
 
 def with_their_copies(store: Store, found: Collection[Place], undecided: Collection[Place] = ()) -> list[PlacedCase]:

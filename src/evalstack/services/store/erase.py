@@ -5,17 +5,16 @@ from contextlib import closing
 from datetime import datetime
 
 from evalstack.core import templates
-from evalstack.core.errors import invalid, suggest
+from evalstack.core.errors import invalid
 from evalstack.core.phrases import Phrases
 from evalstack.core.records import JsonRecord
 from evalstack.registry import runs, tables, versions
 from evalstack.registry.erasure import own_cases
 from evalstack.registry.erasure.carry_out import carry_out
 from evalstack.registry.erasure.mentions import Mentions
-from evalstack.registry.erasure.own_cases import Place
 from evalstack.registry.erasure.plan import Plan, complete, state_of
 from evalstack.registry.store import Store
-from evalstack.reports import matching_cases
+from evalstack.reports.matching_places import matching_places
 
 _TEXT_LENGTHS = range(2, 501)
 _MOST_TEXTS = 50
@@ -103,33 +102,11 @@ def _plan(store: Store, where: str | None, texts: Sequence[str]) -> tuple[Plan, 
         mentions = Mentions.search(store, phrases := Phrases(texts))
         cases = own_cases.with_their_copies(store, own_cases.mentioning(store, mentions))
     else:
-        found, undecided = _matching(store, where)
-        cases = own_cases.with_their_copies(store, found, undecided)
-        named = [
-            text for text in templates.texts_sought(where) if _TELLING_LENGTH <= len(text.strip()) in _TEXT_LENGTHS
-        ]
+        cases = own_cases.with_their_copies(store, *matching_places(store, where))
+        sought = templates.texts_sought(templates.condition_tree(where))
+        named = [text for text in sought if _TELLING_LENGTH <= len(text.strip()) < _TEXT_LENGTHS.stop]
         mentions = Mentions.search(store, phrases := Phrases(named[:_MOST_TEXTS]))
     return complete(store, Plan(phrases, cases, state), mentions, everywhere=where is None), mentions
-
-
-def _matching(store: Store, where: str) -> tuple[set[Place], set[Place]]:
-    """The places at which the expression holds, and those at which it cannot be decided."""
-    names = matching_cases.names_in(where)
-    found = own_cases.pruned_but_named(store, set(templates.texts_sought(where)))
-    undecided: set[Place] = set()
-    known: set[str] = set()
-    for run in runs.selected(store, runs.ALL_RUNS.where(tables.runs.c.cases > 0)):
-        matches = matching_cases.evaluated(store, run, where)
-        known |= matches.known
-        if matches.unknown(names):  # `customer != 'x'` must not take all the cases of a spec without customers
-            undecided.update((run.number, position) for position in range(run.cases))
-        else:
-            found.update((run.number, position) for position in matches.positions)
-            undecided.update((run.number, position) for position in matches.undecided)
-    if not found and (unknown := matching_cases.Matches(known=known).unknown(names)):
-        fix = suggest(unknown[0], known) or "To search all that is stored, use --text."
-        raise invalid("--where", f"No stored case has a column `{unknown[0]}`.", fix)
-    return found, undecided
 
 
 def _described(store: Store, plan: Plan, mentions: Mentions) -> Erasure:
