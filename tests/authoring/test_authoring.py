@@ -129,7 +129,7 @@ def test_advice(ws, case, sections, topics):
         if case is None
         else [row | case for row in rows(10)]
     )
-    ws.spec(data, judge_model="openai/gpt-4o-mini", **sections)
+    ws.spec(data, judge_model="openai/never-retired", **sections)
     assert [advice["topic"] for advice in ws.cli("check", "spec.yaml", "--json").json["advice"]] == topics
     assert ws.cli("check", "spec.yaml").out.count("Advice") == len(topics)
 

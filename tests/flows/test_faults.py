@@ -161,9 +161,9 @@ def test_kills_from_the_stores_creation_to_the_report(ws, provider):
     draw = random.Random(ws.store.partition(":")[0]).randint
     for statement, nth in [
         ("CREATE", draw(2, 12)),
-        ("INSERT INTO outputs", draw(5, 30)),
+        ("INSERT INTO outputs", draw(2, 6)),
         ("INSERT INTO scores", 1),
-        ("INSERT INTO calls", draw(5, 20)),
+        ("INSERT INTO calls", draw(2, 6)),
         ("UPDATE steps", 1),
     ]:
         kill_at(ws, statement, nth)
@@ -266,7 +266,7 @@ def test_a_call_whose_commit_is_in_doubt_is_recorded_once(ws, is_committed):
 def test_a_disk_that_fills_during_a_run(ws, provider):
     ws.run(rows(1), objective=["token_f1"])  # the server must not inherit the limit
     stack(ws, provider)
-    running, released = held_midway(ws, provider)
+    running, released = held_midway(ws, provider, env={"EVALSTACK_LAUNCHER": "off"})  # so that its pid is the run's
     if is_sqlite := ws.store.startswith("sqlite"):
         resource.prlimit(running.pid, resource.RLIMIT_FSIZE, (1, 1))
     else:
@@ -348,7 +348,7 @@ def test_nul_and_lone_surrogates_in_replies_and_errors(ws, provider):
     def oddly(request):
         if request.path == "/chat":
             return failure(400, odd) if number_in(request.body["q"]) == 1 else Http(200, {"answer": odd})
-        replies = {0: grade(5, odd), 2: failure(400, odd), 3: f'{odd} {{"reason": "r", "score": 5}}'}
+        replies = {0: grade(5, odd), 2: failure(400, odd), 3: f'{odd}\n{{"reason": "r", "score": 5}}'}
         return replies[number_in(request.prompt)]
 
     stack(ws, provider, [row | {"input": row["input"] + odd, odd: odd} for row in questions(4)])

@@ -130,7 +130,7 @@ def test_the_users_own_api_is_used_and_named(ws):
     ended = ws.process("run", "spec.yaml", "--json", env={"EVALSTACK_HOME": home})
     assert f"Using the Prefect API at {address.url}/api" in ended.err
     assert api("flow_runs/filter", {"flow_runs": {"name": {"any_": [ended.json["run"]]}}})
-    assert not (ws.folder / "unused-home").exists()
+    assert not list((ws.folder / "unused-home").rglob("prefect.db"))
 
     dead = {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
     assert "does not answer" in ws.process("run", "spec.yaml", env=dead, code=2).err

@@ -112,10 +112,13 @@ def test_a_batch_sends_and_scores_what_live_calls_do(ws, provider, name):
 
 @pytest.mark.both_stores
 def test_an_interrupted_run_is_picked_up_and_nothing_is_paid_twice(ws, provider):
+    def shown_batches():
+        steps = ws.cli("runs", "--json").json["runs"][0]["progress"] or []
+        return [(batch["id"], batch["total"]) for step in steps for batch in step["batches"]]
+
     judged(ws, provider, 8)
     with waiting_run(ws, provider):
-        [step] = wait_for(lambda: ws.cli("runs", "--json").json["runs"][0]["progress"])
-        assert [(batch["id"], batch["total"]) for batch in step["batches"]] == [("batch_0", 7)]
+        wait_for(lambda: shown_batches() == [("batch_0", 7)])
     assert ws.run(options=BATCH).status == "passed" and ws.scores("quality") == expected(8)
     assert (len(provider.received), len(provider.billed)) == (1, 7) and is_tidy(ws, provider)
 

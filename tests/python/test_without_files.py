@@ -134,7 +134,7 @@ def test_every_mistake_is_named_by_its_place(ws):
     assert 'spec["objective"][2]["contains"]["value"]: A setting cannot be of the type object.' in message
     assert 'spec["gates"][0]["min"]: `min: 90` is outside 0..1' in message
     assert 'spec["gates"][0]["max"]: This is nan' in message
-    assert 'spec["judge_model"]: A function can be a metric or a target' in message
+    assert 'spec["judge_model"]: A function can be a metric, a target or a tool' in message
     assert not Path("store.db").exists()
 
 

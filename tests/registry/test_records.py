@@ -30,6 +30,8 @@ def test_settings_come_back_as_they_were_stored():
         scale=(1, 5),
         review=ReviewQuestion("Polite?", {"levels": [1, 5]}, is_share=False),
         random_labels=["ada"],
+        screen=["token_f1"],
+        answer_columns=["verdict"],
     )
     assert StepSettings.from_json(orjson.loads(encode(asdict(settings)))) == settings
 
