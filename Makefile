@@ -7,6 +7,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 demo: .venv/.demo
 	$(BIN)/evalstack run specs/support.yaml
+	$(BIN)/evalstack failures latest --metric correctness
+	$(BIN)/evalstack cases add latest --where "correctness < 0.5" --to .evalstack/regressions.jsonl
+	$(BIN)/evalstack verify
 
 test: .venv/.dev lint
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
