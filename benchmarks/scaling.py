@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 
 import httpx
+import psutil
 
 import texts
 from bench import EVALSTACK, LEXICAL, line, median
@@ -120,6 +121,7 @@ def _pages(bench, run):
         "cases": cases,
         "the last page of cases": f"{cases}?page=999",
         "a search": f"{cases}?q=row-049999",
+        "a search that most cases match": f"{cases}?q=the",
         "cases by score": f"{cases}?step=8&order=lowest",
         "a case": f"{cases}/49999",
         "an audit": "/scores/300000",
@@ -134,8 +136,10 @@ def _pages(bench, run):
                 base_url=json.loads("".join(next(server.stdout) for _ in range(3)))["url"], timeout=60
             ) as client:
                 for name, path in paths.items():
-                    first, again = (_load(client, path) for _ in range(2))
-                    line(f"Page: {name}", first, note=f"{again:.2f} s again")
+                    cpu_before = sum(psutil.Process(server.pid).cpu_times()[:2])
+                    first = _load(client, path)
+                    cpu = sum(psutil.Process(server.pid).cpu_times()[:2]) - cpu_before
+                    line(f"Page: {name}", first, note=f"{cpu:.2f} s of CPU; {_load(client, path):.2f} s again")
         finally:
             server.terminate()
 

@@ -113,9 +113,7 @@ def test_tool_arguments_says_when_none_were_expected():
 
 
 def test_a_custom_detail_named_claims_is_a_detail(ws, page):
-    ws.write(
-        "tasks/own.py", "def counted(output):\n    return {'value': 1, 'details': {'claims': 2, 'turns': ['a']}}\n"
-    )
+    ws.write("tasks/own.py", "def counted(output):\n    return {'value': 1, 'claims': 2, 'turns': ['a']}\n")
     ws.run(rows(1), objective=["tasks/own.py:counted"])
     score = ws.scores("counted", "score_id")["c0"]
 

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 from support.workspace import questions, rows
 
 LATEST_TWO = "/compare?a=previous&b=latest"
+BOTS = "def old(input):\n    return 'no'\n\ndef new(input):\n    return f'reply-0000{input[9]}'\n"
 
 
 def test_all_the_cases_that_moved_are_a_filter_of_the_list(ws, page):
@@ -23,7 +24,9 @@ def test_all_the_cases_that_moved_are_a_filter_of_the_list(ws, page):
 
 
 def test_what_was_added_and_a_changed_pass_at_are_said_and_targets_can_be_picked(ws, page):
-    ws.write("tasks/bots.py", "def old(input):\n    return 'no'\n\ndef new(input):\n    return f'reply-0000{input[9]}'\n")
+    ws.write(
+        "tasks/bots.py", BOTS
+    )
     old, new = ({name: {"python": f"bots.{name}"}} for name in ("old", "new"))
     ws.run(questions(8), targets=old, objective=[{"token_f1": {"pass_at": 0.5}}])
     run = ws.run(questions(8), targets=old | new, objective=[{"token_f1": {"pass_at": 0.8}}, "exact_match"]).run

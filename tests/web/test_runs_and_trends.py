@@ -9,6 +9,9 @@ from playwright.sync_api import expect
 from support.provider import grade
 from support.workspace import rows
 
+from evalstack.registry.pruning import prune
+from evalstack.registry.store import Store
+from evalstack.registry.types import now
 from evalstack.services.browsing import specs
 
 EXACT = {"objective": ["exact_match"]}
@@ -40,7 +43,7 @@ def test_a_trend_leaves_a_partial_run_off_the_line(ws, provider, page):
     provider.answer = lambda request: grade(3)
     sections = provider.judging()
     ws.run(rows(2), **sections)
-    ws.run(rows(8)[2:], {"budget_calls": 2}, **sections)
+    ws.cli("run", ws.spec(rows(8)[2:], **sections), "--budget-calls", 2, code=3)
     ws.run(rows(2), **sections)
     page.goto("/spec?name=test")
 
@@ -109,8 +112,8 @@ def test_a_run_of_a_query_shows_its_window_with_the_time_zone(ws, page):
 def test_every_view_of_a_pruned_run_says_so(ws, page):
     ws.run(rows(3, wrong=[1]), **EXACT)
     score = ws.scores("exact_match", "score_id")["c1"]
-    ws.sql("UPDATE runs SET started_at = '2020-01-01 00:00:00.000000'")
-    ws.cli("prune", "--older-than", "30d")
+    with closing(Store.read(ws.store)) as store:
+        prune(store, now())
 
     assert "text was pruned" in ws.cli("show").out and "text was pruned" in ws.cli("audit", score).out
     for path in (f"/scores/{score}", "/runs/latest", "/runs/latest/cases/1", "/runs/latest/cases"):

@@ -7,7 +7,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from evalstack.core.errors import EvalstackError, InvalidInput
-from evalstack.registry.store import Store
+from evalstack.services.browsing.open_store import open_if_any
 from evalstack.web.dependencies import Refused
 from evalstack.web.guard import Guard
 from evalstack.web.rating import judges, review
@@ -27,7 +27,7 @@ def create_app(store_url: str, guard: Guard) -> FastAPI:
     # No OpenAPI, since its documentation pages would load scripts from the network.
     app = FastAPI(openapi_url=None, default_response_class=HTMLResponse, lifespan=serving_flows)
     app.state.workbench = Workbench.here(store_url)
-    app.state.store_url, app.state.store = store_url, Store.existing(store_url)
+    app.state.store_url, app.state.store = store_url, open_if_any(store_url)
     app.middleware("http")(guard)
     app.mount("/static", StaticFiles(directory=STATIC))
     for page in (*_RESULTS, *_RATING, *_WORKBENCH):

@@ -8,7 +8,7 @@ from fastapi import Depends, Query, Request
 from starlette.exceptions import HTTPException
 
 from evalstack.core import limits
-from evalstack.registry.store import Store
+from evalstack.services.browsing.open_store import OpenStore, open_existing, open_if_any
 from evalstack.web.guard import may_edit
 
 LARGEST = 2**31 - 1
@@ -28,17 +28,17 @@ async def body_within(request: Request, limit: int) -> AsyncIterator[bytes]:
         yield piece
 
 
-def _store_if_any(request: Request) -> Store | None:
+def _store_if_any(request: Request) -> OpenStore | None:
     """The first run may come after the app has started."""
     state = request.app.state
-    state.store = store = state.store or Store.existing(state.store_url)
+    state.store = store = state.store or open_if_any(state.store_url)
     return store
 
 
-def _store(request: Request) -> Store:
+def _store(request: Request) -> OpenStore:
     if "\0" in request.scope["path"]:  # PostgreSQL takes none in a query
         raise HTTPException(404)
-    return _store_if_any(request) or Store.read(request.app.state.store_url)
+    return _store_if_any(request) or open_existing(request.app.state.store_url)
 
 
 async def _form(request: Request) -> dict[str, str]:
@@ -51,8 +51,8 @@ def _edit_token() -> None:
         raise Refused(403, "Editing and running need the edit token. Open the address that `evalstack ui` printed.")
 
 
-AnyStore = Annotated[Store | None, Depends(_store_if_any)]
-TheStore = Annotated[Store, Depends(_store)]
+AnyStore = Annotated[OpenStore | None, Depends(_store_if_any)]
+TheStore = Annotated[OpenStore, Depends(_store)]
 Form = Annotated[dict[str, str], Depends(_form)]
 Count = Annotated[int, Query(ge=0, le=LARGEST)]
 NEEDS_EDIT_TOKEN = Depends(_edit_token)  # for whatever writes a file, runs the user's code or spends money

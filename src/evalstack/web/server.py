@@ -8,7 +8,7 @@ from contextlib import suppress
 import uvicorn
 
 from evalstack.core.errors import invalid
-from evalstack.registry.location import store_url
+from evalstack.services.browsing.open_store import address_of
 from evalstack.web.app import create_app
 from evalstack.web.guard import Guard
 
@@ -16,7 +16,7 @@ from evalstack.web.guard import Guard
 def serve(store: str | None, host: str, port: int, names: Sequence[str], on_ready: Callable[[str, str], None]) -> None:
     """Serve the app until interrupted. `on_ready` is given its address, and that with the edit token."""
     guard = Guard(host, os.environ.get("EVALSTACK_UI_TOKEN") or None, names)
-    app = create_app(store_url(store), guard)
+    app = create_app(address_of(store), guard)
     listener = _listen(host, port)
     host_in_url = f"[{host}]" if listener.family == socket.AF_INET6 else host
     url = f"http://{host_in_url}:{listener.getsockname()[1]}"

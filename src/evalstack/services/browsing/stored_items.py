@@ -1,9 +1,11 @@
-"""Single things in the store, by their ids: a score's audit, and an image."""
+"""Single things in the store, by their ids: a run, a score's audit, and an image."""
 
 from typing import NamedTuple
 
 from evalstack.core.images import ImageName
+from evalstack.registry import runs
 from evalstack.registry.images import StoredImages
+from evalstack.registry.records import StoredRun
 from evalstack.registry.store import Store
 from evalstack.reports.audit import Audit, of_score
 from evalstack.reports.score_details import Details
@@ -14,6 +16,11 @@ class StoredImage(NamedTuple):
 
     content: bytes
     media_type: str
+
+
+def named_run(store: Store, name: str) -> StoredRun:
+    """The run with this id, or the start of it, `latest` or `previous`."""
+    return runs.find(store, name)
 
 
 def audited_score(store: Store, score_id: str) -> tuple[Audit, Details]:
