@@ -30,7 +30,7 @@ JobKind = Literal["run", "generate", "tune", "failures", "calibrate"]
 
 _KEPT = timedelta(days=1)
 _PROGRAM = "evalstack.services.workbench.job_process"
-_starting = threading.Lock()
+_probing = threading.Lock()  # one thread's look at a lock must not pass for the job with another
 
 
 class About(JsonRecord):
@@ -76,7 +76,7 @@ class Job:
     @property
     def outcome(self) -> Outcome | None:
         """None while it is at work."""
-        with _starting, locked(self.folder / "lock", wait=False) as is_gone:
+        with _probing, locked(self.folder / "lock", wait=False) as is_gone:
             if (self.folder / "outcome").exists():
                 return Outcome.model_validate_json((self.folder / "outcome").read_bytes())
             return Outcome(error="Its process ended without a result. It may have been killed.") if is_gone else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalstack.core.cases import Case, Fields, Record, as_text
+from evalstack.core.direction import Direction
 from evalstack.core.errors import invalid
 from evalstack.core.jsontext import encode
 from evalstack.core.overlay import with_output
@@ -73,6 +74,7 @@ class TriedEdit:
 class Tried:
     cases: list[TriedEdit]
     asked_target: bool  # the edit changed the target, so the answers are new too
+    direction: Direction
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,7 @@ def try_edit(request: TryRequest, environment: Environment) -> Tried:
         )
         asked, labels = as_text(fields.get("input")), labelled.labels if labelled else {}
         tried.append(TriedEdit(before.case_id, before.position, before.trial, asked, *verdicts, labels))
-    return Tried(tried, asks_target)
+    return Tried(tried, asks_target, step.settings.direction)
 
 
 def _chosen(store: Store, step: MetricStep, request: TryRequest, labelled_ids: set[str]) -> list[StoredScore]:

@@ -5,8 +5,8 @@ const AGAIN_MS = 1000;
 async function fill(slot) {
   try {
     const reply = await fetch(slot.dataset.part);
-    if (!reply.ok) return slot.replaceChildren();
     const html = await reply.text();
+    if (!reply.ok) return slot.replaceChildren(new DOMParser().parseFromString(html, "text/html").querySelector("main .prose") ?? "");
     if (html !== slot.shown) slot.innerHTML = slot.shown = html;
     slot.classList.remove("stale");
   } catch {
