@@ -9,6 +9,7 @@ from PIL import Image
 from sqlalchemy import LargeBinary
 from support.provider import failure, grade
 
+import evalstack
 from evalstack.registry.erasure.mentions import text_columns
 from evalstack.registry.tables import metadata
 
@@ -181,7 +182,8 @@ def test_she_is_gone_from_all_of_them_and_the_rest_stands(ws, provider, how):
     fill(ws, provider)
     assert holding_her(ws) == named(HOLD_HER_TEXT)
     assert files_holding_her(ws)
-    before, others = figures(ws), ws.audit("quality", "c3")
+    [(anothers,)] = ws.sql("SELECT max(score_id) FROM score_lineage WHERE case_id = 'c3' AND metric = 'quality'")
+    before, audit = figures(ws), evalstack.audit(anothers)
     hashes = {column: set(map(repr, values(ws, *column))) for column in named(COME_FROM_HER_TEXT)}
 
     erased = ws.cli("erase", *how, "--yes", "--json")
@@ -191,5 +193,5 @@ def test_she_is_gone_from_all_of_them_and_the_rest_stands(ws, provider, how):
     assert (holding_her(ws), files_holding_her(ws)) == (set(), [])
     assert [column for column, old in hashes.items() if old <= set(map(repr, values(ws, *column)))] == []
     assert figures(ws) == before
-    assert ws.audit("quality", "c3") == others
+    assert evalstack.audit(anothers) == audit
     assert ws.cli("verify", "--json").json["faults"] == []
