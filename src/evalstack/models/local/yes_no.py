@@ -15,17 +15,27 @@ LONGEST_PROMPT = 2048  # tokens: the longest that Flan-T5 was tuned on
 
 
 def tokenizer_of(model: Model) -> Any:
-    return loaded(model)[0]
+    return loading.loaded(model, _tokenizer)
 
 
 def refusal_of(model: Model, text: str) -> str | None:
-    """Why the judge cannot be asked about a text, if it cannot read it."""
-    if not (named := unreadable(tokenizer_of(model), text)):
+    """Why the judge cannot be asked about a text, if it cannot read it.
+
+    Flan-T5's vocabulary tells this for the entailment model too, whose own has letters of scripts that it never learnt.
+    """
+    if text.isascii() or not (named := unreadable(tokenizer_of(model), text)):
         return None
     return (
         f"The local judge {model.local_name} cannot read {named}. "
         f"Name a `model` that can, such as {SUGGESTED_MODEL} or, on this machine, ollama_chat/qwen3."
     )
+
+
+def past_limit(tokens: int) -> str | None:
+    """Why the judge cannot be asked a prompt of this length, if it is too long."""
+    if tokens <= LONGEST_PROMPT:
+        return None
+    return f"The prompt has {tokens:,} tokens, and the local judge reads {LONGEST_PROMPT:,}."
 
 
 def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
@@ -37,10 +47,7 @@ def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
     calls = {text: call_for(version, text) for text in distinct}
     encoded = dict(zip(distinct, tokenizer(distinct, verbose=False)["input_ids"], strict=True)) if distinct else {}
     for text, call in calls.items():
-        if (tokens := len(encoded[text])) > LONGEST_PROMPT:
-            call.error = f"The prompt has {tokens:,} tokens, and the local judge reads {LONGEST_PROMPT:,}."
-        else:
-            call.error = refusal_of(model, text)
+        call.error = past_limit(len(encoded[text])) or refusal_of(model, text)
     fitting = [text for text in distinct if not calls[text].error]
     answers = [[tokenizer.encode(word)[0] for word in spellings] for spellings in (("yes", "Yes"), ("no", "No"))]
     for batch in loading.by_length([len(encoded[text]) for text in fitting]):
@@ -67,11 +74,17 @@ def call_for(version: Version, prompt: str) -> Call:
 
 
 def loaded(model: Model) -> tuple[Any, Any]:
-    return loading.loaded(model, _load)
+    return tokenizer_of(model), loading.loaded(model, _network)
 
 
-def _load(name: str, precision: str, **source: Any) -> tuple[Any, Any]:
-    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+def _tokenizer(name: str, _precision: str, **source: Any) -> Any:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(name, **source)
+
+
+def _network(name: str, precision: str, **source: Any) -> Any:
+    from transformers import AutoModelForSeq2SeqLM
 
     network = AutoModelForSeq2SeqLM.from_pretrained(name, dtype=precision, **source)
-    return AutoTokenizer.from_pretrained(name, **source), network.to(loading.device()).eval()
+    return network.to(loading.device()).eval()

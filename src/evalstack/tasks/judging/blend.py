@@ -19,6 +19,11 @@ def log_odds(probability: float) -> float:
     return math.log(bounded / (1 - bounded))
 
 
+def logistic(total: float) -> float:
+    """The probability that has these log-odds, without an overflow."""
+    return (1 + math.tanh(total / 2)) / 2
+
+
 class Blend(Options):
     """The log-odds of a pass, as a weighted sum."""
 
@@ -45,4 +50,4 @@ class Blend(Options):
             if not isinstance(value := as_typed(case.get(name)), int | float):
                 raise CaseError(f"The blend needs a number for `{name}`.")
             total += weight * value
-        return (1 + math.tanh(total / 2)) / 2  # the logistic function, without an overflow
+        return logistic(total)

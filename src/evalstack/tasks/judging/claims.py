@@ -15,9 +15,11 @@ from evalstack.core.messages import Chat
 from evalstack.core.options import PromptOption
 from evalstack.core.scores import Score
 from evalstack.core.templates import Prompt
+from evalstack.core.versions import Version
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN, Session, TooLong, Unreadable
-from evalstack.tasks.judging import local_claims
+from evalstack.models.local import entailment
 from evalstack.tasks.judging.judge import Judge, Question, estimate_of, filled, prompt_field, together
+from evalstack.tasks.judging.local import claims as local_claims
 from evalstack.tasks.judging.passages import in_windows, passages_of
 from evalstack.tasks.judging.replies import Answer, schema_of
 from evalstack.tasks.judging.scales import PASS_FAIL
@@ -50,7 +52,10 @@ class ClaimJudge(Judge):
     claims_prompt: PromptOption = prompt_field("claims", "Asks for the claims.")
     verdicts_prompt: PromptOption = prompt_field("verdicts", "Asks whether the sources support them.")
     one_call_prompt: PromptOption = prompt_field("claims_and_verdicts", "Asks for both.")
-    local_prompt: PromptOption = prompt_field("claim_local", "The local judge's question about one sentence.")
+    local_prompt: PromptOption = prompt_field(
+        "claim_local",
+        "The local judge's question about one sentence. With your own, Flan-T5 checks the claims.",
+    )
 
     def texts(self, case: Fields) -> list[str]:
         """Whose claims count. Of several, the best does."""
@@ -69,6 +74,13 @@ class ClaimJudge(Judge):
             return {"local_prompt": self.local_prompt}
         both = {"one_call_prompt": self.one_call_prompt} if self.one_call else {}
         return {"claims_prompt": self.claims_prompt, "verdicts_prompt": self.verdicts_prompt} | both
+
+    @property
+    def has_local_rules(self) -> bool:
+        return self.is_local and local_claims.is_by_entailment(self.model, self.local_prompt)
+
+    def model_version(self) -> Version:
+        return entailment.joint_version(self.model) if self.has_local_rules else super().model_version()
 
     async def assess(self, case: Fields, session: Session) -> Score:
         return self._best(case, await together(self._checked(text, case, session) for text in self.texts(case)))

@@ -22,6 +22,7 @@ from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, ModelOption
 from evalstack.models.vision import image_tokens
 from evalstack.tasks.judging.context import with_images, with_turns
 from evalstack.tasks.judging.judged_text import JudgedText
+from evalstack.tasks.judging.local import built_in
 from evalstack.tasks.judging.replies import Answer, answer_in
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.judging.tuned import Tuned
@@ -83,6 +84,14 @@ class Judge(Metric):
 
     def model_version(self) -> Version:
         return loading.version(self.model) if self.is_local else self.model.version
+
+    @property
+    def has_local_rules(self) -> bool:
+        """Whether `tasks/judging/local` has rules or weights for it, beyond one model's yes or no."""
+        return False
+
+    def _identity(self) -> dict[str, Any]:
+        return super()._identity() | ({"local_rules": built_in.REVISION} if self.has_local_rules else {})
 
     def question(self) -> Question | None:
         return None

@@ -17,11 +17,14 @@ from evalstack.core.scores import Score
 from evalstack.core.templates import Prompt
 from evalstack.core.versions import Version
 from evalstack.models.gateway import Reply, Request, Session
+from evalstack.models.local import entailment
 from evalstack.models.model import Model, ModelOption
 from evalstack.tasks.judging.blend import Blend
 from evalstack.tasks.judging.grades import read_grade, weigh
 from evalstack.tasks.judging.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
 from evalstack.tasks.judging.judged_text import JudgedText
+from evalstack.tasks.judging.local import built_in
+from evalstack.tasks.judging.local.correctness import Answered, Grade, grades
 from evalstack.tasks.judging.over_turns import OF_ONE_TURN, OF_THE_CONVERSATION, JudgedTurns
 from evalstack.tasks.judging.replies import answer_in, schema_of
 from evalstack.tasks.judging.scales import Scale, ScaleOption
@@ -149,7 +152,13 @@ class Rubric(Judge):
     def remote_models(self) -> list[Model]:
         return self.panel or super().remote_models()
 
+    @property
+    def has_local_rules(self) -> bool:
+        return self.is_local and built_in.is_prompt(self.local_prompt, "correctness_local")
+
     def model_version(self) -> Version:
+        if self.has_local_rules and built_in.is_model(self.model):
+            return entailment.joint_version(self.model)
         members = [model.version.content for model in self.panel]
         return Version("model", {"panel": members}) if members else super().model_version()
 
@@ -220,10 +229,21 @@ class Rubric(Judge):
             except CaseError as error:
                 questions.append(outcome_of(error))
         calls = yes_no.ask(self.model, [question for question in questions if isinstance(question, str)])
+        asked = {at: calls[question] for at, question in enumerate(questions) if isinstance(question, str)}
+        graded = dict(
+            zip(asked, grades(self.model, [(asked[at], self._answered(cases[at])) for at in asked]), strict=True)
+        )
         return [
-            self._local_grade(calls[question], case) if isinstance(question, str) else question
-            for question, case in zip(questions, cases, strict=True)
+            self._local_grade(graded[at], cases[at]) if isinstance(question, str) else question
+            for at, question in enumerate(questions)
         ]
+
+    def _answered(self, case: Fields) -> Answered | None:
+        """The parts of a case, where the built-in correctness prompt asks about one answer."""
+        if not self.has_local_rules or (parts := self._prepared(case))["answer"] is None:
+            return None
+        references = [text for text in map(as_text, parts["references"]) if text.strip()]
+        return Answered(parts["question"], parts["answer"], references)
 
     def _refuse_unreadable(self, case: Fields) -> None:
         """Each part alone: within the prompt's English, a short answer would go unnoticed. One reference will do."""
@@ -238,20 +258,22 @@ class Rubric(Judge):
             if refusals and all(refusals):
                 raise CaseError(refusals[0])
 
-    def _local_grade(self, call: Any, case: Fields) -> Score:
-        if call.error:
-            return Score.error(call.error)
-        share = call.reply["probability"]
-        reason = f"The local judge gives {share:.0%} that the criteria are met."
-        details = {"probability": share}
+    def _local_grade(self, grade: Grade, case: Fields) -> Score:
+        if error := next((call.error for call in grade.calls if call.error), None):
+            return Score.error(error)
+        share = grade.probability
+        reason = f"The local judge gives {share:.0%} that the criteria are met. {grade.why}".strip()
+        details: dict[str, Any] = {"probability": share} | (
+            {"signals": grade.signals._asdict()} if grade.signals else {}
+        )
         if self.blend:
             try:
                 share = self.blend.probability(share, case)
             except CaseError as error:
                 return outcome_of(error)
             reason += f" Blended with {', '.join(self.blend.metrics)}, that is {share:.0%}."
-            details = {"probability": share, "own_probability": details["probability"]}
-        return Score(share if self.weighted else float(share >= 0.5), reason, details, calls=[call])
+            details |= {"probability": share, "own_probability": grade.probability}
+        return Score(share if self.weighted else float(share >= 0.5), reason, details, calls=grade.calls)
 
     def _read(self, reply: Reply, judged: JudgedText) -> Score:
         grade = read_grade(answer_in(reply, judged), self.scale)

@@ -1,0 +1,1 @@
+"""The local judge's work: answers against references, and sentences against sources."""

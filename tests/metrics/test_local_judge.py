@@ -1,0 +1,75 @@
+"""The local judge's weights and rules, above all where a wrong answer shares most words with a right one."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalstack.tasks.judging.local.correctness import Answered, Signals
+from evalstack.tasks.judging.local.general_rules import generalisations
+
+RULE = "Unused items can be returned within 30 days."
+CLAIM = "You can return an unused helmet within 30 days."
+QUESTION = "How long do I have to return a helmet?"
+SHARES = st.floats(0, 1)
+
+
+def test_shared_words_pass_no_wrong_answer(ws):
+    answers = {"Thirty days.": 1, "Sorry for the wait! You have 30 days.": 1, "30 weeks": 0, "300 days": 0}
+    answers |= {"You do not have 30 days.": 0, "I don't know.": 0, "To return a helmet": 0, " ": 0}
+    data = [{"id": f"<{text}>", "input": QUESTION, "output": text, "reference": "30 days"} for text in answers]
+    ws.run(data, judge_model="local", judge=[{"use": "correctness"}])
+    assert ws.scores("correctness") == {f"<{text}>": value for text, value in answers.items()}
+    audit = ws.audit("correctness", "<You do not have 30 days.>")
+    assert audit["details"]["signals"]["coverage"] == 1
+    assert audit["reason"].endswith("The answer contradicts the reference.")
+    assert [call["reply"]["content"] for call in audit["calls"]] == ["no", "contradiction"]
+
+
+def test_a_rule_for_a_kind_supports_only_what_it_says(ws):
+    claims = {CLAIM: 1, CLAIM.replace("an un", "a "): 0, CLAIM.replace("30", "60"): 0}
+    claims |= {CLAIM.replace("can", "cannot"): 0, CLAIM.replace("within", "for free within"): 0}
+    data = [{"id": text, "input": QUESTION, "output": text, "contexts": [RULE]} for text in claims]
+    other_kind = {"id": "locks", "input": QUESTION, "output": CLAIM, "contexts": [RULE.replace("items", "locks")]}
+    ws.run([*data, other_kind], judge_model="local", rag=["faithfulness"])
+    assert ws.scores("faithfulness") == claims | {"locks": 0}
+    assert ws.audit("faithfulness", CLAIM)["details"]["claims"][0]["evidence"] == RULE
+
+
+def test_a_prompt_of_ones_own_is_put_to_flan(ws):
+    prompt = "{{ judge.passage }}\nDoes it follow that {{ judge.claim }} Answer yes or no."
+    data = [{"id": "a", "output": RULE, "contexts": [RULE]}]
+    ws.run(data, judge_model="local", rag=[{"faithfulness": {"local_prompt": prompt}}])
+    assert ws.scores("faithfulness") == {"a": 1}
+    assert ws.audit("faithfulness", "a")["model_served"].startswith("google/flan-t5-base@")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Some items can be returned within 30 days.",
+        "Unused electrical items can be returned within 30 days.",
+        "Unused items bought online can be returned within 30 days.",
+        f"{RULE} Safety gear is excluded.",
+        f"{RULE} Helmets are sold as seen.",
+    ],
+)
+def test_a_rule_with_limits_is_not_generalised(source):
+    assert not list(generalisations(CLAIM, QUESTION, [source]))
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "coverage"),
+    [("Charlotte Brontë", "Bronte", 1), ("196 degrees", "-196 degrees", 0.5), ("a helmet", "helmet straps", 0)],
+)
+def test_coverage_counts_what_the_question_does_not_give_away(answer, reference, coverage):
+    assert Answered(QUESTION, answer, [reference]).coverage() == coverage
+
+
+@pytest.mark.parametrize(("answer", "reference"), [("Sorry", "Sorry"), ("A", "A"), ("+", "+"), ("helmet", "a helmet")])
+def test_a_short_answer_is_an_answer(answer, reference):
+    assert not Answered(QUESTION, answer, [reference]).says_nothing()
+
+
+@given(SHARES, st.floats(0.9, 1), SHARES)
+def test_nothing_outweighs_a_sure_contradiction(yes, contradiction, coverage):
+    assert 0 <= Signals(yes, contradiction, coverage).probability() <= 0.1
