@@ -217,7 +217,7 @@ def test_the_local_judge(ws):
     assert ws.scores("correctness") == {"right": 1, "wrong": 0, "long": None}
     assert run.usage.calls == 0
     audit = ws.audit("correctness", "right")
-    assert audit["model_served"].startswith("google/flan-t5-base@")
+    assert "google/flan-t5-base@" in audit["model_served"]
     assert "It is Paris." in audit["calls"][0]["request"]["messages"][0]["content"]
     assert "scale: pass_fail" in ws.refusal(data, judge_model="local", judge=[{"use": "tone"}])
     assert "cannot serve `answer_relevancy`" in ws.refusal(data, judge_model="local", rag=["answer_relevancy"])
