@@ -36,7 +36,8 @@ def gpt4(judge_label):
 def run(rows, signals, store):
     """The whole product, with the recorded verdict in the place of a call."""
     judges = [
-        {"use": "correctness", "id": "local", "model": "local", "weighted": True},
+        # Flan-T5 alone, as the weights of `local` were fitted to these rows.
+        {"use": "correctness", "id": "local", "model": "local/google/flan-t5-base", "weighted": True},
         {gpt4: {"pass_at": 1, "screen": signals}},
     ]
     judges = judges if "local" in signals else judges[1:]
