@@ -100,9 +100,10 @@ class MetricOptions(Options):
 
     def changed(self, **options: Any) -> Self:
         """A copy with other options, which are not checked. Unlike `model_copy`, it works out its version anew."""
-        return self.model_construct(
-            self.model_fields_set, **{name: getattr(self, name) for name in type(self).model_fields} | options
-        )
+        copy = self.model_copy(update=options)
+        for cached in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[cached]
+        return copy
 
     def with_options(self, rendered: Mapping[str, Any]) -> Self:
         """This metric with its templated options filled in for one case."""
