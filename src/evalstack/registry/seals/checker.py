@@ -190,7 +190,8 @@ class Checker:
         columns = runs.c.id, runs.c.started_at, runs.c.pruned_at, runs.c.status
         query = select(*map(as_stored, columns), runs.c.report.is_not(None)).where(runs.c.number == number)
         row = self.connection.execute(query).first()
-        run_id, started_at, pruned_at, status, has_report = row or (f"number {number}", "", None, None, False)
+        absent = [f"number {number}", "", None, None, False]
+        run_id, started_at, pruned_at, status, has_report = list(row or absent)
         own = select(seals.c.kind, seals.c.number).where(seals.c.run == number).order_by(seals.c.number.desc())
         first = dict(self.connection.execute(own).all())
         facts = number, run_id, moment_text(started_at), pruned_at is not None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
@@ -126,7 +126,7 @@ def _first_requests(audit: Audit) -> list[dict[str, Any]]:
     """Each request once, without those that only asked again for a reply that could be read."""
     first: list[dict[str, Any]] = []
     for call in audit["calls"]:
-        messages = (call["request"] or {}).get("messages")
+        messages = (call["request"] or {}).get("messages", [])
         is_judges = messages and call["model_version"] == audit["model_version"]
         if is_judges and not any(messages[: len(earlier["messages"])] == earlier["messages"] for earlier in first):
             first.append(call["request"])
@@ -196,5 +196,5 @@ def _judged_case(store: Store, run: StoredRun, audit: Audit) -> Fields:
 
 
 def _shown(call: Call) -> dict[str, Any]:
-    shown: dict[str, Any] = masked(vars(call) | {"id": None})
+    shown: dict[str, Any] = masked(asdict(call) | {"id": None})
     return shown
