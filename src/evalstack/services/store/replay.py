@@ -33,6 +33,7 @@ from evalstack.specs.loader import read_models
 from evalstack.tasks import catalog
 from evalstack.tasks.judging.judge import Judge, together
 from evalstack.tasks.judging.labelling import field_of
+from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import outcome_of
 from evalstack.tasks.text.extraction import extracted
 
@@ -173,9 +174,11 @@ def _judge(definition: dict[str, Any], model: Model) -> Judge | None:
         )
         for name, prompt in definition["prompt"].items()
     }
+    options = revealed(definition["options"])
     try:
-        return kind.model_validate(revealed(definition["options"]) | prompts | {"model": model})
-    except (ValidationError, AttributeError):  # the second where an option names something in a workspace
+        scale = {"scale": Scale.from_content(options["scale"])} if isinstance(options.get("scale"), dict) else {}
+        return kind.model_validate(options | scale | prompts | {"model": model})
+    except (ValueError, AttributeError):  # the second where an option names something in a workspace
         return None
 
 
