@@ -222,7 +222,8 @@ def _free_text(profile: Profile, is_prose: bool, judge: str | None) -> list[Prop
         return []
     if judge != "local":
         return [Proposed("use: helpfulness", "`evalstack copy helpfulness` lets you edit it", True)]
-    rubric = 'rubric: {id: on_topic, criteria: "The answer is about the question.", scale: pass_fail}'
+    criteria = "The answer is on the same topic as the question."
+    rubric = f'rubric: {{id: on_topic, criteria: "{criteria}", scale: pass_fail}}'
     return [Proposed(rubric, "put your own criteria here", True)] if profile.fields & {"input", "messages"} else []
 
 
