@@ -167,7 +167,11 @@ def _judge(definition: dict[str, Any], model: Model) -> Judge | None:
     kind = catalog.installed(definition["metric"]) if definition["metric"] in catalog.built_in() else None
     if kind is None or not issubclass(kind, Judge):
         return None
+    # A version holds only the prompts that were used, and the defaults of the others lie in a workspace.
     prompts = {
+        name: Prompt((("user", ""),)) for name, option in kind.model_fields.items() if option.annotation is Prompt
+    }
+    prompts |= {
         name: Prompt(
             tuple((message["role"], message["template"]) for message in prompt["messages"]),
             tuple(sorted(prompt.get("includes", {}).items())),
