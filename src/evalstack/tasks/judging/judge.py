@@ -22,7 +22,6 @@ from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, ModelOption
 from evalstack.models.vision import image_tokens
 from evalstack.tasks.judging.context import with_images, with_turns
 from evalstack.tasks.judging.judged_text import JudgedText
-from evalstack.tasks.judging.local import built_in
 from evalstack.tasks.judging.replies import Answer, answer_in
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.judging.tuned import Tuned
@@ -34,6 +33,8 @@ T = TypeVar("T")
 # The revision of how replies are read. It is in a judge's metric version, so that raising it has stored replies read
 # again, and not in its judge version, which keeps its name and has its calibrations recomputed.
 READING = 2
+# The revision of the weights and rules in `local/`. It is in the version of each judge that they decide for.
+LOCAL_RULES = 1
 
 
 def prompt_field(name: str, purpose: str) -> Any:
@@ -91,7 +92,7 @@ class Judge(Metric):
         return False
 
     def _identity(self) -> dict[str, Any]:
-        return super()._identity() | ({"local_rules": built_in.REVISION} if self.has_local_rules else {})
+        return super()._identity() | ({"local_rules": LOCAL_RULES} if self.has_local_rules else {})
 
     def question(self) -> Question | None:
         return None

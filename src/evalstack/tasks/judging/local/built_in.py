@@ -6,8 +6,6 @@ from pathlib import Path
 from evalstack.core.templates import Prompt
 from evalstack.models.model import Model
 
-# It is in the version of each judge that this package decides for. Raise it when a weight or a rule changes.
-REVISION = 1
 _PROMPTS = Path(__file__).parents[2] / "prompts"
 
 
