@@ -89,9 +89,8 @@ def _redacted(phrases: Phrases, table: Table, row: AnyRow) -> dict[str, Any]:
     texts = {name: value for name in columns if phrases.stand_in(value := row._mapping[name])}
     if "reply" in texts:  # its tokens would spell the phrase piece by piece
         texts["reply"] = {name: value for name, value in texts["reply"].items() if name != "logprobs"}
-    if "counts" in texts:
-        return phrases.removed_from(texts) | {"counts": _without_phrases(phrases, texts["counts"])}
-    return {name: phrases.removed_from(value) for name, value in texts.items()}
+    counts = {"counts": _without_phrases(phrases, texts.pop("counts"))} if "counts" in texts else {}
+    return {name: phrases.removed_from(value) for name, value in texts.items()} | counts
 
 
 def _without_phrases(phrases: Phrases, counts: Mapping[str, float]) -> dict[str, float]:
