@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.web import ServedApp
 
-PATIENCE_MS = 90_000
+PATIENCE_MS = 240_000  # a scheduled run waits for a Prefect server, which a busy machine starts slowly
 
 
 @pytest.fixture(scope="module")

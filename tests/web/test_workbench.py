@@ -3,13 +3,17 @@
 import json
 import sqlite3
 import stat
+import time
 from contextlib import closing
 
 import pytest
 from support.web import ServedApp
 from support.workspace import rows
 
+import evalstack
 from evalstack.core import limits
+from evalstack.services.runtime.environment import Environment
+from evalstack.services.workbench.try_edit import TryRequest, try_edit
 
 SPEC = "# Ours.\nname: shop\ndataset: data/cases.jsonl  # by hand\nobjective:\n  - exact_match\n"
 REVIEW_TOKEN = "a-token-for-raters-only"
@@ -160,3 +164,25 @@ def test_questions_without_answers_get_a_target_and_no_python(ws, app):
     assert app.editor.post("/workbench/new", data=form).headers["location"].endswith("shop-2.yaml")
     assert ws.cli("check", "specs/shop-2.yaml", "--json").json["estimate"]["calls"] == 2
     assert sorted(path.name for path in ws.folder.iterdir()) == ["registry", "specs"]
+
+
+def test_a_kind_of_failure_is_kept_once_it_has_been_grouped(ws, app):
+    run, form = evalstack.run("specs/shop.yaml").run, {"target": "recorded", "metric": "exact_match", "kind": "1"}
+    assert "1 of 6 score under 1" in (shown := app.client.get(f"/runs/{run}/kinds").text) and "<form" not in shown
+    job = app.editor.post(f"/workbench/runs/{run}/group", data=form).headers["location"]
+    while "data-again" in app.editor.get(f"{job}/state").text:
+        time.sleep(0.1)
+    assert "Keep as regression cases" in app.editor.get(f"/runs/{run}/kinds").text
+    assert "Added 1 case" in app.editor.post(f"/workbench/runs/{run}/keep-kind", data=form).text
+    assert json.loads((ws.folder / "specs/data/regressions.jsonl").read_text())["input"] == "Question 2?"
+
+
+def test_a_trial_asks_a_target_again_only_where_it_was_edited(ws):
+    ws.write("tasks/bot.py", "def old(input):\n    return 'no'\n\ndef new(input):\n    return 'reply-00001'\n")
+    spec = ws.write("specs/shop.yaml", text := SPEC + "targets:\n  bot: {python: bot.old}\n")
+    run = evalstack.run(spec).run
+    ((step,),) = ws.sql("SELECT id FROM steps WHERE metric IS NOT NULL")
+    for edited, expected in ((text, (False, "no", 0)), (text.replace("old", "new"), (True, "reply-00001", 1))):
+        tried = try_edit(TryRequest(run, step, 1, 0, 2, spec, edited), Environment(ws.store))
+        assert (tried.asked_target, tried.cases[0].new.output, tried.cases[0].new.value) == expected
+        assert (tried.cases[0].case_id, [case.old.value for case in tried.cases]) == ("c1", [0, 0, 0])
