@@ -43,7 +43,7 @@ def test_a_trend_leaves_a_partial_run_off_the_line(ws, provider, page):
     provider.answer = lambda request: grade(3)
     sections = provider.judging()
     ws.run(rows(2), **sections)
-    ws.cli("run", ws.spec(rows(8)[2:], **sections), "--budget-calls", 2, code=3)
+    ws.run(rows(8)[2:], **sections, budget={"calls": 2})
     ws.run(rows(2), **sections)
     page.goto("/spec?name=test")
 
