@@ -24,9 +24,7 @@ def test_all_the_cases_that_moved_are_a_filter_of_the_list(ws, page):
 
 
 def test_what_was_added_and_a_changed_pass_at_are_said_and_targets_can_be_picked(ws, page):
-    ws.write(
-        "tasks/bots.py", BOTS
-    )
+    ws.write("tasks/bots.py", BOTS)
     old, new = ({name: {"python": f"bots.{name}"}} for name in ("old", "new"))
     ws.run(questions(8), targets=old, objective=[{"token_f1": {"pass_at": 0.5}}])
     run = ws.run(questions(8), targets=old | new, objective=[{"token_f1": {"pass_at": 0.8}}, "exact_match"]).run

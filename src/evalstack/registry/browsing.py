@@ -31,7 +31,7 @@ def slots(store: Store, wanted: Filter, offset: int = 0, limit: int | None = Non
     order = [_ORDERS[wanted.order]] if wanted.order in _ORDERS else []
     query = _filtered(select(scores.c.position, scores.c.trial), wanted)
     query = query.order_by(*order, scores.c.position, scores.c.trial).offset(offset).limit(limit)
-    return map(tuple, store.stream(query))  # type: ignore[arg-type]
+    return map(tuple, store.stream(query))
 
 
 def count(store: Store, wanted: Filter) -> int:
