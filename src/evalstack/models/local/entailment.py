@@ -24,7 +24,7 @@ class Pair(NamedTuple):
 def joint_version(judge: Model) -> Version:
     """Of a judge's model together with this one."""
     beside = {"entailment": loading.version(_declared(judge.precision)).content}
-    return Version("model", loading.version(judge).content | beside)
+    return Version("model", {**loading.version(judge).content, **beside})
 
 
 def tokenizer_of(judge: Model) -> Any:

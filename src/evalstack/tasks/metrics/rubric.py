@@ -259,8 +259,8 @@ class Rubric(Judge):
                 raise CaseError(refusals[0])
 
     def _local_grade(self, grade: Grade, case: Fields) -> Score:
-        if error := next((call.error for call in grade.calls if call.error), None):
-            return Score.error(error)
+        if refusal := next((call.error for call in grade.calls if call.error), None):
+            return Score.error(refusal)
         share = grade.probability
         reason = f"The local judge gives {share:.0%} that the criteria are met. {grade.why}".strip()
         details: dict[str, Any] = {"probability": share} | (
