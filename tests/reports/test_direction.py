@@ -92,3 +92,10 @@ def test_passing_one_part_does_not_hide_the_bad_thing_in_another(ws):
     for case, cause in zip(cases, ("output", "passed"), strict=True):
         report = ws.run([case], objective=objective, composite={"overall": {"token_f1": 1, "says_no": 1}})
         assert report.result("overall").skipped_by == {cause: 1}
+
+
+def test_turns_are_not_judged_for_what_must_not_happen(ws):
+    talk = [{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}]
+    rude = {"rubric": {"id": "rude", "criteria": "The answer insults the customer.", "over": "turns"}}
+    refusal = ws.refusal(talk, judge=[rude], judge_model="openai/any", gates=[{"metric": "rude", "max": 0.1}])
+    assert "Lower is better for `rude`" in refusal

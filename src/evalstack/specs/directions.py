@@ -23,6 +23,11 @@ def with_directions(entries: Mapping[str, Entry], spec: Spec, top: Place, checke
     for name, entry in entries.items():
         if isinstance(entry.metric, Composite):
             settled[name] = replace(entry, metric=_aligned(entry.metric, settled, spec, entry.place, checker))
+        elif getattr(entry.metric, "over", None) == "turns" and entry.metric and _is_lower_better(entry.metric, spec):
+            what = f"Lower is better for `{name}`, but `over: turns` counts a turn that the target lost as 0."
+            checker.add(
+                entry.place, what, "Word the criteria so that a good answer scores high, and gate it with `min`."
+            )
     for index, gate in enumerate(spec.gates):
         metric = settled[gate.metric].metric if gate.metric in settled else None
         if gate.max_drop is not None and metric and _is_in_doubt(metric, gate.target, spec):
