@@ -194,7 +194,7 @@ class Checker:
         run_id, started_at, pruned_at, status, has_report = list(row or absent)
         own = select(seals.c.kind, seals.c.number).where(seals.c.run == number).order_by(seals.c.number.desc())
         first = dict(self.connection.execute(own).all())
-        facts = number, run_id, moment_text(started_at), pruned_at is not None
+        facts = number, str(run_id), moment_text(started_at), pruned_at is not None
         if number <= self.last_before_seals(runs):
             run = RunSeals(*facts, "older")
         elif "run" in first:
