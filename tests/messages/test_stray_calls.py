@@ -61,3 +61,31 @@ def test_inspect_keeps_a_servers_calls_among_the_content(ws):
     ws.write("log.json", json.dumps({"eval": {"task": "weather"}, "samples": [sample]}))
     [case] = read_peer_log(ws.folder / "log.json").cases
     assert [call["name"] for call in case["tool_calls"]] == ["web_search", "look"]
+
+
+SNOW = {"role": "assistant", "content": "Snow."}
+
+
+@pytest.mark.parametrize("none", [[], "[]", "", None])
+def test_an_empty_list_of_calls_does_not_hide_those_in_the_messages(ws, none):
+    thanks, next_question = ({"role": "user", "content": text} for text in ("Thanks.", "And tomorrow?"))
+    logs = {
+        "called": [ASKED, CALLING, SNOW],
+        "thanked": [ASKED, CALLING, SNOW, thanks],
+        "unreadable": [ASKED, {"role": "assistant", "content": [{"type": "novel_call"}]}],
+        "idle": [ASKED, SNOW],
+    }
+    answers = {name: {"output": "Snow.", "messages": log, "tool_calls": none} for name, log in logs.items()}
+    expected = {"called": 0, "thanked": 0, "unreadable": None, "idle": 1}
+    ws.run([{"id": name, "input": "Weather?"} | answer for name, answer in answers.items()], **BAN)
+    assert ws.scores("tool_selection") == expected
+
+    data = [{"id": name, "input": name} for name in logs]
+    ws.last = evalstack.run({"name": "ban"} | BAN, data=data, target=lambda input: answers[input])
+    assert ws.scores("tool_selection") == expected
+
+    if none == []:  # the calls of an earlier turn are not this answer's
+        earlier = {"after": logs["called"], "ending": [*logs["called"], next_question]}
+        later = {"input": "And tomorrow?", "output": "Sun.", "tool_calls": []}
+        ws.run([later | {"id": name, "messages": log} for name, log in earlier.items()], **BAN)
+        assert ws.scores("tool_selection") == {"after": 1, "ending": 1}

@@ -347,3 +347,41 @@ def test_what_cannot_be_batched_is_refused_before_any_call(ws, provider):
     ws.spec(rows(40), **provider.judging(), gates=[{"metric": "quality", "min": 0.5}])
     assert "would save nothing" in ws.cli("run", "spec.yaml", "--batch", "--stop-early", code=2).err
     assert not provider.received
+
+
+@pytest.mark.parametrize("is_first_interrupted", [False, True])
+def test_two_runs_that_need_one_batch_pay_and_count_it_once(ws, provider, is_first_interrupted):
+    def latest_run_waits():
+        steps = ws.cli("runs", "--json").json["runs"][0]["progress"] or []
+        return any(batch["status"] == "with an earlier run" for step in steps for batch in step["batches"])
+
+    judged(ws, provider, 6)
+    provider.holds, executions, start = True, [], Evaluation.start
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(2) as threads:
+        patch.setattr(Evaluation, "start", lambda self: executions.append(start(self)) or executions[-1])
+        first = threads.submit(ws.run, options=BATCH)
+        wait_for(lambda: provider.jobs)
+        second = threads.submit(ws.run, options=BATCH)
+        try:
+            wait_for(latest_run_waits)
+            if is_first_interrupted:
+                executions[0].interrupt()
+                first.exception()
+        finally:
+            provider.holds = False
+    ws.last = second.result()
+    assert ws.scores("quality") == expected(6) and provider.sizes == [5] and is_tidy(ws, provider)
+    assert ws.sql("SELECT COUNT(*) FROM calls WHERE reply IS NOT NULL") == [(6,)]
+
+
+def test_a_damaged_line_of_results_costs_only_its_own_row(ws, provider):
+    def damage(method, path):
+        if path.endswith("/content") and len(provider.jobs) == 1:
+            name = path.split("/")[-2]
+            first, *others = provider.files[name].splitlines()
+            provider.files[name] = b"\n".join([first[:40], b"[]", b'{"response": 1}', *others])
+
+    provider.before = damage
+    judged(ws, provider, 5)
+    ws.run(options=BATCH)
+    assert ws.scores("quality") == expected(5) and provider.sizes == [4, 1]

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -41,7 +42,7 @@ def read_peer_log(file: Path) -> PeerLog | None:
     """None for any other file."""
     try:
         log = _recognised(file)
-    except (AttributeError, TypeError, LookupError, ValueError) as error:
+    except (AttributeError, TypeError, LookupError, ValueError, RecursionError) as error:
         raise invalid(shown(file), f"This log is not laid out as its tool writes it ({describe(error)}).") from None
     return log and log._replace(cases=[_without_blanks(case) for case in log.cases])
 
@@ -114,7 +115,7 @@ def _archived_samples(file: Path) -> list[Entry]:
                 raise invalid(shown(file), f"Its samples are over the limit of {limits.JSON_BYTES // 10**6} MB.")
             latest = {member.filename: member for member in members if not member.is_dir()}
             return [json.loads(archive.read(member)) for member in latest.values()]
-    except (zipfile.BadZipFile, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise invalid(shown(file), f"This archive cannot be read: {error}.", as_json) from None
 
 

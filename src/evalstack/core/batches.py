@@ -36,6 +36,15 @@ class BatchLog(Protocol):
     def pending(self, model_version: str) -> list[BatchRecord]:
         """The batches that other runs have sent, or were sending when they ended."""
 
+    def held_by_earlier_runs(self, model_version: str) -> dict[bytes, int]:
+        """The keys of rows that runs still at work are waiting for, each with its run.
+
+        Only runs that began before this one count, so that no two wait for each other.
+        """
+
+    def is_at_work(self, run: int) -> bool:
+        """Whether this is another run, and still running."""
+
     def provider_ids(self) -> list[str]:
         """Of all the batches that it knows."""
 

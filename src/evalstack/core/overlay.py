@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalstack.core.cases import MEASURED, Fields, as_list, as_text
+from evalstack.core.cells import structure
 from evalstack.core.messages import UnknownForm, read_messages
 from evalstack.core.messages.turns import is_history, up_to_last_user_turn
 from evalstack.core.operands import column_behind
@@ -24,7 +25,26 @@ def with_output(case: Fields, produced: Fields, trial: int) -> dict[str, Any]:
             answered["messages"] = before_the_answer(case)["messages"]
         if answered.get("tool_calls") is None:
             answered["tool_calls"] = []  # or else the calls in those messages would be read as the target's
+    elif "messages" in produced and lists_no_calls(produced):
+        answered["tool_calls"] = _calls_logged(produced["messages"], case)
     return answered
+
+
+def lists_no_calls(fields: Fields) -> bool:
+    """Whether `tool_calls` is given and empty. That does not outweigh a call which stands in `messages`."""
+    return fields.get("tool_calls") is not None and not as_list(structure(fields["tool_calls"]))
+
+
+def _calls_logged(log: Any, case: Fields) -> list[dict[str, Any]] | None:
+    """Those since the case's question. None where a log cannot be read: a metric of calls then gives the cause."""
+    try:
+        messages, given = read_messages(log), read_messages(before_the_answer(case).get("messages"))
+    except UnknownForm:
+        return None
+    given, own = ([each for each in listed if each.role != "system"] for listed in (given, messages))
+    if [each.text for each in own[: len(given)]] == [each.text for each in given]:  # it repeats the history
+        own = own[len(given) :]
+    return [{"name": call.name, "arguments": call.arguments} for message in own for call in message.calls]
 
 
 def before_the_answer(case: Fields) -> Fields:

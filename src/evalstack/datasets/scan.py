@@ -21,7 +21,7 @@ from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.images import ImageFiles
 from evalstack.datasets.layouts import Layouts, mismatches
 from evalstack.datasets.rows import Row
-from evalstack.datasets.shapes import read_shapes
+from evalstack.datasets.shapes import read_shapes, uncover_calls
 from evalstack.datasets.shared_inputs import told_apart
 from evalstack.datasets.source import Source
 
@@ -113,6 +113,8 @@ class _Scanner:
     def _record(self, row: Row) -> Record:
         case = self.columns.rename(row.values)
         self.derived.update(read_shapes(case, row, self.columns.mapping))
+        if not self.reading.source.traces:  # a trace's messages end at the question
+            uncover_calls(case)
         images = self.images.take_from(case, row, self.reading.folder)
         self.derived |= self.images.fields
         cluster = as_label(case.get(self.cluster)) or None if self.cluster else None

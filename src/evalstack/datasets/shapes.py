@@ -1,15 +1,18 @@
 """Fields that are lists or objects, however a file has saved them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from evalstack.core.cases import excerpt, is_blank
+from evalstack.core.cases import as_text, excerpt, is_blank
 from evalstack.core.cells import items, structure
 from evalstack.core.errors import invalid
 from evalstack.core.messages import Image, UnknownForm, is_conversation, read_messages
 from evalstack.core.messages.keys import plain_keys
 from evalstack.core.messages.media import media_in
 from evalstack.core.messages.reading import items_of
+from evalstack.core.messages.turns import is_history
+from evalstack.core.overlay import lists_no_calls
 from evalstack.datasets.rows import Row
 
 _STRUCTURED = frozenset({"contexts", "messages", "tool_calls", "expected_tool_calls", "retrieved_ids", "relevance"})
@@ -36,6 +39,21 @@ def read_shapes(case: dict[str, Any], row: Row, columns: Mapping[str, str]) -> t
     case["input"] = next((message.text for message in reversed(messages) if message.role == "user"), "")
     case.setdefault("messages", items_of(given))
     return ("messages",)
+
+
+def uncover_calls(case: dict[str, Any]) -> None:
+    """Take back an empty `tool_calls` beside messages with calls, unless those only lead up to the question."""
+    if not (case.get("messages") and lists_no_calls(case)):
+        return
+    with suppress(UnknownForm):  # which a metric of calls will then raise
+        messages, question = read_messages(case["messages"]), as_text(case.get("input"))
+        if not any(message.calls for message in messages):
+            return
+        ends_with_question = messages[-1].role == "user" and messages[-1].text.strip() == question.strip()
+        has_answer = not is_blank(case.get("output"))  # without one, the log's last answer is this case's
+        if ends_with_question or (has_answer and is_history(messages, question, [as_text(case["output"])])):
+            return
+    case["tool_calls"] = None
 
 
 def _structured(field: str, text: str, row: Row, column: str) -> Any:

@@ -98,12 +98,20 @@ class Gateway:
             attempts.ask_again(stored.reply or {}, refusal)
         return await self._ask(attempts)
 
+    async def _is_stored_now(self, attempts: ChatAttempts) -> bool:
+        """Another run may have stored the reply while this request waited."""
+        stored = await self.calls.find(attempts.key, can_wait=True)
+        if not stored or _why_unreadable(stored, attempts.read):
+            return False
+        attempts.calls.append(stored)
+        return True
+
     async def _ask(self, attempts: ChatAttempts) -> list[Call]:
         await self.client.ready()
         live = partial(attempts.service.limiter.persist, attempts.attempt, attempts.prompt_tokens)
         try:
             if self.batcher and self.batcher.takes(attempts.model):
-                await self.batcher.persist(attempts, live)
+                await self.batcher.persist(attempts, live, partial(self._is_stored_now, attempts))
             else:
                 await live()
         except Failure as failure:

@@ -32,8 +32,20 @@ class SqlBatchLog:
         """One that a live run is still sending would be taken for lost and dropped, and so be paid twice."""
         of_model, has_no_id = batches.c.model_version == model_version, batches.c.provider_id.is_(None)
         senders = {row.run for row in self.store.rows(select(batches.c.run).where(of_model, has_no_id))}
-        ended = [run for run in senders if not self._is_another_at_work(run)]
+        ended = [run for run in senders if not self.is_at_work(run)]
         return self._records(of_model & (~has_no_id | batches.c.run.in_(ended)))
+
+    def held_by_earlier_runs(self, model_version: str) -> dict[bytes, int]:
+        if self.is_fresh:  # it would not reuse their calls
+            return {}
+        earlier = (batches.c.model_version == model_version) & (batches.c.run < self.run)
+        live = [row.run for row in self.store.rows(select(batches.c.run).where(earlier).distinct())]
+        held = earlier & batches.c.run.in_([run for run in live if self.is_at_work(run)])
+        query = select(batch_rows.c.key, batches.c.run).where(held, batch_rows.c.batch == batches.c.name)
+        return {row.key: row.run for row in self.store.rows(query)}
+
+    def is_at_work(self, run: int) -> bool:
+        return run != self.run and runs.status_of(runs.by_number(self.store, run)) == "running"
 
     def uncollected(self) -> list[BatchRecord]:
         """This run's batches that may still be at work."""
@@ -92,9 +104,6 @@ class SqlBatchLog:
     def remove(self, rows: Collection[BatchRow]) -> None:
         places = [{"of": row.batch, "at": row.position} for row in rows]
         self._write((delete(batch_rows).where(_ONE_ROW), places), (_DROP_FINISHED, None))
-
-    def _is_another_at_work(self, run: int) -> bool:
-        return run != self.run and runs.status_of(runs.by_number(self.store, run)) == "running"
 
     def _records(self, condition: ColumnElement[bool]) -> list[BatchRecord]:
         return [BatchRecord(**row._asdict()) for row in self.store.rows(_RECORD.where(condition))]

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from evalstack.core import limits
 from evalstack.core.batches import BatchLog, BatchRow, Outcome
@@ -15,6 +15,7 @@ from evalstack.core.redaction import revealed
 from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.model_queue import ModelQueue
 from evalstack.models.batches.service import PASSING, BatchService
+from evalstack.models.batches.state import failed
 from evalstack.models.budget import BudgetSpent
 from evalstack.models.calls.chat import ChatAttempts
 from evalstack.models.calls.litellm_client import LiteLLMClient
@@ -25,13 +26,21 @@ _LIVE_TRIES = 3  # requests that go live, where each fails for a cause of its ow
 _CANCEL_SECONDS = 8
 
 
+IsStored: TypeAlias = Callable[[], Awaitable[bool]]  # looks a request up again, and takes its reply if there is one
+
+
+def _key_of(attempts: ChatAttempts) -> bytes:
+    request = attempts.request
+    return attempts.model.version.key([request.messages, request.required, request.preferred], 0)
+
+
 class _BatchRoute:
     """The way of one request's attempts: first a row that an earlier run sent, if there is one, and then new rows."""
 
-    def __init__(self, queue: ModelQueue, attempts: ChatAttempts) -> None:
+    def __init__(self, queue: ModelQueue, attempts: ChatAttempts, key: bytes, is_stored: IsStored) -> None:
         request = attempts.request
         self.queue, self.messages, self.price_share = queue, request.messages, attempts.model.batch_price_share
-        self.key = attempts.model.version.key([request.messages, request.required, request.preferred], 0)
+        self.key, self.is_stored, self.was_stored = key, is_stored, False
         self.left_row = queue.claim(self.key)
         self.used_row: BatchRow | None = None
 
@@ -44,6 +53,9 @@ class _BatchRoute:
                 call.request = sent | {"messages": [*call.request["messages"][:own], *sent["messages"]]}
                 self.used_row = row
                 return outcome
+            if await self.is_stored():  # another run took the same row, and came first
+                self.was_stored = True
+                return failed("Another run has stored its reply.", "refused", sent=False) | {"latency_ms": None}
         sent = call.request | {"messages": call.request["messages"][own:]}
         self.used_row, outcome = await self.queue.add(self.key, sent, arguments)
         return outcome
@@ -66,10 +78,10 @@ class Batcher:
     def takes(self, model: Model) -> bool:
         return model.is_batched(self.by_default)
 
-    async def persist(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]]) -> None:
+    async def persist(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]], is_stored: IsStored) -> None:
         """Make attempts until one succeeds, as a limiter does. `live` does the same without a batch."""
         try:
-            await self._persist(attempts, live)
+            await self._persist(attempts, live, is_stored)
         except Halt as halt:
             self.give_up_after(halt)
             raise
@@ -77,7 +89,7 @@ class Batcher:
     def progress(self, models: list[Model]) -> list[BatchProgress]:
         """Of these models' batches that are at work. Any thread may call it."""
         queues = filter(None, (self._queues.get(version) for version in {model.version.hash: 0 for model in models}))
-        return [batch.progress() for queue in queues for batch in _unfinished(queue)]
+        return [each for queue in queues for each in _progress_of(queue)]
 
     def give_up_after(self, error: EvalstackError) -> None:
         """Stop waiting, or the cause would be told a day later. Batches at work go on, for the next run to pick up.
@@ -110,10 +122,14 @@ class Batcher:
             self._queues[model.version.hash] = ModelQueue(BatchService(model, self.client), self.log)
         return self._queues[model.version.hash]
 
-    async def _persist(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]]) -> None:
+    async def _persist(self, attempts: ChatAttempts, live: Callable[[], Awaitable[None]], is_stored: IsStored) -> None:
         queue = self._queue(attempts.model)
         await asyncio.shield(queue.caught_up)
-        route = _BatchRoute(queue, attempts)
+        if await queue.wait_for_earlier_runs(key := _key_of(attempts)) and await is_stored():
+            return None
+        if self._stopped:  # or it would take the other run's batch over
+            raise Halt(self._stopped)
+        route = _BatchRoute(queue, attempts, key, is_stored)
         if not route.left_row and await self._went_live(attempts, live):
             return None
         failures = 0
@@ -121,6 +137,8 @@ class Batcher:
             try:
                 return await self._attempt(attempts, route)
             except Failure as failure:
+                if route.was_stored:
+                    return None
                 if failure.kind == "fatal":
                     raise Halt(f"The model {attempts.model.model} cannot be used. {failure}") from None
                 failures += failure.kind != "amended"
@@ -186,3 +204,8 @@ class Batcher:
 
 def _unfinished(queue: ModelQueue) -> list[Batch]:
     return [batch for batch in list(queue.batches.values()) if not batch.record.is_collected]
+
+
+def _progress_of(queue: ModelQueue) -> list[BatchProgress]:
+    held = BatchProgress(id=None, model=queue.model.model, status="with an earlier run", done=0, total=queue.held_up)
+    return [batch.progress() for batch in _unfinished(queue)] + [held] * bool(held["total"])

@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import count
 from secrets import token_hex
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ from evalstack.core.batches import BatchLog, BatchRecord, BatchRow, Outcome
 from evalstack.core.errors import Halt
 from evalstack.core.jsontext import encode
 from evalstack.models.batches.batch import Batch
-from evalstack.models.batches.service import LAST_POLL_SECONDS, BatchService
+from evalstack.models.batches.service import LAST_POLL_SECONDS, BatchService, pause
 from evalstack.models.batches.state import failed
 from evalstack.models.limiter import Failure
 
@@ -46,7 +47,22 @@ class ModelQueue:
         self._preparing = asyncio.Semaphore(_PREPARED_AT_ONCE)
         self._arriving, self._waiting_bytes, self._last_arrival = 0, 0, 0.0
         self._room: int | None = None  # rows that the provider takes at a time, once it has turned a batch away
+        self._held: dict[bytes, int] = {}  # requests that earlier runs are waiting for, with those runs
+        self._outwaiting: asyncio.Task[None] | None = None
+        self.held_up = 0  # requests that wait for those runs to end
         self.caught_up = self._start(self._catch_up())
+
+    async def wait_for_earlier_runs(self, key: bytes) -> bool:
+        """Whether another run had this request. It has then ended, with the later rounds that both would have sent."""
+        if key not in self._held:
+            return False
+        self._outwaiting = self._outwaiting or self._start(self._outwait())
+        self.held_up += 1
+        try:
+            await asyncio.shield(self._outwaiting)
+        finally:
+            self.held_up -= 1
+        return True
 
     def claim(self, key: bytes) -> BatchRow | None:
         """A row for this request that an earlier run has sent."""
@@ -86,11 +102,29 @@ class ModelQueue:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _catch_up(self) -> None:
+        self._held = self.log.held_by_earlier_runs(self.model.version.hash)
+        await self._find_left_rows()
+
+    async def _outwait(self) -> None:
+        for number in count():
+            if self._is_stopped:
+                return
+            if not any(map(self.log.is_at_work, set(self._held.values()))):
+                break
+            await asyncio.sleep(pause(number))
+        await self._find_left_rows()  # they may have been killed with batches at work
+
+    async def _find_left_rows(self) -> None:
+        found: list[tuple[Batch, BatchRow]] = []
         for record in self.log.pending(self.model.version.hash):
-            batch = Batch(record, self.service, self.log)
-            await batch.catch_up()
-            for row in self.log.usable_rows(record):
-                self._left[row.key].append((batch, row))
+            if record.name not in self.batches:
+                batch = Batch(record, self.service, self.log)
+                await batch.catch_up()
+                found += [(batch, row) for row in self.log.usable_rows(record)]
+        watched = [(batch, row) for left in self._left.values() for batch, row in left if row.batch in self.batches]
+        self._left.clear()
+        for batch, row in [*watched, *((batch, row) for batch, row in found if row.batch not in self.batches)]:
+            self._left[row.key].append((batch, row))
 
     async def _line_up(self, key: bytes, sent: Json, arguments: Callable[[], Json]) -> asyncio.Future[BatchRow]:
         """Rows are made only as fast as they are sent, so that about one batch is in memory, images and all."""

@@ -13,6 +13,7 @@ from evalstack.core.cases import Fields, as_list, as_text
 from evalstack.core.jsontext import encode
 from evalstack.core.messages import Chat, Message, as_chat, read_messages, tool_call
 from evalstack.core.messages.image_parts import images_of, with_image_data, with_parts
+from evalstack.core.overlay import lists_no_calls
 from evalstack.core.thoughts import without_thoughts
 from evalstack.models.gateway import Session
 from evalstack.tasks.agents.signatures import STATE
@@ -86,7 +87,7 @@ class _SystemSpeaker:
         logged = read_messages(fields.get("messages"))
         self.instructions = self.instructions or [each for each in logged if each.role == "system"]
         messages = _own_messages(logged, fields)
-        if fields.get("tool_calls") is None:
+        if fields.get("tool_calls") is None or lists_no_calls(fields):
             calls = [call for message in messages for call in message.calls]
         else:
             calls = list(map(tool_call, as_list(fields["tool_calls"])))

@@ -57,9 +57,16 @@ class OpenAIBatches(BatchApi):
         return BatchState("finalizing" if is_early else found.status, done, files, " ".join(list(causes)[:3]))
 
     async def results(self, file: str) -> AsyncIterator[Result]:
-        for line in (await litellm.afile_content(file, **self._to)).content.splitlines():
-            if line.strip():
-                yield self._result(orjson.loads(line))
+        """A damaged line loses its own row. A damaged last line is an error, since the download may have been cut."""
+        lines = (await litellm.afile_content(file, **self._to)).content.strip().splitlines()
+        for number, line in enumerate(lines, 1):
+            try:
+                result = self._result(orjson.loads(line))
+            except (ValueError, LookupError, AttributeError, TypeError):
+                if number == len(lines):
+                    raise
+            else:
+                yield result
 
     async def cancel(self, batch: str) -> None:
         await litellm.acancel_batch(batch, **self._to)
