@@ -121,3 +121,12 @@ def test_a_run_says_why_bleu_is_0(ws):
 )
 def test_only_what_fits_the_data_is_proposed(ws, rows, expected):
     assert metrics(ws, init(ws, "a.jsonl", rows)) == expected
+
+
+def test_a_damaged_inspect_archive_is_named(ws):
+    with zipfile.ZipFile(path := ws.folder / "log.eval", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("samples/1.json", json.dumps(SAMPLES[0]))
+    content = bytearray(path.read_bytes())
+    content[content.index(b"1.json") + len("1.json")] = 0xFF  # the first byte of what is packed
+    path.write_bytes(content)
+    assert "This archive cannot be read" in ws.cli("init", "--from", "log.eval", code=2).err

@@ -174,3 +174,10 @@ def test_a_draft_in_any_models_thoughts_is_no_verdict(start, end):
 )
 def test_a_verdict_under_another_name_must_agree(content, expected):
     assert read(content) == expected
+
+
+@pytest.mark.parametrize("verdict", [grade("fail") + "\n", "Score: fail\n"])
+def test_a_reply_that_repeats_its_verdict_without_end_is_refused(verdict):
+    assert read(verdict * 100) == 0
+    with pytest.raises(Unreadable, match="more than 100 times"):
+        graded(verdict * 101)

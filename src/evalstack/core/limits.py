@@ -24,6 +24,7 @@ TOOL_RESULT_CHARACTERS = 1_000_000
 YAML_ALIAS_VALUES = 1_000_000  # values that aliases add to a document
 UNEQUAL_CALLS = 5_000  # of one tool in one case, on each side, that have no equal on the other
 FAILED_JSON_STARTS = 50  # brackets in a text that open no JSON; each may scan to the end of the text
+VERDICTS_IN_A_REPLY = 100  # each is weighed against the text around it
 PROBLEMS_SHOWN = 10  # faulty rows after which data is refused without reading on
 REGEX_SECONDS = 1.0
 CALLS_WITHOUT_BUDGET = 10_000

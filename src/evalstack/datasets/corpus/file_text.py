@@ -61,12 +61,14 @@ def _html(markup: str | bytes) -> FileText:
     with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
         page = BeautifulSoup(markup, "html.parser")
     title = " ".join(page.title.get_text().split()) if page.title else ""
-    for tag in page.select(_NOT_CONTENT):
+    for tag in reversed(page.select(_NOT_CONTENT)):  # inner ones first, or nested ones would be walked again and again
         tag.clear()
-    preformatted = {id(text) for tag in page.select("pre") for text in tag.strings}
+    preformatted = {id(tag) for tag in page.select("pre")}  # and, as they are reached, all within them
     in_cells = {id(tag) for tag in page.select("td > p, th > p")}  # as Word writes every cell
     parts: list[str] = []
     for node in page.descendants:
+        if id(node.parent) in preformatted:
+            preformatted.add(id(node))
         before = node.previous_sibling
         if isinstance(before, Tag) and before.name in _BLOCKS:
             is_next_row = isinstance(node, Tag) and node.name == "tr"  # it starts its own line

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -69,8 +70,8 @@ def _end_of_thoughts(content: str, has_reasoning: bool, judged: JudgedText) -> i
     unopened = "</think(?:ing)?>" if has_reasoning else "</think>"
     closing = re.escape(f"{opening[1][0]}/{opening[1][1:]}") if opening else unopened
     if ends := [tag.end() for tag in re.finditer(closing, content)]:
-        objects = list(objects_in(content, _DECODER))
-        ends = [end for end in ends if not any(span.start < end < span.end for span in objects)]
+        edges = [edge for span in objects_in(content, _DECODER) for edge in (span.start + 1, span.end)]
+        ends = [end for end in ends if bisect(edges, end) % 2 == 0]  # after an odd number, an object is open
     return max(ends, default=len(content) if opening else 0)
 
 

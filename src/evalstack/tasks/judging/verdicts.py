@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
+from evalstack.core import limits
 from evalstack.core.cases import as_text
 from evalstack.models.gateway import Unreadable
 from evalstack.tasks.judging.replies import Answer, Span, objects_in
@@ -98,9 +99,7 @@ def _in_objects(key: str, answer: Answer, spans: list[Span]) -> Iterator[_Candid
     unread = _outside(text, spans).partition("{")[2]
     if re.search(rf"""["']{key}["']\s*:""", unread, re.IGNORECASE):
         raise Unreadable(f"The JSON that gives the reply's `{key}` is not valid.")
-    for content, start, end in spans:
-        if key not in content:
-            continue
+    for content, start, end in _within_limit(key, [span for span in spans if key in span.content]):
         before, after = text[:start], text[end:]
         is_whole_reply = not answer.is_cut_in_doubt and not _has_words(before + after)
         is_followed = _has_words(before) and _has_words(after.partition("\n")[0])
@@ -115,9 +114,15 @@ def _in_objects(key: str, answer: Answer, spans: list[Span]) -> Iterator[_Candid
 
 
 def _in_lines(key: str, answer: Answer, text: str) -> Iterator[_Candidate]:
-    for found in _labelled(key).finditer(text):
+    for found in _within_limit(key, list(_labelled(key).finditer(text))):
         line = text[: found.start(1)].rpartition("\n")[2]
         yield _Candidate(found[1], answer.prose, _is_block_quote(line), answer.judged.gives(key, found[1]))
+
+
+def _within_limit(key: str, places: list[T]) -> list[T]:
+    if len(places) > limits.VERDICTS_IN_A_REPLY:
+        raise Unreadable(f"The reply gives `{key}` more than {limits.VERDICTS_IN_A_REPLY} times.")
+    return places
 
 
 @cache

@@ -84,9 +84,13 @@ def _server_sent_events(reply: Reply) -> Iterator[Event]:
 
     def content() -> Iterator[bytes]:
         nonlocal at_ms, has_more
+        unfinished = bytearray()  # the parser would copy a long line again for each piece of it
         for chunk in reply.chunks:
-            at_ms = chunk.at_ms
-            yield chunk.content
+            unfinished += chunk.content
+            if b"\n" in chunk.content or b"\r" in chunk.content or chunk is reply.chunks[-1]:
+                at_ms = chunk.at_ms
+                yield bytes(unfinished)
+                unfinished.clear()
         has_more = False
         yield b"\n\n"  # or else the parser would drop an unfinished event in silence
 
