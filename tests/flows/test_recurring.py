@@ -201,7 +201,7 @@ def test_serving(ws, provider):
     ws.spec(
         questions(1), name="served", models={"bot": provider.model()}, targets={"bot": "bot"}, objective=["exact_match"]
     )
-    flow_file(ws, notify=f"{provider.url}/hook")
+    flow_file(ws, interval="10s", notify=f"{provider.url}/hook")  # longer than a run's process takes to start
     of_flow = {"flows": {"name": {"any_": ["evalstack served"]}}}
 
     def statuses():
