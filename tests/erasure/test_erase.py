@@ -88,6 +88,12 @@ def test_a_bad_request_is_refused(ws, arguments, message):
     assert message in ws.cli("erase", *arguments, "--yes", code=2).err
 
 
+@pytest.mark.parametrize("typed", ["DEM\u0130R", "Demir"])
+def test_a_name_with_a_turkish_capital_is_found(ws, typed):
+    ws.run([rows(1)[0] | {"customer": "DEM\u0130R"}], objective=["exact_match"])
+    assert erase(ws, "--text", typed)["cases"] == 1
+
+
 def test_it_is_refused_beside_a_run(ws):
     ws.run(customers(), objective=["exact_match"])
     ws.sql("UPDATE runs SET status = 'running'")

@@ -38,6 +38,7 @@ ALTERATIONS = {
     "UPDATE cases SET fields = replace(fields, 'Question 1', 'Q')": ["content of the case at position 1 was altered"],
     "UPDATE cases SET fields = NULL WHERE fields LIKE '%Question 1%'": ["content of the case at position 1 is missing"],
     "UPDATE runs SET report = replace(report, '0.75', '0.95')": ["report of run number 1 was altered"],
+    "INSERT INTO screened_cases VALUES (2, 0, 0, 'settled', 1, 1, '[]')": ["screened case of step 2 was added"],
     "UPDATE steps SET label = 'bot@2' WHERE id = 1": ["step 1 was altered"],
     "UPDATE seals SET created_at = '2020-01-01 00:00:00.000000'": ["seal 1 was altered"],
 }

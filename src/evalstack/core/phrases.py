@@ -25,7 +25,8 @@ class Phrases:
     @property
     def clues(self) -> list[str]:
         """For each text, a part in lower case that all its spellings share. It may be empty."""
-        runs = (re.findall("[0-9a-z]+", text.lower().replace("ss", " ")) for text in self.texts)
+        # A database lowers only ASCII, while `ss` may be stored as ß, and `i` as one of the two Turkish letters.
+        runs = (re.findall("[0-9a-hj-z]+", text.lower().replace("ss", " ")) for text in self.texts)
         return [max(found, key=len, default="") for found in runs]
 
     def stand_in(self, value: Any) -> bool:

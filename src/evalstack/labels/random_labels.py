@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from evalstack.core.labels import HUMAN, SHARE
-from evalstack.labels.review import judged_cases, queued_positions
+from evalstack.labels.review import answered_by, judged_cases, queued_positions
 from evalstack.registry import cases, labels, scores
 from evalstack.registry.records import (
     MetricStep,
@@ -70,9 +70,9 @@ def _from_queue(
         return {}
     known = [label for label in labels.reviewed(store, run.spec, step.metric) if label.made_by == HUMAN]
     by_subject: dict[bytes, dict[str, Label]] = defaultdict(dict)
-    for label in known:
+    for asked, label in answered_by(store, known, labelling.other_fields):
         if labelling.is_own_scale(label.scale):
-            by_subject[label.subject][label.rater] = Label(label.value, label.scale)
+            by_subject[asked.subject][label.rater] = Label(label.value, label.scale)
     if len(by_subject) < FEWEST_RANDOM_LABELS:
         return {}
     queued = queued_positions(store, run, step.settings.queue)

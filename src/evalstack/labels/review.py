@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from evalstack.core import templates
 from evalstack.core.cases import as_list, as_text, has_content
@@ -30,11 +30,12 @@ from evalstack.registry.records import (
     target_steps,
 )
 from evalstack.registry.store import Store
-from evalstack.tasks.judging.labelling import Label, Labelling, field_of
+from evalstack.tasks.judging.labelling import Label, Labelling, field_of, subject_with
 from evalstack.tasks.judging.passages import passages_of
 
 SHOWN = ("input", "messages", "contexts", "tool_calls", "reference", "output", "a", "b")
 _ITEM = re.compile(r"run-[0-9a-f]{12}-(\d{1,18})(-chosen)?(-s)?")
+L = TypeVar("L", bound=StoredLabel)
 
 
 class Asked(NamedTuple):
@@ -43,10 +44,7 @@ class Asked(NamedTuple):
     metric: str
     subject: bytes
     scale: str
-
-    @classmethod
-    def in_label(cls, label: StoredLabel) -> "Asked":
-        return cls(label.metric, label.subject, question_of(label.scale))
+    other_fields: tuple[str, ...]  # which the subject covers
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Item:
 
     @property
     def asked(self) -> Asked:
-        return Asked(self.step.metric, self.subject, self.labelling.scale_name)
+        return Asked(self.step.metric, self.subject, self.labelling.scale_name, self.labelling.other_fields)
 
     @property
     def rubric(self) -> str:
@@ -217,13 +215,27 @@ def items_of(
 
 def unlabelled(store: Store, items: Sequence[Item]) -> list[Item]:
     """The items whose output nobody has labelled on their scale."""
-    done = {
-        Asked.in_label(label)
-        for spec, metric, is_chosen in {(item.run.spec, item.step.metric, item.is_chosen) for item in items}
-        for label in (*labels.reviewed(store, spec, metric), *(labels.chosen(store, spec, metric) if is_chosen else ()))
-        if label.made_by == HUMAN
-    }
+    done: set[Asked] = set()
+    for spec, metric, other_fields, is_chosen in {
+        (item.run.spec, item.step.metric, item.labelling.other_fields, item.is_chosen) for item in items
+    }:
+        given = [*labels.reviewed(store, spec, metric), *(labels.chosen(store, spec, metric) if is_chosen else ())]
+        done.update(asked for asked, _ in answered_by(store, given, other_fields))
     return [item for item in items if item.asked not in done]
+
+
+def answered_by(store: Store, given: Sequence[L], other_fields: tuple[str, ...]) -> Iterator[tuple[Asked, L]]:
+    """People's labels, each with what it answers for a judge that reads these further fields.
+
+    The judge may have read other fields when a label was given, so their values are taken from the label's own case.
+    """
+    by_people = [label for label in given if label.made_by == HUMAN]
+    items = items_by_id(store, [label.score for label in by_people]) if other_fields else {}
+    for label in by_people:
+        subject = label.subject  # where its case was pruned, only this hash is left of the fields
+        if (item := items.get(label.score)) or not other_fields:
+            subject = subject_with(subject, other_fields, item.case if item else {})
+        yield Asked(label.metric, subject, question_of(label.scale), other_fields), label
 
 
 def items_by_id(store: Store, score_ids: Sequence[int]) -> dict[int, Item]:

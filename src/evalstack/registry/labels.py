@@ -61,6 +61,15 @@ def withdraw(store: Store, spec: str, label: StoredLabel) -> None:
     add(store, spec, [StoredLabel(*place, label.rater, label.made_by, _WITHDRAWN, None)])
 
 
+def scores_labelled() -> Query:
+    """Selects the scores beside which a person has given a label, and has not taken it back."""
+    given, undone = labels.alias(), labels.alias()
+    undoes = (undone.c.score == given.c.score) & (undone.c.rater == given.c.rater) & (undone.c.id >= given.c.id)
+    void = select(given.c.id).join_from(given, undone, undoes & (undone.c.origin == _WITHDRAWN))
+    void = void.where(given.c.origin.in_((_REVIEW, _WITHDRAWN)))
+    return select(labels.c.score).where(labels.c.made_by == HUMAN, labels.c.id.not_in(void)).correlate(None)
+
+
 def rater_names(store: Store) -> RaterNames:
     """Everyone who has labelled, by the spelling of their first label."""
     query = select(labels.c.rater).group_by(labels.c.rater).order_by(func.min(labels.c.id))

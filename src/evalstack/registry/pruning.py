@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, false, func, null, or_, select, update
+from sqlalchemy import Connection, Table, delete, func, null, or_, select, update
 
-from evalstack.core.labels import HUMAN
 from evalstack.registry import failure_kinds, images
 from evalstack.registry import runs as run_records
 from evalstack.registry.erasure.stand_ins import COUNTS_QUOTE_OUTPUTS
+from evalstack.registry.labels import scores_labelled
 from evalstack.registry.records import (
     StoredStep,
 )
@@ -46,9 +46,13 @@ def prune(store: Store, before: datetime, *, dry_run: bool = False, with_labelle
     is_old = (runs.c.started_at < before) & (runs.c.status != "running")
     old = {row.number: run_records.steps_of(store, row.number) for row in store.rows(_WHOLE_RUNS.where(is_old))}
     blanked = Counter({"runs": len(old)})
+    of_old_runs = select(scores.c.id).join(steps, steps.c.id == scores.c.step).join(runs).where(is_old).correlate(None)
     if dry_run:
-        return dict(blanked)
-    labelled = select(labels.c.score).where(false() if with_labelled else labels.c.made_by == HUMAN).correlate(None)
+        going = (
+            _labelled_with_text(store, scores_labelled().where(labels.c.score.in_(of_old_runs))) if with_labelled else 0
+        )
+        return dict(blanked) | ({"labelled": going} if going else {})
+    labelled = scores_labelled().where(labels.c.score.not_in(of_old_runs)) if with_labelled else scores_labelled()
     with store.writing(alone=True) as connection:
         removal = Removal(connection)
         for number, own in old.items():
@@ -63,12 +67,19 @@ def prune(store: Store, before: datetime, *, dry_run: bool = False, with_labelle
         has_notes = _blank_notes(removal, labelled)
         if is_changed := bool(blanked.total() or has_notes):
             removal.seal("prune", dict(blanked))
-        kept = _labelled_places(labelled).where(steps.c.run.not_in(_WHOLE_RUNS)).distinct().subquery()
-        if count := connection.scalar(select(func.count()).select_from(kept)):
-            blanked["labelled_kept"] = count
     if is_changed:
         store.reclaim()
+    if not with_labelled and (kept := _labelled_with_text(store, labelled.where(labels.c.score.in_(of_old_runs)))):
+        blanked["labelled_kept"] = kept
     return dict(blanked)
+
+
+def _labelled_with_text(store: Store, labelled: Query) -> int:
+    places = _labelled_places(labelled).distinct().subquery()
+    at_place = (run_cases.c.run == places.c.run) & (run_cases.c.position == places.c.position)
+    query = select(func.count()).select_from(places).join(run_cases, at_place)
+    query = query.join(cases, cases.c.key == run_cases.c.case_key).where(cases.c.fields.is_not(None))
+    return int(store.rows(query)[0][0])
 
 
 def _retire(removal: Removal, number: int, own: Sequence[StoredStep]) -> None:

@@ -33,7 +33,8 @@ def prune(
     except ValueError as error:
         raise invalid("--older-than", str(error)) from None
     counts = service.prune(store, age, dry_run=dry_run, with_labelled=with_labelled).counts()
-    listed = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if kind not in ("images", "labelled_kept"))
+    named = {"labelled outputs" if kind == "labelled" else kind: count for kind, count in counts.items()}
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in named.items() if kind not in ("images", "labelled_kept"))
     removed = f" Removed {wording.count(counts['images'], 'image')}." if counts.get("images") else ""
     labelled = counts.get("labelled_kept")
     kept = f" Kept {wording.count(labelled, 'labelled output')}; --with-labelled blanks those too." if labelled else ""

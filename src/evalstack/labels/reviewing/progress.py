@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from evalstack.core.labels import HUMAN
 from evalstack.labels import review
 from evalstack.labels.review import Asked
 from evalstack.registry import labels, queues, runs
@@ -26,16 +25,20 @@ class GivenLabels:
 
     def __init__(self, store: Store) -> None:
         self.store, self.last_removal = store, queues.last_removal(store)
-        self._by_judge: dict[tuple[str, str], dict[Asked, dict[str, ReviewLabel]]] = {}
+        self._by_judge: dict[tuple[str, str, tuple[str, ...]], dict[Asked, list[ReviewLabel]]] = {}
 
     def of(self, spec: str, asked: Asked) -> dict[str, ReviewLabel]:
         """By rater, the labels that count for one output."""
-        if (judge := (spec, asked.metric)) not in self._by_judge:
-            given = self._by_judge[judge] = defaultdict(dict)
-            for label in labels.reviewed(self.store, *judge):
-                if label.made_by == HUMAN:
-                    given[Asked.in_label(label)][label.rater] = label
-        return self._by_judge[judge].get(asked, {})
+        return {label.rater: label for label in self.all_of(spec, asked)}
+
+    def all_of(self, spec: str, asked: Asked) -> list[ReviewLabel]:
+        """Oldest first. A rater has several if she labelled it again after the judge came to read other fields."""
+        if (judge := (spec, asked.metric, asked.other_fields)) not in self._by_judge:
+            given = self._by_judge[judge] = defaultdict(list)
+            stored = labels.reviewed(self.store, spec, asked.metric)
+            for answered, label in review.answered_by(self.store, stored, asked.other_fields):
+                given[answered].append(label)
+        return self._by_judge[judge].get(asked, [])
 
 
 @dataclass(frozen=True)

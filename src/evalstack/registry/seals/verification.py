@@ -36,6 +36,7 @@ from evalstack.registry.tables import (
     run_cases,
     runs,
     scores,
+    screened_cases,
     screens,
     seal_parts,
     seals,
@@ -199,6 +200,7 @@ def _run_itself(checker: Checker, run: RunSeals) -> None:
     own = steps.c.run == run.number
     checker.rows(STEPS, own, run, unsealed_until=_unlisted_until(run))
     checker.rows(SCREENS, screens.c.step.in_(select(steps.c.id).where(own)), run, unsealed_until=_unlisted_until(run))
+    _cases_without_a_screen(checker, screened_cases.c.step.in_(select(steps.c.id).where(own)))
 
 
 def _contents(checker: Checker, run: RunSeals) -> None:
@@ -219,6 +221,14 @@ def _strays(checker: Checker) -> None:
     for table, is_stray in strays + [(table, table.c.step.not_in(known_steps)) for table in (outputs, scores, screens)]:
         for key in checker.connection.execute(select(*table.primary_key).where(is_stray)):
             checker.report(BY_TABLE[table].describe(BY_TABLE[table].name_of(*key)), "added")
+    _cases_without_a_screen(checker, true())
+
+
+def _cases_without_a_screen(checker: Checker, which: ColumnElement[bool]) -> None:
+    """They are sealed with their screen, and each would pass a judge's score off as a screen's."""
+    unscreened = select(screened_cases.c.step).where(which, screened_cases.c.step.not_in(select(screens.c.step)))
+    for step in checker.connection.scalars(unscreened.distinct()):
+        checker.report(f"screened case of step {step}", "added")
 
 
 def _by_ids(checker: Checker, sealed: Sealed, ids: Iterable[int]) -> None:

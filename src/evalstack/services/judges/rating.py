@@ -54,7 +54,8 @@ class Rating:
 
     def __init__(self, store: Store, run: str, rater: str) -> None:
         self.store, self.run, self.rater = store, runs.find(store, run), rater_named(store, rater)
-        self._progress = Progress.of(self.run, GivenLabels(store))
+        self._known = GivenLabels(store)
+        self._progress = Progress.of(self.run, self._known)
         self._entries = list(self._progress.given)
         self._numbers = {entry.score_id: number for number, entry in enumerate(self._entries, 1)}
         self.queue = Queue.of(self.run, self._progress)
@@ -97,8 +98,9 @@ class Rating:
 
     def undo(self, score_id: int) -> None:
         """Take back this person's label of an output, if it has one."""
-        if given := self._progress.given[self._entry(score_id)].get(self.rater):
-            labels.withdraw(self.store, self.run.spec, given)
+        for given in self._known.all_of(self.run.spec, self._entry(score_id).asked):
+            if given.rater == self.rater:
+                labels.withdraw(self.store, self.run.spec, given)
 
     def _entry(self, score_id: int) -> Entry:
         if score_id not in self._numbers:

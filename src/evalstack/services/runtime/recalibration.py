@@ -9,9 +9,9 @@ from evalstack.core.calls import Call
 from evalstack.core.cases import Fields
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.event_loop import run_to_end
-from evalstack.core.labels import HUMAN
 from evalstack.core.scores import Score
 from evalstack.labels.records import Calibration
+from evalstack.labels.review import answered_by
 from evalstack.models.replay import ReplaySession
 from evalstack.registry import calls, cases, labels, runs, scores, versions
 from evalstack.registry.labels import StoredCalibration
@@ -73,9 +73,10 @@ def _labelled(
 ) -> Iterator[tuple[StoredScore, Fields, dict[str, float]]]:
     """Each labelled output's first score in the run, with its case and its labels as they were then."""
     by_subject: dict[bytes, dict[str, float]] = defaultdict(dict)
-    for label in labels.given_until(store, run.spec, step.metric, stored.created_at):
-        if label.made_by == HUMAN and labelling.is_own_scale(label.scale):
-            by_subject[label.subject][label.rater] = label.value
+    known = labels.given_until(store, run.spec, step.metric, stored.created_at)
+    for asked, label in answered_by(store, known, labelling.other_fields):
+        if labelling.is_own_scale(label.scale):
+            by_subject[asked.subject][label.rater] = label.value
     rows = {row.position: row for row in scores.of_step(store, step.id) if row.skip_cause in (None, "data")}
     for case in cases.load(store, run.number, sorted(rows)):
         if given := by_subject.pop(labelling.subject(case.fields), None):

@@ -13,8 +13,10 @@ from evalstack.registry.erasure import own_cases
 from evalstack.registry.erasure.carry_out import carry_out
 from evalstack.registry.erasure.mentions import Mentions
 from evalstack.registry.erasure.plan import Plan, complete, state_of
+from evalstack.registry.location import store_url as address_of
 from evalstack.registry.store import Store
 from evalstack.reports.matching_places import matching_places
+from evalstack.services.workbench.jobs import forget_ended_jobs
 
 _TEXT_LENGTHS = range(2, 501)
 _MOST_TEXTS = 50
@@ -75,6 +77,7 @@ def erase(
             erasure.receipt = Receipt(number=seal.number, erased_at=seal.created_at, seal=seal.hash)
             erasure.case_ids, erasure.images = [], int(str(seal.content["images"]))
             erasure.left = {t.name: len(rows) for t, rows in Mentions.search(store, plan.phrases).occurring.items()}
+        forget_ended_jobs(address_of(store_url))
         store.rewrite_files()  # also where nothing was found: the last erasure may have been killed before this
         return erasure
 

@@ -11,7 +11,7 @@ from evalstack.registry.types import now
 
 @dataclass(frozen=True)
 class Pruned:
-    """How many records lost their text. A dry run counts only the runs."""
+    """How many records lost their text. A dry run counts only the runs, and the labelled outputs that would go."""
 
     runs: int
     outputs: int | None = None
@@ -19,6 +19,7 @@ class Pruned:
     calls: int | None = None
     cases: int | None = None
     images: int | None = None  # which are removed
+    labelled: int | None = None
     labelled_kept: int | None = None  # outputs of pruned runs that people have labelled
 
     def counts(self) -> dict[str, int]:

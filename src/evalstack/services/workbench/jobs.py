@@ -34,13 +34,14 @@ _probing = threading.Lock()  # one thread's look at a lock must not pass for the
 
 
 class About(JsonRecord):
-    """What a job is, as its starter says it."""
+    """What a job is, as its starter says it. While one is at work, no second that is alike in all of this starts."""
 
     kind: JobKind
-    title: str  # while a job is at work, no second one of this title starts
+    title: str
     subject: str = ""  # the file or the run that it works on
     metric: str = ""
     models: str = ""
+    request: str = ""  # a hash of its options and of the files that it reads
 
 
 class Outcome(JsonRecord):
@@ -110,7 +111,7 @@ class Jobs:
 
     @property
     def folder(self) -> Path:
-        folder = Path(home_folder()) / "workbench" / digest(f"{self.root} {self.store_url}".encode()).hex()[:16]
+        folder = _folder_of_store(self.store_url) / _short_hash(str(self.root))
         Path(home_folder()).mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, parents=True, exist_ok=True)
         return folder
@@ -166,6 +167,21 @@ class Jobs:
         request = pickle.dumps((work, self.store_url, None if about else os.getpid()))
         threading.Thread(target=process.communicate, args=[request], daemon=True).start()
         return job, process
+
+
+def forget_ended_jobs(store_url: str) -> None:
+    """In every workspace that uses this store. A result or an error may quote cases."""
+    for about in _folder_of_store(store_url).glob("*/*/about"):
+        if (job := Job(about.parent)).outcome:
+            shutil.rmtree(job.folder)
+
+
+def _folder_of_store(store_url: str) -> Path:
+    return Path(home_folder()) / "workbench" / _short_hash(store_url)
+
+
+def _short_hash(text: str) -> str:
+    return digest(text.encode()).hex()[:16]
 
 
 def _ended_lately(job: Job) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evalstack.core.errors import invalid
 from evalstack.core.files import shown
+from evalstack.core.versions import digest
 from evalstack.labels.tuning.records import TuningForecast
 from evalstack.registry import runs
 from evalstack.registry.records import StoredRun
@@ -16,12 +17,15 @@ from evalstack.services.judges.tune import service as tuning
 from evalstack.services.runs.run import RunRequest, run
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
+from evalstack.services.workbench.drafts import files_of
+from evalstack.services.workbench.files import WorkspaceFiles
 from evalstack.services.workbench.jobs import About, Job, Jobs
 
 
-def start_run(jobs: Jobs, spec: Path, baseline: str | None = None) -> Job:
+def start_run(jobs: Jobs, name: str, baseline: str | None = None) -> Job:
     """Run a spec as it is saved."""
-    about = About(kind="run", title=f"Run {shown(spec)}", subject=str(spec))
+    spec = WorkspaceFiles(jobs.root).open(name).source
+    about = About(kind="run", title=f"Run {shown(spec)}", subject=str(spec), request=_hashed(jobs, name, baseline))
     return jobs.start(about, partial(_run, RunRequest(spec, baseline=baseline)))
 
 
@@ -57,13 +61,20 @@ def start_grouping(jobs: Jobs, run_id: str, target: str, metric: str) -> Job:
 def start_tuning(jobs: Jobs, request: tuning.TuneRequest, spec: str) -> Job:
     """Look for a better or a cheaper judge."""
     title = f"{'Save the tuned' if request.write else 'Tune'} {request.metric} of {spec}"
-    about = About(kind="tune", title=title, subject=spec, metric=request.metric or "", models=",".join(request.models))
+    metric, models, hashed = request.metric or "", ",".join(request.models), _hashed(jobs, spec, request)
+    about = About(kind="tune", title=title, subject=spec, metric=metric, models=models, request=hashed)
     return jobs.start(about, partial(_tune, request))
 
 
 def forecast_tuning(jobs: Jobs, request: tuning.TuneRequest) -> TuningForecast:
     """What a tuning would take. It reads the spec's data and code, and calls no model."""
     return jobs.answer(partial(tuning.forecast, request=request), TuningForecast)
+
+
+def _hashed(jobs: Jobs, spec: str, options: object) -> str:
+    """After an edit, work that began before it must not pass for what was asked."""
+    files = WorkspaceFiles(jobs.root)
+    return digest(repr([options, *(files.open(name).version for name in files_of(files, spec))]).encode()).hex()
 
 
 def _run(request: RunRequest, environment: Environment) -> None:

@@ -18,6 +18,9 @@ from evalstack.tasks.metric import Metric
 _NO_LABEL = {"n/a", "na", "-", "?", "skip", "nan", "null"}
 _TIES = dict.fromkeys(("=", "equal", "same", "both"), "tie")
 _JUDGED = ("output", "messages", "contexts", "tool_calls", "a", "b", "images")
+_BESIDE = ("id", "trial", "turns_lost", "ended")  # these tell of a case, and are not judged
+_REFERENCES = ("reference", "turn_references")
+_ANSWER_BYTES = 16  # of a subject. Any further ones are the hash of the judge's other fields
 
 
 class Label(NamedTuple):
@@ -97,6 +100,17 @@ class Labelling:
         """The case under the judge's own names for its fields."""
         return {**case} | {name: case.get(field_of(kind, source)) for name, (kind, source) in self.inputs.items()}
 
+    @property
+    def other_fields(self) -> tuple[str, ...]:
+        """The case's further fields that the judge reads, such as a policy or a summary. A label is of these too.
+
+        A reference only helps to grade an answer, unless it is itself what the judge grades.
+        """
+        grades_an_answer = not self.inputs.keys().isdisjoint(("output", "a"))
+        known = {*_JUDGED, *_BESIDE, *(_REFERENCES if grades_an_answer else ())}
+        read = {source for name, (kind, source) in self.inputs.items() if kind == "field" and name not in known}
+        return tuple(sorted(read - {"input"}))
+
     def subject(self, case: Fields) -> bytes:
         """What was labelled: this answer to this case, and no other."""
         view = self.view(case)
@@ -104,7 +118,14 @@ class Labelling:
         is_dialogue = "turns_taken" in case  # many end on the same words
         if judged.keys() & {"output", "a", "contexts"} and not is_dialogue:
             judged.pop("messages", None)  # whether a judge's prompt shows the history does not change the answer
-        return digest(encode([case["id"], *masked([as_text(case.get("input")), judged])], canonical=True))
+        answer = digest(encode([case["id"], *masked([as_text(case.get("input")), judged])], canonical=True))
+        return subject_with(answer, self.other_fields, case)
+
+
+def subject_with(subject: bytes, other_fields: Sequence[str], case: Fields) -> bytes:
+    """The subject of the same answer, for a judge that reads these further fields of its case."""
+    others = {name: as_text(case.get(name)) for name in other_fields}
+    return subject[:_ANSWER_BYTES] + (digest(encode(masked(others), canonical=True)) if others else b"")
 
 
 def review_question(metric: Metric) -> ReviewQuestion | None:

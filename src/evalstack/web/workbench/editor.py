@@ -46,5 +46,5 @@ def save(bench: Bench, form: Form) -> Response:
     except ChangedOnDisk as refusal:
         return HTMLResponse(render("workbench/conflict", refusal=refusal, diff=refusal.found.changes_to(text)), 409)
     if "run" in form and saved.kind == "specs":
-        return to_job(work.start_run(bench.jobs, saved.source, form.get("baseline")))
+        return to_job(work.start_run(bench.jobs, saved.name, form.get("baseline")))
     return HTMLResponse(render("workbench/saved", file=saved))

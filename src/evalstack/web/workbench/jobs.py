@@ -17,8 +17,7 @@ router = guarded_router()
 
 @router.post("/run")
 def run(bench: Bench, form: Form) -> Response:
-    spec = bench.files.open(form.get("file", ""))
-    return to_job(work.start_run(bench.jobs, spec.source, form.get("baseline")))
+    return to_job(work.start_run(bench.jobs, form.get("file", ""), form.get("baseline")))
 
 
 @router.post("/runs/{run}/again")
