@@ -193,5 +193,5 @@ def test_she_is_gone_from_all_of_them_and_the_rest_stands(ws, provider, how):
     assert (holding_her(ws), files_holding_her(ws)) == (set(), [])
     assert [column for column, old in hashes.items() if old <= set(map(repr, values(ws, *column)))] == []
     assert figures(ws) == before
-    assert evalstack.audit(anothers) | {"receipts": []} == audit  # which it has for its run's report
+    assert evalstack.audit(anothers) == audit
     assert ws.cli("verify", "--json").json["faults"] == []

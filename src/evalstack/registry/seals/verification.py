@@ -156,6 +156,7 @@ def check_score(store: Store, score_id: int) -> Checked | None:
             return Checked(checker.faults, None, []) if checker.faults else None
         run = checker.run(score.run)
         _run_itself(checker, run)
+        checker.receipts.clear()  # another case's erasure rewrites the report too
         of_target = (steps.c.run == score.run) & (steps.c.target == score.target) & steps.c.metric.is_(None)
         checker.versions(_versions_behind(checker, of_target | (steps.c.id == score.step)))
         with suppress(TypeError):  # a position that is no number is a fault of the score
@@ -170,7 +171,9 @@ def check_score(store: Store, score_id: int) -> Checked | None:
             else:  # it was never made, or it is missing
                 checker.rows(OUTPUTS, outputs.c.step == step, run, step=step)
         if score.judge_version and connection.scalar(select(func.count()).where(seals.c.kind == "calibrations")):
+            own_receipts = set(checker.receipts)
             checker.rows(CALIBRATIONS, true(), unsealed_until=checker.last_before_seals(calibrations))
+            checker.receipts = own_receipts
         return _checked(checker, run)
 
 

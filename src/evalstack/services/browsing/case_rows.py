@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
-from evalstack.core.cases import Fields, as_text
+from evalstack.core.cases import Fields, as_text, has_content
 from evalstack.core.messages import messages_to_show
 from evalstack.core.messages.turns import last_text
 from evalstack.core.overlay import with_output
 from evalstack.registry import cases, results, scores
+from evalstack.registry.erasure.own_cases import STAND_IN_START
 from evalstack.registry.records import StoredRun, StoredScore, StoredStep, target_steps
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store
@@ -52,7 +54,7 @@ class CaseRow:
     trial: int
     case: Fields
     answers: dict[str, Answer]
-    is_pruned: bool  # its text is gone. A pruned run keeps the cases that a newer run has too
+    removal: Literal["pruned", "erased"] | None  # how its text went. A pruned run keeps what a newer run has too
 
     @property
     def question(self) -> str:
@@ -83,6 +85,12 @@ def case_rows(store: Store, run: StoredRun, steps: Sequence[StoredStep], slots: 
     def row(slot: Slot) -> CaseRow:
         case = stored[slot[0]]
         answers = {target: answer(slot, target) for target in dict.fromkeys(step.target for step in steps)}
-        return CaseRow(*slot, case, answers, is_pruned=bool(run.pruned_at) and case.keys() <= {"id", "trial"})
+        return CaseRow(*slot, case, answers, _removal(run, case))
 
     return [row(slot) for slot in slots if slot[0] in stored]
+
+
+def _removal(run: StoredRun, case: Fields) -> Literal["pruned", "erased"] | None:
+    if has_content(case):
+        return None
+    return "erased" if case["id"].startswith(STAND_IN_START) else "pruned" if run.pruned_at else None

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalstack.core.cases import Case, Fields, Record, as_text
+from evalstack.core.cases import Case, Fields, Record, as_text, has_content
 from evalstack.core.direction import Direction
 from evalstack.core.errors import invalid
 from evalstack.core.jsontext import encode
@@ -116,6 +116,9 @@ def try_edit(request: TryRequest, environment: Environment) -> Tried:
         judge = JudgeLabels.read(wired, stack, store)
         old = _chosen(store, step, request, {output.case["id"] for output in judge.labelled} if judge else set())
         stored = {case.position: case for case in cases.load(store, run.number, [score.position for score in old])}
+        if not has_content(stored[request.position].fields):
+            raise invalid(old[0].case_id, "This case's text was erased, so it cannot be scored again.")
+        old = [score for score in old if has_content(stored[score.position].fields)]
         answered = [_answered(store, run, step, stored[score.position], score.trial) for score in old]
     versions = {each.target: each.version.hash for each in compile_plan(stack).steps if not each.layer}
     asks_target = any(versions.get(name, each.version) != each.version for name, each in target_steps(steps).items())
