@@ -1,8 +1,11 @@
 """`generate`, `tune`, conversations and batches under faults: a clear end, no half file, and a rerun that finishes."""
 
 import json
+import os
 import re
+import signal
 import sqlite3
+import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -168,3 +171,27 @@ def test_a_disk_that_fills(ws, provider, drill, start):
     ws.cli(*drill.command)
     assert drill.is_done() and max(paid.values()) <= (2 if "calls" in start else 1)  # those in flight were not kept
     assert ws.cli("verify", "--json").json["faults"] == []
+
+
+@pytest.mark.parametrize("drill", [generate, tune], indirect=True)
+def test_a_file_for_which_there_is_no_room(ws, provider, drill):
+    paid, file = answering(provider, drill), ws.folder / drill.file
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.with_name(f".{file.name}.{os.getpid()}.part").symlink_to("/dev/full")
+    assert "No space left" in assert_stops_and_leaves_nothing(ws, drill)
+    assert ws.sql("SELECT * FROM calibrations") == []
+    ws.cli(*drill.command)
+    assert drill.is_done() and set(paid.values()) == {1}
+
+
+@pytest.mark.parametrize("drill", [generate, conversation], indirect=True)
+def test_ctrl_c_midway(ws, provider, drill, caplog):
+    answering(provider, drill, lambda nth: os.kill(os.getpid(), signal.SIGINT) if nth == 4 else None)
+    before = set(threading.enumerate())
+    assert "Interrupted" in assert_stops_and_leaves_nothing(ws, drill)
+    for thread in set(threading.enumerate()) - before:
+        if thread.name.endswith("(run)"):  # its event loop
+            thread.join()
+    assert not [record for record in caplog.records if record.name == "asyncio" and record.exc_info]
+    ws.cli(*drill.command)
+    assert drill.is_done() and ws.sql("SELECT COUNT(key) - COUNT(DISTINCT key) FROM calls") == [(0,)]

@@ -179,13 +179,13 @@ class Execution:
     async def unless_interrupted(self, work: Awaitable[T]) -> T | None:
         """The result of `work` or, once the run is interrupted, None."""
         working, waiting = asyncio.ensure_future(work), asyncio.create_task(self._interruption.wait())
-        await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
-        waiting.cancel()
-        if working.done():
-            return working.result()
-        working.cancel()
-        await asyncio.wait([working])
-        return None
+        try:
+            await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
+            return working.result() if working.done() else None
+        finally:  # also if this task is cancelled: the work must save its results while the gateway is open
+            waiting.cancel()
+            if working.cancel():
+                await asyncio.wait([working])
 
     async def _compute(self, step: Step, chunk: Chunk, report: Callable[[Tally], None]) -> None:
         results, runner = self.results, StepRunner(step, self.results)
