@@ -185,3 +185,8 @@ LOOK = {"type": "tool_use", "id": "1", "name": "look", "input": {"at": "Oslo"}}
 def test_a_call_without_a_span_counts_beside_those_that_have_one(ws, asking, tool):
     [case] = cases(ws, [root("Snow."), asking, span(3, 1, {KIND: "TOOL"} | tool), chat(4, 1, "Snow.")])
     assert [call["name"] for call in case["tool_calls"]] == ["web_search", tool["tool.name"]]
+
+
+def test_a_tool_whose_name_is_no_text_is_its_traces_error(ws):
+    [case] = cases(ws, [root("Snow."), span(2, 1, {KIND: "TOOL", "tool.name": ["look"]})])
+    assert "name is not text" in case["#fault"]

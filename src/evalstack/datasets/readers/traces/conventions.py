@@ -88,6 +88,8 @@ def call_id_in(span: Span) -> str:
 
 def call_in(span: Span) -> dict[str, Any]:
     name = span.get("ai.toolCall.name", "tool.name", "gen_ai.tool.name") or span.name.removeprefix("execute_tool ")
+    if isinstance(name, list | dict):
+        raise UnknownForm(f"A tool's name is not text: {excerpt(as_text(name), 40)}.")
     outcome = {"error": span.error} if span.error else {"result": span.get(*_RESULT)}
     return {"name": name, "arguments": structure(span.get(*_ARGUMENTS))} | outcome
 
