@@ -11,7 +11,7 @@ from evalstack.registry.records import StoredStep
 from evalstack.registry.results import Slot
 from evalstack.registry.store import Store
 from evalstack.registry.tables import cases, outputs, run_cases, runs, scores
-from evalstack.registry.types import AnyRow, Query
+from evalstack.registry.types import AnyRow, PlainRow, Query
 
 _ORDERS: dict[str, Any] = {"lowest": scores.c.value.asc().nulls_last(), "highest": scores.c.value.desc().nulls_last()}
 
@@ -31,7 +31,7 @@ def slots(store: Store, wanted: Filter, offset: int = 0, limit: int | None = Non
     order = [_ORDERS[wanted.order]] if wanted.order in _ORDERS else []
     query = _filtered(select(scores.c.position, scores.c.trial), wanted)
     query = query.order_by(*order, scores.c.position, scores.c.trial).offset(offset).limit(limit)
-    return map(tuple, store.stream(query))
+    return map(tuple, store.plain_stream(query))
 
 
 def count(store: Store, wanted: Filter) -> int:
@@ -61,18 +61,18 @@ def _shown(wanted: Filter) -> ColumnElement[bool]:
     return conditions.get(wanted.show, true())
 
 
-def case_texts(store: Store, run: int) -> Iterator[AnyRow]:
+def case_texts(store: Store, run: int) -> Iterator[PlainRow]:
     """The position and id of each case of a run, and its fields as JSON unless they were pruned."""
     query = select(run_cases.c.position, run_cases.c.case_id, cases.c.fields)
-    return store.stream(query.join(cases, cases.c.key == run_cases.c.case_key).where(run_cases.c.run == run))
+    return store.plain_stream(query.join(cases, cases.c.key == run_cases.c.case_key).where(run_cases.c.run == run))
 
 
-def output_texts(store: Store, steps: Sequence[int]) -> Iterator[AnyRow]:
+def output_texts(store: Store, steps: Sequence[int]) -> Iterator[PlainRow]:
     """The position and trial of each output of these steps, and its fields as JSON unless it has none."""
     origin = outputs.alias()
     fields = type_coerce(func.coalesce(outputs.c.fields, origin.c.fields), Text)
     query = select(outputs.c.position, outputs.c.trial, fields).outerjoin(origin, origin.c.id == outputs.c.origin)
-    return store.stream(query.where(outputs.c.step.in_(steps)))
+    return store.plain_stream(query.where(outputs.c.step.in_(steps)))
 
 
 def error_texts(store: Store, steps: Sequence[StoredStep]) -> Iterator[AnyRow]:

@@ -1,9 +1,11 @@
 """The cases of a run."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, Text, select, type_coerce
 
 from evalstack.core.cases import Case, Record, decode_case
 from evalstack.core.jsontext import encode
@@ -12,7 +14,7 @@ from evalstack.core.versions import digest
 from evalstack.registry.bulk import BulkInsert, SealedInsert
 from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import cases, run_cases, scores
-from evalstack.registry.types import AnyRow
+from evalstack.registry.types import AnyRow, Query
 
 _RESTORE = "ON CONFLICT (key) DO UPDATE SET fields = excluded.fields WHERE cases.fields IS NULL"
 
@@ -60,7 +62,7 @@ def positions_of_scores(store: Store, score_ids: Sequence[int]) -> dict[int, int
 def keys(store: Store, run: int) -> dict[tuple[str, int], bytes]:
     """The hash of each case's content, by id and trial."""
     query = select(run_cases.c.case_id, run_cases.c.trial, run_cases.c.case_key).where(run_cases.c.run == run)
-    return {(case_id, trial): key for case_id, trial, key in store.stream(query)}
+    return {(case_id, trial): key for case_id, trial, key in store.plain_stream(query)}
 
 
 def contents(store: Store, wanted: Iterable[bytes]) -> dict[bytes, str | None]:
@@ -72,7 +74,24 @@ def contents(store: Store, wanted: Iterable[bytes]) -> dict[bytes, str | None]:
     }
 
 
+class GroupingPage(NamedTuple):
+    """Some rows of `groupings`, as columns."""
+
+    positions: Sequence[int]
+    ids: Sequence[str]
+    clusters: Sequence[str | None]
+    slices: Sequence[str | None]  # as JSON
+
+
+def grouping_pages(store: Store, run: int) -> Iterator[GroupingPage]:
+    """As `groupings`, a page at a time, which is quicker."""
+    return starmap(GroupingPage, store.columns(_groupings(run, type_coerce(run_cases.c.slices, Text))))
+
+
 def groupings(store: Store, run: int) -> Iterator[AnyRow]:
     """Position, id, cluster and slices of every case."""
-    columns = run_cases.c.position, run_cases.c.case_id, run_cases.c.cluster, run_cases.c.slices
-    return store.stream(select(*columns).where(run_cases.c.run == run))
+    return store.stream(_groupings(run, run_cases.c.slices))
+
+
+def _groupings(run: int, slices: ColumnElement[Any]) -> Query:
+    return select(run_cases.c.position, run_cases.c.case_id, run_cases.c.cluster, slices).where(run_cases.c.run == run)

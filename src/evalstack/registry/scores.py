@@ -65,7 +65,7 @@ def models_served(store: Store, step: StoredStep) -> list[str]:
 
 
 class ValuePage(NamedTuple):
-    """Some thousand scored rows of a step, as columns."""
+    """Some of the scored rows of a step, as columns."""
 
     positions: Sequence[int]
     trials: Sequence[int]
@@ -75,12 +75,17 @@ class ValuePage(NamedTuple):
 
 def values(store: Store, step: int, *, with_counts: bool) -> Iterator[ValuePage]:
     """The values of a step's scored cases, a page at a time, so that memory stays flat."""
-    counts = func.coalesce(type_coerce(scores.c.counts, Text), "{}") if with_counts else null()
-    query = select(scores.c.position, scores.c.trial, scores.c.value, counts)
-    for rows in store.pages(query.where(scores.c.step == step, scores.c.status == "scored")):
-        positions, trials, numbers, texts = zip(*rows, strict=True)
-        parsed = orjson.loads(f"[{','.join(texts)}]") if with_counts else [{}] * len(rows)
+    counts = [func.coalesce(type_coerce(scores.c.counts, Text), "{}")] if with_counts else []
+    query = select(scores.c.position, scores.c.trial, scores.c.value, *counts)
+    query = query.where(scores.c.step == step, scores.c.status == "scored")
+    for positions, trials, numbers, *texts in store.columns(query):
+        parsed = orjson.loads(f"[{','.join(texts[0])}]") if with_counts else [{}] * len(positions)
         yield ValuePage(positions, trials, numbers, parsed)
+
+
+def count_all(store: Store, step: int) -> int:
+    """How many scores a step has, whatever their status. The index alone tells, which is quick."""
+    return int(store.rows(select(func.count()).where(scores.c.step == step))[0][0])
 
 
 def unscored(store: Store, step: int, causes: Sequence[str]) -> Iterator[AnyRow]:

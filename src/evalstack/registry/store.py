@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain, islice
 from pathlib import Path
@@ -21,13 +22,14 @@ from evalstack.core.versions import digest
 from evalstack.registry import tables
 from evalstack.registry.location import create_private, sqlite_file, store_url
 from evalstack.registry.postgres_lock import transaction_lock
-from evalstack.registry.types import AnyRow
+from evalstack.registry.types import AnyRow, PlainRow
 
 T = TypeVar("T")
 
 VERSION_TABLE = "evalstack_schema"
 _BUSY_SECONDS = 60
 _OUTAGE_SECONDS = 30  # enough for a restart or a failover
+_PLAIN_PAGE = 500  # rows; more at once would wake the garbage collector
 _ADVISORY_LOCK = 0x6576616C  # "eval"
 
 
@@ -195,6 +197,24 @@ class Store:
         """The rows of a query, some thousand at a time."""
         with self.reading() as connection:
             yield from connection.execution_options(yield_per=5000).execute(query).partitions()
+
+    def plain_stream(self, query: Executable) -> Iterator[PlainRow]:
+        """As `stream`, and twice as fast. The rows have no names, and may hold only numbers, text and bytes."""
+        return chain.from_iterable(self._plain_pages(query))
+
+    def columns(self, query: Executable) -> Iterator[tuple[PlainRow, ...]]:
+        """The rows of `plain_stream` a page at a time, as a tuple for each column."""
+        return (tuple(zip(*rows, strict=True)) for rows in self._plain_pages(query))
+
+    def _plain_pages(self, query: Executable) -> Iterator[Sequence[Any]]:
+        if not self.is_sqlite:  # a server's cursor has been read from before we get it
+            yield from self.pages(query)
+            return
+        with self.reading() as connection, connection.execute(query) as result:
+            try:
+                yield from iter(partial(result.cursor.fetchmany, _PLAIN_PAGE), [])
+            except sqlite3.OperationalError as error:
+                raise OperationalError(str(query), None, error) from error
 
     def execute(self, statement: Executable, rows: Sequence[Mapping[str, Any]] | None = None) -> None:
         """Run a statement in a transaction of its own: once, or once for each of `rows`."""

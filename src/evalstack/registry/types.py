@@ -9,6 +9,7 @@ from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Row, Select, Text
 from evalstack.core.jsontext import dumps, without_surrogates
 
 AnyRow: TypeAlias = Row[*tuple[Any, ...]]
+PlainRow: TypeAlias = tuple[Any, ...]
 Query: TypeAlias = Select[*tuple[Any, ...]]
 Serial = BigInteger().with_variant(Integer, "sqlite")  # only INTEGER numbers itself in SQLite
 

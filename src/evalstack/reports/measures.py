@@ -2,13 +2,14 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import compress, count
 from typing import Any, Self
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from evalstack.core.direction import Direction
@@ -37,13 +38,16 @@ class RankedNames:
 class _RankedNamesBuilder:
     def __init__(self, size: int) -> None:
         self.index: dict[str, int] = defaultdict(count().__next__)
-        self.codes = array("q", bytes(8 * size))
+        self.codes = np.zeros(size, dtype=np.int64)
+
+    def add(self, positions: Sequence[int], names: Iterable[str]) -> None:
+        self.codes[list(positions)] = list(map(self.index.__getitem__, names))
 
     def build(self) -> RankedNames:
         names = sorted(self.index)
         rank = np.zeros(max(len(names), 1), dtype=np.int64)
-        rank[[self.index[name] for name in names]] = np.arange(len(names))
-        return RankedNames(names, rank[np.asarray(self.codes)])
+        rank[list(map(self.index.__getitem__, names))] = np.arange(len(names))
+        return RankedNames(names, rank[self.codes])
 
 
 @dataclass(frozen=True)
@@ -57,27 +61,26 @@ class Grouping:
     @classmethod
     def load(cls, store: Store, run: int, size: int) -> Self:
         """Read the ids, clusters and slices of a run's cases."""
-        ids, clusters, clustered = _RankedNamesBuilder(size), _RankedNamesBuilder(size), False
+        ids, clusters = _RankedNamesBuilder(size), _RankedNamesBuilder(size)
         slices: dict[str, _RankedNamesBuilder] = defaultdict(lambda: _RankedNamesBuilder(size))
-        for position, case_id, cluster, values in cases.groupings(store, run):
-            ids.codes[position] = ids.index[case_id]
-            clustered = clustered or cluster is not None
-            if cluster is not None:
-                clusters.codes[position] = clusters.index[cluster] + 1  # 0 stands for no cluster
-            for column, value in values.items() if values else ():
-                slices[column].codes[position] = slices[column].index[value]
+        for page in cases.grouping_pages(store, run):
+            ids.add(page.positions, page.ids)
+            for position, cluster in zip(page.positions, page.clusters, strict=True):
+                if cluster is not None:
+                    clusters.codes[position] = clusters.index[cluster] + 1  # 0 stands for no cluster
+            for position, values in compress(zip(page.positions, page.slices, strict=True), page.slices):
+                for column, value in orjson.loads(values or "{}").items():
+                    slices[column].codes[position] = slices[column].index[value]
         by_id = ids.build()
-        return cls(by_id, _clusters(clusters, by_id) if clustered else None, {c: s.build() for c, s in slices.items()})
+        by_cluster = _clusters(clusters, by_id) if clusters.index else None
+        return cls(by_id, by_cluster, {column: labels.build() for column, labels in slices.items()})
 
 
 def _clusters(builder: _RankedNamesBuilder, ids: RankedNames) -> RankedNames:
-    """A case without a cluster is one to itself."""
-    for position, code in enumerate(builder.codes):
-        if code:
-            builder.codes[position] = code - 1
-        else:
-            case_id = ids.names[ids.ranks[position]]
-            builder.codes[position] = builder.index[f"\0{case_id}"]  # the NUL keeps it apart from a cluster's name
+    """A case without a cluster is one to itself. A NUL keeps its id apart from a cluster's name."""
+    alone = np.flatnonzero(builder.codes == 0)
+    builder.codes -= 1
+    builder.add(alone.tolist(), (f"\0{ids.names[rank]}" for rank in ids.ranks[alone].tolist()))
     return builder.build()
 
 
@@ -102,9 +105,9 @@ class Measured:
         kind, settings = catalog.aggregating(step.settings.kind), step.settings
         positions, trials, values, counts = array("q"), array("q"), array("d"), CountsBuilder()
         for page in scores.values(store, step.id, with_counts=with_details or kind.is_corpus):
-            positions.extend(page.positions)
-            trials.extend(page.trials)
-            values.extend(page.values)
+            positions.fromlist(list(page.positions))  # `extend` would grow the array for each item
+            trials.fromlist(list(page.trials))
+            values.fromlist(list(page.values))
             counts.extend(page.counts)
         arrays = np.asarray(positions), np.asarray(trials), np.asarray(values), counts.build()
         sure = screens.said(store, step.id) if settings.screen else {}
@@ -183,9 +186,13 @@ class Measured:
         """For each row, the independent unit that it belongs to."""
         return self.grouping.clusters.ranks[self.positions] if self.grouping.clusters else self.case_ranks
 
+    @cached_property
+    def _case_means(self) -> Floats:
+        return means_by(self.values, self.case_ranks)
+
     def per_case(self) -> tuple[Floats, Indices | None]:
         """Each case's mean over its trials, with its cluster, in the order of the ids."""
-        means = means_by(self.values, self.case_ranks)
+        means = self._case_means
         if not self.grouping.clusters:
             return means, None
         clusters = np.zeros(len(means), dtype=np.int64)

@@ -63,7 +63,8 @@ class Selection:
 
     def side(self, step: MetricStep) -> Side:
         measured = Measured.load(self.store, step, self.grouping, with_details=False)
-        unscored = Unscored.load(self.store, step.id, self.grouping)
+        is_whole = len(measured.raw) == scores.count_all(self.store, step.id)
+        unscored = Unscored() if is_whole else Unscored.load(self.store, step.id, self.grouping)
         return Side(step.metric, step.target, step.version, measured, unscored, step)
 
     def refuse_if_partial(self) -> None:

@@ -64,10 +64,9 @@ def common(*measured: Measured) -> list[Measured]:
     """The rows of the cases that all have scored, read with the last one's `pass_at`."""
     numbers = _case_numbers(measured)
     shared = reduce(lambda kept, own: kept[np.isin(kept, own)], numbers)
-    return [
-        replace(each, pass_at=measured[-1].pass_at).take(np.flatnonzero(np.isin(own, shared)))
-        for each, own in zip(measured, numbers, strict=True)
-    ]
+    alike = (replace(each, pass_at=measured[-1].pass_at) for each in measured)
+    kept = (np.isin(own, shared) for own in numbers)
+    return [each if rows.all() else each.take(np.flatnonzero(rows)) for each, rows in zip(alike, kept, strict=True)]
 
 
 def _case_numbers(measured: Sequence[Measured]) -> list[Indices]:
@@ -111,7 +110,8 @@ class Moves:
         moved = later - earlier
         falls, rises = np.flatnonzero(moved < -TOLERANCE), np.flatnonzero(moved > TOLERANCE)
         falls, rises = (at[np.argsort(moved[at], kind="stable")] for at in (falls, rises))
-        return cls(after.grouping.cases.names, np.unique(after.case_ranks), earlier, later, falls, rises[::-1])
+        ranks = np.flatnonzero(np.bincount(after.case_ranks))
+        return cls(after.grouping.cases.names, ranks, earlier, later, falls, rises[::-1])
 
     def at(self, place: int) -> Moved:
         return Moved(case_id=self.ids[self.ranks[place]], a=self.earlier[place], b=self.later[place])
@@ -185,7 +185,7 @@ def _compared(before: Side, after: Side) -> Compared:
 def _smallest_p(shared: Measured, found: paired.Difference) -> float:
     if shared.is_corpus:
         return 1 if found.standard_error is None else 0  # too few units to resample
-    return 0.5 ** len(np.unique(shared.units))  # every one of them falls
+    return 0.5 ** int(np.count_nonzero(np.bincount(shared.units)))  # every one of them falls
 
 
 def _obstacle(before: Side, after: Side, shared: Measured) -> str | None:
