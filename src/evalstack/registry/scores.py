@@ -185,8 +185,11 @@ def failures(store: Store, step: StoredStep, limit: int | None = None) -> list[F
 def count_cases(store: Store, step: StoredStep, *, failing: bool = False) -> int:
     """How many cases a step has scored, or how many of them fail in some trial."""
     wanted = step.settings.direction.fails(scores.c.value) if failing else scores.c.status == "scored"
-    here = (run_cases.c.run == step.run) & (run_cases.c.position == scores.c.position)
-    query = select(func.count(run_cases.c.case_id.distinct())).select_from(scores).join(run_cases, here)
+    of_run = run_cases.c.run == step.run
+    query = select(func.count(scores.c.position.distinct()))
+    if store.first(select(run_cases.c.position).where(of_run, run_cases.c.trial != 0).limit(1)):  # rows may share an id
+        here = of_run & (run_cases.c.position == scores.c.position)
+        query = select(func.count(run_cases.c.case_id.distinct())).select_from(scores).join(run_cases, here)
     return int(store.rows(query.where(scores.c.step == step.id, wanted))[0][0])
 
 

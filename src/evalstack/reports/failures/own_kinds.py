@@ -63,6 +63,6 @@ def own_kind(metric_kind: str, reason: str) -> str | None:
     """The name of the kind, or None where the reason is free text."""
     for pattern, name in _RULES.get(metric_kind, ()):
         if found := re.match(pattern, reason[:_READ]):
-            named = found.expand(name)
+            named = found.expand(name) if "\\" in name else name  # `expand` is slow
             return _INDEX.sub("*", named) if metric_kind.startswith("json") else named
     return None
