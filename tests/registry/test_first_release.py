@@ -57,6 +57,13 @@ def differences(old, new, at):
         yield f"{at}: {old!r} became {new!r}"
 
 
+def over_all_specs(printed):
+    """The changelog's step for `judges`, which now lists one version once for each spec."""
+    rows = printed["judges"]
+    combine = {"runs": sum, "scores": sum, "first_used": min, "last_used": max}
+    return printed | {"judges": [rows[0] | {name: how(row[name] for row in rows) for name, how in combine.items()}]}
+
+
 def test_a_kill_in_the_migration_changes_nothing_and_the_next_one_loses_no_row(ws):
     tables, before = contents(ws.store)
     assert all(before.values())
@@ -75,7 +82,8 @@ def test_it_gives_the_same_reports_comparisons_and_audits(ws):
     one_of_each = {kind_of(*each): each for each in first_release.printed().items()}
     found = []
     for command, printed in one_of_each.values():
-        found += differences(printed, ws.cli(*command.split(), "--json").json, command)
+        new = ws.cli(*command.split(), "--json").json
+        found += differences(printed, over_all_specs(new) if command == "judges right" else new, command)
     assert not found, "\n".join(found)
 
 
