@@ -19,6 +19,7 @@ def test_rows_keep_their_case_cluster_and_slice_over_several_pages(ws, trials):
     with closing(Store.read(ws.store)) as store:
         [side] = Selection.named(store, "latest").sides
         counted = [scores.count_cases(store, side.step, failing=failing) for failing in (False, True)]
+        failures, sample = (scores.failures(store, side.step, limit) for limit in (None, 10))
     measured, grouping = side.measured, side.measured.grouping
     ids, clusters, teams = (
         [each.names[rank] for rank in each.ranks]
@@ -28,3 +29,5 @@ def test_rows_keep_their_case_cluster_and_slice_over_several_pages(ws, trials):
     assert clusters == [row.get("doc", f"\0{row['id']}") for row in data]
     assert dict(zip(measured.positions, measured.raw, strict=True)) == {n: n >= 100 for n in range(600)}
     assert counted == [600 // trials, 100 // trials]
+    assert [failure.position for failure in failures] == list(range(100))
+    assert sample == sorted(failures, key=lambda failure: failure.position * 2654435761 % 2**32)[:10]

@@ -170,15 +170,18 @@ class Failure(NamedTuple):
 
 def failures(store: Store, step: StoredStep, limit: int | None = None) -> list[Failure]:
     """A step's failing scores. With `limit`, a fixed sample of them that is spread over the run."""
+    scattered = cast(scores.c.position, BigInteger) * 2654435761 % 2**32  # Knuth's multiplicative hash
+    order = scattered if limit else scores.c.position, scores.c.trial
+    wanted = (scores.c.step == step.id) & step.settings.direction.fails(scores.c.value)
+    if limit is not None:  # drawn first, so that only the sample's ids and reasons are looked up
+        wanted = scores.c.id.in_(select(scores.c.id).where(wanted).order_by(*order).limit(limit).correlate(None))
     reason = func.coalesce(scores.c.reason, _origin.c.reason)
     query = (
         select(scores.c.id, run_cases.c.case_id, scores.c.position, scores.c.value, reason)
         .join(run_cases, (run_cases.c.run == step.run) & (run_cases.c.position == scores.c.position))
         .outerjoin(_origin, _origin.c.id == scores.c.origin)
-        .where(scores.c.step == step.id, step.settings.direction.fails(scores.c.value))
     )
-    scattered = cast(scores.c.position, BigInteger) * 2654435761 % 2**32  # Knuth's multiplicative hash
-    rows = store.stream(query.order_by(scattered if limit else scores.c.position, scores.c.trial).limit(limit))
+    rows = store.plain_stream(query.where(wanted).order_by(*order))
     return [Failure(number, case_id, position, value, text or "") for number, case_id, position, value, text in rows]
 
 
