@@ -37,6 +37,7 @@ LINEAGE_COLUMNS = (
 )
 _lineage = table("score_lineage", *(column(name, Moment if name == "scored_at" else None) for name in LINEAGE_COLUMNS))
 _origin = scores.alias("origin")
+_reason = func.coalesce(scores.c.reason, _origin.c.reason)
 _is_settled = exists().where(
     *(screened_cases.c[name] == scores.c[name] for name in ("step", "position", "trial")),
     screened_cases.c.role == "settled",
@@ -175,14 +176,20 @@ def failures(store: Store, step: StoredStep, limit: int | None = None) -> list[F
     wanted = (scores.c.step == step.id) & step.settings.direction.fails(scores.c.value)
     if limit is not None:  # drawn first, so that only the sample's ids and reasons are looked up
         wanted = scores.c.id.in_(select(scores.c.id).where(wanted).order_by(*order).limit(limit).correlate(None))
-    reason = func.coalesce(scores.c.reason, _origin.c.reason)
     query = (
-        select(scores.c.id, run_cases.c.case_id, scores.c.position, scores.c.value, reason)
+        select(scores.c.id, run_cases.c.case_id, scores.c.position, scores.c.value, _reason)
         .join(run_cases, (run_cases.c.run == step.run) & (run_cases.c.position == scores.c.position))
         .outerjoin(_origin, _origin.c.id == scores.c.origin)
     )
     rows = store.plain_stream(query.where(wanted).order_by(*order))
     return [Failure(number, case_id, position, value, text or "") for number, case_id, position, value, text in rows]
+
+
+def explains_failures(store: Store, step: StoredStep) -> bool:
+    """Whether any failing score of a step has a reason."""
+    query = select(scores.c.id).outerjoin(_origin, _origin.c.id == scores.c.origin).where(_reason != "")
+    query = query.where(scores.c.step == step.id, step.settings.direction.fails(scores.c.value))
+    return store.first(query.limit(1)) is not None
 
 
 def count_cases(store: Store, step: StoredStep, *, failing: bool = False) -> int:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from scipy.special import bdtr
 
+from evalstack.registry import scores
 from evalstack.registry.records import MetricStep, StoredRun
 from evalstack.registry.store import Store
 from evalstack.reports.failures import saved as saved_kinds
@@ -21,6 +22,8 @@ def kind_changes(store: Store, a: tuple[StoredRun, MetricStep], b: tuple[StoredR
     if run_a.pruned_at or run_b.pruned_at or not is_same_measure:
         return []
     saved = saved_kinds.load(saved_kinds.path_of(run_b, step_b.metric))
+    if not (saved.kinds or any(scores.explains_failures(store, step) for step in (step_a, step_b))):
+        return []
     before, after = (current_kinds(store, step, saved) for step in (step_a, step_b))
     # New kinds are named in each run by itself, so those of the earlier run could not be found again in the later.
     if not (before and after and saved.kinds and before.grouped_by == after.grouped_by) or _has_new(before):
