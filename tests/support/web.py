@@ -33,6 +33,9 @@ class ServedApp:
         return self
 
     def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
         self.client.close()
         self.editor.close()
         self.server.should_exit = True

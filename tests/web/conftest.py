@@ -1,10 +1,12 @@
 """The app, served within the test's process, and a real browser to open it in."""
 
+import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.web import ServedApp
+from support.workspace import ROOT
 
 PATIENCE_MS = 240_000  # a scheduled run waits for a Prefect server, which a busy machine starts slowly
 
@@ -17,6 +19,15 @@ def browser():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def ws(ws, request, monkeypatch):
+    """The jobs that a page starts do without Prefect, as the test's own runs do."""
+    if not request.node.get_closest_marker("on_prefect"):
+        monkeypatch.setattr("evalstack.services.workbench.jobs._PROGRAM", "support.job_without_prefect")
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    return ws
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 from support.dialogues import CANCEL, ORDER, SHOP, calling, says, with_bot
 from support.provider import grade
@@ -32,6 +33,7 @@ def test_search_reads_text_and_errors_in_any_letter_case_and_no_keys(ws, page):
     data[0]["input"], data[1]["contexts"], data[2]["order"] = "Где МОСКВА?", ['In "context", Москва'], 90210
     ws.run(data, **BOT, objective=["exact_match"])
 
+    page.goto("/runs/latest/cases")
     for text, found in {
         "москва": ["c0", "c1"],
         "context": ["c1"],
@@ -43,7 +45,6 @@ def test_search_reads_text_and_errors_in_any_letter_case_and_no_keys(ws, page):
         "latency": [],
         "nand": [],
     }.items():
-        page.goto("/runs/latest/cases")
         page.get_by_label("Search").fill(text)
         with page.expect_navigation():
             page.keyboard.press("Enter")
@@ -121,6 +122,27 @@ def test_a_custom_detail_named_claims_is_a_detail(ws, page):
     for path in (f"/scores/{score}", "/runs/latest/cases/0"):
         page.goto(path)
         expect(page.locator(".details dd")).to_have_text(["2", '["a"]'])
+
+
+def test_images_are_shown_to_the_reader_and_to_the_rater(ws, provider, page):
+    Image.linear_gradient("L").resize((900, 400)).save(ws.folder / "frame.png")
+    provider.answer = lambda request: grade(4)
+    ws.run([rows(1)[0] | {"images": ["frame.png"]}], **provider.judging(), human={"sample": 1})
+    page.set_viewport_size({"width": 390, "height": 800})
+
+    def is_shown():
+        expect(page.locator("main img").first).to_have_js_property("naturalWidth", 900)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    for path in ("/runs/latest/cases", "/runs/latest/cases/0", f"/scores/{ws.scores('quality', 'score_id')['c0']}"):
+        page.goto(path)
+        page.locator("main img").first.scroll_into_view_if_needed()
+        is_shown()
+    page.goto("/runs/latest/review/rater")
+    page.get_by_label("Name").fill("first rater")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    is_shown()
 
 
 def test_a_conversation_is_a_dialogue_with_tool_results_its_worst_turn_and_its_end(ws, provider, page):

@@ -235,7 +235,7 @@ def test_calibrate_pressed_twice_pays_once(ws, provider, app, editing_page):
     import_labels(ws, "Ada", lambda i: "pass")
     provider.take()
     may_answer, answer = threading.Event(), provider.answer
-    provider.answer = lambda request: ("reply-00002" not in request.prompt or may_answer.wait(90)) and answer(request)
+    provider.answer = lambda request: ("reply-00002" not in request.prompt or may_answer.wait()) and answer(request)
     assert app.client.post("/runs/latest/calibrate").status_code == 403
     page.goto(QUEUE)
     page.get_by_role("button", name="Calibrate").click()

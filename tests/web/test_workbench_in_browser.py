@@ -1,7 +1,6 @@
 """The workbench in a real browser. Its work is done in real processes, and its schedules are Prefect's."""
 
 import json
-import os
 import re
 import threading
 
@@ -9,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from support.provider import failure, grade
 from support.web import ServedApp
-from support.workspace import ROOT, rows
+from support.workspace import rows
 
 import evalstack
 
@@ -17,10 +16,7 @@ RULE = "A number that ends in 3 fails."
 
 
 @pytest.fixture
-def ws(ws, provider, request, monkeypatch):
-    if not request.node.get_closest_marker("on_prefect"):
-        monkeypatch.setattr("evalstack.services.workbench.jobs._PROGRAM", "support.job_without_prefect")
-        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+def ws(ws, provider):
     ws.write("registry/models/grader.yaml", json.dumps(provider.model()))
     return ws
 
@@ -93,9 +89,17 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     page.get_by_role("link", name="Schedule", exact=True).click()
     page.get_by_label("When").fill("10s")
     press(page, "Write the schedule")
-    expect(page.locator(".flow li").last).to_contain_text("failed")
-    press(page, "Switch off")
-    expect(page.locator(".flow h2")).to_contain_text("off")
+    expect(page.get_by_role("button", name="Switch off")).to_be_visible()
+
+    app.stop()
+    before = ws.sql("SELECT id FROM runs")
+    with ServedApp(ws.store) as restarted:
+        page.goto(restarted.edit_url)
+        page.goto(f"{restarted.url}/workbench/schedules")
+        since = "".join(f":not(:has([href='/runs/{run}']))" for (run,) in before)
+        expect(page.locator(f".flow li{since}").last).to_contain_text("failed")
+        press(page, "Switch off")
+        expect(page.locator(".flow h2")).to_contain_text("off")
     assert ws.sql("SELECT DISTINCT flow FROM runs WHERE flow IS NOT NULL") == [("shop-answers (shop-answers)",)]
 
 
@@ -157,12 +161,29 @@ def test_an_edited_rubric_is_tried_beside_labels_then_saved_and_tuned(ws, provid
 
     judge.write_text(edited.replace(f" {RULE}", ""))
     page.goto("/judge?name=quality")
+    provider.take()
+    press(page, "What would it cost?")
+    expect(page.locator(".reply .done")).to_contain_text(re.compile(r"It would take .* \d+ calls"))
+    assert provider.take() == []
     press(page, "Tune")
     expect(page.get_by_role("heading", name="Recommended: guidelines")).to_be_visible()
     assert RULE not in judge.read_text()
     press(page, "Save this judge")
     expect(page.get_by_text("Saved in registry/judges/quality.yaml")).to_be_visible()
     assert RULE in judge.read_text()
+
+
+def test_a_gate_on_a_drop_is_run_against_the_baseline_that_is_picked(ws, editing_page):
+    page, spec = editing_page, f"name: shop\ndataset: {json.dumps(rows(3))}\nobjective: [exact_match]\n"
+    older, _ = (evalstack.run(ws.write("specs/shop.yaml", spec)).run for _ in "ab")
+    page.goto("/workbench/edit?file=specs/shop.yaml")
+    expect(page.locator("#checked")).to_contain_text("No mistakes")
+    expect(page.get_by_label("Baseline")).to_be_hidden()
+    page.locator("textarea").fill(spec + "gates:\n  - {metric: exact_match, max_drop: 0.1}\n")
+    page.get_by_label("Baseline").select_option(older)
+    press(page, "Save and run")
+    expect(page.get_by_role("link", name="Edit the spec")).to_be_visible()
+    assert ws.last.baseline == older
 
 
 def test_documents_become_cases_and_a_spec(ws, provider, editing_page):
