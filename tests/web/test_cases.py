@@ -10,6 +10,7 @@ from support.provider import grade
 from support.workspace import questions, rows
 
 from evalstack.tasks.metrics.agent import ToolArguments
+from evalstack.web.rendering import with_code
 
 BOT = {"targets": {"bot": {"python": "bot.answer"}}}
 
@@ -171,3 +172,7 @@ def test_a_conversation_is_a_dialogue_with_tool_results_its_worst_turn_and_its_e
     expect(page.locator(".said:has-text('Your fault.') + .worst")).to_contain_text("It blames the customer.")
     expect(page.locator(".ending")).to_have_text("The conversation was ended by the user as done.")
     expect(page.locator(".score")).to_contain_text("decided by the judge")
+
+
+def test_backticks_become_code_and_markup_stays_text():
+    assert with_code("Raise `a<b` <i>, or `not") == "Raise <code>a&lt;b</code> &lt;i&gt;, or `not"

@@ -264,6 +264,7 @@ def test_judges_of_one_name_in_two_specs(ws, provider, page):
     page.locator("select[name=b]").select_option(label="tone@2 in support")
     page.get_by_role("button", name="Compare").click()
     expect(page.locator(".diff div")).to_have_text(["-Polite.", "+Brief."])
+    expect(page.locator("h2")).to_have_text("From tone@1 to tone@2")
 
 
 def test_a_review_through_a_reverse_proxy(ws, provider, page):

@@ -92,7 +92,7 @@ def test_a_run_shows_all_its_slices_and_reuse_apart_from_outcomes(ws, page):
     page.goto("/runs/latest")
 
     expect(page.locator(".results")).to_contain_text("40 scored(of these, 40 reused)")
-    slices = card(page, "exact_match")
+    slices = card(page, "exact_match").filter(has=page.locator(".slices"))
     expect(slices).to_contain_text("The worst 12 of 20")
     expect(slices.locator("thead").first.locator("th")).to_have_text(["team", "Scored", "Value", "95% interval"])
     slices.get_by_text("The other 8").click()

@@ -63,7 +63,7 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     expect(page.locator(".gutter .wrong")).to_have_count(0)
     press(page, "Save and run")
 
-    expect(page.get_by_role("heading", name="Running")).to_be_visible()
+    expect(page.get_by_role("heading", name="Running", exact=True)).to_be_visible()
     expect(page.locator(".steps")).to_contain_text("0 of 8")
     assert (ws.folder / "specs/shop-answers.yaml").read_text() == text
     may_answer.set()
@@ -113,7 +113,7 @@ def test_a_run_outlives_its_app_and_is_cancelled_from_another(ws, provider, edit
         jobs = {first.editor.post("/workbench/run", data={"file": "specs/slow.yaml"}).headers["location"] for _ in "ab"}
     (job,) = jobs
     page.goto(job)
-    expect(page.get_by_role("heading", name="Running")).to_be_visible()
+    expect(page.get_by_role("heading", name="Running", exact=True)).to_be_visible()
     press(page, "Cancel")
     expect(page.get_by_role("button", name="Run what is left")).to_be_visible()
     may_answer.set()
@@ -183,7 +183,7 @@ def test_a_gate_on_a_drop_is_run_against_the_baseline_that_is_picked(ws, editing
     page.get_by_label("Baseline").select_option(older)
     press(page, "Save and run")
     expect(page.get_by_role("link", name="Edit the spec")).to_be_visible()
-    assert ws.last.baseline == older
+    assert ws.cli("show", "--json").json["baseline"] == older
 
 
 def test_documents_become_cases_and_a_spec(ws, provider, editing_page):

@@ -1,12 +1,13 @@
 """The templates. Everything printed in them is escaped."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from evalstack.core import wording
 from evalstack.core.cases import as_text, excerpt
@@ -47,12 +48,18 @@ def _environment() -> jinja2.Environment:
         "standalone": False,
     }
     environment.filters |= {"text": as_text, "excerpt": excerpt, "image_names": names_in, "content": shown_content}
+    environment.filters["with_code"] = with_code
     return environment
 
 
 def link(path: str, **query: Any) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given)}" if given else path
+
+
+def with_code(sentence: str) -> Markup:
+    """One of our sentences, with what it has in backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
 def render(template: str, **context: Any) -> str:
