@@ -171,8 +171,8 @@ def test_kills_from_the_stores_creation_to_the_report(ws, provider):
     assert_rerun_finishes(ws)
     assert ws.last.usage.calls == 0
     assert ws.sql("SELECT count(*) FROM calls") == [(CASES,)]
-    assert judged(provider) <= CASES + 2 * WIDTH  # two of the kills may find calls in flight
-    assert len(provider.received) - judged(provider) <= CASES + 2 * WIDTH
+    assert judged(provider) <= CASES + 4 * WIDTH  # each kill but the first may find calls in flight
+    assert len(provider.received) - judged(provider) <= CASES + 4 * WIDTH
 
 
 @pytest.mark.both_stores
