@@ -379,3 +379,19 @@ def test_a_run_without_a_file_is_rescored_from_the_same_dictionary(ws):
 def test_dir_lists_the_interface():
     assert {"run", "Run", "compare", "audit", "InvalidInput"} <= set(dir(evalstack))
     assert all(hasattr(evalstack, name) for name in dir(evalstack))
+
+
+@pytest.mark.parametrize("failure", [{"output": None, "error": "timeout"}, float("nan"), TimeoutError("upstream")])
+def test_a_returned_failure_passes_no_check_for_a_banned_phrase(ws, failure):
+    spec = {"name": "polite", "objective": [{"contains": {"value": "damn", "negate": True}}]}
+    run = evalstack.run(spec, data=[{"input": "Hello?"}], target=lambda input: failure)
+    assert (run.status, run.results[0].scored, run.results[0].errors) == ("incomplete", 0, 1)
+
+
+def test_a_targets_own_reference_does_not_replace_the_cases(ws):
+    def bot(input):
+        return {"output": "Rome", "reference": "Rome", "input": "Another question?"}
+
+    data = [{"input": "The capital of France?", "reference": "Paris"}]
+    run = evalstack.run({"name": "capitals", "objective": ["exact_match"]}, data=data, target=bot)
+    assert run.to_frame()[["value", "input", "reference"]].values.tolist() == [[0, "The capital of France?", "Paris"]]

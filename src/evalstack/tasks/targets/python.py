@@ -2,14 +2,15 @@
 
 import asyncio
 import inspect
+import math
 import time
 from functools import cached_property
 from typing import Any
 
 from pydantic import Field
 
-from evalstack.core.cases import OUTPUT_SIDE, Fields, as_text
-from evalstack.core.errors import CaseError, listed
+from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list, as_text
+from evalstack.core.errors import CaseError, describe, listed
 from evalstack.core.event_loop import in_own_thread
 from evalstack.core.jsontext import opaque_type
 from evalstack.core.messages import Message, read_messages
@@ -68,7 +69,11 @@ class PythonTarget(LiveTarget):
             except TimeoutError:
                 raise CaseError(f"The function did not return within {self.timeout:g} s.") from None
         latency_ms = round((time.perf_counter() - started) * 1000, 1)
-        return {"latency_ms": latency_ms, **self._fields(result, case)}
+        fields = self._fields(result, case)
+        _refuse_failure(fields)
+        # A bot's own `reference`, such as a citation, must not replace the one that it is scored against.
+        of_the_case = set(FIELDS) - self.provides()
+        return {"latency_ms": latency_ms} | {name: value for name, value in fields.items() if name not in of_the_case}
 
     def _fields(self, result: Any, case: Fields) -> Fields:
         if result is None:
@@ -92,6 +97,16 @@ class PythonTarget(LiveTarget):
         if inspect.iscoroutinefunction(function):
             return await call_async(function, self.python, arguments)
         return await in_own_thread(lambda: call(function, self.python, arguments))
+
+
+def _refuse_failure(fields: Fields) -> None:
+    """A failure that is returned is no answer. Taken for one, it would pass every check for what must not be said."""
+    output = fields["output"]
+    if isinstance(output, BaseException):
+        raise CaseError(f"The function returned an exception: {describe(output)}")
+    has_acted = as_list(fields.get("tool_calls")) or as_list(fields.get("messages"))
+    if not has_acted and (output is None or (isinstance(output, float) and math.isnan(output))):
+        raise CaseError(f"The function's answer is {output}. Return the answer, or an empty text where it has none.")
 
 
 def _ends_unanswered(log: list[Message], case: Fields) -> bool:
