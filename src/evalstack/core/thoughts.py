@@ -18,6 +18,8 @@ _BLOCKS = re.compile(
 _MENTION = re.compile(rf"(?<=[`'\"]){CLOSING}[`'\"]|(?<=\w ){CLOSING}(?: [a-z]+ |[.,;:)])")
 _SIGNS = ("hink", "HINK", "hought>", "|channel", "channel|")  # quicker to look for than a tag
 _ANSWERS = ("output", "reference")
+_THOUGHTS_OF_A_MESSAGE = ("reasoning_content", "reasoning", "thinking", "thinking_blocks")
+_DEEPEST_PART = 8  # levels within a reply
 _ASSISTANT = ("assistant", "ai", "model")
 
 
@@ -36,11 +38,31 @@ def without_thoughts(value: Any) -> Any:
 def answers_without_thoughts(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     """The fields of a case or of a target's output, with thoughts taken off each answer, also in `messages`."""
     for name in _ANSWERS:
-        if (answer := without_thoughts(given := fields.get(name))) is not given:
+        given = fields.get(name)
+        answer = _without_thought_parts(given) if isinstance(given, list | dict) else without_thoughts(given)
+        if answer is not given and answer != given:
             fields = {**fields, name: answer}
     if isinstance(messages := fields.get("messages"), list):
         fields = {**fields, "messages": [_said(item) if _is_assistants(item) else item for item in messages]}
     return fields
+
+
+def _without_thought_parts(value: Any, depth: int = _DEEPEST_PART) -> Any:
+    """An answer that is a provider's whole reply, or its list of parts, without those that hold its thoughts."""
+    if depth and isinstance(value, list):
+        return [_without_thought_parts(item, depth - 1) for item in value if not _is_thought_part(item)]
+    if depth and isinstance(value, dict):
+        hidden = _THOUGHTS_OF_A_MESSAGE if _is_assistants(value) else ()
+        return {key: _without_thought_parts(item, depth - 1) for key, item in value.items() if key not in hidden}
+    return value
+
+
+def _is_thought_part(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    kind = item.get("type")
+    is_reasoning = kind == "reasoning" and ("summary" in item or item.keys() <= {"type", "text", "reasoning"})
+    return is_reasoning or (kind == "thinking" and kind in item) or (item.get("thought") is True and "text" in item)
 
 
 def _is_assistants(message: Any) -> bool:

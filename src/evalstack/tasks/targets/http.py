@@ -141,6 +141,9 @@ class HttpTarget(LiveTarget):
             fields["tool_calls"] = []
         if fields["output"] is None and fields.get("tool_calls"):
             fields["output"] = ""
+        error = reply.get("error") if isinstance(reply, dict) else None
+        if error and fields["output"] == "" and not fields.get("tool_calls"):
+            raise CaseError(f'The reply has an error and no answer: "{excerpt(secrets.scrub(as_text(error)))}".')
         for name, value in fields.items():
             if value is _ABSENT or (name == "output" and value is None):
                 has = f" It has: {listed(reply)}." if isinstance(reply, dict) else ""

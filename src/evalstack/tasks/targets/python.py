@@ -82,6 +82,10 @@ class PythonTarget(LiveTarget):
             raise CaseError(
                 f"The function returned a value of the type {opaque}, which has no text. Return the answer."
             )
+        if _is_answer_with_more(result):
+            raise CaseError("The function returned a tuple. Return a mapping with `output` and, say, `contexts`.")
+        if _is_whole_conversation(result):  # the question must not be scored as a part of the answer
+            return {"output": self._fields({"messages": result}, case)["output"]} | calls_within(result)
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
             return {"output": result} | calls_within(result)
         if "output" in result:
@@ -97,6 +101,17 @@ class PythonTarget(LiveTarget):
         if inspect.iscoroutinefunction(function):
             return await call_async(function, self.python, arguments)
         return await in_own_thread(lambda: call(function, self.python, arguments))
+
+
+def _is_answer_with_more(result: Any) -> bool:
+    """As in `return answer, passages`, where words of the passages would count as the answer's."""
+    if not isinstance(result, tuple) or not result:
+        return False
+    return isinstance(result[0], str) and any(isinstance(item, list | dict) for item in result)
+
+
+def _is_whole_conversation(result: Any) -> bool:
+    return isinstance(result, list) and any(isinstance(item, dict) and item.get("role") == "user" for item in result)
 
 
 def _refuse_failure(fields: Fields) -> None:

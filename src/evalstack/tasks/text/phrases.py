@@ -13,6 +13,7 @@ _WORD_AFTER = re.compile(r"'t\b|\+\+|#(?!\w)")  # can't, C++ and C#
 _WORD_CATEGORIES = frozenset({"Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Nd"})
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(?=\w)([^*\n]{1,200}(?<! ))\1(?![\w*])")
+_ESCAPED_SPACE = re.compile(r" ?(?:\\[nrt] ?)+")
 _ONE_LINE = re.compile(r"\S+(?: \S+)*")
 
 
@@ -33,6 +34,9 @@ class SearchedText:
         elif not _ONE_LINE.fullmatch(wanted):
             text = self._fold(self._text)  # its white space is a part of what it asks for
         if _is_in(text, wanted, as_words):
+            return True
+        is_json = text.startswith(("{", "["))
+        if is_json and _is_in(_ESCAPED_SPACE.sub(" ", text), wanted, as_words):  # a line break within JSON
             return True
         return "*" in text and _is_in(_EMPHASIS.sub(r"\2", text), wanted, as_words)  # as in `I **can't** help`
 

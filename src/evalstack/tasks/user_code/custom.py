@@ -152,6 +152,8 @@ def as_score(result: Any) -> Score:
         raise Skip(as_text(reason) or "The function returned None.")
     if not isinstance(value, numbers.Real) and type(value).__name__ != "bool":  # NumPy has a bool of its own
         raise CaseError(f"The function returned {type(value).__name__}, not a number from 0 to 1 or a boolean.")
+    if details.get("pass") is False and value == 1:
+        raise CaseError("The function returned the best score and `pass: False`. Return one of them.")
     return Score(float(value), as_text(reason) or None, details or None)
 
 
