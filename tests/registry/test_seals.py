@@ -92,7 +92,7 @@ def test_a_receipt_changes_no_figure_and_hides_no_earlier_change(ws, provider):
         removal.update(scores, scores.c.id == 2, {"reason": None, "value": 1.0})
         removal.seal("erase", {})
     ws.cli("prune", "--older-than", "0s")
-    assert faults(ws.store) == ["score 1 was altered", "score 2 was altered"]
+    assert sorted(faults(ws.store)) == ["score 1 was altered", "score 2 was altered"]
 
 
 @pytest.mark.both_stores
