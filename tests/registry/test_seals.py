@@ -159,10 +159,11 @@ def test_nothing_shows_an_altered_score_as_genuine(ws, provider):
     assert seal in ws.cli("audit", 1).out
     ws.run()  # its scores, 3 and 4, show the reasons of 1 and 2
     ws.sql("UPDATE scores SET reason = 'Flawless.' WHERE id = 1")
-    altered = [
-        ws.cli("audit", score, "--json", code=code).json["altered"] for score, code in enumerate([1, 0, 1, 0], 1)
-    ]
-    assert altered == [True, False, True, False]
+    [(edited,)] = ws.sql("SELECT position FROM scores WHERE id = 1")  # replies arrive in any order
+    is_of_edited = {score: position == edited for score, position in ws.sql("SELECT id, position FROM scores")}
+    assert sorted(is_of_edited.values()) == [False, False, True, True]
+    for score, expected in is_of_edited.items():
+        assert ws.cli("audit", score, "--json", code=int(expected)).json["altered"] == expected
     assert "not genuine" in ws.cli("show").out and "not genuine" in ws.cli("export").err
     provider.take()
     assert "not replayed" in ws.cli("audit", 1, "--replay", code=1).err and provider.take() == []
