@@ -12,8 +12,8 @@ import numpy as np
 from evalstack.engine.screening.doubts import GateDoubts
 from evalstack.engine.screening.rounds import Rounds, draw_order
 from evalstack.reports.comparisons import pairing
-from evalstack.reports.coverage import Unscored
-from evalstack.reports.measures import Grouping, Measured, RankedNames
+from evalstack.reports.figures.coverage import Unscored
+from evalstack.reports.figures.measures import Grouping, Measured, RankedNames
 from evalstack.specs.sections import Gate
 
 RATES = (0.5, 0.7, 0.9, 0.95, 0.99)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from evalstack.authoring.manual import OptionManual, metric_manual, option_manual, section_models
 from evalstack.cli.app import app
 from evalstack.registry import tables
-from evalstack.registry.scores import LINEAGE_COLUMNS
+from evalstack.registry.run_data.scores import LINEAGE_COLUMNS
 from evalstack.tasks import catalog
 from evalstack.tasks.metric import Metric
 

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from support.scoring import metric
 
 from evalstack.authoring.promptfoo.convert import convert
-from evalstack.core import json_paths, templates
+from evalstack.core.disk.yamltext import parse_yaml
 from evalstack.core.errors import CaseError, InvalidInput
+from evalstack.core.json_values import json_paths
 from evalstack.core.messages import UnknownForm, as_chat, as_transcript, read_messages, tool_call
-from evalstack.core.yamltext import parse_yaml
+from evalstack.core.templating import templates
 from evalstack.datasets.readers.traces import read_traces
 from evalstack.datasets.source import Source
 from evalstack.models.gateway import Unreadable

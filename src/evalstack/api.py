@@ -8,7 +8,7 @@ from warnings import warn
 from pydantic import PrivateAttr
 
 from evalstack.core.errors import EvalstackError, InvalidInput, Skip, suggest
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.reports.report import Calibrations, Comparison, Report, Result
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
@@ -102,7 +102,7 @@ def run(
     """
     with Runner(Environment(store, runner, verbose)) as opened:
         from evalstack.services.runs import run as running
-        from evalstack.specs.sources import SpecSource
+        from evalstack.specs.documents.sources import SpecSource
 
         source = SpecSource.from_python(spec, data, target)
         request = running.RunRequest(source, fresh, _name_of(resume), _name_of(baseline), stop_early, batch)
@@ -124,7 +124,7 @@ def compare(
     `rescore` reads the second run's metrics from its file, or from `spec`, `data` and `target` as `run` takes them.
     """
     from evalstack.services.runs import compare as comparing
-    from evalstack.specs.sources import SpecSource
+    from evalstack.specs.documents.sources import SpecSource
 
     source = None if spec is None else SpecSource.from_python(spec, data, target)
     return comparing.compare(Environment(store), _name_of(first) or "", _name_of(second), rescore=rescore, spec=source)
@@ -141,8 +141,8 @@ def calibrate(
     """Measure each of a spec's judges against people's labels. `spec`, `data` and `target` are as for `run`."""
     with Runner(Environment(store)) as runner:
         from evalstack.services.judges import calibrate as calibrating
+        from evalstack.specs.documents.sources import SpecSource
         from evalstack.specs.loader import load
-        from evalstack.specs.sources import SpecSource
 
         return calibrating.calibrate(runner, load(SpecSource.from_python(spec, data, target)), probe=probe)
 
@@ -162,7 +162,7 @@ def tune(
     """Set candidates against a judge on people's labels, within the spec's `budget`, as the command `tune` does."""
     with Runner(Environment(store)) as runner:
         from evalstack.services.judges.tune import service
-        from evalstack.specs.sources import SpecSource
+        from evalstack.specs.documents.sources import SpecSource
 
         source, names = SpecSource.from_python(spec, data, target), [models] if isinstance(models, str) else models
         return service.tune(runner, service.TuneRequest(source, metric, names, write, writer, rounds))

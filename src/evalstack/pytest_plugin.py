@@ -44,7 +44,7 @@ class SpecFile(pytest.File):
     """Collecting it only reads the YAML. It is run when the first of its selected tests begins."""
 
     def collect(self) -> Iterator["GateTest"]:
-        from evalstack.specs.gate_names import gate_names
+        from evalstack.specs.documents.gate_names import gate_names
 
         for name in gate_names(self.path):
             yield GateTest.from_parent(self, name=name)
@@ -52,7 +52,7 @@ class SpecFile(pytest.File):
     @cached_property
     def outcome(self) -> "GateTests":
         """Under xdist, the first worker to come makes the run, and the others wait and read its outcome."""
-        from evalstack.core.files import locked, replacing
+        from evalstack.core.disk.files import locked, replacing
         from evalstack.services.runs.testing import GateTests
 
         if (worker := getattr(self.config, "workerinput", None)) is None:

@@ -9,7 +9,7 @@ from support.workspace import ROOT, rows
 
 import evalstack
 from evalstack.authoring.editor_schema import spec_schema
-from evalstack.core.yamltext import read_yaml
+from evalstack.core.disk.yamltext import read_yaml
 
 ALL = ["--exact", "--free-text", "--rag", "--agent", "--monitor"]
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 import evalstack
-from evalstack.core.yamltext import read_yaml
+from evalstack.core.disk.yamltext import read_yaml
 
 
 def init(ws, name, content=None):

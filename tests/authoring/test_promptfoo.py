@@ -3,7 +3,7 @@ import json
 import pytest
 
 import evalstack
-from evalstack.core.yamltext import read_yaml
+from evalstack.core.disk.yamltext import read_yaml
 
 
 def convert(ws, config):

@@ -8,7 +8,7 @@ import pytest
 from support.provider import grade
 from support.workspace import rows
 
-from evalstack.registry.scores import LINEAGE_COLUMNS
+from evalstack.registry.run_data.scores import LINEAGE_COLUMNS
 
 HEAVY = {"prefect", "litellm", "rouge_score", "sentence_transformers", "torch", "alembic", "scipy.stats"}
 

@@ -3,10 +3,10 @@ import warnings
 
 import pytest
 
-from evalstack.core.compiled_yaml import composed
+from evalstack.core.disk.compiled_yaml import composed
+from evalstack.core.disk.yamltext import parse_yaml, parse_yaml_data
 from evalstack.core.errors import InvalidInput
-from evalstack.core.jsontext import encode
-from evalstack.core.yamltext import parse_yaml, parse_yaml_data
+from evalstack.core.json_values.jsontext import encode
 
 CASES = """\
 # Norway

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalstack.core.errors import CaseError
-from evalstack.core.templates import Prompt, holds, names_in, render
+from evalstack.core.templating.templates import Prompt, holds, names_in, render
 
 
 def test_one_expression_keeps_its_type():

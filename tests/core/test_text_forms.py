@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalstack.core import secrets
 from evalstack.core.cases import spelled_out
+from evalstack.core.disk.yamltext import parse_yaml
 from evalstack.core.errors import InvalidInput
-from evalstack.core.jsontext import encode
-from evalstack.core.redaction import masked
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.redaction import masked
 from evalstack.core.versions import in_sample
-from evalstack.core.yamltext import parse_yaml
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**60), 2**60) | st.text(),

@@ -7,9 +7,9 @@ from datetime import date, datetime, time, timedelta
 import pytest
 from openpyxl import Workbook
 
-from evalstack.core import templates
 from evalstack.core.errors import CaseError, InvalidInput
 from evalstack.core.overlay import with_output
+from evalstack.core.templating import templates
 from evalstack.specs.loader import load
 from evalstack.tasks.metrics.checks import Latency
 

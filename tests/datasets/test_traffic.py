@@ -15,9 +15,9 @@ from evalstack.core.errors import InvalidInput
 from evalstack.datasets.readers.traces import read_traces
 from evalstack.datasets.source import Source
 from evalstack.labels.review import queue_of
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.pruning import prune
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 
 
 def test_a_backlog_is_worked_off_in_parts(ws):

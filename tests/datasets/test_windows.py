@@ -11,8 +11,8 @@ from support.traffic import QUERY, Traffic
 
 from evalstack.core.errors import Halt, InvalidInput
 from evalstack.engine import windows
-from evalstack.registry import runs
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.specs.loader import load
 
 

@@ -10,14 +10,14 @@ import pytest
 from support.workspace import rows, wait_for
 
 from evalstack.core.errors import INTERRUPTED
-from evalstack.engine.cache import StepCache
 from evalstack.engine.compiler.plan import compile_plan
 from evalstack.engine.evaluation import Evaluation, RunSettings
-from evalstack.engine.reuse import Reuse
+from evalstack.engine.steps.cache import StepCache
+from evalstack.engine.steps.reuse import Reuse
 from evalstack.engine.walk import Chunk
-from evalstack.engine.worker import compute_in_worker
-from evalstack.registry.runs import RunEnded
-from evalstack.registry.store import Store
+from evalstack.engine.workers.worker import compute_in_worker
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data.runs import RunEnded
 from evalstack.services.runs import run as running
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner

@@ -9,8 +9,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux fork
 
 CALLS = """
 import fcntl, os, sys, threading
-from evalstack.core.startup import own_this_process
-from evalstack.engine.forked_process import ForkedProcess, can_fork
+from evalstack.core.process.startup import own_this_process
+from evalstack.engine.workers.forked_process import ForkedProcess, can_fork
 
 print(can_fork())
 own_this_process()
@@ -30,10 +30,10 @@ os.kill(os.getpid(), 9)
 RUN = """
 import os, sys
 from pathlib import Path
-from evalstack.core.startup import own_this_process
-from evalstack.engine import executors
+from evalstack.core.process.startup import own_this_process
+from evalstack.engine.workers import executors
 from evalstack.engine.evaluation import Evaluation, RunSettings
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.specs.loader import load
 import asyncio, psutil
 

@@ -9,10 +9,10 @@ import pytest
 from sqlalchemy import event, text
 from support.workspace import rows
 
-from evalstack.core.progress import Tally
+from evalstack.core.results.progress import Tally
 from evalstack.engine.compiler.plan import compile_plan
-from evalstack.engine.pieces import PieceSizes
-from evalstack.registry.rationed_store import RationedStore
+from evalstack.engine.workers.pieces import PieceSizes
+from evalstack.registry.connection.rationed_store import RationedStore
 from evalstack.specs.loader import load
 
 TASK_SECONDS = 0.05

@@ -3,7 +3,7 @@
 import pytest
 from support.workspace import questions, rows
 
-from evalstack.core.conditions import can_hold
+from evalstack.core.templating.conditions import can_hold
 
 VALID = {"regex": {"id": "valid", "pattern": "^reply"}}
 

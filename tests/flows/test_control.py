@@ -11,7 +11,7 @@ from support.provider import Http
 from support.workspace import rows, wait_for
 
 from evalstack.core.errors import INTERRUPTED
-from evalstack.engine.run_results import StoredResults
+from evalstack.engine.steps.run_results import StoredResults
 from evalstack.flows import tasks
 
 

@@ -23,11 +23,11 @@ from support.provider import Http, failure, grade
 from support.workspace import COMMAND, questions, rows, wait_for
 
 import evalstack
-from evalstack.core.calls import Call
+from evalstack.core.results.calls import Call
 from evalstack.flows.local_server import LocalServer
-from evalstack.registry import store as store_module
-from evalstack.registry.calls import SqlCallLog
-from evalstack.registry.store import Store
+from evalstack.registry.connection import store as store_module
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls.calls import SqlCallLog
 from evalstack.registry.tables import REVISION
 
 CASES, WIDTH = 40, 4

@@ -19,8 +19,8 @@ from support.prefect_api import api, flow_run_of, task_runs_of
 from support.provider import grade
 from support.workspace import rows, wait_for
 
-from evalstack.core.home import idle_seconds
-from evalstack.engine.worker import compute_in_worker
+from evalstack.core.process.home import idle_seconds
+from evalstack.engine.workers.worker import compute_in_worker
 from evalstack.flows.local_server import LocalServer
 
 

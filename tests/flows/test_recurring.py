@@ -18,7 +18,7 @@ from support.workspace import ROOT, questions, rows, wait_for
 import evalstack
 from evalstack.flows.prefect_api import PrefectApi, applied
 from evalstack.flows.recurring import _due, recurring
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.services.schedules import notify as notifying
 from evalstack.services.schedules.scheduled_run import _is_overtaken
 from evalstack.specs.schedules import RecurringFlow, Schedule

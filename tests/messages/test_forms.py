@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from support.logs import ANSWER, ASKED, LOGS, RESULT, SAID, assistant, text, user
 from support.scoring import score
 
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import UnknownForm, as_chat, as_log, as_transcript, read_messages, transcript
 from evalstack.core.messages.reading import items_of
 from evalstack.core.messages.turns import up_to_last_user_turn

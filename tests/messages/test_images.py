@@ -19,7 +19,7 @@ from evalstack.datasets.images import ImageFiles
 from evalstack.datasets.rows import Row
 from evalstack.models.model import Model
 from evalstack.models.vision import image_tokens
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.web.app import create_app
 from evalstack.web.guard import Guard
 

@@ -17,9 +17,9 @@ from support.workspace import questions, rows, wait_for
 from evalstack.core.errors import INTERRUPTED
 from evalstack.engine.evaluation import Evaluation
 from evalstack.models.providers.table import PROVIDERS
-from evalstack.registry.batches import SqlBatchLog
-from evalstack.registry.location import store_url
-from evalstack.registry.store import Store
+from evalstack.registry.connection.location import store_url
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls.batches import SqlBatchLog
 from evalstack.services.runs import run as running
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner

@@ -9,8 +9,8 @@ import pytest
 from evalstack.core.errors import Halt, InvalidInput
 from evalstack.models.budget import Budget
 from evalstack.models.gateway import Request
-from evalstack.registry import runs
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.model_work import ModelWork, WorkPlan
 from evalstack.specs.names import model_named

@@ -8,10 +8,10 @@ import pytest
 from support.provider import grade
 from support.workspace import rows, wait_for
 
-from evalstack.core.grouped_work import GroupedWork
+from evalstack.core.process.grouped_work import GroupedWork
 from evalstack.models.calls import litellm_pool
 from evalstack.models.calls.litellm_client import LiteLLMClient
-from evalstack.registry.calls import SqlCallLog
+from evalstack.registry.model_calls.calls import SqlCallLog
 
 
 def test_items_that_wait_share_one_go_and_a_bad_one_fails_alone():

@@ -22,8 +22,8 @@ from support.provider import KEY, grade
 from support.workspace import rows
 
 import evalstack
+from evalstack.specs.documents.sources import SpecSource
 from evalstack.specs.loader import load
-from evalstack.specs.sources import SpecSource
 
 OSLO = [{"id": "a", "input": "oslo", "output": "Oslo", "reference": "Oslo"}]
 

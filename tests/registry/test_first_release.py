@@ -9,8 +9,8 @@ from sqlalchemy import MetaData, inspect, select
 from support import first_release
 from support.provider import Provider
 
-from evalstack.registry.location import store_url as resolved
-from evalstack.registry.store import VERSION_TABLE, Store
+from evalstack.registry.connection.location import store_url as resolved
+from evalstack.registry.connection.store import VERSION_TABLE, Store
 
 pytestmark = pytest.mark.both_stores
 
@@ -18,7 +18,7 @@ UPGRADE_STEPS = {"replaced"}  # keys that the changelog says are gone
 KILLED_IN_MIGRATION = """
 import os, signal, sys
 from sqlalchemy import Engine, event
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 
 @event.listens_for(Engine, "after_cursor_execute")
 def die(connection, cursor, statement, *_):

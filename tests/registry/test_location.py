@@ -8,7 +8,7 @@ import pytest
 from support.workspace import rows
 
 import evalstack
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 
 
 def test_a_new_store_is_its_owners_alone(tmp_path):

@@ -11,8 +11,8 @@ from support.workspace import rows, wait_for
 
 from evalstack.datasets.readers.sql import connected
 from evalstack.datasets.source import Query
-from evalstack.registry import postgres_lock
-from evalstack.registry.store import Store
+from evalstack.registry.connection import postgres_lock
+from evalstack.registry.connection.store import Store
 
 HOLDERS = (
     "SELECT pid, backend_xmin FROM pg_locks JOIN pg_stat_activity USING (pid) "
@@ -48,7 +48,7 @@ def test_a_lock_excludes_others_until_it_is_released(ws):
 
 def test_a_kill_releases_the_lock(ws):
     program = (
-        "import time; from evalstack.registry.store import Store\n"
+        "import time; from evalstack.registry.connection.store import Store\n"
         "with Store.open().exclusively('flow') as taken: print(taken, flush=True); time.sleep(600)"
     )
     holder = ws.start(program, command=[sys.executable, "-c"])

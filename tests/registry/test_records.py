@@ -10,11 +10,11 @@ import orjson
 import pytest
 from support.workspace import questions
 
-from evalstack.core.jsontext import encode
-from evalstack.core.step_settings import ReviewQuestion, ReviewQueue, StepSettings
-from evalstack.registry import runs, scores
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.results.step_settings import ReviewQuestion, ReviewQueue, StepSettings
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import metric_steps, target_steps
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs, scores
 from evalstack.reports.report import Report
 from evalstack.reports.summary import so_far
 

@@ -12,15 +12,15 @@ from support.provider import KEY, grade
 from support.workspace import questions, rows
 
 import evalstack
-from evalstack.core.calls import Call
-from evalstack.core.scores import Score
-from evalstack.core.step_settings import StepSettings
+from evalstack.core.results.calls import Call
+from evalstack.core.results.scores import Score
+from evalstack.core.results.step_settings import StepSettings
 from evalstack.core.versions import Lineage, Version
-from evalstack.registry import results, runs
-from evalstack.registry.calls import SqlCallLog
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls.calls import SqlCallLog
+from evalstack.registry.run_data import results, runs
 from evalstack.registry.seals.removal import Removal
 from evalstack.registry.seals.verification import verify
-from evalstack.registry.store import Store
 from evalstack.registry.tables import scores
 
 LABELLED = [row | {"stars": 5 if i else 1} for i, row in enumerate(rows(3)[:2])] + rows(3)[2:]

@@ -8,10 +8,11 @@ from sqlalchemy import inspect, text
 from support.workspace import rows
 
 from evalstack.core.errors import InvalidInput
-from evalstack.registry import results, tables
-from evalstack.registry.location import store_url as resolved
-from evalstack.registry.scores import LINEAGE_COLUMNS
-from evalstack.registry.store import VERSION_TABLE, Store, migrate
+from evalstack.registry import tables
+from evalstack.registry.connection.location import store_url as resolved
+from evalstack.registry.connection.store import VERSION_TABLE, Store, migrate
+from evalstack.registry.run_data import results
+from evalstack.registry.run_data.scores import LINEAGE_COLUMNS
 
 pytestmark = pytest.mark.both_stores
 

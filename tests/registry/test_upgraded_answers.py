@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import MetaData, Table, text
 
-from evalstack.core.calls import Call
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
+from evalstack.core.results.calls import Call
 from evalstack.models.model import Model
-from evalstack.registry.location import store_url as resolved
-from evalstack.registry.store import Store, migrate
+from evalstack.registry.connection.location import store_url as resolved
+from evalstack.registry.connection.store import Store, migrate
 from evalstack.tasks.targets.turn import measured
 
 OUTPUT = text(

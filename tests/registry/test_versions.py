@@ -4,8 +4,8 @@ import pytest
 from support.scoring import metric
 from support.workspace import ROOT
 
+from evalstack.core.disk.yamltext import read_yaml
 from evalstack.core.versions import Version
-from evalstack.core.yamltext import read_yaml
 from evalstack.models.model import Model
 
 GRADER = {"model": "openai/grader", "api_base": "http://127.0.0.1:1/v1"}

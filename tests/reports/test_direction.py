@@ -3,7 +3,7 @@
 import pytest
 from support.workspace import rows
 
-from evalstack.core.direction import Direction
+from evalstack.core.results.direction import Direction
 
 SAYS_NO = {"id": "says_no", "value": "no"}
 

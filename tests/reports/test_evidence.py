@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.workspace import rows
 
-from evalstack.reports import coverage, gates
+from evalstack.reports import gates
 from evalstack.reports.comparisons import pairing
-from evalstack.reports.coverage import Unscored
-from evalstack.reports.measures import Grouping, Measured, RankedNames
+from evalstack.reports.figures import coverage
+from evalstack.reports.figures.coverage import Unscored
+from evalstack.reports.figures.measures import Grouping, Measured, RankedNames
 from evalstack.reports.report import Report, Result, Usage
 from evalstack.specs.sections import Gate
 from evalstack.stats.bootstrap import CountsBuilder

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 from support.workspace import rows
 
-from evalstack.registry import scores
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import scores
 from evalstack.reports.comparisons.comparison import Selection
 
 

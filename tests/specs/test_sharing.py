@@ -3,8 +3,8 @@ import json
 from support.workspace import rows
 
 import evalstack
-from evalstack.core.yamltext import parse_yaml
-from evalstack.specs.redaction import redacted
+from evalstack.core.disk.yamltext import parse_yaml
+from evalstack.specs.documents.redaction import redacted
 
 
 def test_models_judges_and_prompts_are_shared_by_name(ws, provider):

@@ -1,6 +1,6 @@
 """Runs that the engine walks by itself, with no Prefect server."""
 
-from evalstack.core.event_loop import run_to_end
+from evalstack.core.process.event_loop import run_to_end
 from evalstack.services.runtime.environment import Started
 from evalstack.services.runtime.runner import Runner
 

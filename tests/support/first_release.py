@@ -94,7 +94,7 @@ def printed():
 
 def restore(url):
     """Put the store at an address, still in the format of 0.1.0."""
-    from evalstack.registry.location import sqlite_file
+    from evalstack.registry.connection.location import sqlite_file
 
     is_sqlite = url.startswith("sqlite")
     with closing(sqlite3.connect(sqlite_file(url)[0] if is_sqlite else ":memory:")) as old:
@@ -106,8 +106,8 @@ def restore(url):
 def _copy_to_postgresql(old, url):
     from sqlalchemy import MetaData, create_engine, text
 
-    from evalstack.registry.location import store_url
-    from evalstack.registry.store import VERSION_TABLE, Store, migrate
+    from evalstack.registry.connection.location import store_url
+    from evalstack.registry.connection.store import VERSION_TABLE, Store, migrate
 
     tables = MetaData()
     with create_engine("sqlite://", creator=lambda: old).connect() as source, closing(Store(store_url(url))) as store:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Column, DateTime, MetaData, Table, Text, create_engine
 
-from evalstack.registry.location import store_url as resolved
+from evalstack.registry.connection.location import store_url as resolved
 
 QUERY = "SELECT id, answer FROM chats WHERE at >= :start AND at < :end"
 

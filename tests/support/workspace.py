@@ -15,7 +15,7 @@ from sqlalchemy import text
 
 import evalstack
 from evalstack.cli.app import invoke
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "evalstack"]

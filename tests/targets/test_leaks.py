@@ -10,7 +10,7 @@ import pytest
 from support.provider import Http, grade
 from support.workspace import questions
 
-from evalstack.core import redaction, secrets
+from evalstack.core.secrecy import redaction, secrets
 
 TOKEN, NEXT_TOKEN = "sk-madeup4f9Qz81LmPw20x", "sk-madeup7Hh3Jd55KkTr61y"
 NO_KEY_IN_IT = {"regex": {"id": "clean", "pattern": r"sk-\w{16,}", "negate": True}}
@@ -123,7 +123,7 @@ def test_a_worker_gets_the_secrets_that_text_held_and_not_the_environments_other
         secrets.remember_environment()
     stored = redaction.masked(f"It is {held}")
     sent = pickle.dumps(redaction.SecretsForWorkers())
-    worker = "import pickle, sys; from evalstack.core.redaction import revealed; pickle.load(sys.stdin.buffer); "
+    worker = f"import pickle, sys; from {redaction.__name__} import revealed; pickle.load(sys.stdin.buffer); "
     command = [sys.executable, "-c", f"{worker}print(revealed({stored!r}))"]
     assert (
         subprocess.run(command, input=sent, capture_output=True, check=True).stdout.strip() == f"It is {held}".encode()

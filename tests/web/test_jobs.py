@@ -2,7 +2,7 @@
 
 from support.workspace import rows
 
-from evalstack.core.files import locked
+from evalstack.core.disk.files import locked
 from evalstack.services.workbench import work
 from evalstack.services.workbench.jobs import About, Job, Jobs, Outcome
 

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from support.provider import grade
 from support.workspace import rows
 
+from evalstack.registry.connection.store import Store
 from evalstack.registry.pruning import prune
-from evalstack.registry.store import Store
 from evalstack.registry.types import now
 from evalstack.services.browsing import specs
 

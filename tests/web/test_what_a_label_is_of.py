@@ -8,7 +8,7 @@ from support.provider import grade
 from support.workspace import rows
 
 from evalstack.registry import pruning
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.registry.types import now
 from evalstack.services.judges.queues import show_queue
 from evalstack.services.judges.rating import Rating

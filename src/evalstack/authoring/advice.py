@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from evalstack.authoring.profile import Profile
+from evalstack.specs.checks.screens import has_two_verdicts, why_all_are_judged
 from evalstack.specs.loader import Stack
-from evalstack.specs.screens import has_two_verdicts, why_all_are_judged
 from evalstack.specs.sections import Gate
 from evalstack.stats.intervals import Z
 from evalstack.tasks.judging.scales import Scale

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from evalstack.authoring.profile import LOOKED_AT, is_score_name
 from evalstack.core.cases import Fields, as_text, as_typed
-from evalstack.core.cells import structure
-from evalstack.core.json_paths import value_at
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages import is_conversation
 from evalstack.datasets.columns import plain
 from evalstack.datasets.dataset import Dataset

@@ -8,8 +8,8 @@ from pathlib import Path
 from evalstack.authoring.column_guesses import guessed_fields
 from evalstack.authoring.peer_logs import PeerLog, read_peer_log
 from evalstack.authoring.profile import Profile
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import Problem, invalid
-from evalstack.core.files import shown
 from evalstack.core.wording import count
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.readers.files import read_file

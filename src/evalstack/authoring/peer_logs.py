@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from evalstack.core import limits
 from evalstack.core.cases import as_list, as_text, as_typed, is_blank
+from evalstack.core.disk.files import read_text, reading, shown
 from evalstack.core.errors import InvalidInput, Problem, describe, invalid
-from evalstack.core.files import read_text, reading, shown
-from evalstack.core.json_paths import value_at
+from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages import ToolCall, text_of, tool_call
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import Any, Literal, Self
 
 from evalstack.core.cases import as_label, as_list, as_text, as_typed, is_blank
-from evalstack.core.cells import structure
+from evalstack.core.json_values.cells import structure
 from evalstack.core.messages import messages_to_show
 from evalstack.datasets.columns import OURS, plain
 from evalstack.datasets.dataset import Dataset

@@ -14,9 +14,9 @@ import jinja2
 from evalstack.authoring.data_file import read_data
 from evalstack.authoring.drafts import HEADER, Draft, TargetToFillIn
 from evalstack.authoring.profile import Profile
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import invalid, listed
-from evalstack.core.files import shown
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
 from evalstack.models.catalog import SUGGESTED_MODEL
 
 QUESTIONS = {

@@ -112,7 +112,7 @@ def _unexpected(error: Exception, as_json: bool) -> int:
     import traceback
 
     from evalstack.core.errors import describe
-    from evalstack.core.secrets import scrub
+    from evalstack.core.secrecy.secrets import scrub
 
     if os.environ.get("EVALSTACK_DEBUG"):
         return fail([Problem("", scrub(traceback.format_exc()))], INCOMPLETE, as_json)

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from evalstack.core.startup import own_this_process
+from evalstack.core.process.startup import own_this_process
 from evalstack.launcher.identity import Identity
 
 _forked_for: Identity | None = None
@@ -59,7 +59,7 @@ def accepts(identity: Identity) -> bool:
     global _forked_for
     from dotenv import dotenv_values
 
-    from evalstack.core.files import ENCODING
+    from evalstack.core.disk.files import ENCODING
     from evalstack.specs.workspace import Workspace
 
     _forked_for = identity

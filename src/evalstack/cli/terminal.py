@@ -79,7 +79,7 @@ def print_table(*headers: str, rows: Sequence[Sequence[Any]]) -> None:
 
 def print_json(document: Any) -> None:
     """Print the one document of a command that was given `--json`."""
-    from evalstack.core.jsontext import encode
+    from evalstack.core.json_values.jsontext import encode
 
     with suppress(BrokenPipeError):  # the exit code still tells how the command went
         sys.stdout.flush()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import orjson
 
 from evalstack.core.errors import Skip
-from evalstack.core.jsontext import dumps, without_surrogates
+from evalstack.core.json_values.jsontext import dumps, without_surrogates
 from evalstack.core.thoughts import answers_without_thoughts
 
 Fields: TypeAlias = Mapping[str, Any]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from evalstack.core import limits
 from evalstack.core.cases import excerpt
 from evalstack.core.errors import CaseError
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 
 NAME_START = "image:"
 _NAME = re.compile(rf"{NAME_START}([0-9a-f]{{32}})-(\d{{1,9}})x(\d{{1,9}})\.(png|jpeg|gif|webp)")

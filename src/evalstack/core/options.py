@@ -15,10 +15,10 @@ from pydantic import (
     ValidationInfo,
 )
 
-from evalstack.core import secrets
 from evalstack.core.cases import as_text
-from evalstack.core.settings_secrets import header_secrecy, remember_variables_in
-from evalstack.core.templates import Prompt
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.settings_secrets import header_secrecy, remember_variables_in
+from evalstack.core.templating.templates import Prompt
 
 
 class Options(BaseModel):

@@ -6,9 +6,9 @@ from functools import cached_property
 from hashlib import blake2b, sha256
 from typing import Any, Literal, TypeAlias
 
-from evalstack.core.jsontext import encode
-from evalstack.core.redaction import masked
-from evalstack.core.settings_secrets import stored_settings
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.secrecy.redaction import masked
+from evalstack.core.secrecy.settings_secrets import stored_settings
 
 Kind: TypeAlias = Literal["prompt", "model", "judge", "metric", "target", "simulator", "screen"]
 _FREE_FORM = ("http", "endpoint", "params")  # and the options of a user's `code`

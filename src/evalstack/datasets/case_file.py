@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from evalstack.core.cases import Fields, as_text, is_blank
+from evalstack.core.disk.files import ENCODING, locked, reading, shown
+from evalstack.core.disk.formulas import escape_formula, unescape_formula
 from evalstack.core.errors import InvalidInput, Problem, invalid
-from evalstack.core.files import ENCODING, locked, reading, shown
-from evalstack.core.formulas import escape_formula, unescape_formula
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.readers.sheets import header_of

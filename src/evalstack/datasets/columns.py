@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from evalstack.core.cases import FIELDS
-from evalstack.core.cells import structure
-from evalstack.core.json_paths import value_at
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.json_paths import value_at
 
 # The names of Ragas, DeepEval, OpenAI, Inspect and MLflow. Where the data has several, the first wins.
 ALIASES = {

@@ -12,7 +12,7 @@ import orjson
 
 from evalstack.core.cases import Case, Record, as_label
 from evalstack.core.errors import Halt
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.images import ImageFiles

@@ -11,11 +11,11 @@ from typing import IO, Any
 
 from evalstack.core import limits
 from evalstack.core.cases import as_list, as_text, excerpt, is_blank
-from evalstack.core.cells import items, structure
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import Halt, invalid
-from evalstack.core.files import shown
 from evalstack.core.images import BadImage, check_size, from_data_url, name_of, names_in
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.cells import items, structure
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import Image, messages_to_show
 from evalstack.core.messages.image_parts import with_sources
 from evalstack.core.messages.media import media_in

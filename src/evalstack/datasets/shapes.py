@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from evalstack.core.cases import as_text, excerpt, is_blank
-from evalstack.core.cells import items, structure
 from evalstack.core.errors import invalid
+from evalstack.core.json_values.cells import items, structure
 from evalstack.core.messages import Image, UnknownForm, is_conversation, read_messages
 from evalstack.core.messages.keys import plain_keys
 from evalstack.core.messages.media import media_in

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from evalstack.core.cases import Fields, Record
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.versions import digest
 from evalstack.datasets.dataset import Dataset
 

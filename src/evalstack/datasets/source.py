@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evalstack.core import secrets
 from evalstack.core.durations import Duration
 from evalstack.core.options import Options, Texts
+from evalstack.core.secrecy import secrets
 from evalstack.core.time_zones import ZoneName
 
 

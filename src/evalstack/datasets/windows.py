@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from evalstack.core.cases import as_label, is_blank
 from evalstack.core.errors import invalid
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.rows import Row

@@ -1,7 +1,7 @@
 """Which steps of a plan wait for providers' batches, and what cannot be done that way."""
 
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import InvalidInput, Problem
-from evalstack.core.files import shown
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.models.model import Model
 from evalstack.tasks.targets.base import Target

@@ -1,7 +1,7 @@
 """No call is paid for where a model would be sent images that it cannot see."""
 
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import InvalidInput, Problem
-from evalstack.core.files import shown
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.models.model import Model
 from evalstack.models.vision import can_see

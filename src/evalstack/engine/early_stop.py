@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import invalid
-from evalstack.core.files import shown
-from evalstack.core.scores import CHOSEN, LOST, TOLERANCE, Score
+from evalstack.core.results.scores import CHOSEN, LOST, TOLERANCE, Score
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.plan import Plan, Step
-from evalstack.engine.executors import is_light
-from evalstack.engine.run_results import RunResults
+from evalstack.engine.steps.run_results import RunResults
+from evalstack.engine.workers.executors import is_light
 from evalstack.reports.comparisons.baseline import STOPPED_EARLY
 from evalstack.reports.evidence import EarlyVerdict, EarlyVerdicts
 from evalstack.specs.sections import Gate

@@ -12,20 +12,20 @@ from evalstack.core.errors import INTERRUPTED
 from evalstack.core.release import VERSION
 from evalstack.engine import windows
 from evalstack.engine.batching import refuse_unbatchable
-from evalstack.engine.cache import StepCache
 from evalstack.engine.compiler.plan import Plan, compile_plan
 from evalstack.engine.execution import Execution
-from evalstack.engine.executors import Executors
 from evalstack.engine.forecast import refuse_before_spending, will_call
 from evalstack.engine.monitor import Monitor
-from evalstack.engine.reuse import Reuse
-from evalstack.engine.run_results import StoredResults
+from evalstack.engine.steps.cache import StepCache
+from evalstack.engine.steps.reuse import Reuse
+from evalstack.engine.steps.run_results import StoredResults
+from evalstack.engine.workers.executors import Executors
 from evalstack.models.batches.batcher import Batcher
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.gateway import Gateway
-from evalstack.registry import runs
-from evalstack.registry.batches import SqlBatchLog
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls.batches import SqlBatchLog
+from evalstack.registry.run_data import runs
 from evalstack.reports.report import Report
 from evalstack.specs.loader import Stack
 

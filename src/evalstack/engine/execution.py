@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 from evalstack.core.errors import INTERRUPTED, Halt
-from evalstack.core.progress import StepProgress, Tally
+from evalstack.core.results.progress import StepProgress, Tally
 from evalstack.engine.batching import batched_models
 from evalstack.engine.compiler.plan import Plan, Step
-from evalstack.engine.executors import Executors, is_light
-from evalstack.engine.run_results import Finished, RunResults, StoredResults
-from evalstack.engine.select_jobs import Job
-from evalstack.engine.step_runner import StepRunner, result_of
+from evalstack.engine.steps.run_results import Finished, RunResults, StoredResults
+from evalstack.engine.steps.select_jobs import Job
+from evalstack.engine.steps.step_runner import StepRunner, result_of
 from evalstack.engine.walk import Chunk, first_failure, walk
-from evalstack.engine.worker import compute_in_worker
+from evalstack.engine.workers.executors import Executors, is_light
+from evalstack.engine.workers.worker import compute_in_worker
 from evalstack.models.gateway import Gateway, Session
-from evalstack.registry.store import StoreError
+from evalstack.registry.connection.store import StoreError
 
 if TYPE_CHECKING:
     from evalstack.engine.early_stop import EarlyStop

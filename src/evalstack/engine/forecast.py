@@ -6,25 +6,26 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from evalstack.core import limits, templates
+from evalstack.core import limits
 from evalstack.core.cases import Case, Fields
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import CaseError, Skip, invalid, missing_extra
-from evalstack.core.event_loop import run_to_end
-from evalstack.core.files import shown
+from evalstack.core.process.event_loop import run_to_end
+from evalstack.core.templating import templates
 from evalstack.engine.batching import batched_models
 from evalstack.engine.blind_models import refuse_blind_models
 from evalstack.engine.compiler.plan import Plan, Step
-from evalstack.engine.executors import is_light
-from evalstack.engine.reuse import Reuse
-from evalstack.engine.run_results import MemoryResults
-from evalstack.engine.step_runner import StepRunner
+from evalstack.engine.steps.reuse import Reuse
+from evalstack.engine.steps.run_results import MemoryResults
+from evalstack.engine.steps.step_runner import StepRunner
 from evalstack.engine.walk import Chunk, walk
+from evalstack.engine.workers.executors import is_light
 from evalstack.models.budget import Budget
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN
 from evalstack.models.model import Model
 from evalstack.models.parameters.reply_length import usual_reasoning_tokens
-from evalstack.registry import results
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import results
 from evalstack.tasks.conversations.dialogue import Dialogue
 from evalstack.tasks.metric import Estimate, Metric
 from evalstack.tasks.metrics.rubric import Rubric

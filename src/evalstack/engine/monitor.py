@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from typing import Protocol
 
-from evalstack.core.progress import StepProgress
-from evalstack.registry import runs
-from evalstack.registry.store import Store, StoreError
+from evalstack.core.results.progress import StepProgress
+from evalstack.registry.connection.store import Store, StoreError
+from evalstack.registry.run_data import runs
 
 _POLL_SECONDS = 0.2
 _PROGRESS_SECONDS = 1

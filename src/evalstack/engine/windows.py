@@ -9,14 +9,14 @@ from pathlib import Path
 
 from evalstack.core import limits
 from evalstack.core.cases import FAULT
+from evalstack.core.disk.yamltext import parse_yaml
 from evalstack.core.errors import Halt, InvalidInput
-from evalstack.core.jsontext import encode
-from evalstack.core.yamltext import parse_yaml
+from evalstack.core.json_values.jsontext import encode
 from evalstack.datasets.source import Query, Source, Window
 from evalstack.datasets.windows import EarlierWindow, FindPosition, Position, query_hash
-from evalstack.registry import windows
-from evalstack.registry.store import Store
-from evalstack.registry.windows import Reader, WindowRow
+from evalstack.registry.connection.store import Store
+from evalstack.registry.monitoring import windows
+from evalstack.registry.monitoring.windows import Reader, WindowRow
 from evalstack.specs.loader import Stack
 
 _UNREADABLE = encode({FAULT: ""})[:-2]  # how the fields of such a row begin

@@ -17,15 +17,15 @@ from prefect.client.schemas import State
 from prefect.states import Cancelled, Failed
 from prefect_dask.task_runners import DaskTaskRunner
 
-from evalstack.core import secrets
 from evalstack.core.errors import Halt, describe, invalid
-from evalstack.core.progress import Tally
 from evalstack.core.release import VERSION
+from evalstack.core.results.progress import Tally
+from evalstack.core.secrecy import secrets
 from evalstack.core.versions import digest
-from evalstack.engine.pieces import Piece
-from evalstack.engine.worker import compute_in_worker
+from evalstack.engine.workers.pieces import Piece
+from evalstack.engine.workers.worker import compute_in_worker
 from evalstack.flows.tasks import StepFailed, as_task, public_cause, task_state
-from evalstack.registry.runs import RunEnded
+from evalstack.registry.run_data.runs import RunEnded
 
 LOCAL = "dask"
 _CONNECTIONS_VARIABLE = "EVALSTACK_WORKER_CONNECTIONS"

@@ -17,8 +17,8 @@ from prefect.schedules import Cron, Interval
 from prefect.states import Cancelled
 from prefect.types.entrypoint import EntrypointType
 
-from evalstack.core import secrets
 from evalstack.core.errors import invalid
+from evalstack.core.secrecy import secrets
 from evalstack.core.versions import digest
 from evalstack.flows.flow import flow_name
 from evalstack.flows.placement import Placement

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from prefect.states import Cancelled
 
-from evalstack.engine.cache import StepCache
 from evalstack.engine.compiler.plan import Step
 from evalstack.engine.execution import Execution
-from evalstack.engine.pieces import Piece, PieceSizes
+from evalstack.engine.steps.cache import StepCache
 from evalstack.engine.walk import first_failure
+from evalstack.engine.workers.pieces import Piece, PieceSizes
 from evalstack.flows.tasks import EndedTask, states_within
 
 if TYPE_CHECKING:

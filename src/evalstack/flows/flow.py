@@ -12,14 +12,14 @@ from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
-from evalstack.core import secrets
 from evalstack.core.errors import INTERRUPTED, describe
+from evalstack.core.secrecy import secrets
 from evalstack.engine.compiler.plan import Step
 from evalstack.engine.evaluation import Evaluation
 from evalstack.flows.dispatch import Dispatcher
 from evalstack.flows.tasks import EndedTask, StepFailed, as_task, public_cause, states_within, task_state
-from evalstack.registry import runs
-from evalstack.registry.store import StoreError
+from evalstack.registry.connection.store import StoreError
+from evalstack.registry.run_data import runs
 from evalstack.reports.report import Report
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from contextvars import copy_context
 from importlib import import_module
 from typing import Any
 
-from evalstack.core import secrets
 from evalstack.core.errors import describe
+from evalstack.core.secrecy import secrets
 from evalstack.flows import prefect_api
 from evalstack.flows.flow import RunFlow
 from evalstack.reports.report import Report

@@ -21,10 +21,10 @@ from pathlib import Path
 from secrets import token_urlsafe
 from typing import IO
 
-from evalstack.core import secrets
+from evalstack.core.disk.files import locked
 from evalstack.core.errors import EvalstackError, invalid
-from evalstack.core.files import locked
-from evalstack.core.home import home_folder, idle_seconds, is_ci
+from evalstack.core.process.home import home_folder, idle_seconds, is_ci
+from evalstack.core.secrecy import secrets
 
 SILENT = {
     "DO_NOT_TRACK": "1",

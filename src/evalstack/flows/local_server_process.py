@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from evalstack.core.files import locked
-from evalstack.core.startup import heavy_import, own_this_process
+from evalstack.core.disk.files import locked
+from evalstack.core.process.startup import heavy_import, own_this_process
 
 # By itself, Prefect keeps every flow run for ever.
 _FORGETTING = {

@@ -9,10 +9,10 @@ from types import TracebackType
 from typing import Any, Self
 from uuid import UUID
 
-from evalstack.core import secrets
+from evalstack.core.disk.files import replacing
 from evalstack.core.errors import invalid
-from evalstack.core.files import replacing
-from evalstack.core.startup import heavy_import
+from evalstack.core.process.startup import heavy_import
+from evalstack.core.secrecy import secrets
 from evalstack.flows.local_server import SILENT, Address, LocalServer
 
 # Prefect's log level does not reach this logger of its own, which warns whenever a process ends with events to send.

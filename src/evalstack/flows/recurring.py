@@ -11,8 +11,8 @@ from prefect.client.schemas import FlowRun, State
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled, Crashed
 
-from evalstack.core import secrets
 from evalstack.core.errors import InvalidInput
+from evalstack.core.secrecy import secrets
 from evalstack.flows.flow import final_state
 from evalstack.formats.markdown import markdown_of
 from evalstack.reports.report import Report

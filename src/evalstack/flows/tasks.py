@@ -12,9 +12,9 @@ from prefect.client.schemas import State
 from prefect.runtime import task_run
 from prefect.states import Completed
 
-from evalstack.core import secrets
 from evalstack.core.errors import EvalstackError
-from evalstack.core.progress import Tally
+from evalstack.core.results.progress import Tally
+from evalstack.core.secrecy import secrets
 
 RETRY_SECONDS = [0.5, 2.0, 8.0]
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from evalstack.core.cases import as_text
+from evalstack.core.disk.files import replacing
+from evalstack.core.disk.formulas import escape_formula
 from evalstack.core.errors import invalid, suggest
-from evalstack.core.files import replacing
-from evalstack.core.formulas import escape_formula
-from evalstack.core.jsontext import dumps, encode
-from evalstack.registry.store import batches
+from evalstack.core.json_values.jsontext import dumps, encode
+from evalstack.registry.connection.store import batches
 
 Rows = Iterable[Sequence[Any]]
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from evalstack.core.cases import RECORDED
-from evalstack.core.direction import Direction
+from evalstack.core.results.direction import Direction
 from evalstack.core.wording import count, dollars, interval, moment, number, signed
 from evalstack.formats import screen_text
 from evalstack.reports.report import (

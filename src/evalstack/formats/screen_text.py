@@ -1,8 +1,8 @@
 """What a screen did, in words, for the terminal and the pages alike."""
 
 from evalstack.core.wording import count, number
+from evalstack.reports.figures.screens import AuditedScreen
 from evalstack.reports.report import Screened
-from evalstack.reports.screens import AuditedScreen
 
 _ROLES = {
     "settled": "The screen settled this case, and the judge was not asked.",

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from evalstack.core.labels import FEWEST_LABELS
+from evalstack.core.results.labels import FEWEST_LABELS
 from evalstack.core.wording import count
 from evalstack.labels.levels import Levels
 from evalstack.labels.records import Calibration, Disagreement, RaterAgreement, TunedOn

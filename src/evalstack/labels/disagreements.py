@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from evalstack.core.redaction import masked
+from evalstack.core.secrecy.redaction import masked
 from evalstack.labels import review
 from evalstack.labels.records import Calibration
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 
 
 def table(store: Store, calibrations: Sequence[Calibration]) -> tuple[list[str], list[list[object]]]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
 
-from evalstack.core.labels import FEWEST_LABELS, HUMAN
-from evalstack.core.scores import TOLERANCE
+from evalstack.core.results.labels import FEWEST_LABELS, HUMAN
+from evalstack.core.results.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.registry import labels
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import ReviewLabel
-from evalstack.registry.store import Store
 
 _CALIBRATION = "calibration"
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from evalstack.core import templates
 from evalstack.core.cases import as_text
 from evalstack.core.errors import CaseError, Skip
-from evalstack.core.redaction import masked
+from evalstack.core.secrecy.redaction import masked
+from evalstack.core.templating import templates
 from evalstack.core.versions import digest, in_sample
 from evalstack.labels.outputs import JudgeLabels, LabelledOutput
 from evalstack.tasks.judging.judge import Judge

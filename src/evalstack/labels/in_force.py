@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from evalstack.core.labels import FEWEST_LABELS
+from evalstack.core.results.labels import FEWEST_LABELS
 from evalstack.labels.records import NEVER_CALIBRATED, CalibrationInForce
 from evalstack.registry import labels
+from evalstack.registry.connection.store import Store
 from evalstack.registry.labels import StoredCalibration
-from evalstack.registry.store import Store
 
 
 def index_in_force(sizes: Sequence[int], min_labels: int = FEWEST_LABELS) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evalstack.core.scores import TOLERANCE
+from evalstack.core.results.scores import TOLERANCE
 from evalstack.registry.records import StoredScore
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Indices

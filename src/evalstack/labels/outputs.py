@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from evalstack.core.cases import as_label, as_text
-from evalstack.core.labels import HUMAN, RaterNames
+from evalstack.core.results.labels import HUMAN, RaterNames
 from evalstack.labels import review
 from evalstack.registry import labels
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import WiredMetric
 from evalstack.tasks.judging.labelling import Label, Labelling, field_of

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
-from evalstack.core.labels import HUMAN, SHARE
+from evalstack.core.results.labels import HUMAN, SHARE
 from evalstack.labels.review import answered_by, judged_cases, queued_positions
-from evalstack.registry import cases, labels, scores
+from evalstack.registry import labels
+from evalstack.registry.connection.store import Store, batches
 from evalstack.registry.records import (
     MetricStep,
     StoredRun,
     StoredStep,
 )
-from evalstack.registry.results import Slot
-from evalstack.registry.store import Store, batches
+from evalstack.registry.run_data import cases, scores
+from evalstack.registry.run_data.results import Slot
 from evalstack.stats.correction import FEWEST_RANDOM_LABELS
 from evalstack.tasks.judging.labelling import Label, Labelling
 

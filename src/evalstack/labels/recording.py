@@ -10,8 +10,8 @@ from evalstack.labels.in_force import index_in_force
 from evalstack.labels.outputs import LabelledOutput, case_ids
 from evalstack.labels.records import Calibration, TunedOn
 from evalstack.registry import labels
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import MetricStep, StoredRun, StoredScore
-from evalstack.registry.store import Store
 from evalstack.specs.sections import Spec
 
 

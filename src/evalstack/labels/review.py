@@ -8,17 +8,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from evalstack.core import templates
 from evalstack.core.cases import as_list, as_text, has_content
 from evalstack.core.errors import CaseError
-from evalstack.core.labels import HUMAN, question_of
 from evalstack.core.messages import transcript
 from evalstack.core.overlay import with_output
-from evalstack.core.redaction import masked_reasons
-from evalstack.core.scores import TOLERANCE
-from evalstack.core.step_settings import ReviewQueue
+from evalstack.core.results.labels import HUMAN, question_of
+from evalstack.core.results.scores import TOLERANCE
+from evalstack.core.results.step_settings import ReviewQueue
+from evalstack.core.secrecy.redaction import masked_reasons
+from evalstack.core.templating import templates
 from evalstack.core.versions import digest
-from evalstack.registry import cases, labels, results, runs, scores
+from evalstack.registry import labels
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     MetricStep,
     ScorePlace,
@@ -29,7 +30,7 @@ from evalstack.registry.records import (
     metric_steps,
     target_steps,
 )
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import cases, results, runs, scores
 from evalstack.tasks.judging.labelling import Label, Labelling, field_of, subject_with
 from evalstack.tasks.judging.passages import passages_of
 

@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 
-from evalstack.core.home import home_folder, is_ci
-from evalstack.core.secret_names import names_a_secret
+from evalstack.core.process.home import home_folder, is_ci
+from evalstack.core.secrecy.secret_names import names_a_secret
 
 # Variables that Python, the C library or OpenSSL read as a process starts, by the start of their names.
 _READ_AT_START: tuple[str, ...] = (

@@ -14,8 +14,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from evalstack.core.home import idle_seconds
-from evalstack.core.startup import heavy_import, own_this_process
+from evalstack.core.process.home import idle_seconds
+from evalstack.core.process.startup import heavy_import, own_this_process
 from evalstack.launcher import control, forked
 from evalstack.launcher.identity import Identity, Program
 from evalstack.launcher.imports import LoadedFiles, noting_variables

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from evalstack.core import secrets
-from evalstack.core.calls import Call, CallLog
 from evalstack.core.errors import CaseError, Halt
+from evalstack.core.results.calls import Call, CallLog
+from evalstack.core.secrecy import secrets
 from evalstack.models.budget import Budget
 from evalstack.models.calls.chat import ChatAttempts, Reply, Request, TooLong, Unreadable
 from evalstack.models.calls.embedder import Embedder

@@ -9,9 +9,9 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from evalstack.core import secrets
 from evalstack.core.options import Headers, Options, Secret, Url, names
-from evalstack.core.settings_secrets import hashed_address, hashed_headers, hashed_settings
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
 from evalstack.core.versions import Version
 from evalstack.models import catalog
 from evalstack.models.providers import keys

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from evalstack.core.calls import Call
 from evalstack.core.errors import CaseError
+from evalstack.core.results.calls import Call
 from evalstack.models.gateway import Reply, Request, Session, TooLong
 from evalstack.models.model import Model
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from evalstack.core.images import ImageName, ImageSource, sendable
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import Chat
 from evalstack.core.messages.image_parts import images_in, with_data
 from evalstack.models import catalog

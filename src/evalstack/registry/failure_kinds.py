@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, select
 
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.registry.tables import failure_kinds, steps
 
 

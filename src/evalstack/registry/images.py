@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, delete, select
 
 from evalstack.core.images import NAME_START, ImageSource, names_in
-from evalstack.registry.store import Store, batches
+from evalstack.registry.connection.store import Store, batches
 from evalstack.registry.tables import cases, images
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from evalstack.core.labels import HUMAN, RaterNames, question_of
+from evalstack.core.results.labels import HUMAN, RaterNames, question_of
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     ReviewLabel,
     StoredLabel,
@@ -16,7 +17,6 @@ from evalstack.registry.records import (
 from evalstack.registry.seals import chain
 from evalstack.registry.seals.chain import SealKind
 from evalstack.registry.seals.fingerprints import CALIBRATIONS, LABELS, Sealed, new_salt
-from evalstack.registry.store import Store
 from evalstack.registry.tables import calibrations, labels, runs, scores, steps
 from evalstack.registry.types import AnyRow, Query, now
 

@@ -8,14 +8,14 @@ from typing import Any
 from sqlalchemy import Connection, Table, delete, func, null, or_, select, update
 
 from evalstack.registry import failure_kinds, images
-from evalstack.registry import runs as run_records
+from evalstack.registry.connection.store import Store, among
 from evalstack.registry.erasure.stand_ins import COUNTS_QUOTE_OUTPUTS
 from evalstack.registry.labels import scores_labelled
 from evalstack.registry.records import (
     StoredStep,
 )
+from evalstack.registry.run_data import runs as run_records
 from evalstack.registry.seals.removal import Removal
-from evalstack.registry.store import Store, among
 from evalstack.registry.tables import (
     batch_rows,
     batches,

@@ -2,10 +2,10 @@
 
 from sqlalchemy import Text, func, select, type_coerce
 
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun
-from evalstack.registry.runs import ALL_RUNS, selected
+from evalstack.registry.run_data.runs import ALL_RUNS, selected
 from evalstack.registry.seals.chain import RECEIPT_KINDS
-from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, seals, steps
 
 _NEWEST = ALL_RUNS.order_by(runs.c.number.desc())

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from sqlalchemy import Column, Table
 
-from evalstack.core.scores import SkipCause, Status
-from evalstack.core.step_settings import StepSettings
+from evalstack.core.results.scores import SkipCause, Status
+from evalstack.core.results.step_settings import StepSettings
 from evalstack.registry.types import AnyRow
 
 RunStatus: TypeAlias = Literal["running", "passed", "failed", "incomplete", "no_data", "crashed"]

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import orjson
 from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Row, Select, Text, TypeDecorator
 
-from evalstack.core.jsontext import dumps, without_surrogates
+from evalstack.core.json_values.jsontext import dumps, without_surrogates
 
 AnyRow: TypeAlias = Row[*tuple[Any, ...]]
 PlainRow: TypeAlias = tuple[Any, ...]

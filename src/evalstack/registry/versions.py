@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, Connection, cast, func, select
 
 from evalstack.core.errors import invalid, listed, suggest
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.versions import Lineage
+from evalstack.registry.connection.store import Store
 from evalstack.registry.seals.removal import Removal
-from evalstack.registry.store import Store
 from evalstack.registry.tables import runs, scores, screened_cases, steps, version_names, versions
 from evalstack.registry.types import now
 

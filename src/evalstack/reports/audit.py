@@ -7,12 +7,14 @@ from typing import Any, TypedDict
 from evalstack.core.cases import Fields
 from evalstack.core.errors import EvalstackError, invalid
 from evalstack.labels.in_force import in_force_as_data
-from evalstack.registry import calls, cases, results, runs, scores, versions
+from evalstack.registry import versions
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls import calls
 from evalstack.registry.records import StoredScore, StoredStep, target_steps
+from evalstack.registry.run_data import cases, results, runs, scores
 from evalstack.registry.seals.checker import Fault
 from evalstack.registry.seals.verification import Checked, check_score
-from evalstack.registry.store import Store
-from evalstack.reports.screens import AuditedScreen, audited_screen
+from evalstack.reports.figures.screens import AuditedScreen, audited_screen
 
 
 class Produced(TypedDict):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from evalstack.core.scores import PASSED, TOLERANCE
+from evalstack.core.results.scores import PASSED, TOLERANCE
 from evalstack.core.wording import count
 from evalstack.labels.records import NEVER_CALIBRATED, CalibrationInForce
 from evalstack.reports.report import Compared, Coverage, Result

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from evalstack.core.errors import Halt
-from evalstack.core.scores import TOLERANCE
+from evalstack.core.results.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.labels.records import CalibrationInForce
 from evalstack.reports.evidence import EarlyVerdicts, Evidence, shortfall

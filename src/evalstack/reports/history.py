@@ -9,7 +9,7 @@ from evalstack.core.cases import as_text
 from evalstack.labels.drift import AgreementPoint, agreement_over_time, drift_of
 from evalstack.labels.in_force import in_force_as_data
 from evalstack.registry import versions
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 
 
 class PartChange(TypedDict):

@@ -8,9 +8,9 @@ from evalstack.labels import review
 from evalstack.labels.calibration import Judged, calibration
 from evalstack.labels.records import Calibration
 from evalstack.labels.reviewing.progress import GivenLabels
-from evalstack.registry import cases, runs, scores
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import cases, runs, scores
 from evalstack.reports.report import Result
 from evalstack.reports.stored import report_of
 from evalstack.stats.correction import FEWEST_RANDOM_LABELS

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal, Self, TypeAlias
 
-from evalstack.core.direction import Direction
 from evalstack.core.records import Interval, JsonRecord
+from evalstack.core.results.direction import Direction
 from evalstack.labels.records import Calibration, CalibrationInForce
 from evalstack.registry.records import (
     RunStatus,

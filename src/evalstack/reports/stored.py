@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from evalstack.core.records import JsonRecord
-from evalstack.registry import labels, runs, scores
+from evalstack.registry import labels
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     StoredRun,
     StoredScore,
     metric_steps,
 )
+from evalstack.registry.run_data import runs, scores
 from evalstack.registry.seals.checker import Fault
 from evalstack.registry.seals.verification import check_run
-from evalstack.registry.store import Store
 from evalstack.reports.report import Report
 
 _CHECKED_WHOLE = 20_000  # results, past which checking all of them would hold up a report
@@ -70,8 +71,8 @@ def _with_later_labels(store: Store, run: StoredRun, report: Report) -> Report:
             and step.settings.queue
             and any(row.created_at > run.started_at for row in labels.reviewed(store, run.spec, step.metric))
         ):
-            from evalstack.reports.correction import add_corrected
-            from evalstack.reports.measures import Grouping, Measured
+            from evalstack.reports.figures.correction import add_corrected
+            from evalstack.reports.figures.measures import Grouping, Measured
 
             measured = Measured.load(store, step, Grouping.load(store, run.number, run.cases), with_details=False)
             add_corrected(result, store, run, step, steps, measured)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evalstack.core.labels import FEWEST_LABELS
-from evalstack.core.scores import LOST, PASSED, TOLERANCE
+from evalstack.core.results.labels import FEWEST_LABELS
+from evalstack.core.results.scores import LOST, PASSED, TOLERANCE
 from evalstack.labels.drift import drift_of
 from evalstack.labels.in_force import calibration_in_force
 from evalstack.labels.records import NEVER_CALIBRATED, CalibrationInForce
-from evalstack.registry import calls, runs, scores
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls import calls
 from evalstack.registry.records import (
     MetricStep,
     RunStatus,
@@ -20,16 +21,17 @@ from evalstack.registry.records import (
     StoredStep,
     metric_steps,
 )
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs, scores
 from evalstack.registry.types import now
-from evalstack.reports import coverage, gates
+from evalstack.reports import gates
 from evalstack.reports.evidence import EarlyVerdicts
-from evalstack.reports.measures import Grouping, Measured
-from evalstack.reports.origin import origin_notes
+from evalstack.reports.figures import coverage
+from evalstack.reports.figures.measures import Grouping, Measured
+from evalstack.reports.figures.origin import origin_notes
+from evalstack.reports.figures.screens import screen_summary
+from evalstack.reports.figures.targets import target_notes, target_summary
+from evalstack.reports.figures.windows import window_notes
 from evalstack.reports.report import Report, Result, Slice, Usage
-from evalstack.reports.screens import screen_summary
-from evalstack.reports.targets import target_notes, target_summary
-from evalstack.reports.windows import window_notes
 from evalstack.specs.sections import Spec
 
 if TYPE_CHECKING:
@@ -175,7 +177,7 @@ def _result(
         result.coverage = coverage.of_run(measured, unscored)
         has_labels = settings.random_labels or settings.queue or isinstance(result.calibration, CalibrationInForce)
         if has_labels and run.kind == "run" and not result.partial:
-            from evalstack.reports.correction import add_corrected
+            from evalstack.reports.figures.correction import add_corrected
 
             add_corrected(result, store, run, step, steps, measured)
     return result

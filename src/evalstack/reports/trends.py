@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.reports.report import Report, Result
 
 _NOT_SET = "not set"

@@ -11,10 +11,10 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from evalstack.core import secrets
+from evalstack.core.disk.yamltext import Document, read_yaml
 from evalstack.core.errors import InvalidInput, Problem, suggest
-from evalstack.core.settings_secrets import note_variable
-from evalstack.core.yamltext import Document, read_yaml
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.settings_secrets import note_variable
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from evalstack.core.cases import RECORDED
+from evalstack.core.disk.files import shown
+from evalstack.core.disk.unsaved import refuse_while_typing
 from evalstack.core.errors import Problem, invalid, listed, suggest
-from evalstack.core.files import shown
-from evalstack.core.unsaved import refuse_while_typing
 from evalstack.datasets.columns import OURS, Columns
 from evalstack.datasets.dataset import Dataset
-from evalstack.datasets.number_scan import scan_with_numbers
+from evalstack.datasets.numbers.number_scan import scan_with_numbers
 from evalstack.datasets.readers.documents import yaml_rows
 from evalstack.datasets.readers.files import read_files
 from evalstack.datasets.readers.objects import DATA, GivenCases
@@ -22,18 +22,18 @@ from evalstack.datasets.source import Source, Window
 from evalstack.datasets.windows import FindPosition, Position, WindowReader
 from evalstack.models.model import Model
 from evalstack.specs.checker import Checker, Place
-from evalstack.specs.conversations import check_metrics_of_turns, in_conversation
-from evalstack.specs.directions import with_directions
+from evalstack.specs.checks.conversations import check_metrics_of_turns, in_conversation
+from evalstack.specs.checks.directions import with_directions
+from evalstack.specs.checks.labels import label_columns
+from evalstack.specs.checks.screens import check_screen
+from evalstack.specs.checks.thresholds import check_condition, check_gate, check_threshold
+from evalstack.specs.documents.redaction import redacted
+from evalstack.specs.documents.sources import SpecSource
 from evalstack.specs.entries import Entry, composite_entry, read_entry
-from evalstack.specs.labels import label_columns
 from evalstack.specs.names import SpecNames
 from evalstack.specs.number_uses import number_uses
-from evalstack.specs.redaction import redacted
-from evalstack.specs.screens import check_screen
 from evalstack.specs.sections import LAYERS, Gate, Spec
-from evalstack.specs.sources import SpecSource
 from evalstack.specs.targets import TargetEntry, WiredTarget, read_targets, wire_target
-from evalstack.specs.thresholds import check_condition, check_gate, check_threshold
 from evalstack.specs.variants import Variants
 from evalstack.specs.wiring import WiredMetric, Wiring
 from evalstack.specs.workspace import Workspace

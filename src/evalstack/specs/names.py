@@ -7,8 +7,8 @@ from typing import Any
 
 from evalstack.core import limits
 from evalstack.core.cases import excerpt
+from evalstack.core.disk.files import read_text
 from evalstack.core.errors import InvalidInput, suggest
-from evalstack.core.files import read_text
 from evalstack.models import catalog
 from evalstack.models.model import Model, strictest_limits
 from evalstack.specs.checker import AlreadyReported, Checker, Place

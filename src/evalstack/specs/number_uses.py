@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from evalstack.core import templates
 from evalstack.core.cases import MEASURED
+from evalstack.core.templating import templates
 from evalstack.datasets.columns import OURS
-from evalstack.datasets.number_columns import NumberUse, Use
+from evalstack.datasets.numbers.number_columns import NumberUse, Use
 from evalstack.specs.entries import Entry
 from evalstack.tasks.metrics.completion import TaskCompletion
 

@@ -12,10 +12,10 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from evalstack.core import secrets
 from evalstack.core.durations import Duration
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.options import Options, Url
+from evalstack.core.secrecy import secrets
 from evalstack.core.time_zones import ZoneName
 from evalstack.specs.checker import Checker
 from evalstack.specs.names import path_from

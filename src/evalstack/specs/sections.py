@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from evalstack.core.direction import Direction
-from evalstack.core.labels import FEWEST_LABELS
 from evalstack.core.options import Options, Share, Texts
+from evalstack.core.results.direction import Direction
+from evalstack.core.results.labels import FEWEST_LABELS
 from evalstack.datasets.source import Source
 from evalstack.models.budget import Budget
 from evalstack.models.model import Model

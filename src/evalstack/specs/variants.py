@@ -10,8 +10,8 @@ import orjson
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from evalstack.core.jsontext import encode
-from evalstack.core.yamltext import parse_yaml, read_yaml
+from evalstack.core.disk.yamltext import parse_yaml, read_yaml
+from evalstack.core.json_values.jsontext import encode
 from evalstack.specs.checker import VARIABLE, Checker, Place
 from evalstack.specs.entries import MAIN_VALUE, Entry, holds_bare_rubric, name_and_options, read_entry
 from evalstack.specs.names import SpecNames

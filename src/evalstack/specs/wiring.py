@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, NamedTuple
 
-from evalstack.core import templates
 from evalstack.core.cases import MEASURED, RECORDED
 from evalstack.core.errors import listed, suggest
-from evalstack.core.operands import operand_column
+from evalstack.core.templating import templates
+from evalstack.core.templating.operands import operand_column
 from evalstack.datasets.columns import OURS, Columns
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry

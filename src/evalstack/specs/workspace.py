@@ -7,9 +7,9 @@ from pathlib import Path
 
 from dotenv import load_dotenv
 
-from evalstack.core import secrets
+from evalstack.core.disk.files import ENCODING, create, reading
 from evalstack.core.errors import invalid, suggest
-from evalstack.core.files import ENCODING, create, reading
+from evalstack.core.secrecy import secrets
 
 _BUILT_IN = Path(__file__).parent.parent / "tasks"
 _SUFFIXES = {"models": (".yaml", ".yml"), "judges": (".yaml", ".yml"), "prompts": (".j2", ".jinja", ".md", ".txt")}

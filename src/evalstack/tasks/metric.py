@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from evalstack.core.cases import Fields
 from evalstack.core.errors import Halt, Skip, describe
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.metric_hooks import Estimate, MetricHooks, Need, Totals
 
 if TYPE_CHECKING:

@@ -18,13 +18,13 @@ from pydantic import (
     field_validator,
 )
 
-from evalstack.core import templates
 from evalstack.core.cases import as_text, excerpt
-from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError
+from evalstack.core.json_values.cells import structure
 from evalstack.core.options import Options, Texts
-from evalstack.core.settings_secrets import stored_settings
-from evalstack.core.templates import Prompt
+from evalstack.core.secrecy.settings_secrets import stored_settings
+from evalstack.core.templating import templates
+from evalstack.core.templating.templates import Prompt
 from evalstack.models.model import Model
 from evalstack.tasks.text.extraction import check_extract
 

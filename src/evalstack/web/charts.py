@@ -5,7 +5,7 @@ from itertools import groupby
 from math import ceil, floor
 from typing import Any, NamedTuple, Protocol
 
-from evalstack.core.step_settings import StepSettings
+from evalstack.core.results.step_settings import StepSettings
 from evalstack.reports.trends import Point
 
 WIDTH, HEIGHT = 520, 170

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from evalstack.core import wording
 from evalstack.core.cases import as_text, excerpt
 from evalstack.core.images import names_in
-from evalstack.core.jsontext import without_surrogates
+from evalstack.core.json_values.jsontext import without_surrogates
 from evalstack.core.messages.writing import shown_content
 from evalstack.formats import judge_text, run_text, screen_text, seal_text, tuning_text
 from evalstack.reports import history

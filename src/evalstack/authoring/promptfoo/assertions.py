@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from evalstack.core.cases import as_list, as_text, as_typed, is_blank
-from evalstack.core.cells import structure
+from evalstack.core.json_values.cells import structure
 from evalstack.tasks.metric import Layer
 
 

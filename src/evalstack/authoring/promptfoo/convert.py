@@ -13,11 +13,11 @@ from evalstack.authoring.promptfoo.assertions import Check, check_for
 from evalstack.authoring.promptfoo.files import Config
 from evalstack.authoring.promptfoo.spec_text import ImportedMetric, as_comment, as_yaml
 from evalstack.authoring.promptfoo.targets import Messages, prompts_of, slug, targets_of, unused
-from evalstack.core import templates
 from evalstack.core.cases import RECORDED, as_text, spelled_out
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import CaseError, describe, invalid
-from evalstack.core.files import shown
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
+from evalstack.core.templating import templates
 from evalstack.models.catalog import SUGGESTED_MODEL
 from evalstack.specs.sections import LAYERS
 

@@ -10,11 +10,11 @@ from evalstack.authoring.promptfoo.sheet_rows import as_test
 from evalstack.authoring.promptfoo.summary import Summary
 from evalstack.core import limits
 from evalstack.core.cases import as_text
+from evalstack.core.disk.files import read_text
+from evalstack.core.disk.yamltext import read_yaml
 from evalstack.core.errors import InvalidInput, Problem
-from evalstack.core.files import read_text
-from evalstack.core.json_paths import value_at
-from evalstack.core.secret_names import names_a_secret
-from evalstack.core.yamltext import read_yaml
+from evalstack.core.json_values.json_paths import value_at
+from evalstack.core.secrecy.secret_names import names_a_secret
 from evalstack.datasets.readers.files import files_matching, read_file
 from evalstack.datasets.source import Source
 from evalstack.specs.names import path_from

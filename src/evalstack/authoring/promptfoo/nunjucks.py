@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from evalstack.core import templates
+from evalstack.core.templating import templates
 
 _JAVASCRIPT = re.compile(r"\{[{%][^}]*\.(trim|toUpperCase|toLowerCase|slice|includes|join|length|map|substring)\b")
 _VARIABLE = re.compile(

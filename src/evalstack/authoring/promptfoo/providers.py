@@ -6,10 +6,10 @@ from typing import Any
 from evalstack.authoring.promptfoo import javascript
 from evalstack.authoring.promptfoo.files import Config
 from evalstack.authoring.promptfoo.nunjucks import jinja
-from evalstack.core import secrets
 from evalstack.core.cases import as_text
-from evalstack.core.cells import structure
-from evalstack.core.secret_names import names_a_secret
+from evalstack.core.json_values.cells import structure
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.secret_names import names_a_secret
 
 Provider = dict[str, Any]
 

@@ -9,7 +9,7 @@ import orjson
 from ruamel.yaml import YAML
 
 from evalstack.authoring.promptfoo.assertions import Check
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
 
 
 @dataclass

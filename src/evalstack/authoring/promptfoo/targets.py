@@ -9,7 +9,7 @@ from evalstack.authoring.promptfoo import providers
 from evalstack.authoring.promptfoo.files import Config
 from evalstack.authoring.promptfoo.nunjucks import jinja
 from evalstack.core.cases import as_text
-from evalstack.core.cells import structure
+from evalstack.core.json_values.cells import structure
 
 Messages = list[dict[str, str]]
 

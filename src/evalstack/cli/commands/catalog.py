@@ -41,7 +41,7 @@ def copy(
     as_json: JsonOption = False,
 ) -> None:
     """Copy a ready judge or a built-in prompt into registry/, to edit it."""
-    from evalstack.core.files import shown
+    from evalstack.core.disk.files import shown
     from evalstack.services.authoring.copy import copy_built_in
 
     file = shown(copy_built_in(Path.cwd(), name))

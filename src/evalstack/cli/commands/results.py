@@ -8,7 +8,7 @@ import typer
 
 from evalstack.cli.options import JsonOption, RunArgument, SpecName, StoreOption
 from evalstack.cli.terminal import print_json, say, tell
-from evalstack.core.files import replacing
+from evalstack.core.disk.files import replacing
 
 commands = typer.Typer()
 

@@ -9,7 +9,7 @@ import typer
 from evalstack.cli.exit_codes import GATE_FAILED, INCOMPLETE
 from evalstack.cli.options import FreshOption, JsonOption, RunArgument, SpecArgument, StoreOption, VerboseOption
 from evalstack.cli.terminal import tell
-from evalstack.core.files import replacing
+from evalstack.core.disk.files import replacing
 
 if TYPE_CHECKING:
     from evalstack.reports.report import Report

@@ -9,8 +9,8 @@ from evalstack.core.cases import as_text
 from evalstack.core.messages.writing import shown_content, transcript
 from evalstack.formats import judge_text, run_text, screen_text, seal_text
 from evalstack.reports.audit import Audit
+from evalstack.reports.cases.score_details import Details
 from evalstack.reports.history import parts
-from evalstack.reports.score_details import Details
 
 if TYPE_CHECKING:  # an audit has no need to import the engine
     from evalstack.services.authoring.try_cases import TriedCase, TriedStep

@@ -7,8 +7,9 @@ from rich.text import Text
 from evalstack.cli.terminal import heading, print_json, print_table, say, text
 from evalstack.cli.views.comparison import show_compared
 from evalstack.cli.views.failures import show_largest
-from evalstack.core import secrets, wording
+from evalstack.core import wording
 from evalstack.core.cases import excerpt
+from evalstack.core.secrecy import secrets
 from evalstack.formats import judge_text, run_text
 from evalstack.reports.failures.records import Kinds
 from evalstack.reports.report import GateOutcome, Report, Result

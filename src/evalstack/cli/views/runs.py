@@ -2,7 +2,7 @@
 
 from evalstack.cli.terminal import print_table, say, text
 from evalstack.core import wording
-from evalstack.core.progress import StepProgress
+from evalstack.core.results.progress import StepProgress
 from evalstack.formats.run_text import STATUS_COLOURS
 from evalstack.services.runs.list_runs import ListedRun
 

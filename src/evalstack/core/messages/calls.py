@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from evalstack.core.cases import as_text, excerpt
-from evalstack.core.json_paths import within_depth
+from evalstack.core.json_values.json_paths import within_depth
 from evalstack.core.messages.keys import Logged, first, first_text, plain_keys
 from evalstack.core.messages.model import ToolCall, UnknownForm
 

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from evalstack.core.cases import as_list, as_text, is_blank
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages.items import ROLES, Item, is_bare_part, read_item
 from evalstack.core.messages.keys import first, plain_keys
 from evalstack.core.messages.model import Message, ToolCall, ToolResult, UnknownForm

@@ -3,8 +3,8 @@
 from typing import Any
 
 from evalstack.core.cases import as_list, as_text
-from evalstack.core.cells import structure
-from evalstack.core.json_paths import value_at
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages.keys import plain_keys
 from evalstack.core.messages.model import Message
 from evalstack.core.messages.reading import is_conversation, read_messages

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from evalstack.core.cases import as_text, excerpt
 from evalstack.core.errors import CaseError
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.messages.model import Attachment, Image, Message, Part, ToolCall
 from evalstack.core.messages.reading import messages_to_show
 

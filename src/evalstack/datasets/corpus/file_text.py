@@ -10,8 +10,8 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from evalstack.core import limits
+from evalstack.core.disk.files import read_text, reading, shown
 from evalstack.core.errors import InvalidInput, describe, invalid
-from evalstack.core.files import read_text, reading, shown
 
 _FRONT_MATTER = re.compile(r"\A---\n[\w-]+:.*?\n---\n", re.DOTALL)
 _TITLE = re.compile(r"""^(?:# +|title: *["']?)(.+?)["']?$""", re.MULTILINE)

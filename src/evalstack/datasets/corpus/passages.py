@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from evalstack.core import limits
 from evalstack.core.cases import as_label, as_text, excerpt, is_blank
-from evalstack.core.cells import structure
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import InvalidInput, Problem, invalid, listed, suggest
-from evalstack.core.files import shown
-from evalstack.core.jsontext import without_surrogates
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.jsontext import without_surrogates
 from evalstack.core.wording import count
 from evalstack.datasets.columns import plain
 from evalstack.datasets.corpus.file_text import READERS, read_file_text

@@ -8,8 +8,8 @@ from typing import IO, Any
 
 from evalstack.core import limits
 from evalstack.core.cases import spelled_out
+from evalstack.core.disk.yamltext import Document, Location, parse_yaml_data
 from evalstack.core.errors import Problem, invalid
-from evalstack.core.yamltext import Document, Location, parse_yaml_data
 from evalstack.datasets.columns import KNOWN
 from evalstack.datasets.rows import Row, lines_of
 from evalstack.datasets.source import Source

@@ -8,8 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+from evalstack.core.disk.files import ENCODING, reading, shown
 from evalstack.core.errors import Problem, invalid
-from evalstack.core.files import ENCODING, reading, shown
 from evalstack.datasets.readers import documents, sheets
 from evalstack.datasets.readers.summary_rows import refusing_summaries
 from evalstack.datasets.rows import Row

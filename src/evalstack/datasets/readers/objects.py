@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from evalstack.core import limits
 from evalstack.core.errors import Problem, invalid
-from evalstack.core.jsontext import opaque_type
+from evalstack.core.json_values.jsontext import opaque_type
 from evalstack.datasets.rows import Row
 
 if TYPE_CHECKING:

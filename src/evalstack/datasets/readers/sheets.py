@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from evalstack.core import limits
+from evalstack.core.disk.formulas import unescape_formula
 from evalstack.core.errors import Problem, invalid, listed, suggest
-from evalstack.core.formulas import unescape_formula
 from evalstack.datasets.columns import KNOWN, plain
 from evalstack.datasets.rows import FROM_RUN, Row, lines_of
 from evalstack.datasets.source import Source

@@ -10,11 +10,11 @@ from typing import Any
 from sqlalchemy import Connection, DateTime, NullPool, bindparam, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from evalstack.core import secrets
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import invalid
-from evalstack.core.files import shown
-from evalstack.core.jsontext import encode
-from evalstack.core.postgres import driver_arguments
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.process.postgres import driver_arguments
+from evalstack.core.secrecy import secrets
 from evalstack.core.versions import digest
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Query, Window

@@ -7,7 +7,7 @@ from math import isclose
 
 from evalstack.core.cases import excerpt
 from evalstack.core.errors import Problem
-from evalstack.datasets.number_text import parse_number
+from evalstack.datasets.numbers.number_text import parse_number
 from evalstack.datasets.rows import Row, Shown
 
 _LOOKED_AT = 50  # rows, to learn what each column holds

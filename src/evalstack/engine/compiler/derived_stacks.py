@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from evalstack.core.cases import RECORDED, Fields, Record
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.specs.loader import Stack

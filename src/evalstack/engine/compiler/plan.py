@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalstack.core.cases import RECORDED, Fields
-from evalstack.core.labels import HUMAN
-from evalstack.core.redaction import SecretsForWorkers, masked
-from evalstack.core.step_settings import ReviewQueue, StepSettings
+from evalstack.core.results.labels import HUMAN
+from evalstack.core.results.step_settings import ReviewQueue, StepSettings
+from evalstack.core.secrecy.redaction import SecretsForWorkers, masked
 from evalstack.core.versions import Version
 from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.engine.compiler.skip_rules import SkipRules
 from evalstack.models.model import Model
-from evalstack.registry.runs import NewStep
+from evalstack.registry.run_data.runs import NewStep
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, WiredMetric
 from evalstack.tasks.composite import Composite

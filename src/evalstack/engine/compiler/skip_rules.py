@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise, product
 
-from evalstack.core import templates
 from evalstack.core.cases import FIELDS, OUTPUT_SIDE, RECORDED, Fields
-from evalstack.core.conditions import can_hold
-from evalstack.core.operands import column_behind
 from evalstack.core.overlay import OF_ONE_ANSWER
-from evalstack.core.scores import CHOSEN, LOST, PASSED, Score, SkipCause
-from evalstack.specs.directions import has_right_answer
+from evalstack.core.results.scores import CHOSEN, LOST, PASSED, Score, SkipCause
+from evalstack.core.templating import templates
+from evalstack.core.templating.conditions import can_hold
+from evalstack.core.templating.operands import column_behind
+from evalstack.specs.checks.directions import has_right_answer
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, WiredMetric
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evalstack.core.scores import TOLERANCE
+from evalstack.core.results.scores import TOLERANCE
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.comparisons.baseline import Baseline
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.evidence import is_within_screen_error
-from evalstack.specs.screens import why_all_are_judged
+from evalstack.specs.checks.screens import why_all_are_judged
 from evalstack.specs.sections import Gate
 
 

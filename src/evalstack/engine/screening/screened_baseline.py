@@ -11,11 +11,11 @@ import numpy as np
 from evalstack.core.cases import has_content
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.compiler.plan import Plan, compile_plan
-from evalstack.engine.run_results import MemoryResults, StoredResults
 from evalstack.engine.screening.doubts import GateDoubts
+from evalstack.engine.steps.run_results import MemoryResults, StoredResults
 from evalstack.labels.review import judged_cases
-from evalstack.registry import runs
-from evalstack.registry.store import batches
+from evalstack.registry.connection.store import batches
+from evalstack.registry.run_data import runs
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.comparisons.baseline import Baseline
 from evalstack.reports.comparisons.comparison import Selection

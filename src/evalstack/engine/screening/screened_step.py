@@ -9,23 +9,23 @@ import numpy as np
 
 from evalstack.core.cases import as_text
 from evalstack.core.errors import CaseError, Skip
-from evalstack.core.progress import Tally
-from evalstack.core.scores import TOLERANCE, Score
+from evalstack.core.results.progress import Tally
+from evalstack.core.results.scores import TOLERANCE, Score
 from evalstack.core.versions import Version
 from evalstack.engine.compiler.plan import Plan, Step
-from evalstack.engine.run_results import StoredResults
 from evalstack.engine.screening.doubts import GateDoubts
 from evalstack.engine.screening.rounds import Rounds, draw_order
 from evalstack.engine.screening.signals import SignalReader
-from evalstack.engine.select_jobs import Job
-from evalstack.engine.step_runner import StepRunner
-from evalstack.registry import screens
-from evalstack.registry.results import Slot
-from evalstack.registry.screens import StoredScreen, SureCase
-from evalstack.registry.store import batches
+from evalstack.engine.steps.run_results import StoredResults
+from evalstack.engine.steps.select_jobs import Job
+from evalstack.engine.steps.step_runner import StepRunner
+from evalstack.registry.connection.store import batches
+from evalstack.registry.run_data import screens
+from evalstack.registry.run_data.results import Slot
+from evalstack.registry.run_data.screens import StoredScreen, SureCase
 from evalstack.reports.comparisons.pairing import Side
-from evalstack.reports.coverage import Unscored
-from evalstack.reports.measures import Grouping, Measured
+from evalstack.reports.figures.coverage import Unscored
+from evalstack.reports.figures.measures import Grouping, Measured
 from evalstack.stats.intervals import Floats
 from evalstack.stats.screen_error import ScreenedRows
 from evalstack.stats.screens import Screen

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeAlias
 
-from evalstack.core.progress import Tally
+from evalstack.core.results.progress import Tally
 from evalstack.engine.compiler.plan import Plan, Step
-from evalstack.engine.run_results import RunResults, StoredResults
 from evalstack.engine.screening import doubts
 from evalstack.engine.screening.screened_baseline import ScreenedBaseline
 from evalstack.engine.screening.screened_step import ScreenedStep
-from evalstack.engine.select_jobs import Job
+from evalstack.engine.steps.run_results import RunResults, StoredResults
+from evalstack.engine.steps.select_jobs import Job
 from evalstack.engine.walk import Chunk, Visit
-from evalstack.registry import screens
+from evalstack.registry.run_data import screens
 from evalstack.reports.comparisons.baseline import Baseline
 
 Walk: TypeAlias = Callable[[Visit[Any]], Awaitable[None]]

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from evalstack.core.cases import Case, as_typed
 from evalstack.core.overlay import with_output
 from evalstack.engine.compiler.plan import Step
-from evalstack.engine.run_results import StoredResults
-from evalstack.registry import scores
-from evalstack.registry.results import Slot
+from evalstack.engine.steps.run_results import StoredResults
+from evalstack.registry.run_data import scores
+from evalstack.registry.run_data.results import Slot
 from evalstack.tasks.judging.judge import Judge
 
 _LEAST_CHANCE = 1e-6

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from evalstack.labels import review
 from evalstack.labels.review import Asked
-from evalstack.registry import labels, queues, runs
+from evalstack.registry import labels, queues
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import ReviewLabel, StoredRun
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 
 
 class Entry(NamedTuple):

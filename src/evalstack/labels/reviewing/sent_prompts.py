@@ -4,10 +4,12 @@ from importlib.resources import files
 from typing import Any
 
 from evalstack.core.messages import text_of
-from evalstack.core.templates import Prompt
+from evalstack.core.templating.templates import Prompt
 from evalstack.labels.review import Item
-from evalstack.registry import calls, scores, versions
-from evalstack.registry.store import Store
+from evalstack.registry import versions
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls import calls
+from evalstack.registry.run_data import scores
 
 _BUILT_IN = ("rubric", "rubric_local", "pairwise", "answer_relevancy", "refusal")
 

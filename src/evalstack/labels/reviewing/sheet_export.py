@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evalstack.labels.review import Item, fields_among, header_of
 from evalstack.labels.reviewing.sent_prompts import SentPrompts
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 
 
 def sheet(store: Store, items: Sequence[Item]) -> tuple[list[str], list[list[str]]]:

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalstack.core.cases import as_text, excerpt
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import InvalidInput, Problem, invalid
-from evalstack.core.files import shown
-from evalstack.core.labels import HUMAN, RaterNames
+from evalstack.core.results.labels import HUMAN, RaterNames
 from evalstack.datasets.columns import plain
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
 from evalstack.labels.review import Item, items_by_name
 from evalstack.registry import labels
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun
-from evalstack.registry.store import Store
 from evalstack.tasks.judging.labelling import Label
 
 _LABEL_COLUMN = re.compile(r"label\b[\s:(\[-]*(.*?)[)\]]?|(.+?)(?:'s)? label", re.IGNORECASE)

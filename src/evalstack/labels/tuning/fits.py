@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evalstack.core.scores import TOLERANCE
+from evalstack.core.results.scores import TOLERANCE
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Floats
 from evalstack.stats.logistic import Regression

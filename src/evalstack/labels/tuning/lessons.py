@@ -10,8 +10,8 @@ from itertools import chain, zip_longest
 from statistics import fmean
 
 from evalstack.core.cases import excerpt
-from evalstack.core.redaction import masked
-from evalstack.core.templates import Prompt
+from evalstack.core.secrecy.redaction import masked
+from evalstack.core.templating.templates import Prompt
 from evalstack.core.versions import digest
 from evalstack.labels.levels import Levels
 from evalstack.labels.outputs import LabelledOutput

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from evalstack.core import limits, secrets
-from evalstack.core.batches import BatchLog, BatchRecord, BatchRow, Outcome
+from evalstack.core import limits
 from evalstack.core.errors import Halt, listed
-from evalstack.core.progress import BatchProgress
+from evalstack.core.results.batches import BatchLog, BatchRecord, BatchRow, Outcome
+from evalstack.core.results.progress import BatchProgress
+from evalstack.core.secrecy import secrets
 from evalstack.models.batches.service import BatchService, pause
 from evalstack.models.batches.state import BatchState, failed, is_queue_full
 from evalstack.models.limiter import Failure

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from evalstack.core import limits
-from evalstack.core.batches import BatchLog, BatchRow, Outcome
-from evalstack.core.calls import Call
 from evalstack.core.errors import INTERRUPTED, EvalstackError, Halt
-from evalstack.core.progress import BatchProgress
-from evalstack.core.redaction import revealed
+from evalstack.core.results.batches import BatchLog, BatchRow, Outcome
+from evalstack.core.results.calls import Call
+from evalstack.core.results.progress import BatchProgress
+from evalstack.core.secrecy.redaction import revealed
 from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.model_queue import ModelQueue
 from evalstack.models.batches.service import PASSING, BatchService

@@ -10,9 +10,9 @@ from itertools import count
 from secrets import token_hex
 from typing import Any, TypeAlias
 
-from evalstack.core.batches import BatchLog, BatchRecord, BatchRow, Outcome
 from evalstack.core.errors import Halt
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.results.batches import BatchLog, BatchRecord, BatchRow, Outcome
 from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.service import LAST_POLL_SECONDS, BatchService, pause
 from evalstack.models.batches.state import failed

@@ -3,8 +3,9 @@
 import asyncio
 from typing import Any
 
-from evalstack.core import limits, secrets
+from evalstack.core import limits
 from evalstack.core.errors import Halt
+from evalstack.core.secrecy import secrets
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.limiter import Failure
 from evalstack.models.model import Model

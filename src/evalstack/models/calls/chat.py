@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalstack.core.calls import Call
 from evalstack.core.errors import CaseError
+from evalstack.core.results.calls import Call
 from evalstack.models.budget import OutOfDollars
 from evalstack.models.calls.grouped_log import GroupedLog
 from evalstack.models.calls.sender import Route, Sender

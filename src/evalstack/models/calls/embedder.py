@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from evalstack.core.calls import Call
+from evalstack.core.results.calls import Call
 from evalstack.models.limiter import FAULTS_OF_ONE_CASE, Failure
 from evalstack.models.model import Model
 

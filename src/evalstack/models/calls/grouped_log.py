@@ -2,8 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from evalstack.core.calls import Call, CallLog, KeyedCall
-from evalstack.core.grouped_work import GroupedWork
+from evalstack.core.process.grouped_work import GroupedWork
+from evalstack.core.results.calls import Call, CallLog, KeyedCall
 
 _LOOKUP_PATIENCE = 0.025
 

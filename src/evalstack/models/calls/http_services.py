@@ -7,10 +7,11 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from evalstack.core import limits, secrets
+from evalstack.core import limits
 from evalstack.core.cases import excerpt
 from evalstack.core.errors import describe
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.secrecy import secrets
 from evalstack.models.limiter import Failure, FailureKind, Limiter, kind_of_status
 from evalstack.models.model import Limits, strictest_limits
 from evalstack.models.providers.known_errors import diagnose, diagnose_connection, wait_asked_for

@@ -16,7 +16,7 @@ from typing import Any
 import orjson
 
 from evalstack.core.errors import Halt
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.launcher import control
 from evalstack.launcher.client import launch
 from evalstack.launcher.identity import Identity, Program, is_enabled

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalstack.core.errors import Halt
-from evalstack.core.machine import usable_cores
+from evalstack.core.process.machine import usable_cores
 from evalstack.models.calls.litellm_client import LiteLLMClient
 
 _MOST_PROCESSES = 4  # beyond this they wait for the run's own process

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from evalstack.core import secrets
-from evalstack.core.calls import Call
 from evalstack.core.errors import CaseError
 from evalstack.core.images import ImageSource
-from evalstack.core.redaction import masked, revealed
+from evalstack.core.results.calls import Call
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.redaction import masked, revealed
 from evalstack.models.budget import Budget, BudgetTracker, Hold
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.calls.litellm_pool import LiteLLMPool

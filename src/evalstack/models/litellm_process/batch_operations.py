@@ -6,7 +6,7 @@ from typing import Any
 
 import litellm
 
-from evalstack.core.batches import Outcome
+from evalstack.core.results.batches import Outcome
 from evalstack.models.batches.apis import files
 from evalstack.models.batches.apis.base import BatchApi, CannotBatch, Json, RowError
 from evalstack.models.batches.state import BatchState, failed

@@ -12,8 +12,8 @@ from typing import Any
 
 import orjson
 
-from evalstack.core.jsontext import encode
-from evalstack.core.startup import heavy_import, own_this_process
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.process.startup import heavy_import, own_this_process
 from evalstack.models.calls.litellm_client import LONGEST_LINE
 from evalstack.models.providers.keys import NO_KEY
 from evalstack.models.providers.table import provider_named

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from evalstack.core.calls import Call
+from evalstack.core.results.calls import Call
 from evalstack.core.versions import Version
 from evalstack.models.local import loading, yes_no
 from evalstack.models.model import Model

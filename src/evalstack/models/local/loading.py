@@ -10,10 +10,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from evalstack.core.disk.file_digests import folder_digest
+from evalstack.core.disk.unsaved import refuse_while_typing
 from evalstack.core.errors import Halt, describe, missing_extra
-from evalstack.core.file_digests import folder_digest
-from evalstack.core.startup import heavy_import
-from evalstack.core.unsaved import refuse_while_typing
+from evalstack.core.process.startup import heavy_import
 from evalstack.core.versions import Version
 from evalstack.models.model import Model
 

@@ -2,8 +2,8 @@
 
 import time
 
-from evalstack.core.calls import Call
 from evalstack.core.errors import CaseError
+from evalstack.core.results.calls import Call
 from evalstack.models.local import loading, yes_no
 from evalstack.models.model import Model
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from evalstack.core.calls import Call
+from evalstack.core.results.calls import Call
 from evalstack.core.versions import Version
 from evalstack.models.catalog import SUGGESTED_MODEL
 from evalstack.models.local import loading

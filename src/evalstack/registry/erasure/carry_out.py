@@ -11,11 +11,11 @@ from sqlalchemy import Connection, Table, delete, null, select, update
 from evalstack.core.errors import invalid
 from evalstack.core.phrases import Phrases
 from evalstack.registry import failure_kinds, images
+from evalstack.registry.connection.store import Store, among, batches
 from evalstack.registry.erasure.own_cases import positions_by_run
 from evalstack.registry.erasure.plan import Plan, state_of
 from evalstack.registry.seals.chain import Seal
 from evalstack.registry.seals.removal import Removal
-from evalstack.registry.store import Store, among, batches
 from evalstack.registry.tables import (
     announcements,
     batch_rows,

@@ -9,7 +9,7 @@ import orjson
 from sqlalchemy import Column, Table, Text, func, or_, select, type_coerce
 
 from evalstack.core.phrases import Phrases
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.registry.tables import cases, metadata
 from evalstack.registry.types import AnyText, JsonText
 

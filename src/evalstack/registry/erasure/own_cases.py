@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 import orjson
 from sqlalchemy import select
 
-from evalstack.registry import cases as stored_cases
+from evalstack.registry.connection.store import Store, among, batches
 from evalstack.registry.erasure.mentions import Mentions
-from evalstack.registry.store import Store, among, batches
+from evalstack.registry.run_data import cases as stored_cases
 from evalstack.registry.tables import cases, outputs, run_cases, runs, steps
 from evalstack.registry.types import Query
 

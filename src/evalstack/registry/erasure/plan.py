@@ -9,12 +9,12 @@ from sqlalchemy import Connection, Table, func, select
 
 from evalstack.core.images import names_in
 from evalstack.core.phrases import Phrases
-from evalstack.registry import cases as stored_cases
-from evalstack.registry import runs as run_records
+from evalstack.registry.connection.store import Store, among, batches
 from evalstack.registry.erasure.mentions import Mentions
 from evalstack.registry.erasure.own_cases import PLACED, PlacedCase, placed, positions_by_run
 from evalstack.registry.erasure.stand_ins import COUNTS_QUOTE_OUTPUTS, StandIns, labels_in
-from evalstack.registry.store import Store, among, batches
+from evalstack.registry.run_data import cases as stored_cases
+from evalstack.registry.run_data import runs as run_records
 from evalstack.registry.tables import (
     announcements,
     batch_rows,

@@ -12,7 +12,8 @@ from typing import Literal, TypeAlias
 import orjson
 from sqlalchemy import ColumnElement, Connection, select, update
 
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
+from evalstack.registry.connection.store import Store, batches
 from evalstack.registry.seals import parts
 from evalstack.registry.seals.fingerprints import (
     CALLS,
@@ -26,7 +27,6 @@ from evalstack.registry.seals.fingerprints import (
     version_name,
 )
 from evalstack.registry.seals.parts import Part
-from evalstack.registry.store import Store, batches
 from evalstack.registry.tables import calls, runs, screens, seal_parts, steps, versions
 from evalstack.registry.tables import seals as seal_rows
 from evalstack.registry.types import now

@@ -11,11 +11,11 @@ from sqlalchemy import ColumnElement, Connection, Table, select
 
 from evalstack.core.images import NAME_START, names_in
 from evalstack.core.versions import Version, digest
+from evalstack.registry.connection.store import batches
 from evalstack.registry.seals import chain, parts
 from evalstack.registry.seals.fingerprints import VERSIONS, Sealed, as_stored, case_name, moment_text, version_name
 from evalstack.registry.seals.listings import Listing
 from evalstack.registry.seals.parts import Part
-from evalstack.registry.store import batches
 from evalstack.registry.tables import calls, cases, images, run_cases, runs, seal_parts, seals, versions
 
 FaultKind: TypeAlias = Literal["altered", "missing", "added"]

@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, null, or_, select, update
 
+from evalstack.registry.connection.store import batches
 from evalstack.registry.seals import chain, parts
 from evalstack.registry.seals.chain import ReceiptKind, Seal
 from evalstack.registry.seals.fingerprints import BY_TABLE, Fingerprints, Sealed, case_name, new_salt
 from evalstack.registry.seals.listings import Listing
 from evalstack.registry.seals.parts import Part
-from evalstack.registry.store import batches
 from evalstack.registry.tables import cases
 from evalstack.registry.types import AnyRow
 

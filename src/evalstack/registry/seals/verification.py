@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 from sqlalchemy import ColumnElement, Table, func, select, true
 
+from evalstack.registry.connection.store import Store, batches
 from evalstack.registry.seals import chain
 from evalstack.registry.seals.checker import Checker, Fault, RunSeals
 from evalstack.registry.seals.fingerprints import (
@@ -27,7 +28,6 @@ from evalstack.registry.seals.fingerprints import (
     as_stored,
     place_name,
 )
-from evalstack.registry.store import Store, batches
 from evalstack.registry.tables import (
     calibrations,
     calls,

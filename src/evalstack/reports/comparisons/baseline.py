@@ -9,21 +9,22 @@ from typing import Any, TypeAlias, TypedDict
 import numpy as np
 
 from evalstack.core.cases import as_text, as_typed, is_blank
-from evalstack.core.cells import structure
+from evalstack.core.disk.files import shown
+from evalstack.core.disk.formulas import unescape_formula
 from evalstack.core.errors import InvalidInput, Problem, invalid
-from evalstack.core.files import shown
-from evalstack.core.formulas import unescape_formula
-from evalstack.core.scores import PASSED
+from evalstack.core.json_values.cells import structure
+from evalstack.core.results.scores import PASSED
 from evalstack.datasets.readers.files import read_file
 from evalstack.datasets.rows import Row
 from evalstack.datasets.source import Source
-from evalstack.registry import baselines, versions
+from evalstack.registry import versions
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredStep, target_steps
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import baselines
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.comparisons.pairing import Side
-from evalstack.reports.coverage import Unscored
-from evalstack.reports.measures import Grouping, Measured, RankedNames
+from evalstack.reports.figures.coverage import Unscored
+from evalstack.reports.figures.measures import Grouping, Measured, RankedNames
 from evalstack.reports.report import Compared
 from evalstack.stats.bootstrap import CountsBuilder
 from evalstack.stats.screen_error import ScreenedRows

@@ -8,13 +8,14 @@ import orjson
 
 from evalstack.core.cases import as_text
 from evalstack.core.wording import count
-from evalstack.registry import cases, runs, scores, versions
+from evalstack.registry import versions
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     StoredRun,
     StoredStep,
     target_steps,
 )
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import cases, runs, scores
 from evalstack.reports import history
 from evalstack.reports.report import Change, Report
 

@@ -6,21 +6,21 @@ from functools import cached_property
 from typing import Self
 
 from evalstack.core.errors import invalid, listed, suggest
-from evalstack.registry import runs, scores
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     MetricStep,
     StoredRun,
     StoredStep,
     metric_steps,
 )
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs, scores
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.comparisons.changes import data_changes, plan_changes, version_changes
 from evalstack.reports.comparisons.pairing import Side
-from evalstack.reports.coverage import Unscored
 from evalstack.reports.failures.growth import kind_changes
-from evalstack.reports.measures import Grouping, Measured
-from evalstack.reports.origin import origin_notes
+from evalstack.reports.figures.coverage import Unscored
+from evalstack.reports.figures.measures import Grouping, Measured
+from evalstack.reports.figures.origin import origin_notes
 from evalstack.reports.report import Compared, Comparison, Report, Split
 
 

@@ -7,14 +7,14 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from evalstack.core.scores import TOLERANCE
+from evalstack.core.results.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.registry.records import (
     MetricStep,
 )
-from evalstack.reports import coverage
-from evalstack.reports.coverage import Unscored
-from evalstack.reports.measures import Measured
+from evalstack.reports.figures import coverage
+from evalstack.reports.figures.coverage import Unscored
+from evalstack.reports.figures.measures import Measured
 from evalstack.reports.report import Compared, Coverage, Moved
 from evalstack.stats import paired
 from evalstack.stats.intervals import Floats, Indices

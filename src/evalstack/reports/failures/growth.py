@@ -4,9 +4,9 @@ from typing import Literal
 
 from scipy.special import bdtr
 
-from evalstack.registry import scores
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import MetricStep, StoredRun
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import scores
 from evalstack.reports.failures import saved as saved_kinds
 from evalstack.reports.failures.grouping import NO_REASON
 from evalstack.reports.failures.kinds import current_kinds, quick_kinds

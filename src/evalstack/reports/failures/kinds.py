@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from evalstack.registry import failure_kinds, scores
+from evalstack.registry import failure_kinds
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import MetricStep, StoredRun
-from evalstack.registry.scores import Failure
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import scores
+from evalstack.registry.run_data.scores import Failure
 from evalstack.reports.failures.grouping import CATCH_ALLS, Group, gist, group_reasons, sort_by_words
 from evalstack.reports.failures.own_kinds import own_kind
 from evalstack.reports.failures.records import BY_METRIC, BY_WORDS, Example, Kind, Kinds

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from pydantic import Field, ValidationError
 
+from evalstack.core.disk.files import replacing, shown
 from evalstack.core.errors import invalid
-from evalstack.core.files import replacing, shown
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.options import Options, Texts
 from evalstack.core.versions import digest
 from evalstack.registry.records import StoredRun
@@ -44,7 +44,7 @@ def load(path: Path) -> SavedKinds:
     """The kinds in a file, and none where there is no file."""
     if not path.exists():
         return SavedKinds.model_construct(kinds=[])
-    from evalstack.core.yamltext import read_yaml
+    from evalstack.core.disk.yamltext import read_yaml
 
     try:
         saved = SavedKinds.model_validate(read_yaml(path).data or {})

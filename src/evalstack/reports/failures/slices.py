@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from evalstack.registry import cases, scores
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import MetricStep
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import cases, scores
 from evalstack.reports.failures.records import Concentration, Kind
 from evalstack.stats.significance import ALPHA
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from evalstack.registry.store import batches
+from evalstack.registry.connection.store import batches
 from evalstack.stats.intervals import Floats, Indices
 
 Vectorizer: TypeAlias = Callable[[Sequence[str]], Floats]  # rows of unit length, comparable within one call

@@ -13,13 +13,13 @@ from evalstack.core.wording import count, dollars
 from evalstack.engine.batching import refuse_unbatchable
 from evalstack.engine.compiler.plan import Step, compile_plan
 from evalstack.engine.forecast import Forecast, forecast, refuse_before_spending
-from evalstack.engine.reuse import Reuse
+from evalstack.engine.steps.reuse import Reuse
 from evalstack.engine.windows import position_by_hand
 from evalstack.formats.judge_text import left_out_as_examples
 from evalstack.labels.held_out import HeldOut
 from evalstack.labels.outputs import JudgeLabels, case_ids
 from evalstack.registry import labels, versions
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.specs.loader import Stack, load
 
 

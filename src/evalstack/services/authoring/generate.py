@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from evalstack.core import limits
+from evalstack.core.disk.files import refuse_existing, shown
 from evalstack.core.errors import Problem, invalid, suggest
-from evalstack.core.files import refuse_existing, shown
-from evalstack.core.jsontext import dumps
-from evalstack.core.redaction import masked
-from evalstack.core.templates import Prompt
+from evalstack.core.json_values.jsontext import dumps
+from evalstack.core.secrecy.redaction import masked
+from evalstack.core.templating.templates import Prompt
 from evalstack.core.versions import digest
 from evalstack.datasets.corpus.passages import PASSAGE_CHARACTERS, Passage, read_corpus
 from evalstack.formats.exports import write_table, writer_for
 from evalstack.models.budget import Budget
-from evalstack.registry import runs
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.reports.report import Usage
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.model_work import ModelWork, WorkPlan

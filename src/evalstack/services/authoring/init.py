@@ -7,9 +7,9 @@ from pathlib import Path
 from evalstack.authoring import scaffold
 from evalstack.authoring.drafts import Draft, with_schema
 from evalstack.authoring.scaffold import QUESTIONS
-from evalstack.core.files import create, shown
+from evalstack.core.disk.files import create, shown
+from evalstack.core.disk.yamltext import read_yaml
 from evalstack.core.wording import count
-from evalstack.core.yamltext import read_yaml
 
 __all__ = ["QUESTIONS", "NewWorkspace", "init_from_answers", "init_from_file"]
 

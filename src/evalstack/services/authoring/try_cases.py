@@ -8,14 +8,14 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from evalstack.core.cases import Fields
 from evalstack.core.errors import Halt, invalid, suggest
-from evalstack.core.event_loop import run_to_end
-from evalstack.core.redaction import masked_reasons
-from evalstack.core.scores import Output, Score
+from evalstack.core.process.event_loop import run_to_end
+from evalstack.core.results.scores import Output, Score
+from evalstack.core.secrecy.redaction import masked_reasons
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.plan import Plan, compile_plan
 from evalstack.engine.execution import Execution
-from evalstack.engine.executors import Executors
-from evalstack.engine.run_results import MemoryResults
+from evalstack.engine.steps.run_results import MemoryResults
+from evalstack.engine.workers.executors import Executors
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.gateway import Gateway
 from evalstack.specs.loader import Stack, load

@@ -8,8 +8,8 @@ from evalstack.core.cases import Fields, as_list
 from evalstack.core.errors import CaseError
 from evalstack.core.messages import ToolCall, read_messages
 from evalstack.registry import versions
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredStep
-from evalstack.registry.store import Store
 from evalstack.services.browsing.case_rows import Answer
 from evalstack.tasks import catalog
 from evalstack.tasks.agents.marks import Mark, MarksCalls

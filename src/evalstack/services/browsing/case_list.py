@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from evalstack.core.errors import invalid
-from evalstack.registry import browsing, runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun, StoredStep, metric_steps
-from evalstack.registry.results import Slot
-from evalstack.registry.store import Store
-from evalstack.reports import search
+from evalstack.registry.run_data import browsing, runs
+from evalstack.registry.run_data.results import Slot
+from evalstack.reports.cases import search
 from evalstack.reports.comparisons.comparison import Selection, moved_cases
 from evalstack.reports.report import Report, Slice
 from evalstack.services.browsing.case_rows import CaseRow, case_rows

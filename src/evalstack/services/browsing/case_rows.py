@@ -10,12 +10,12 @@ from evalstack.core.cases import Fields, as_text, has_content
 from evalstack.core.messages import messages_to_show
 from evalstack.core.messages.turns import last_text
 from evalstack.core.overlay import with_output
-from evalstack.registry import cases, results, scores
+from evalstack.registry.connection.store import Store
 from evalstack.registry.erasure.own_cases import STAND_IN_START
 from evalstack.registry.records import StoredRun, StoredScore, StoredStep, target_steps
-from evalstack.registry.results import Slot
-from evalstack.registry.store import Store
-from evalstack.reports.score_details import Details
+from evalstack.registry.run_data import cases, results, scores
+from evalstack.registry.run_data.results import Slot
+from evalstack.reports.cases.score_details import Details
 
 
 @dataclass(frozen=True)

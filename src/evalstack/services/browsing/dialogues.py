@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evalstack.core.endings import ENDINGS
 from evalstack.core.messages import Message, messages_to_show
-from evalstack.reports.score_details import TurnScore
+from evalstack.core.results.endings import ENDINGS
+from evalstack.reports.cases.score_details import TurnScore
 from evalstack.services.browsing.case_rows import Answer, ShownScore
 from evalstack.tasks.judging.over_turns import answer_spans, with_last_answer
 

@@ -9,11 +9,11 @@ from evalstack.core.cases import is_blank
 from evalstack.core.errors import invalid
 from evalstack.core.images import names_in
 from evalstack.core.messages import Message, messages_to_show
-from evalstack.core.operands import column_behind
+from evalstack.core.templating.operands import column_behind
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun
-from evalstack.registry.results import Slot
-from evalstack.registry.store import Store
-from evalstack.reports.score_details import Claim
+from evalstack.registry.run_data.results import Slot
+from evalstack.reports.cases.score_details import Claim
 from evalstack.services.browsing.agent_steps import AgentStep, agent_steps
 from evalstack.services.browsing.case_list import PAGE, CaseQuery, Listing
 from evalstack.services.browsing.case_rows import Answer, CaseRow, case_rows

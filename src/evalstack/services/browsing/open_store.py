@@ -2,8 +2,8 @@
 
 from typing import TypeAlias
 
-from evalstack.registry.location import store_url
-from evalstack.registry.store import Store
+from evalstack.registry.connection.location import store_url
+from evalstack.registry.connection.store import Store
 
 OpenStore: TypeAlias = Store
 

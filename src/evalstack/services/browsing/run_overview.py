@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from evalstack.core.errors import InvalidInput
 from evalstack.formats.run_text import LAYER_ORDER
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store, batches
 from evalstack.registry.records import StoredRun, StoredStep
-from evalstack.registry.store import Store, batches
+from evalstack.registry.run_data import runs
 from evalstack.reports.report import Report, Result
 from evalstack.reports.stored import ScoreRow, report_of
 from evalstack.services.browsing.case_rows import Answer, CaseRow, ShownScore, case_rows

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from evalstack.core.errors import InvalidInput
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.reports.comparisons.comparison import Selection, compare_runs, selections
 from evalstack.reports.report import Comparison
 from evalstack.services.browsing.specs import recent_runs

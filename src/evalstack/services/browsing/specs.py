@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from evalstack.core.errors import invalid
-from evalstack.registry import browsing, runs
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import browsing, runs
 from evalstack.reports.trends import Point, trends
 from evalstack.services.runs.list_runs import Headline, ListedRun, in_brief
 

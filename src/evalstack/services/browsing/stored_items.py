@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from evalstack.core.images import ImageName
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.images import StoredImages
 from evalstack.registry.records import StoredRun
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.reports.audit import Audit, of_score
-from evalstack.reports.score_details import Details
+from evalstack.reports.cases.score_details import Details
 
 
 class StoredImage(NamedTuple):

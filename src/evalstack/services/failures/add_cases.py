@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from evalstack.core.cases import FAULT, FIELDS, OUTPUT_SIDE, Case, Fields, as_text, has_content, is_blank
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import CaseError, invalid, listed, suggest
-from evalstack.core.files import shown
 from evalstack.core.messages.image_parts import with_image_data
 from evalstack.core.messages.turns import before_closing_words
-from evalstack.core.operands import column_behind
 from evalstack.core.overlay import OF_ONE_ANSWER, before_the_answer
-from evalstack.core.redaction import masked, names_of_secrets
+from evalstack.core.secrecy.redaction import masked, names_of_secrets
+from evalstack.core.templating.operands import column_behind
 from evalstack.core.wording import count
 from evalstack.datasets.case_file import CaseFile, case_file
 from evalstack.datasets.columns import ALIASES, plain
 from evalstack.datasets.rows import FROM_CASE, FROM_RUN
-from evalstack.registry import cases, runs, scores
+from evalstack.registry.connection.store import Store
 from evalstack.registry.images import StoredImages
 from evalstack.registry.records import StoredRun, StoredStep, metric_steps, target_steps
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import cases, runs, scores
+from evalstack.reports.cases.matching_cases import matching, refuse_if_pruned
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.failures.kinds import stored_kinds
-from evalstack.reports.matching_cases import matching, refuse_if_pruned
 
 _ORIGIN = ("id", FROM_RUN, FROM_CASE)
 _QUESTIONS = ("input", "messages", "turns", "goal")

@@ -8,10 +8,10 @@ from typing import Any
 
 from evalstack.core.cases import as_text, as_typed, excerpt
 from evalstack.core.errors import CaseError, Halt
-from evalstack.core.templates import fence
+from evalstack.core.templating.templates import fence
 from evalstack.models.gateway import Reply, Request, Unreadable
 from evalstack.models.model import Model
-from evalstack.registry.store import batches
+from evalstack.registry.connection.store import batches
 from evalstack.reports.failures.grouping import OTHER, UNASSIGNED, Group
 from evalstack.reports.failures.saved import SavedKind
 from evalstack.services.runtime.model_work import ModelWork

@@ -5,14 +5,16 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import Halt, invalid, listed, suggest
-from evalstack.core.files import shown
-from evalstack.core.redaction import masked_reasons
+from evalstack.core.secrecy.redaction import masked_reasons
 from evalstack.core.wording import count
 from evalstack.models.budget import Budget
-from evalstack.registry import failure_kinds, runs, scores
+from evalstack.registry import failure_kinds
+from evalstack.registry.connection.store import Store, StoreError
 from evalstack.registry.records import MetricStep, StoredRun, metric_steps
-from evalstack.registry.store import Store, StoreError
+from evalstack.registry.run_data import runs, scores
+from evalstack.reports.cases.matching_cases import matching, refuse_if_pruned
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.failures import saved as saved_kinds
 from evalstack.reports.failures.grouping import CATCH_ALLS, UNASSIGNED, Group, group_reasons, sort_by_vectors
@@ -21,7 +23,6 @@ from evalstack.reports.failures.records import BY_WORDS, Kinds
 from evalstack.reports.failures.saved import SavedKind
 from evalstack.reports.failures.slices import add_slices
 from evalstack.reports.failures.vectors import by_embeddings, by_words
-from evalstack.reports.matching_cases import matching, refuse_if_pruned
 from evalstack.reports.report import Report, Usage
 from evalstack.services.runtime.environment import Environment
 

@@ -1,9 +1,9 @@
 """The largest kinds of failure behind a run's failed gates, found quickly and without any model."""
 
 from evalstack.core.errors import InvalidInput
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import metric_steps
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.reports.failures import saved as saved_kinds
 from evalstack.reports.failures.grouping import CATCH_ALLS
 from evalstack.reports.failures.kinds import current_kinds, quick_kinds

@@ -10,26 +10,26 @@ from statistics import fmean
 from typing import Any
 
 from evalstack.core.cases import as_text, is_blank
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import Halt, invalid, listed
-from evalstack.core.files import shown
 from evalstack.core.versions import digest
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.evaluation import RunSettings
-from evalstack.engine.reuse import Reuse
+from evalstack.engine.steps.reuse import Reuse
 from evalstack.formats.exports import write_table, writer_for
 from evalstack.labels import disagreements, recording, review
 from evalstack.labels.held_out import HeldOut
 from evalstack.labels.outputs import JudgeLabels, LabelledOutput, case_ids, recorded_cases
 from evalstack.labels.probes import Probed, padded, probes
 from evalstack.labels.records import Calibration
-from evalstack.registry import runs, scores
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     MetricStep,
     StoredRun,
     StoredScore,
     metric_steps,
 )
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs, scores
 from evalstack.reports.report import Calibrations
 from evalstack.services.runtime.runner import Runner
 from evalstack.specs.loader import Stack

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from evalstack.labels.reviewing.progress import GivenLabels, Progress
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.queues import runs_with_queues
 from evalstack.registry.records import StoredRun
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.reports.queue_results import QueueResult, queue_results
 
 

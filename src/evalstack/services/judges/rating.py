@@ -8,8 +8,9 @@ from evalstack.labels import review
 from evalstack.labels.review import Item
 from evalstack.labels.reviewing.progress import Entry, GivenLabels, Progress
 from evalstack.labels.reviewing.sent_prompts import SentPrompts
-from evalstack.registry import labels, runs
-from evalstack.registry.store import Store
+from evalstack.registry import labels
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.services.judges.queues import Queue
 
 LONGEST_NAME = 100

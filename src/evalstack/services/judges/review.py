@@ -5,17 +5,18 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalstack.core import templates
 from evalstack.core.errors import invalid
-from evalstack.core.labels import HUMAN
+from evalstack.core.results.labels import HUMAN
+from evalstack.core.templating import templates
 from evalstack.formats.exports import write_table
 from evalstack.labels import review
 from evalstack.labels.drift import AgreementPoint, agreement_over_time, agrees, drift_of
 from evalstack.labels.reviewing import sheet_export, sheet_import
-from evalstack.registry import labels, runs, scores
+from evalstack.registry import labels
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun, metric_steps
-from evalstack.registry.store import Store
-from evalstack.reports.matching_cases import matching
+from evalstack.registry.run_data import runs, scores
+from evalstack.reports.cases.matching_cases import matching
 from evalstack.reports.queue_results import QueueResult, queue_results
 
 

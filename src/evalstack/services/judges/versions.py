@@ -7,7 +7,7 @@ from evalstack.core.errors import invalid, suggest
 from evalstack.labels.in_force import stored_in_force
 from evalstack.labels.records import Calibration
 from evalstack.registry import versions
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.reports import history
 from evalstack.reports.history import JudgeVersion, PartChange
 

@@ -5,10 +5,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalstack.core.batches import BatchRecord
-from evalstack.registry import runs
-from evalstack.registry.batches import SqlBatchLog
-from evalstack.registry.store import Store
+from evalstack.core.results.batches import BatchRecord
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls.batches import SqlBatchLog
+from evalstack.registry.run_data import runs
 
 _WAIT_SECONDS = 12
 _POLL_SECONDS = 0.05

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from evalstack.core import secrets
-from evalstack.core.batches import BatchLog, BatchRecord
 from evalstack.core.errors import Halt, InvalidInput
-from evalstack.core.event_loop import run_to_end
+from evalstack.core.process.event_loop import run_to_end
+from evalstack.core.results.batches import BatchLog, BatchRecord
+from evalstack.core.secrecy import secrets
 from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.service import BatchService
 from evalstack.models.calls.litellm_client import LiteLLMClient

@@ -4,13 +4,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.reports.comparisons.comparison import compare_runs, selections
 from evalstack.reports.report import Comparison
 from evalstack.services.runtime.environment import Environment
 
 if TYPE_CHECKING:
-    from evalstack.specs.sources import SpecSource
+    from evalstack.specs.documents.sources import SpecSource
 
 
 def compare(

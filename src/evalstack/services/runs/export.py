@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from evalstack.core.errors import invalid
-from evalstack.registry import runs, scores
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import runs, scores
 from evalstack.registry.seals.verification import check_run
-from evalstack.registry.store import Store
-from evalstack.reports import score_cases
+from evalstack.reports.cases import score_cases
 from evalstack.reports.stored import altered_note
 
 

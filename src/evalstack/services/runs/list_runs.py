@@ -4,12 +4,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
-from evalstack.core.progress import StepProgress
+from evalstack.core.results.progress import StepProgress
 from evalstack.core.wording import count
 from evalstack.formats import run_text
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.reports.report import Report, Result
 
 

@@ -8,17 +8,17 @@ from evalstack.core.errors import Halt, invalid
 from evalstack.core.overlay import with_output
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.evaluation import RunSettings
-from evalstack.registry import cases, results, runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     StoredRun,
 )
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import cases, results, runs
 from evalstack.reports.comparisons import comparison
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.report import Comparison
 from evalstack.services.runtime.runner import Runner
+from evalstack.specs.documents.sources import SpecSource
 from evalstack.specs.loader import Stack, load
-from evalstack.specs.sources import SpecSource
 
 _ROWS = 2000
 

@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import invalid
-from evalstack.core.files import shown
 from evalstack.engine.evaluation import RunSettings
-from evalstack.engine.reuse import Reuse
-from evalstack.registry import results, runs
-from evalstack.registry.store import Store
+from evalstack.engine.steps.reuse import Reuse
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import results, runs
 from evalstack.reports.report import Report
 from evalstack.services.runtime.runner import Runner
+from evalstack.specs.documents.sources import SpecSource
 from evalstack.specs.loader import Stack
-from evalstack.specs.sources import SpecSource
 
 if TYPE_CHECKING:
     from evalstack.reports.comparisons.baseline import Baseline

@@ -3,8 +3,8 @@
 from contextlib import closing
 from dataclasses import dataclass
 
-from evalstack.registry import runs, scores
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.run_data import runs, scores
 from evalstack.reports.failures.records import Kinds
 from evalstack.reports.report import Report
 from evalstack.reports.stored import ScoreRow, report_of, worst_cases

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from pydantic import Field
 
-from evalstack.core import secrets
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import EvalstackError, invalid
-from evalstack.core.files import shown
 from evalstack.core.records import JsonRecord
+from evalstack.core.secrecy import secrets
 from evalstack.formats import assertions
-from evalstack.registry.store import Store
-from evalstack.reports import failing_cases
+from evalstack.registry.connection.store import Store
+from evalstack.reports.cases import failing_cases
 from evalstack.reports.evidence import is_short_through_outage
 from evalstack.reports.gates import by_gate
 from evalstack.reports.report import GateOutcome, Report
 from evalstack.services.runs.run import RunRequest, run
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
-from evalstack.specs.gate_names import gate_names
+from evalstack.specs.documents.gate_names import gate_names
 from evalstack.specs.loader import read_settings
 from evalstack.specs.sections import Gate
 from evalstack.specs.workspace import unload_env

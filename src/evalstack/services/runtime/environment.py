@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from evalstack.registry.location import store_url
+from evalstack.registry.connection.location import store_url
 
 if TYPE_CHECKING:
-    from evalstack.core.progress import StepProgress
+    from evalstack.core.results.progress import StepProgress
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,19 @@ from typing import TypeVar
 
 from evalstack.core import limits
 from evalstack.core.errors import CaseError, Halt, invalid
-from evalstack.core.event_loop import run_to_end
-from evalstack.core.progress import StepProgress, Tally
+from evalstack.core.process.event_loop import run_to_end
 from evalstack.core.release import VERSION
+from evalstack.core.results.progress import StepProgress, Tally
 from evalstack.core.versions import Lineage
 from evalstack.engine.forecast import Forecast, refuse_uncallable
 from evalstack.engine.monitor import Monitor
 from evalstack.models.budget import Budget
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.gateway import Gateway, Session
-from evalstack.registry import runs, versions
-from evalstack.registry.calls import SqlCallLog
-from evalstack.registry.store import Store
+from evalstack.registry import versions
+from evalstack.registry.connection.store import Store
+from evalstack.registry.model_calls.calls import SqlCallLog
+from evalstack.registry.run_data import runs
 from evalstack.reports.report import Usage
 from evalstack.services.runtime.environment import Environment, Started
 from evalstack.tasks.metric import Estimate

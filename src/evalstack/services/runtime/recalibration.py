@@ -4,24 +4,26 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from evalstack.core import templates
-from evalstack.core.calls import Call
 from evalstack.core.cases import Fields
 from evalstack.core.errors import CaseError, Skip
-from evalstack.core.event_loop import run_to_end
-from evalstack.core.scores import Score
+from evalstack.core.process.event_loop import run_to_end
+from evalstack.core.results.calls import Call
+from evalstack.core.results.scores import Score
+from evalstack.core.templating import templates
 from evalstack.labels.records import Calibration
 from evalstack.labels.review import answered_by
 from evalstack.models.replay import ReplaySession
-from evalstack.registry import calls, cases, labels, runs, scores, versions
+from evalstack.registry import labels, versions
+from evalstack.registry.connection.store import Store
 from evalstack.registry.labels import StoredCalibration
+from evalstack.registry.model_calls import calls
 from evalstack.registry.records import (
     MetricStep,
     StoredRun,
     StoredScore,
     metric_steps,
 )
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import cases, runs, scores
 from evalstack.tasks.judging.judge import READING, Judge
 from evalstack.tasks.judging.labelling import Labelling
 from evalstack.tasks.metric import Metric, outcome_of

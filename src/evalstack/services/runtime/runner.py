@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Self
 
 from evalstack.core.errors import invalid, missing_extra
 from evalstack.flows.prefect_api import PrefectApi
-from evalstack.registry.location import shared_store_url
+from evalstack.registry.connection.location import shared_store_url
 from evalstack.services.runtime.environment import Environment, Started
 
 if TYPE_CHECKING:
     from evalstack.engine.evaluation import Evaluation, RunSettings
     from evalstack.flows.dask_cluster import DaskCluster
-    from evalstack.registry.store import Store
+    from evalstack.registry.connection.store import Store
     from evalstack.reports.report import Report
+    from evalstack.specs.documents.sources import SpecSource
     from evalstack.specs.loader import Stack
-    from evalstack.specs.sources import SpecSource
 
 
 class Interrupted(KeyboardInterrupt):
@@ -49,7 +49,7 @@ class Runner:
     @cached_property
     def store(self) -> "Store":
         """The store. It is opened late, so that a spec with a mistake leaves none behind."""
-        from evalstack.registry.store import Store
+        from evalstack.registry.connection.store import Store
 
         return self._held.enter_context(closing(Store.open(self.environment.store)))
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from evalstack.flows.placement import Placement
 from evalstack.flows.prefect_api import PrefectApi
-from evalstack.registry.location import shared_store_url
-from evalstack.registry.store import Store
+from evalstack.registry.connection.location import shared_store_url
+from evalstack.registry.connection.store import Store
 from evalstack.registry.types import now
 from evalstack.specs.loader import read_settings
 from evalstack.specs.schedules import CheckedFlow, read_flows

@@ -9,11 +9,11 @@ from typing import Any
 
 import httpx
 
-from evalstack.core import secrets
 from evalstack.core.errors import EvalstackError, describe
+from evalstack.core.secrecy import secrets
 from evalstack.flows.prefect_api import notify_by_block
-from evalstack.registry import flows
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.monitoring import flows
 from evalstack.reports import flow_events
 from evalstack.reports.report import Report
 from evalstack.specs.schedules import Notify, RecurringFlow

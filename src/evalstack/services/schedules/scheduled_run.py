@@ -6,18 +6,20 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from evalstack.core import secrets, wording
+from evalstack.core import wording
 from evalstack.core.errors import INTERRUPTED, EvalstackError, describe
+from evalstack.core.secrecy import secrets
 from evalstack.engine.evaluation import RunSettings
-from evalstack.engine.reuse import Reuse
+from evalstack.engine.steps.reuse import Reuse
 from evalstack.flows.recurring import RunSkipped
 from evalstack.formats import run_text
 from evalstack.formats.exports import write_table
 from evalstack.labels import review
 from evalstack.labels.drift import drift_of
 from evalstack.labels.reviewing import sheet_export
-from evalstack.registry import flows, runs
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.monitoring import flows
+from evalstack.registry.run_data import runs
 from evalstack.registry.types import now
 from evalstack.reports import flow_events
 from evalstack.reports.comparisons.baseline import FIRST_RUN, Baseline, load_baseline

@@ -3,7 +3,7 @@
 from contextlib import closing
 from datetime import datetime
 
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.reports.audit import Audit, of_case, of_score
 
 

@@ -4,18 +4,19 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import datetime
 
-from evalstack.core import templates
 from evalstack.core.errors import invalid
 from evalstack.core.phrases import Phrases
 from evalstack.core.records import JsonRecord
-from evalstack.registry import runs, tables, versions
+from evalstack.core.templating import templates
+from evalstack.registry import tables, versions
+from evalstack.registry.connection.location import store_url as address_of
+from evalstack.registry.connection.store import Store
 from evalstack.registry.erasure import own_cases
 from evalstack.registry.erasure.carry_out import carry_out
 from evalstack.registry.erasure.mentions import Mentions
 from evalstack.registry.erasure.plan import Plan, complete, state_of
-from evalstack.registry.location import store_url as address_of
-from evalstack.registry.store import Store
-from evalstack.reports.matching_places import matching_places
+from evalstack.registry.run_data import runs
+from evalstack.reports.cases.matching_places import matching_places
 from evalstack.services.workbench.jobs import forget_ended_jobs
 
 _TEXT_LENGTHS = range(2, 501)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from evalstack.registry import pruning
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.registry.types import now
 
 

@@ -9,14 +9,15 @@ from typing import Any, TypedDict, TypeVar
 
 from pydantic import ValidationError
 
-from evalstack.core import secrets, templates
-from evalstack.core.calls import Call, MemoryCallLog
 from evalstack.core.cases import Fields
 from evalstack.core.errors import CaseError, InvalidInput, Skip, invalid
-from evalstack.core.event_loop import run_to_end
-from evalstack.core.redaction import masked, revealed
-from evalstack.core.scores import Score
-from evalstack.core.templates import Prompt
+from evalstack.core.process.event_loop import run_to_end
+from evalstack.core.results.calls import Call, MemoryCallLog
+from evalstack.core.results.scores import Score
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.redaction import masked, revealed
+from evalstack.core.templating import templates
+from evalstack.core.templating.templates import Prompt
 from evalstack.core.thoughts import without_thoughts
 from evalstack.engine.forecast import refuse_uncallable
 from evalstack.labels.review import judged_cases
@@ -24,10 +25,10 @@ from evalstack.models.budget import Budget
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.gateway import Gateway, Reply, Request, Session
 from evalstack.models.model import Model
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.images import StoredImages
 from evalstack.registry.records import StoredRun, metric_steps
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.reports.audit import Audit
 from evalstack.specs.loader import read_models
 from evalstack.tasks import catalog

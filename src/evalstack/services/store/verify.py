@@ -5,9 +5,9 @@ from contextlib import closing
 
 from evalstack.core.cases import excerpt
 from evalstack.core.errors import invalid
+from evalstack.registry.connection.store import Store
 from evalstack.registry.seals.chain import HASH_DIGITS
 from evalstack.registry.seals.verification import Verification, verify
-from evalstack.registry.store import Store
 
 __all__ = ["Verification", "verify_store"]
 

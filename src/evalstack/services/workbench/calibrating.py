@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from evalstack.registry import labels, queues, runs
+from evalstack.registry import labels, queues
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun, metric_steps
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.services.judges.calibrate import calibrate
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner

@@ -6,11 +6,11 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
-from evalstack.core import secrets
+from evalstack.core.disk.files import shown
+from evalstack.core.disk.unsaved import HELD_BACK, unsaved
 from evalstack.core.errors import InvalidInput, Problem
-from evalstack.core.files import shown
-from evalstack.core.jsontext import dumps
-from evalstack.core.unsaved import HELD_BACK, unsaved
+from evalstack.core.json_values.jsontext import dumps
+from evalstack.core.secrecy import secrets
 from evalstack.registry.types import now
 from evalstack.services.authoring.check import CheckedPlan, check_spec
 from evalstack.services.runtime.environment import Environment

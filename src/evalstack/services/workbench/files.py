@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Literal, Self
 
 from evalstack.core import limits
+from evalstack.core.disk.files import ENCODING, reading, replacing
 from evalstack.core.errors import EvalstackError, invalid, listed
-from evalstack.core.files import ENCODING, reading, replacing
 from evalstack.core.versions import digest
 from evalstack.datasets.corpus.passages import is_documents
 from evalstack.datasets.readers.files import is_table

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from evalstack.core import secrets
 from evalstack.core.errors import describe
+from evalstack.core.secrecy import secrets
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.workbench.jobs import Job, Outcome
 

@@ -15,12 +15,12 @@ from typing import Literal, TypeVar
 
 from pydantic import JsonValue, TypeAdapter
 
+from evalstack.core.disk.files import locked, replacing
 from evalstack.core.errors import EvalstackError, invalid
-from evalstack.core.files import locked, replacing
-from evalstack.core.home import home_folder
+from evalstack.core.process.home import home_folder
 from evalstack.core.records import JsonRecord
 from evalstack.core.versions import digest
-from evalstack.registry import runs
+from evalstack.registry.run_data import runs
 from evalstack.registry.types import now
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.workbench.environment import for_a_process

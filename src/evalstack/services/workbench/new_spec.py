@@ -9,9 +9,9 @@ from evalstack.authoring import scaffold
 from evalstack.authoring.data_file import read_data
 from evalstack.authoring.drafts import SCHEMA_FILE, Draft, with_schema
 from evalstack.core.cases import as_text, excerpt
+from evalstack.core.disk.files import create
 from evalstack.core.errors import invalid
-from evalstack.core.files import create
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.wording import count
 from evalstack.datasets.corpus.passages import is_documents, read_corpus, unread_lines
 from evalstack.services.authoring.generate import GenerateRequest, Generation

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalstack.core.errors import invalid
-from evalstack.core.progress import StepProgress
-from evalstack.registry import runs, scores
+from evalstack.core.results.progress import StepProgress
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import MetricStep, StoredRun, metric_steps
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs, scores
 from evalstack.reports.failures import saved as saved_kinds
 from evalstack.reports.failures.kinds import current_kinds, quick_kinds
 from evalstack.reports.failures.records import Kinds

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from evalstack.core.disk.files import replacing
 from evalstack.core.errors import InvalidInput
-from evalstack.core.files import replacing
 from evalstack.services.runtime.environment import Environment, Started
 from evalstack.services.schedules import deploy
 from evalstack.services.workbench.files import WorkspaceFiles

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from evalstack.core import secrets
+from evalstack.core.disk.unsaved import unsaved
 from evalstack.core.errors import InvalidInput, Problem, invalid
-from evalstack.core.unsaved import unsaved
+from evalstack.core.secrecy import secrets
 from evalstack.core.wording import count
-from evalstack.registry import flows
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
+from evalstack.registry.monitoring import flows
 from evalstack.registry.types import now
 from evalstack.services.runs.list_runs import ListedRun, in_brief
 from evalstack.services.workbench.environment import reading_workspace

@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalstack.core.cases import Case, Fields, Record, as_text, has_content
-from evalstack.core.direction import Direction
+from evalstack.core.disk.unsaved import unsaved
 from evalstack.core.errors import invalid
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.overlay import with_output
-from evalstack.core.redaction import masked, masked_reasons
-from evalstack.core.scores import Output, Score, Status
-from evalstack.core.unsaved import unsaved
+from evalstack.core.results.direction import Direction
+from evalstack.core.results.scores import Output, Score, Status
+from evalstack.core.secrecy.redaction import masked, masked_reasons
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.compiler.plan import Plan, compile_plan
 from evalstack.labels.outputs import JudgeLabels
-from evalstack.registry import cases, results, runs, scores
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import MetricStep, StoredRun, StoredScore, metric_steps, target_steps
-from evalstack.registry.store import Store
-from evalstack.reports.matching_cases import refuse_if_pruned
+from evalstack.registry.run_data import cases, results, runs, scores
+from evalstack.reports.cases.matching_cases import refuse_if_pruned
 from evalstack.services.authoring.try_cases import plan_to_try, walk_in_memory
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.workbench import drafts

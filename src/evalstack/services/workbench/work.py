@@ -3,13 +3,13 @@
 from functools import partial
 from pathlib import Path
 
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import invalid
-from evalstack.core.files import shown
 from evalstack.core.versions import digest
 from evalstack.labels.tuning.records import TuningForecast
-from evalstack.registry import runs
+from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun
-from evalstack.registry.store import Store
+from evalstack.registry.run_data import runs
 from evalstack.reports.report import Report
 from evalstack.services.authoring.generate import Generated, GenerateRequest, Generation
 from evalstack.services.failures.find_kinds import KindsRequest, find_kinds

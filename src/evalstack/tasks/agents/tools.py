@@ -10,12 +10,13 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from evalstack.core import limits, templates
+from evalstack.core import limits
 from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import CaseError, describe
-from evalstack.core.event_loop import in_own_thread, on_lasting_loop
-from evalstack.core.jsontext import opaque_type, without_surrogates
+from evalstack.core.json_values.jsontext import opaque_type, without_surrogates
 from evalstack.core.options import Options
+from evalstack.core.process.event_loop import in_own_thread, on_lasting_loop
+from evalstack.core.templating import templates
 from evalstack.tasks.agents.signatures import STATE, ToolSignature
 from evalstack.tasks.agents.validity import schemas_of
 from evalstack.tasks.user_code.code import Code, FunctionOption

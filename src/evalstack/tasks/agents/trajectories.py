@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import CaseError
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import ToolCall, read_messages, tool_call
 
 _LONGEST_LOOP = 4  # calls

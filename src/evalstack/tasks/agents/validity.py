@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalstack.core.cases import as_list, as_text, excerpt
-from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, listed
+from evalstack.core.json_values.cells import structure
 from evalstack.core.messages import ToolCall
 from evalstack.core.messages.keys import first, plain_keys
 from evalstack.tasks.text.schemas import check_schema, first_violation

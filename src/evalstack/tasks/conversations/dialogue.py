@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from evalstack.core.cases import Fields
-from evalstack.core.endings import Ending
 from evalstack.core.errors import CaseError
 from evalstack.core.messages import Message, as_log
 from evalstack.core.options import Secret
+from evalstack.core.results.endings import Ending
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.models.model import Model

@@ -4,12 +4,13 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from evalstack.core import limits, templates
+from evalstack.core import limits
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
-from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError
+from evalstack.core.json_values.cells import structure
 from evalstack.core.messages import Message, is_conversation, read_messages
 from evalstack.core.options import Options
+from evalstack.core.templating import templates
 from evalstack.tasks.conversations.simulator import Simulator
 
 _SIMULATED_TURNS = 10

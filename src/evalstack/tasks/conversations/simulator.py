@@ -8,12 +8,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from evalstack.core import templates
 from evalstack.core.cases import Fields, as_text, as_typed, is_blank
-from evalstack.core.endings import SIMULATOR_FAILED, Ending
 from evalstack.core.errors import CaseError
 from evalstack.core.messages import Chat, Message, as_transcript
 from evalstack.core.options import Options, PromptOption
+from evalstack.core.results.endings import SIMULATOR_FAILED, Ending
+from evalstack.core.templating import templates
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Reply, Request, Session, Unreadable
 from evalstack.models.model import ModelOption

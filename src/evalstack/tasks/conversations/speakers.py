@@ -7,13 +7,13 @@ from uuid import uuid4
 
 import orjson
 
-from evalstack.core import templates
-from evalstack.core.calls import Call
 from evalstack.core.cases import Fields, as_list, as_text
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import Chat, Message, as_chat, read_messages, tool_call
 from evalstack.core.messages.image_parts import images_of, with_image_data, with_parts
 from evalstack.core.overlay import lists_no_calls
+from evalstack.core.results.calls import Call
+from evalstack.core.templating import templates
 from evalstack.core.thoughts import without_thoughts
 from evalstack.models.gateway import Session
 from evalstack.tasks.agents.signatures import STATE

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from evalstack.core.cases import as_list, as_text, as_typed, excerpt
 from evalstack.core.errors import CaseError
-from evalstack.core.templates import Prompt
+from evalstack.core.templating.templates import Prompt
 from evalstack.datasets.corpus.passages import Passage
 from evalstack.models.gateway import Request, Session
 from evalstack.models.model import Model

@@ -13,8 +13,8 @@ from evalstack.core.cases import Fields, as_text, excerpt
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.messages import Chat
 from evalstack.core.options import PromptOption
-from evalstack.core.scores import Score
-from evalstack.core.templates import Prompt
+from evalstack.core.results.scores import Score
+from evalstack.core.templating.templates import Prompt
 from evalstack.core.versions import Version
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN, Session, TooLong, Unreadable
 from evalstack.models.local import entailment

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evalstack.core.messages import Chat, Image, Message, Part, as_transcript
 from evalstack.core.messages.image_parts import with_parts
-from evalstack.core.templates import fence
+from evalstack.core.templating.templates import fence
 
 
 def with_turns(chat: Chat, turns: Sequence[Message]) -> Chat:

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from evalstack.core.cases import as_text
 from evalstack.core.errors import CaseError
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.models.gateway import Reply
 from evalstack.tasks.judging.replies import Answer
 from evalstack.tasks.judging.scales import Scale

@@ -14,7 +14,7 @@ from evalstack.core.messages import Chat, read_messages, text_of
 from evalstack.core.messages.image_parts import images_in, images_of
 from evalstack.core.messages.turns import before_answer
 from evalstack.core.messages.writing import refuse_attachments
-from evalstack.core.templates import Prompt
+from evalstack.core.templating.templates import Prompt
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Request, Session
 from evalstack.models.local import loading

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from evalstack.core.cases import Fields, as_list, as_text, as_typed, is_blank
-from evalstack.core.cells import structure
-from evalstack.core.jsontext import encode
-from evalstack.core.labels import SHARE
-from evalstack.core.redaction import masked
-from evalstack.core.step_settings import ReviewQuestion, StepSettings
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.results.labels import SHARE
+from evalstack.core.results.step_settings import ReviewQuestion, StepSettings
+from evalstack.core.secrecy.redaction import masked
 from evalstack.core.versions import digest
 from evalstack.tasks.judging.judge import Judge
 from evalstack.tasks.judging.scales import Scale

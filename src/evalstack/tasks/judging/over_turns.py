@@ -6,11 +6,11 @@ from statistics import fmean
 from typing import Any
 
 from evalstack.core.cases import Fields, as_list, as_text, is_blank
-from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, Skip
+from evalstack.core.json_values.cells import structure
 from evalstack.core.messages import Message, as_log, read_messages
 from evalstack.core.messages.turns import last_text
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.core.wording import count
 
 OF_THE_CONVERSATION = ("output", "turns_lost", "ended")  # read beside `messages`, where a case has them

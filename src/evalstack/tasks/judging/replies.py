@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evalstack.core import json_paths, thoughts
+from evalstack.core import thoughts
 from evalstack.core.errors import CaseError
+from evalstack.core.json_values import json_paths
 from evalstack.core.limits import FAILED_JSON_STARTS
 from evalstack.models.gateway import Reply, Unreadable
 from evalstack.tasks.judging.judged_text import JudgedText

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.errors import Skip
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, outcome_of
 
 if TYPE_CHECKING:

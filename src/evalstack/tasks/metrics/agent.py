@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field
 
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import Skip
-from evalstack.core.jsontext import dumps
+from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.messages import ToolCall, read_messages, tool_call
 from evalstack.core.messages.turns import last_text
 from evalstack.core.options import Texts
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.agents.call_matching import Matching
 from evalstack.tasks.agents.marks import Mark
 from evalstack.tasks.agents.trajectories import arguments_of, calls_expected, calls_made, outcome_of_call, shown, waste

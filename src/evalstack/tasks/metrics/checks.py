@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from evalstack.core.cases import Fields, as_text, as_typed, excerpt, is_blank, references
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.options import Texts
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.text import patterns
 from evalstack.tasks.text.phrases import SearchedText

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields
-from evalstack.core.cells import structure
 from evalstack.core.errors import Skip
-from evalstack.core.scores import Score
+from evalstack.core.json_values.cells import structure
+from evalstack.core.results.scores import Score
 from evalstack.tasks.judging.scales import PASS_FAIL, ScaleOption
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.metrics.rubric import Rubric

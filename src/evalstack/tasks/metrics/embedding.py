@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields, as_text, references
 from evalstack.core.errors import Skip
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.core.versions import Version
 from evalstack.models.calls.embedder import TEXTS_A_REQUEST
 from evalstack.models.gateway import Session

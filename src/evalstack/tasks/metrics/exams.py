@@ -7,9 +7,9 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from evalstack.core.cases import Fields, as_label, as_text, as_typed, excerpt, references
-from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, missing_extra
-from evalstack.core.scores import Score
+from evalstack.core.json_values.cells import structure
+from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, Totals
 from evalstack.tasks.text.choices import chosen_letter
 from evalstack.tasks.text.expressions import final_expression

@@ -9,10 +9,10 @@ from typing import Any
 from pydantic import Field
 
 from evalstack.core.cases import Fields, as_text, excerpt, is_blank
-from evalstack.core.cells import items, structure
 from evalstack.core.errors import Skip
+from evalstack.core.json_values.cells import items, structure
 from evalstack.core.options import Texts
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, Totals
 from evalstack.tasks.text.answers import marked_answer
 from evalstack.tasks.text.extraction import json_within

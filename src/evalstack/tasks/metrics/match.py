@@ -7,7 +7,7 @@ from pydantic import Field
 
 from evalstack.core.cases import Fields, as_label, as_list, as_text, excerpt, references
 from evalstack.core.errors import CaseError, Skip
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.lexical.metric import LexicalMetric
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.text.answers import marked_answer, stated_answer, without_denied_numbers

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.options import PromptOption
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.models.gateway import Session
 from evalstack.tasks.judging.judge import Judge, Question, estimate_of, prompt_field, together
 from evalstack.tasks.judging.replies import Answer, schema_of

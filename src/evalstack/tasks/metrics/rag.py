@@ -9,7 +9,7 @@ from pydantic import Field
 
 from evalstack.core.cases import Fields, as_list, as_text, as_typed, references
 from evalstack.core.options import PromptOption
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.models.gateway import Session, Unreadable
 from evalstack.tasks.judging.claims import ClaimJudge
 from evalstack.tasks.judging.grades import read_grade

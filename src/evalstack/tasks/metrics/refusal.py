@@ -6,7 +6,7 @@ from typing import Any
 from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import Skip
 from evalstack.core.options import PromptOption
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.models.gateway import Session
 from evalstack.tasks.judging.grades import read_grade
 from evalstack.tasks.judging.judge import Judge, Question, estimate_of, filled, prompt_field

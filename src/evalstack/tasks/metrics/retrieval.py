@@ -10,7 +10,7 @@ from pydantic import Field
 
 from evalstack.core.cases import Fields, as_label, as_list, as_typed
 from evalstack.core.errors import CaseError, Skip
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.text.words import ratio
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.lexical.metric import LexicalMetric, by_case
 from evalstack.tasks.text.words import ascii_words, f1, mismatch, ratio, words
 

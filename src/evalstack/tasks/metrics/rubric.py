@@ -13,8 +13,8 @@ from evalstack.core.errors import CaseError, Skip
 from evalstack.core.messages import Message, as_transcript, read_messages
 from evalstack.core.messages.turns import without_last_answer
 from evalstack.core.options import Options, PromptOption
-from evalstack.core.scores import Score
-from evalstack.core.templates import Prompt
+from evalstack.core.results.scores import Score
+from evalstack.core.templating.templates import Prompt
 from evalstack.core.versions import Version
 from evalstack.models.gateway import Reply, Request, Session
 from evalstack.models.local import entailment

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator, ValidationInfo
 
 from evalstack.core.cases import Fields, as_text, excerpt
-from evalstack.core.cells import structure
+from evalstack.core.disk.yamltext import read_yaml
 from evalstack.core.errors import InvalidInput, Skip
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.options import names
-from evalstack.core.scores import Score
-from evalstack.core.yamltext import read_yaml
+from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, Totals
 from evalstack.tasks.text.extraction import json_within, parse_json
 from evalstack.tasks.text.schemas import check_schema, first_violation

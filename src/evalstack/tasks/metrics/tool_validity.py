@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evalstack.core.cases import Fields, excerpt
 from evalstack.core.errors import Skip
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.agents.marks import Mark
 from evalstack.tasks.agents.trajectories import calls_made
 from evalstack.tasks.agents.validity import fault_of, schemas_of

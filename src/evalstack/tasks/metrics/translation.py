@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalstack.core.scores import Score
+from evalstack.core.results.scores import Score
 from evalstack.tasks.lexical.metric import LexicalMetric, by_case
 from evalstack.tasks.metric import Totals
 from evalstack.tasks.metric_hooks import release_of

@@ -8,13 +8,14 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from evalstack.core import secrets, templates
 from evalstack.core.cases import Fields, as_text, excerpt
-from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError, listed
-from evalstack.core.json_paths import check_path, value_at
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.json_paths import check_path, value_at
 from evalstack.core.options import Headers, Secret, Url
-from evalstack.core.settings_secrets import hashed_address, hashed_headers, hashed_settings
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
+from evalstack.core.templating import templates
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.calls.http_services import Exchange, Reply
 from evalstack.models.gateway import Session

@@ -11,11 +11,11 @@ from pydantic import Field
 
 from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list, as_text
 from evalstack.core.errors import CaseError, describe, listed
-from evalstack.core.event_loop import in_own_thread
-from evalstack.core.jsontext import opaque_type
+from evalstack.core.json_values.jsontext import opaque_type
 from evalstack.core.messages import Message, read_messages
 from evalstack.core.messages.turns import last_text
 from evalstack.core.options import Texts
+from evalstack.core.process.event_loop import in_own_thread
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.tasks.targets.base import LiveTarget

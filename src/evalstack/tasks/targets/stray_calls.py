@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from evalstack.core.errors import CaseError
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages.keys import first, plain_keys
 from evalstack.core.messages.replies import as_reply
 

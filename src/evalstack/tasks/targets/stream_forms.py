@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evalstack.core.cases import as_list, as_text
-from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError
-from evalstack.core.json_paths import value_at
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages import ToolCall
 from evalstack.core.messages.parts import pieces_of
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from evalstack.core import secrets
 from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError, listed
-from evalstack.core.json_paths import steps, value_at
+from evalstack.core.json_values.json_paths import steps, value_at
+from evalstack.core.secrecy import secrets
 from evalstack.models.calls.http_services import Reply
 from evalstack.tasks.targets.stray_calls import refuse_calls_elsewhere
 from evalstack.tasks.targets.stream_forms import Progress, form_of

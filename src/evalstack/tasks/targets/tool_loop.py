@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 
 from evalstack.core.cases import Fields, is_blank
-from evalstack.core.cells import structure
 from evalstack.core.errors import CaseError
-from evalstack.core.jsontext import encode, opaque_type
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.jsontext import encode, opaque_type
 from evalstack.core.messages import Chat, Message, ToolCall, as_chat, tool_call
 from evalstack.core.thoughts import without_thoughts
 from evalstack.models.gateway import Reply, Request, Session

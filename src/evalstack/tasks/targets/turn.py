@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalstack.core.calls import Call
 from evalstack.core.cases import Fields, as_typed
 from evalstack.core.messages import Chat, Message
+from evalstack.core.results.calls import Call
 from evalstack.models.model import Model
 
 SUMMED = ("latency_ms", "tokens", "cost_usd")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from evalstack.core import json_paths
 from evalstack.core.cases import as_text
+from evalstack.core.json_values import json_paths
 from evalstack.core.limits import FAILED_JSON_STARTS
 from evalstack.tasks.text import patterns
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 
 
 def check_schema(schema: Any) -> None:

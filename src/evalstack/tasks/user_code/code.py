@@ -21,10 +21,10 @@ from uuid import UUID, uuid4
 
 from pydantic import PlainValidator, ValidationInfo
 
+from evalstack.core.disk.files import shown
+from evalstack.core.disk.unsaved import refuse_while_typing
 from evalstack.core.errors import describe, suggest
-from evalstack.core.files import shown
 from evalstack.core.options import names
-from evalstack.core.unsaved import refuse_while_typing
 from evalstack.tasks.user_code.given_function import GivenFunction
 from evalstack.tasks.watching.audit_hooks import INSTALLED, OUR_PACKAGE, on_behalf_of, watch
 from evalstack.tasks.watching.watched_code import (

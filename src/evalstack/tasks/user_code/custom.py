@@ -12,9 +12,9 @@ from pydantic import Field, create_model
 
 from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text
 from evalstack.core.errors import CaseError, Skip, describe
-from evalstack.core.event_loop import on_lasting_loop
-from evalstack.core.scores import Score
-from evalstack.core.settings_secrets import hashed_settings
+from evalstack.core.process.event_loop import on_lasting_loop
+from evalstack.core.results.scores import Score
+from evalstack.core.secrecy.settings_secrets import hashed_settings
 from evalstack.models.gateway import Session
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.user_code.code import Code

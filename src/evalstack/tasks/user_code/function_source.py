@@ -16,9 +16,9 @@ from typing import Any
 
 import psutil
 
-from evalstack.core import secrets
-from evalstack.core.secret_names import looks_random
-from evalstack.core.settings_secrets import hashed_settings
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.secret_names import looks_random
+from evalstack.core.secrecy.settings_secrets import hashed_settings
 from evalstack.tasks.watching.audit_hooks import INSTALLED, OUR_PACKAGE
 
 _WORD = re.compile(r"[\w+=~-]{16,}")

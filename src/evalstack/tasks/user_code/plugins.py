@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
+from evalstack.core.disk.unsaved import refuse_while_typing
 from evalstack.core.errors import describe
-from evalstack.core.unsaved import refuse_while_typing
 from evalstack.tasks.user_code.code import IMPORTING, Code, modules_of, unload
 from evalstack.tasks.watching.audit_hooks import on_behalf_of, watch, watched
 from evalstack.tasks.watching.watched_code import WatchedCode, may_hold_old_data, note_source, start_anew

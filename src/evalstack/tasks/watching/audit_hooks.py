@@ -18,8 +18,8 @@ from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from evalstack.core.reads import Kind, Read, state_of
-from evalstack.core.secret_names import names_a_secret
+from evalstack.core.results.reads import Kind, Read, state_of
+from evalstack.core.secrecy.secret_names import names_a_secret
 
 INSTALLED = re.compile(r"(site|dist)-packages|[/\\][Ll]ib[/\\]python\d")
 OUR_PACKAGE = Path(__file__).parents[2]

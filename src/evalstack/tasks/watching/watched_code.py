@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalstack.core.reads import Read
+from evalstack.core.results.reads import Read
 from evalstack.tasks.watching.audit_hooks import ModuleReads, on_behalf_of, watch, watched
 
 _FILE_NAME = re.compile(r"[\w./-][\w ./-]{0,200}\.[A-Za-z]\w{0,11}")

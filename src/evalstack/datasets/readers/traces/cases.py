@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from evalstack.core.cases import as_text
-from evalstack.core.cells import structure
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import Message, as_log, is_conversation, read_messages
 from evalstack.core.messages.replies import as_reply
 from evalstack.core.messages.turns import last_text

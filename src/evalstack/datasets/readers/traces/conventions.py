@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from evalstack.core.cases import as_list, as_text, excerpt
-from evalstack.core.cells import structure
-from evalstack.core.json_paths import INDEX, value_at
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.json_paths import INDEX, value_at
 from evalstack.core.messages import Message, UnknownForm, is_conversation, read_messages
 from evalstack.core.messages.keys import plain_keys
 from evalstack.core.messages.replies import as_reply

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalstack.core.cases import as_text, as_typed
-from evalstack.core.cells import structure
+from evalstack.core.json_values.cells import structure
 from evalstack.datasets.readers.traces.spans import KIND, Span, first_of, seconds
 
 _OURS = (

@@ -11,10 +11,10 @@ from typing import Any
 import orjson
 
 from evalstack.core.cases import FAULT
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import InvalidInput, Problem, invalid
-from evalstack.core.files import shown
-from evalstack.core.json_paths import within_depth
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.json_paths import within_depth
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import UnknownForm
 from evalstack.datasets.readers.files import files_matching, read_file
 from evalstack.datasets.readers.traces.cases import case_of

@@ -10,7 +10,7 @@ import orjson
 from litellm.llms.vertex_ai.common_utils import build_vertex_schema
 from litellm.utils import ProviderConfigManager, convert_to_model_response_object
 
-from evalstack.core.jsontext import encode
+from evalstack.core.json_values.jsontext import encode
 from evalstack.models.batches.apis.base import BatchApi, CannotBatch, Json, Result, RowError, row_id
 from evalstack.models.batches.state import BatchState
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evalstack.core.secrets import scrub
+from evalstack.core.secrecy.secrets import scrub
 from evalstack.labels.outputs import LabelledOutput
 from evalstack.labels.tuning.records import Candidate
 from evalstack.labels.tuning.tables import kappa_of, tables_of

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from evalstack.core.errors import CaseError
-from evalstack.core.scores import TOLERANCE
+from evalstack.core.results.scores import TOLERANCE
 from evalstack.labels.outputs import LabelledOutput
 from evalstack.labels.tuning import fits
 from evalstack.labels.tuning.lessons import Lessons, split_criteria, with_guidelines

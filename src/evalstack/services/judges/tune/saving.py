@@ -10,8 +10,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from evalstack.core import limits
-from evalstack.core.files import read_text, replacing, shown
-from evalstack.core.jsontext import encode
+from evalstack.core.disk.files import read_text, replacing, shown
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.versions import digest
 from evalstack.labels import recording
 from evalstack.labels.held_out import HeldOut, Split

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from evalstack.core import limits
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import Halt, invalid
-from evalstack.core.files import shown
 from evalstack.core.records import JsonRecord
 from evalstack.core.wording import count
 from evalstack.engine.forecast import Forecast, refuse_uncallable
@@ -26,8 +26,8 @@ from evalstack.services.judges.tune.trials import GUIDELINE_TOKENS, Trial, Trial
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.runtime.runner import Runner
 from evalstack.specs.checker import AlreadyReported
+from evalstack.specs.documents.sources import SpecSource
 from evalstack.specs.loader import load_with_variants
-from evalstack.specs.sources import SpecSource
 from evalstack.stats.bootstrap import FEWEST_UNITS
 from evalstack.tasks.metric import Estimate
 

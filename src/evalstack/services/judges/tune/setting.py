@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from evalstack.core.disk.files import shown
 from evalstack.core.errors import invalid, suggest
-from evalstack.core.files import shown
 from evalstack.labels.held_out import HeldOut
 from evalstack.labels.levels import Levels
 from evalstack.labels.outputs import JudgeLabels
-from evalstack.registry.store import Store
+from evalstack.registry.connection.store import Store
 from evalstack.specs.loader import Stack
 from evalstack.specs.variants import Variants, WrittenMetric
 from evalstack.specs.wiring import WiredMetric

@@ -13,16 +13,17 @@ from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.compiler.plan import compile_plan
 from evalstack.engine.evaluation import RunSettings
 from evalstack.engine.forecast import Forecast, forecast
-from evalstack.engine.reuse import Reuse
+from evalstack.engine.steps.reuse import Reuse
 from evalstack.labels.outputs import LabelledOutput
 from evalstack.labels.tuning.lessons import read_guidelines
 from evalstack.labels.tuning.tables import Scored
 from evalstack.models.budget import Budget
 from evalstack.models.gateway import Request
 from evalstack.models.model import Model
-from evalstack.registry import calls, runs, scores
+from evalstack.registry.connection.store import batches
+from evalstack.registry.model_calls import calls
 from evalstack.registry.records import MetricStep, StoredRun, metric_steps
-from evalstack.registry.store import batches
+from evalstack.registry.run_data import runs, scores
 from evalstack.reports.report import Usage
 from evalstack.services.runtime.model_work import ModelWork, WorkPlan
 from evalstack.services.runtime.runner import Runner

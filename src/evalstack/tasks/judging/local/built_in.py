@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from evalstack.core.templates import Prompt
+from evalstack.core.templating.templates import Prompt
 from evalstack.models.model import Model
 
 _PROMPTS = Path(__file__).parents[2] / "prompts"

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from evalstack.core.calls import Call
 from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import CaseError
-from evalstack.core.templates import Prompt
+from evalstack.core.results.calls import Call
+from evalstack.core.templating.templates import Prompt
 from evalstack.models.local import entailment, loading, yes_no
 from evalstack.models.local.entailment import Pair
 from evalstack.models.model import Model

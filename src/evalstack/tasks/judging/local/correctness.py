@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evalstack.core.calls import Call
+from evalstack.core.results.calls import Call
 from evalstack.models.local import entailment
 from evalstack.models.local.entailment import Pair
 from evalstack.models.model import Model

@@ -1,0 +1,1 @@
+"""What the work of a run gives: scores, calls, batches and progress, and how each is to be read."""

@@ -1,0 +1,155 @@
+"""The secrets that this process knows of, and errors and addresses without them.
+
+`redaction` keeps them out of stored text, and `settings_secrets` out of versions.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from hashlib import sha256
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+from evalstack.core.json_values.jsontext import dumps
+from evalstack.core.secrecy.secret_names import (
+    Secrecy,
+    looks_like_a_key,
+    looks_random,
+    names_a_secret,
+    secrecy,
+    secrecy_of_sent,
+)
+
+HIDDEN = "[secret]"
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
+_PASSWORD_IN_A_DSN = re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)", re.IGNORECASE)
+_PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{12,}")
+
+
+@dataclass(frozen=True)
+class KnownSecret:
+    """A secret that this process has met. Every one is kept out of errors and logs."""
+
+    value: str
+    name: str  # of its variable, or else of its setting
+    is_distinctive: bool  # and so kept out of answers too. A placeholder key such as `none` is also a word
+    is_credential: bool = False  # a spec uses it as one
+    is_in_spec: bool = True  # as opposed to the environment alone
+
+
+_known: dict[str, KnownSecret] = {}
+_snapshot: frozenset[KnownSecret] = frozenset()
+
+
+def known() -> frozenset[KnownSecret]:
+    """All the secrets met so far. It is the same object until one is added, so that what derives from it is cached."""
+    return _snapshot
+
+
+def adopt(secrets: Iterable[KnownSecret]) -> None:
+    """Add secrets to those known. Of two records of one value, the stricter treatment holds."""
+    global _snapshot
+    for new in secrets:
+        old = _known.get(new.value, new)
+        _known[new.value] = merged = replace(
+            old,
+            is_distinctive=old.is_distinctive or new.is_distinctive,
+            is_credential=old.is_credential or new.is_credential,
+            is_in_spec=old.is_in_spec or new.is_in_spec,
+        )
+        if merged not in _snapshot:
+            _snapshot = frozenset(_known.values())
+
+
+def fingerprint(value: str) -> str:
+    """A short hash that shows whether a secret has changed."""
+    return sha256(value.encode(errors="replace")).hexdigest()[:8]
+
+
+def remember(secret: str, name: str = "key", level: Secrecy = Secrecy.CREDENTIAL, *, is_in_spec: bool = True) -> None:
+    """Make a secret known, so that it is hidden from now on.
+
+    At the level `SETTING`, such as that of `X-Tenant`, an answer may rightly hold any value but a random one.
+    """
+    name, is_credential = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII), level == Secrecy.CREDENTIAL
+    for part in (secret.strip(), *secret.split()[1:]):  # an error may quote the token of `Bearer token` alone
+        is_distinctive = looks_like_a_key(part) and (level > Secrecy.SETTING or looks_random(part))
+        is_distinctive |= is_credential and bool(_PASSWORD_LIKE.fullmatch(part))
+        spellings = {part, quote(part, safe="", errors="replace"), dumps(part)[1:-1]} if is_distinctive else {part}
+        if len(part) >= 4:
+            adopt(
+                KnownSecret(text, name, is_distinctive, is_credential and is_in_spec, is_in_spec) for text in spellings
+            )
+
+
+def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None:
+    """Make known whatever secrets an environment variable holds."""
+    if value.startswith(("/", "~/")) and os.path.lexists(os.path.expanduser(value)):  # noqa: PTH111
+        return  # GOOGLE_APPLICATION_CREDENTIALS holds a path
+    level = secrecy_of_sent(name, value)
+    if level or names_a_secret(name):
+        remember(value, name, level, is_in_spec=is_in_spec)
+    for password in passwords_in(value):
+        remember(password, name, is_in_spec=is_in_spec)
+
+
+def remember_environment() -> None:
+    """Make known the secrets in the environment: providers' keys reach LiteLLM without passing through a spec."""
+    for name, value in os.environ.items():
+        if name != "PWD" and len(value) >= 8:
+            remember_variable(name, value, is_in_spec=False)
+
+
+def remember_url(url: str) -> None:
+    """Make known the login of an address, and the keys in its query."""
+    parts = urlsplit(url)
+    if credential := parts.password or parts.username:
+        remember(credential, "password")
+        remember(unquote(credential), "password")
+    for name, value in parse_qsl(parts.query.replace("+", "%2B")):
+        if level := secrecy(name, value):
+            remember(value, name, level)
+        elif name == "code" and looks_random(value):  # the key of an Azure function
+            remember(value, name, Secrecy.IN_DOUBT)
+
+
+def passwords_in(text: str) -> list[str]:
+    """The passwords of the addresses and connection strings in a text."""
+    logins = (login.removesuffix("@").partition(":") for login in _URL_CREDENTIALS.findall(text))
+    found = [password or user for user, _, password in logins if password or looks_random(user)]
+    return list(dict.fromkeys([*found, *map(unquote, found), *_PASSWORD_IN_A_DSN.findall(text)]))
+
+
+def without_credentials(url: str) -> str:
+    """An address without its login and without the keys in its query, fit to be shown and stored."""
+    address, _, query = _URL_CREDENTIALS.sub("", url).partition("?")
+    pairs = parse_qsl(query, keep_blank_values=True)
+    public = [(name, value) for name, value in pairs if not secrecy(name, value)]
+    query = query if len(public) == len(pairs) else urlencode(public, safe="{} ")
+    return f"{address}?{query}" if query else address
+
+
+def without_passwords(text: str) -> str:
+    """A text with the passwords of its addresses and connection strings hidden."""
+    text = _URL_CREDENTIALS.sub(f"{HIDDEN}@", text)
+    return _PASSWORD_IN_A_DSN.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
+
+
+def scrub(message: str) -> str:
+    """An error or a log line without any secret."""
+    return _any_secret(known()).sub(HIDDEN, _URL_CREDENTIALS.sub(f"{HIDDEN}@", message))
+
+
+def pattern_of(secrets: Iterable[KnownSecret]) -> re.Pattern[str]:
+    """A pattern that finds these secrets. One that could be an ordinary word is found only as a whole word."""
+    choices = [
+        re.escape(secret.value)
+        if secret.is_distinctive or looks_like_a_key(secret.value)
+        else rf"(?<![\w[]){re.escape(secret.value)}(?!\w)"
+        for secret in sorted(secrets, key=lambda secret: len(secret.value), reverse=True)
+    ]
+    return re.compile("|".join(choices) or r"\A(?!)")
+
+
+_any_secret = lru_cache(maxsize=1)(pattern_of)

@@ -1,0 +1,155 @@
+"""Free-form settings, such as a request's body or a custom metric's options, as versions hash and store them.
+
+A credential is in no hash, so that a new key is no change. Every other value counts, also where it is not stored.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+from pydantic import SecretStr
+
+from evalstack.core.secrecy import secrets
+from evalstack.core.secrecy.redaction import masked, with_texts
+from evalstack.core.secrecy.secret_names import Secrecy, looks_like_a_key, secrecy, secrecy_of_sent
+from evalstack.core.secrecy.secrets import HIDDEN, KnownSecret
+
+T = TypeVar("T")
+
+_ORIGIN = re.compile(r"^https?://[^/?]*")
+_PLAIN_ADDRESS = re.compile(r"https?://[^/?@\s]+(/[a-z]{1,12}\d{0,2})*/?")
+_TRACING_HEADER = re.compile(
+    r"trace|baggage|(^|-)b3(-|$)|span-?id|request-?id|correlation|session|idempotency", re.IGNORECASE
+)
+_AUTHORIZATION = re.compile(r"bearer [^\s{]{8,}|basic (?=\S*[\d=])[\w+/=]{8,}", re.IGNORECASE)
+_MAY_BE_LOOKED_FOR = ("key", "token", "secret")  # an option so named may be what a metric looks for in an answer
+_SHORTEST_WITHIN_A_TEXT = 4
+
+_variables: dict[str, str] = {}  # the name of the variable that each value came from
+
+
+def note_variable(name: str, value: str) -> None:
+    """Note that a spec has used `${name}`, so that its value is stored under that name and not as it is."""
+    secrets.remember_variable(name, value)
+    if value and not _PLAIN_ADDRESS.fullmatch(value):
+        queried = (item for _, item in parse_qsl(value.partition("?")[2]) if looks_like_a_key(item))
+        forms = (value, secrets.without_passwords(value), secrets.without_credentials(value).rstrip("/"), *queried)
+        _variables.update(dict.fromkeys((form for form in forms if form), name))
+
+
+def remember_variables_in(text: str) -> None:
+    """Make known the variables' values in a free-form text, where a variable of any name may hold a key."""
+    for value, name in list(_variables.items()):
+        hidden = _ORIGIN.sub("", value)  # an error is of little use without the host
+        if looks_like_a_key(hidden) and value in text:
+            secrets.remember(hidden, name, Secrecy.SETTING)
+
+
+def hashed_settings(settings: Any, *, are_options: bool = False) -> Any:
+    """Settings as a version's hash covers them.
+
+    A value under a name such as `api_key` is left out, and becomes a known secret.
+    """
+    if isinstance(settings, list):
+        return [hashed_settings(item, are_options=are_options) for item in settings]
+    if isinstance(settings, dict):
+        return {name: _hashed_setting(str(name), value, are_options) for name, value in settings.items()}
+    if not isinstance(settings, str):
+        return settings
+    remember_variables_in(settings)
+    passwords = secrets.passwords_in(settings)
+    for password in passwords:
+        secrets.remember(password, "password")
+    settings = secrets.without_passwords(settings) if passwords else settings
+    return settings if are_options else _credentials(secrets.known()).sub(HIDDEN, settings)
+
+
+def _hashed_setting(name: str, value: Any, is_option: bool) -> Any:
+    if isinstance(value, SecretStr):
+        value, level = value.get_secret_value(), Secrecy.CREDENTIAL
+    elif is_option and name == "key" and not looks_like_a_key(str(value)):
+        level = Secrecy.SETTING
+    else:
+        level = Secrecy.CREDENTIAL if _AUTHORIZATION.fullmatch(str(value)) else secrecy(name, value)
+    if not level:
+        return hashed_settings(value, are_options=is_option)
+    if isinstance(value, dict | list):
+        with_texts(hashed_settings(value), lambda text: _remembered_if_random(text, name))
+    else:
+        secrets.remember(str(value), name, level)
+    counts = level == Secrecy.IN_DOUBT or (is_option and name in _MAY_BE_LOOKED_FOR)
+    return _counted(str(value), 6) if counts else HIDDEN
+
+
+def _remembered_if_random(text: str, name: str) -> str:
+    if looks_like_a_key(text):
+        secrets.remember(text, name, Secrecy.SETTING)
+    return text
+
+
+def hashed_address(url: str) -> str:
+    """An address as a version's hash covers it: without its key, wherever in the address that stands."""
+    remember_variables_in(url)
+    address = _credentials(secrets.known()).sub(HIDDEN, secrets.without_credentials(url))
+    for name, value in parse_qsl(url.partition("?")[2]):
+        if secrecy(name, value) == Secrecy.IN_DOUBT:
+            address += f"{'&' if '?' in address else '?'}{name}={_counted(value, 6)}"
+    return address
+
+
+def hashed_headers(headers: Mapping[str, SecretStr]) -> dict[str, dict[str, str]]:
+    """The headers that a version's hash covers: those that can change a reply, such as `X-Model`.
+
+    Where there are none, nothing is added to the version.
+    """
+    deciding = {}
+    for name, given in headers.items():
+        value = given.get_secret_value()
+        if header_secrecy(name, value) != Secrecy.CREDENTIAL and not _TRACING_HEADER.search(name):
+            public = _credentials(secrets.known()).sub(HIDDEN, value)
+            if public != HIDDEN:
+                deciding[name.lower()] = _counted(public, 16)
+    return {"headers": deciding} if deciding else {}
+
+
+def header_secrecy(name: str, value: str) -> Secrecy:
+    """How secret a header's value is."""
+    return (
+        Secrecy.CREDENTIAL
+        if _AUTHORIZATION.fullmatch(value)
+        else secrecy_of_sent(name.lower().removeprefix("x-"), value)
+    )
+
+
+def stored_settings(hashed: T) -> T:
+    """Settings as they are stored: what came from a variable stands there by its name, with a fingerprint."""
+
+    def by_name(value: str) -> str:
+        return f"${{{_variables[value]}}}#{secrets.fingerprint(value)}"
+
+    def named(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {name: named(inner) for name, inner in item.items()}
+        if isinstance(item, list):
+            return list(map(named, item))
+        if isinstance(item, str):
+            return by_name(item) if item in _variables else within.sub(lambda found: by_name(found[0]), item)
+        return by_name(str(item)) if within.fullmatch(str(item)) else item
+
+    within = secrets.pattern_of(
+        KnownSecret(value, "", False) for value in _variables if len(value) >= _SHORTEST_WITHIN_A_TEXT
+    )
+    stored: T = masked(named(hashed))
+    return stored
+
+
+def _counted(value: str, digits: int) -> str:
+    return f"[secret {sha256(value.encode(errors='replace')).hexdigest()[:digits]}]"
+
+
+@lru_cache(maxsize=1)
+def _credentials(known: frozenset[KnownSecret]) -> re.Pattern[str]:
+    return secrets.pattern_of(secret for secret in known if secret.is_credential and looks_like_a_key(secret.value))

@@ -1,0 +1,1 @@
+"""Columns that a spec reads as numbers."""

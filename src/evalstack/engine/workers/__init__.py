@@ -1,0 +1,1 @@
+"""Computing in threads, in other processes and on a cluster."""

@@ -1,0 +1,1 @@
+"""Finding, opening and locking the store."""

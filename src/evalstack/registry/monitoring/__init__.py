@@ -1,0 +1,1 @@
+"""What recurring runs remember: their flows and the windows that they have read."""

@@ -1,0 +1,1 @@
+"""Runs, and the cases, outputs and scores of each."""

@@ -1,0 +1,1 @@
+"""Checks of one part of a spec against the rest of it."""
