@@ -1,4 +1,4 @@
-"""The web app on a free loopback port, in a thread of the test's process."""
+"""The web app on a free loopback port, in a thread of the test's process, and steps that wait for its pages."""
 
 import socket
 import threading
@@ -8,6 +8,27 @@ import uvicorn
 
 from evalstack.web.app import create_app
 from evalstack.web.guard import Guard
+
+
+def follow(control):
+    """Click a link or a button, and wait until the page that it leads to has loaded."""
+    control.wait_for()
+    control.page.wait_for_load_state()
+    with control.page.expect_navigation():
+        control.click()
+
+
+def press(page, key):
+    """Press a key, and wait until the page that it leads to has loaded."""
+    page.wait_for_load_state()
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def start_rating(page, name="Ada", at="/runs/latest/review"):
+    page.goto(f"{at}/rater")
+    page.get_by_label("Name").fill(name)
+    press(page, "Enter")
 
 
 class ServedApp:

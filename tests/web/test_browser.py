@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 from support import showcase
+from support.web import follow, press
 from support.workspace import rows
 
 
@@ -22,44 +23,42 @@ def test_from_run_to_audit_compare_and_review(ws, provider, app, page):
 
 
 def to_an_audit(page):
-    page.get_by_role("link", name="support").click()
+    follow(page.get_by_role("link", name="support"))
     expect(page.locator(".change").first).to_contain_text("judge: tone@1 → tone@2")
-    page.locator("tbody a.mono").first.click()
+    follow(page.locator("tbody a.mono").first)
     expect(page.locator(".matrix")).to_contain_text("warranty")
-    page.get_by_role("link", name="Cases", exact=True).click()
-    page.wait_for_load_state()
+    follow(page.get_by_role("link", name="Cases", exact=True))
     page.keyboard.press("/")
     page.keyboard.type("FREE BELL")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     expect(page.locator(".cases tbody tr")).to_have_count(24)
-    page.get_by_role("link", name="ticket-004").click()
+    follow(page.get_by_role("link", name="ticket-004"))
     expect(page.locator(".claims .unsupported")).to_have_count(1)
     expect(page.locator("mark.supported")).to_have_text("Shipping is free on orders over 80 euros.")
     expect(page.get_by_text("as expected")).to_be_visible()
-    page.get_by_role("link", name="Audit tone").click()
+    follow(page.get_by_role("link", name="Audit tone"))
     for text in ("tone@2", "never calibrated", "{{ criteria | trim }}", showcase.MARKUP):
         expect(page.locator("main")).to_contain_text(text)
 
 
 def comparing(page):
-    page.get_by_role("link", name="Compare").click()
-    page.get_by_role("button", name="Compare").click()
+    follow(page.get_by_role("link", name="Compare"))
+    follow(page.get_by_role("button", name="Compare"))
     expect(page.get_by_role("row").filter(has_text="faithfulness")).to_contain_text("B is worse")
     expect(page.locator(".diff")).to_contain_text("`output` differs in")
 
 
 def reviewing(page):
-    page.get_by_role("link", name="Review").click()
-    page.get_by_role("link", name="Open the queue").first.click()
-    page.get_by_role("link", name="Start labelling").click()
+    follow(page.get_by_role("link", name="Review"))
+    follow(page.get_by_role("link", name="Open the queue").first)
+    follow(page.get_by_role("link", name="Start labelling"))
     page.get_by_label("Name").fill(showcase.MARKUP[:40])
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     expect(page.locator(".reviewing")).to_contain_text(showcase.MARKUP)
     assert "is courteous" not in page.content()  # the judge's reason
-    with page.expect_navigation():
-        page.keyboard.press("2")
-    page.get_by_role("link", name="queue", exact=True).click()
-    page.locator(".agreement").filter(has_text="tone@2").get_by_role("link", name="History").click()
+    press(page, "2")
+    follow(page.get_by_role("link", name="queue", exact=True))
+    follow(page.locator(".agreement").filter(has_text="tone@2").get_by_role("link", name="History"))
     expect(page.locator(".diff .added")).to_contain_text("never blames")
 
 

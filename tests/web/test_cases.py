@@ -7,6 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from support.dialogues import CANCEL, ORDER, SHOP, calling, says, with_bot
 from support.provider import grade
+from support.web import follow, press, start_rating
 from support.workspace import questions, rows
 
 from evalstack.tasks.metrics.agent import ToolArguments
@@ -47,8 +48,7 @@ def test_search_reads_text_and_errors_in_any_letter_case_and_no_keys(ws, page):
         "nand": [],
     }.items():
         page.get_by_label("Search").fill(text)
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
+        press(page, "Enter")
         assert page.locator(".cases td:first-child > a").all_inner_texts() == found, text
         expect(page.get_by_role("status")).to_contain_text(f"{len(found)} of 6 cases")
 
@@ -58,15 +58,15 @@ def test_failures_under_pass_at_are_a_filter_that_the_arrows_keep(ws, page):
     ws.run(data, objective=[{"token_f1": {"pass_at": 0.5}}])
     page.goto("/runs/latest/cases")
     page.get_by_label("Show").select_option("Failing")
-    page.get_by_role("button", name="Apply").click()
+    follow(page.get_by_role("button", name="Apply"))
     expect(page.get_by_role("status")).to_have_text("3 of 9 cases, where token_f1 is under 0.5.")
 
-    page.get_by_role("link", name="c0").click()
+    follow(page.get_by_role("link", name="c0"))
     for case in ("c3", "c6"):
-        page.get_by_label("Next case").click()
+        follow(page.get_by_label("Next case"))
         expect(page.locator("h1")).to_have_text(f"Case {case}")
     expect(page.get_by_label("Next case")).to_have_count(0)
-    page.get_by_role("link", name="Back to the list").click()
+    follow(page.get_by_role("link", name="Back to the list"))
     expect(page.locator(".cases tbody tr")).to_have_count(3)
 
 
@@ -74,7 +74,7 @@ def test_the_arrows_go_through_trials(ws, page):
     ws.run([row | {"trial": trial} for row in rows(2) for trial in (1, 2)], objective=["exact_match"])
     page.goto("/runs/latest/cases/0")
     for heading in ("c0 trial 2", "c1 trial 1", "c1 trial 2"):
-        page.get_by_label("Next case").click()
+        follow(page.get_by_label("Next case"))
         expect(page.locator("h1")).to_have_text(f"Case {heading}")
         expect(page.locator(".score")).to_have_count(1)
 
@@ -139,10 +139,7 @@ def test_images_are_shown_to_the_reader_and_to_the_rater(ws, provider, page):
         page.goto(path)
         page.locator("main img").first.scroll_into_view_if_needed()
         is_shown()
-    page.goto("/runs/latest/review/rater")
-    page.get_by_label("Name").fill("first rater")
-    with page.expect_navigation():
-        page.keyboard.press("Enter")
+    start_rating(page)
     is_shown()
 
 

@@ -1,6 +1,7 @@
 """Two runs, or two targets, side by side."""
 
 from playwright.sync_api import expect
+from support.web import follow
 from support.workspace import questions, rows
 
 LATEST_TWO = "/compare?a=previous&b=latest"
@@ -11,13 +12,13 @@ def test_all_the_cases_that_moved_are_a_filter_of_the_list(ws, page):
     ws.run(rows(90, wrong=range(69)), objective=["exact_match"])
     ws.run(rows(90, wrong=range(80, 86))[::-1], objective=["exact_match"])
     page.goto(LATEST_TWO)
-    page.get_by_role("link", name="69 rose").click()
+    follow(page.get_by_role("link", name="69 rose"))
     expect(page.get_by_role("status")).to_contain_text("69 of 90 cases, where exact_match rose")
-    page.get_by_role("link", name="Next →").click()
+    follow(page.get_by_role("link", name="Next →"))
     expect(page.locator(".cases tbody tr")).to_have_count(19)
 
     page.get_by_label("Show").select_option("Fell")
-    page.get_by_role("button", name="Apply").click()
+    follow(page.get_by_role("button", name="Apply"))
     expect(page.locator(".cases td:first-child > a")).to_have_text([f"c{i}" for i in range(80, 86)])
     expect(page.locator(".scores").first).to_have_text("exact_match 1.00 → 0.00")
     assert "6 cases fell and 69 rose" in ws.cli("compare", "previous", "latest").out
@@ -38,8 +39,8 @@ def test_what_was_added_and_a_changed_pass_at_are_said_and_targets_can_be_picked
 
     page.locator("select[name=a]").select_option(f"{run}:new")
     page.locator("select[name=b]").select_option(f"{run}:old")
-    page.get_by_role("button", name="Compare").click()
+    follow(page.get_by_role("button", name="Compare"))
     expect(page.locator(".moved h3")).to_have_text(["token_f1 new → old", "exact_match new → old"])
-    page.get_by_role("link", name="Find the kinds that grew").click()
+    follow(page.get_by_role("link", name="Find the kinds that grew"))
     expect(page.get_by_role("link", name="Find the kinds that grew")).to_have_count(0)
     expect(page.get_by_role("link", name="8 fell")).to_have_count(2)

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 from support.nginx import proxy_to
 from support.provider import grade
-from support.web import ServedApp
+from support.web import ServedApp, follow, press, start_rating
 from support.workspace import questions, rows
 
 import evalstack
@@ -28,17 +28,6 @@ def judged(ws, provider, data, name="test", **rubric):
     return ws.run(data, name=name, **provider.judging({"rubric": rubric}), human=EVERY_CASE)
 
 
-def start(page, name="Ada", at=QUEUE):
-    page.goto(f"{at}/rater")
-    page.get_by_label("Name").fill(name)
-    press(page, "Enter")
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
-
-
 def case_on(page):
     return page.locator("h1").inner_text().split()[0]
 
@@ -55,7 +44,7 @@ def import_labels(ws, rater, label_of, first=None):
 
 def test_a_slip_is_corrected_undone_and_listed(ws, provider, page):
     judged(ws, provider, rows(4))
-    start(page)
+    start_rating(page)
     first, address = case_on(page), page.url
     assert "own reason" not in page.content()
     press(page, "1")
@@ -64,7 +53,7 @@ def test_a_slip_is_corrected_undone_and_listed(ws, provider, page):
     expect(page.get_by_text("Your label: fail")).to_be_visible()
     assert page.url == address
     page.get_by_label("Note").fill("On second thought")
-    page.get_by_role("button", name="pass").click()
+    follow(page.get_by_role("button", name="pass"))
     expect(page.get_by_role("status")).to_have_text(f"You labelled {first} as pass.")
     assert case_on(page) == second
 
@@ -83,9 +72,9 @@ def test_a_slip_is_corrected_undone_and_listed(ws, provider, page):
     ]
     assert evalstack.calibrate("spec.yaml").judges[0].n == 1
 
-    page.get_by_role("link", name="Your labels").click()
+    follow(page.get_by_role("link", name="Your labels"))
     expect(page.locator("tbody tr")).to_have_text([re.compile(rf"{first}.*pass\s*On second thought", re.DOTALL)])
-    page.get_by_role("button", name="Undo").click()
+    follow(page.get_by_role("button", name="Undo"))
     expect(page.locator("#progress")).to_contain_text("0 of 4")
     assert ws.cli("judges", "--json").json["judges"][0]["agreement"][-1]["source"] == "calibration"
 
@@ -94,7 +83,7 @@ def test_a_slip_is_corrected_undone_and_listed(ws, provider, page):
 def test_one_name_one_scale_and_old_queues(ws, provider, page):
     first = judged(ws, provider, rows(2)).run
     import_labels(ws, "Ada", lambda i: "pass", first=1)
-    start(page, " ada ")
+    start_rating(page, " ada ")
     expect(page.locator("#progress")).to_contain_text("1 of 2 labelled by Ada")
     press(page, "2")
     assert "by Ada;" in import_labels(ws, "ADA", lambda i: "pass")
@@ -106,8 +95,7 @@ def test_one_name_one_scale_and_old_queues(ws, provider, page):
     assert ws.cli("review", "export", "-o", "rescaled.csv", "--json").json["items"] == 2
     page.goto(QUEUE)
     expect(page.locator("#progress")).to_contain_text("0 of 2 labelled")
-    page.get_by_role("link", name="Start labelling").click()  # the name is not asked again
-    page.wait_for_load_state()
+    follow(page.get_by_role("link", name="Start labelling"))  # the name is not asked again
     press(page, "4")
 
     ws.run(rows(1), name="other", objective=["exact_match"])
@@ -129,7 +117,7 @@ def test_equal_outputs_of_trials_count_once(ws, provider, page):
     sections = provider.judging()
     sections["models"]["bot"] = provider.model("openai/bot")
     ws.run(questions(12), **sections, targets={"bot": "bot"}, repeats=3, human=EVERY_CASE)
-    start(page)
+    start_rating(page)
     expect(page.locator("#progress")).to_contain_text("0 of 12 labelled")
     assert ws.cli("review", "export", "--all", "--json").json["items"] == 12
 
@@ -145,7 +133,7 @@ def test_equal_outputs_of_trials_count_once(ws, provider, page):
 def test_the_rater_sees_what_the_judge_saw(ws, provider, page, rubric):
     provider.answer = lambda request: grade(4) if "My own musing" in str(request.body) else "My own musing"
     judged(ws, provider, [rows(1)[0] | {"policy": "No refunds.", "label": "5"}], scale=[1, 5], **rubric)
-    start(page)
+    start_rating(page)
     ws.cli("review", "export", "-o", "sheet.csv")
     for shown in (page.locator("main").inner_text(), (ws.folder / "sheet.csv").read_text()):
         assert [text in shown for text in ("No refunds.", "Mind the law.", "{{", "musing")] == [
@@ -159,15 +147,21 @@ def test_the_rater_sees_what_the_judge_saw(ws, provider, page, rubric):
 
 def test_ten_on_a_scale_to_ten(ws, provider, page):
     judged(ws, provider, rows(3), scale=[0, 10])
-    start(page)
+    start_rating(page)
+    field = page.get_by_label("Label, 0 to 10")
+    expect(field).to_be_focused()
+    field.blur()  # as it is for an instant after a page has loaded
     page.keyboard.type("10")
     press(page, "Enter")
-    page.get_by_role("button", name="1", exact=True).click()
+    follow(page.get_by_role("button", name="1", exact=True))
     expect(page.get_by_role("status")).to_contain_text("as 1.")
     assert ws.sql("SELECT value FROM labels ORDER BY id") == [(1,), (0.1,)]
-    expect(page.get_by_label("Label, 0 to 10")).to_be_focused()
+    expect(field).to_be_focused()
     press(page, "u")
     expect(page.locator("#progress")).to_contain_text("1 of 3")
+    press(page, "p")
+    page.keyboard.type("7")
+    expect(field).to_have_value("7")
 
 
 def test_an_erased_case_leaves_the_queue(ws, provider, app):
@@ -191,7 +185,7 @@ def test_either_answer_of_a_comparison_may_come_first(ws, provider, page):
     data = [{"id": f"c{i}", "input": f"Question {i}?", "old": "Worse.", "new": "Better."} for i in range(6)]
     compared = {"criteria": "Good.", "a": "old", "b": "new", "prompt": "{{ criteria }} Is {{ a }} above {{ b }}"}
     ws.run(data, **provider.judging({"pairwise": compared}), human=EVERY_CASE)
-    start(page)
+    start_rating(page)
     firsts = []
     for _ in data:
         firsts.append(page.locator(".two-answers .answer").first.inner_text())
@@ -238,7 +232,7 @@ def test_calibrate_pressed_twice_pays_once(ws, provider, app, editing_page):
     provider.answer = lambda request: ("reply-00002" not in request.prompt or may_answer.wait()) and answer(request)
     assert app.client.post("/runs/latest/calibrate").status_code == 403
     page.goto(QUEUE)
-    page.get_by_role("button", name="Calibrate").click()
+    follow(page.get_by_role("button", name="Calibrate"))
     app.editor.post("/runs/latest/calibrate")
     expect(page.locator("#calibration")).to_contain_text("of 3 done")
     assert "being calibrated already" in ws.cli("calibrate", "spec.yaml", code=3).err
@@ -246,7 +240,7 @@ def test_calibrate_pressed_twice_pays_once(ws, provider, app, editing_page):
     expect(page.locator("#calibration")).to_contain_text("Calibrated on these labels")
     app.editor.post("/runs/latest/calibrate")  # from a page that was opened before
     assert ("Calibrated on these" in app.client.get(QUEUE).text, len(provider.take())) == (True, 3)
-    page.locator("#calibration").get_by_role("link", name="ok").click()
+    follow(page.locator("#calibration").get_by_role("link", name="ok"))
     expect(page.get_by_text("Calibration in force")).to_be_visible()
 
 
@@ -256,13 +250,12 @@ def test_judges_of_one_name_in_two_specs(ws, provider, page):
     listed = [(each["spec"], each["version"], each["changed"]) for each in ws.cli("judges", "--json").json["judges"]]
     assert listed == [("sales", "tone@1", []), ("sales", "tone@3", ["criteria"]), ("support", "tone@2", [])]
     page.goto("/judge?name=tone")
-    page.get_by_role("link", name="tone@1").click()
+    follow(page.get_by_role("link", name="tone@1"))
     expect(page.locator(".version h2")).to_contain_text(["tone@3", "tone@1"])
     expect(page.locator(".diff div")).to_have_text(["-Polite.", "+Polite and warm."])
-    page.get_by_role("button", name="Compare").click()
-    page.wait_for_url("**/judges/compare?*")
+    follow(page.get_by_role("button", name="Compare"))
     page.locator("select[name=b]").select_option(label="tone@2 in support")
-    page.get_by_role("button", name="Compare").click()
+    follow(page.get_by_role("button", name="Compare"))
     expect(page.locator(".diff div")).to_have_text(["-Polite.", "+Brief."])
     expect(page.locator("h2")).to_have_text("From tone@1 to tone@2")
 
@@ -274,7 +267,7 @@ def test_a_review_through_a_reverse_proxy(ws, provider, page):
         with proxy_to(app.url, ws.folder) as proxy:
             assert page.goto(f"{proxy}/review").status == 401
             page.goto(f"{proxy}/review?token={token}")
-            start(page, "Zoë 李", at=f"{proxy}{QUEUE}")
+            start_rating(page, "Zoë 李", at=f"{proxy}{QUEUE}")
             press(page, "2")
             expect(page.get_by_text("Zoë 李, you have labelled the whole queue")).to_be_visible()
             assert page.url.startswith(proxy)

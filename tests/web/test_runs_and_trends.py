@@ -7,6 +7,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 from support.provider import grade
+from support.web import follow
 from support.workspace import rows
 
 from evalstack.registry.connection.store import Store
@@ -81,7 +82,7 @@ def test_older_runs_are_offered_only_where_there_are_some(ws, page, monkeypatch)
     expect(page.get_by_role("link", name="Older runs")).to_have_count(0)
     ws.run()
     page.reload()
-    page.get_by_role("link", name="Older runs").click()
+    follow(page.get_by_role("link", name="Older runs"))
     expect(page.locator(".runs a.mono")).to_have_text([first])
 
 

@@ -7,7 +7,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 from support.provider import failure, grade
-from support.web import ServedApp
+from support.web import ServedApp, follow, press
 from support.workspace import rows
 
 import evalstack
@@ -25,15 +25,15 @@ def number(request):
     return int(re.search(r"Question (\d+)", request.body["messages"][-1]["content"])[1])
 
 
-def press(page, name):
+def click(page, name):
     page.get_by_role("button", name=name, exact=True).first.click()
 
 
 def upload(page, **files):
-    page.get_by_role("link", name="New spec").first.click()
-    page.wait_for_url("**/workbench/new")
+    follow(page.get_by_role("link", name="New spec").first)
     given = [{"name": name, "mimeType": "text/plain", "buffer": text.encode()} for name, text in files.items()]
     page.locator("input[type=file]").set_input_files(given)
+    page.wait_for_url("**/workbench/new/questions?*")
 
 
 def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provider, app, editing_page):
@@ -52,7 +52,7 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     page.get_by_label("free text").check()
     page.get_by_label("production traffic").check()
     page.get_by_label("The judge").fill("grader")
-    press(page, "Write the spec")
+    click(page, "Write the spec")
 
     expect(page.locator("#checked")).to_contain_text("about 8 calls")
     editor = page.locator("textarea")
@@ -61,7 +61,7 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     expect(page.locator(".gutter .wrong")).to_have_text(str(text.count("\n")))
     editor.fill(text := text.replace("corectness", "correctness"))
     expect(page.locator(".gutter .wrong")).to_have_count(0)
-    press(page, "Save and run")
+    click(page, "Save and run")
 
     expect(page.get_by_role("heading", name="Running", exact=True)).to_be_visible()
     expect(page.locator(".steps")).to_contain_text("0 of 8")
@@ -70,25 +70,23 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     expect(page.get_by_role("button", name="Run only the 1 error again")).to_be_visible()
     provider.take()
     refused.clear()
-    press(page, "Run only the 1 error again")
+    click(page, "Run only the 1 error again")
     expect(page.locator("h1")).to_contain_text("Finish what run")
     expect(page.locator("main")).to_contain_text("Failed 1 of 1 gate.")
     expect(page.locator(".kind").first).to_be_visible()
     assert [number(request) for request in provider.take()] == [3]
 
-    page.get_by_role("link", name="Review", exact=True).last.click()
-    page.get_by_role("link", name="Start labelling").click()
+    follow(page.get_by_role("link", name="Review", exact=True).last)
+    follow(page.get_by_role("link", name="Start labelling"))
     page.get_by_label("Name").fill("first rater")
-    with page.expect_navigation():
-        page.keyboard.press("Enter")
-    with page.expect_navigation():
-        page.locator("button[name=label]:visible").first.click()
+    press(page, "Enter")
+    follow(page.locator("button[name=label]:visible").first)
     assert ws.sql("SELECT count(*) FROM labels") == [(1,)]
 
-    page.get_by_role("link", name="Workbench").click()
-    page.get_by_role("link", name="Schedule", exact=True).click()
+    follow(page.get_by_role("link", name="Workbench"))
+    follow(page.get_by_role("link", name="Schedule", exact=True))
     page.get_by_label("When").fill("10s")
-    press(page, "Write the schedule")
+    click(page, "Write the schedule")
     expect(page.get_by_role("button", name="Switch off")).to_be_visible()
 
     app.stop()
@@ -98,7 +96,7 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
         page.goto(f"{restarted.url}/workbench/schedules")
         since = "".join(f":not(:has([href='/runs/{run}']))" for (run,) in before)
         expect(page.locator(f".flow li{since}").last).to_contain_text("failed")
-        press(page, "Switch off")
+        click(page, "Switch off")
         expect(page.locator(".flow h2")).to_contain_text("off")
     assert ws.sql("SELECT DISTINCT flow FROM runs WHERE flow IS NOT NULL") == [("shop-answers (shop-answers)",)]
 
@@ -114,7 +112,7 @@ def test_a_run_outlives_its_app_and_is_cancelled_from_another(ws, provider, edit
     (job,) = jobs
     page.goto(job)
     expect(page.get_by_role("heading", name="Running", exact=True)).to_be_visible()
-    press(page, "Cancel")
+    click(page, "Cancel")
     expect(page.get_by_role("button", name="Run what is left")).to_be_visible()
     may_answer.set()
     assert ws.sql("SELECT status FROM runs") == [("incomplete",)]
@@ -140,35 +138,35 @@ def test_an_edited_rubric_is_tried_beside_labels_then_saved_and_tuned(ws, provid
     provider.take()
 
     page.goto(f"/runs/{run}/cases/3")
-    press(page, "Keep as a regression case")
+    click(page, "Keep as a regression case")
     expect(page.get_by_text("Added 1 case")).to_be_visible()
     assert json.loads((ws.folder / "specs/data/regressions.jsonl").read_text())["input"] == "Question 3?"
-    page.get_by_role("link", name="Try an edit").click()
+    follow(page.get_by_role("link", name="Try an edit"))
     expect(page.locator("#checked")).to_contain_text("No mistakes")
     page.locator("textarea").fill(edited := judge.read_text().replace("right.", f"right. {RULE}"))
-    press(page, "Try it")
+    click(page, "Try it")
     expect(page.locator("#tried h2")).to_have_text("1 of 5 verdicts changed")
     expect(page.locator(".tried").first.locator(".chip")).to_have_text(["1.00", "0.00", "0.00"])
     assert (len(provider.take()), RULE in judge.read_text(), ws.sql("SELECT count(*) FROM runs")) == (5, False, [(1,)])
 
     judge.write_text(theirs := "criteria: It is correct.\nscale: pass_fail\n")
-    press(page, "Save")
+    click(page, "Save")
     expect(page.locator(".diff .removed")).to_contain_text("It is correct.")
     assert judge.read_text() == theirs
-    press(page, "Replace the file with my text")
+    click(page, "Replace the file with my text")
     expect(page.get_by_text("Saved registry/judges/quality.yaml")).to_be_visible()
     assert judge.read_text() == edited
 
     judge.write_text(edited.replace(f" {RULE}", ""))
     page.goto("/judge?name=quality")
     provider.take()
-    press(page, "What would it cost?")
+    click(page, "What would it cost?")
     expect(page.locator(".reply .done")).to_contain_text(re.compile(r"It would take .* \d+ calls"))
     assert provider.take() == []
-    press(page, "Tune")
+    click(page, "Tune")
     expect(page.get_by_role("heading", name="Recommended: guidelines")).to_be_visible()
     assert RULE not in judge.read_text()
-    press(page, "Save this judge")
+    click(page, "Save this judge")
     expect(page.get_by_text("Saved in registry/judges/quality.yaml")).to_be_visible()
     assert RULE in judge.read_text()
 
@@ -181,7 +179,7 @@ def test_a_gate_on_a_drop_is_run_against_the_baseline_that_is_picked(ws, editing
     expect(page.get_by_label("Baseline")).to_be_hidden()
     page.locator("textarea").fill(spec + "gates:\n  - {metric: exact_match, max_drop: 0.1}\n")
     page.get_by_label("Baseline").select_option(older)
-    press(page, "Save and run")
+    click(page, "Save and run")
     expect(page.get_by_role("link", name="Edit the spec")).to_be_visible()
     assert ws.cli("show", "--json").json["baseline"] == older
 
@@ -201,8 +199,8 @@ def test_documents_become_cases_and_a_spec(ws, provider, editing_page):
     for label, value in (("writes the cases", "grader"), ("The system", "grader"), ("The judge", "grader")):
         page.get_by_label(label).fill(value)
     page.get_by_label("Cases", exact=True).fill("1")
-    press(page, "Write the spec and its cases")
+    click(page, "Write the spec and its cases")
     expect(page.get_by_role("heading", name="1 case written by a model")).to_be_visible()
-    page.get_by_role("link", name="Open the spec").click()
+    follow(page.get_by_role("link", name="Open the spec"))
     expect(page.locator("#checked")).to_contain_text("No mistakes")
     assert not (ws.folder / "tasks").exists()

@@ -2,7 +2,7 @@
 const PAUSE_MS = 350;
 const form = document.querySelector("[data-editor]");
 const [area, gutter, checked] = ["textarea", ".gutter", "#checked"].map((part) => form.querySelector(part));
-let [saved, timer, isChecking] = [area.value, null, false];
+let [saved, timer, isChecking] = [area.defaultValue, null, false];
 
 function draw() {
   const marked = new Set([...checked.querySelectorAll(".mistakes [data-line]")].map((each) => Number(each.dataset.line)));

@@ -38,4 +38,6 @@ document.addEventListener("change", ({ target }) => {
   if (target.dataset.reload) location.replace(`${target.dataset.reload}?${new URLSearchParams(new FormData(target.form))}`);
 });
 
-for (const input of document.querySelectorAll("[data-own-zone]")) input.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+document.addEventListener("DOMContentLoaded", () => {
+  for (const input of document.querySelectorAll("[data-own-zone]")) input.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+});

@@ -3,12 +3,11 @@ document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("button, a.button")) event.preventDefault();
 });
 
-// While a label is being typed as a number, the letters keep their shortcuts.
+// A digit belongs to the typed label even before `autofocus` has taken effect, or "10" would be stored as 0.
 document.addEventListener("keydown", (event) => {
-  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || !event.target.matches("input[name=typed]")) return;
-  const control = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
-  if (!control) return;
-  event.preventDefault();
-  if (control.matches("input")) control.focus();
-  else control.click();
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
+  if (/^[-\d]$/.test(event.key)) document.querySelector("input[name=typed]")?.focus();
 });
+
+// What is typed replaces an earlier label, and does not join it.
+document.addEventListener("focusin", ({ target }) => target.matches("input[name=typed]") && target.select());

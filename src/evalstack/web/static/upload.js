@@ -1,8 +1,6 @@
 // Each file is sent as the body of a request of its own. It needs forms.js.
-const picker = document.querySelector("input[type=file]");
-const notices = document.querySelector(".reply");
-
-async function upload(files) {
+async function upload(picker, notices) {
+  const files = [...picker.files];
   const large = files.find((file) => file.size > picker.dataset.limit);
   if (large) return tell(notices, `${large.name} is larger than the limit of ${picker.dataset.limit / 1e6} MB.`);
   let source = "";
@@ -16,7 +14,8 @@ async function upload(files) {
   if (source) location.assign(`/workbench/new/questions?${new URLSearchParams({ source })}`);
 }
 
-picker.addEventListener("change", async () => {
-  await upload([...picker.files]).catch(() => tell(notices, NO_APP));
+document.addEventListener("change", async ({ target: picker }) => {
+  const notices = document.querySelector(".reply");
+  await upload(picker, notices).catch(() => tell(notices, NO_APP));
   picker.value = "";
 });
