@@ -130,3 +130,11 @@ def test_a_damaged_inspect_archive_is_named(ws):
     content[content.index(b"1.json") + len("1.json")] = 0xFF  # the first byte of what is packed
     path.write_bytes(content)
     assert "This archive cannot be read" in ws.cli("init", "--from", "log.eval", code=2).err
+
+
+@pytest.mark.parametrize(
+    "log", [{"messages": [{"role": "user", "content": [{"type": "hologram"}]}]}, {"tool_calls": [{"x": 1}]}]
+)
+def test_a_log_that_no_metric_reads_stops_neither_init_nor_check(ws, log):
+    spec = init(ws, "logs.jsonl", [{"input": "Capital?", "output": "Paris", "reference": "Paris", **log}])
+    assert metrics(ws, spec) == ["exact_match", "token_f1"]

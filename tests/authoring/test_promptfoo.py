@@ -3,7 +3,9 @@ import json
 import pytest
 
 import evalstack
+from evalstack.authoring.promptfoo.convert import convert as to_draft
 from evalstack.core.disk.yamltext import read_yaml
+from evalstack.core.errors import InvalidInput
 
 
 def convert(ws, config):
@@ -188,3 +190,10 @@ def test_a_prompt_in_code_leaves_its_targets_to_fill_in(ws):
     assert "There is no prompt `to_write`" in ws.cli("check", spec, code=2).err
     ws.write("registry/prompts/to_write.j2", "Say {{ q }}")
     assert ws.cli("check", spec, "--json").json["steps"][0]["step"] == "call: gpt-5"
+
+
+def test_too_many_combinations_of_variables_are_refused_and_not_cut(ws):
+    variables = {name: [f"{name}{number}" for number in range(101)] for name in "abc"}
+    ws.write("promptfooconfig.yaml", json.dumps({"prompts": ["{{a}} {{b}} {{c}}"], "tests": [{"vars": variables}]}))
+    with pytest.raises(InvalidInput, match=r"test 1: .* past the limit of 1,000,000"):
+        to_draft(ws.folder, ws.folder / "promptfooconfig.yaml", None)

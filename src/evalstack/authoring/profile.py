@@ -7,9 +7,10 @@ from itertools import islice
 from statistics import fmean, median
 from typing import Any, Literal, Self
 
-from evalstack.core.cases import as_label, as_list, as_text, as_typed, is_blank
+from evalstack.core.cases import Fields, as_label, as_list, as_text, as_typed, is_blank
+from evalstack.core.errors import CaseError
 from evalstack.core.json_values.cells import structure
-from evalstack.core.messages import messages_to_show
+from evalstack.core.messages import ToolCall, messages_to_show
 from evalstack.datasets.columns import OURS, plain
 from evalstack.datasets.dataset import Dataset
 from evalstack.tasks.agents.trajectories import calls_made
@@ -49,7 +50,7 @@ class Profile:
     def of(cls, dataset: Dataset) -> Self:
         columns: dict[str, list[Any]] = defaultdict(list)
         for case in islice(dataset, LOOKED_AT):
-            for name, value in {**case.fields, "tool_calls": calls_made(case.fields)}.items():
+            for name, value in {**case.fields, "tool_calls": _calls_if_readable(case.fields)}.items():
                 if not is_blank(value) and value != []:
                     columns[name].append(value)
         references = [as_list(value)[0] for value in columns.get("reference", [])]
@@ -81,6 +82,14 @@ class Profile:
 
 def is_score_name(name: str) -> bool:
     return bool(_SCORE_NAME.search(plain(name)))
+
+
+def _calls_if_readable(case: Fields) -> list[ToolCall]:
+    """A log that cannot be read is the error of whichever metric reads it, and must not stop advice."""
+    try:
+        return calls_made(case)
+    except CaseError:
+        return []
 
 
 def _is_grouping(name: str, values: list[Any]) -> bool:

@@ -1,9 +1,10 @@
 """Tests become cases, and each kind of assertion becomes one metric with a gate."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice, product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -176,7 +177,10 @@ class _Conversion:
             for name, value in variables.items()
         ]
         shared = [] if options.get("disableDefaultAsserts") else list(config.listed(self.default.get("assert"), where))
-        for values in islice(product(*choices), _MOST_CASES):
+        if len(self.cases) + math.prod(map(len, choices)) > _MOST_CASES:
+            what = f"The combinations of its variables take the cases past the limit of {_MOST_CASES:,}."
+            raise invalid(where, what, "If a list is one value, set `disableVarExpansion` under the test's `options`.")
+        for values in product(*choices):
             given = dict(zip(variables, values, strict=True))
             case = {name: self._rendered(where, value, given) for name, value in given.items()}
             described = {"description": test["description"]} if "description" in test else {}
