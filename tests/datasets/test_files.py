@@ -5,6 +5,8 @@ import json
 from datetime import time
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,6 +44,12 @@ def workbook(**sheets):
     return file.getvalue()
 
 
+def parquet(names, row):
+    file = io.BytesIO()
+    pq.write_table(pa.table([[cell] for cell in row], names=names), file)
+    return file.getvalue()
+
+
 TABLE = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
 SAME = {
     "plain.csv": CSV,
@@ -63,9 +71,10 @@ SAME = {
     "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
     "columns.json": json.dumps(pd.DataFrame(ROWS).to_dict("list")),
     "pandas.json": pd.DataFrame(ROWS).to_json(),
+    "filtered.json": pd.DataFrame(ROWS, index=[3, 7]).to_json(),
     "cases.yaml": "- id: a\n  output: Köln, am Rhein\n  reference: 00420\n- {id: b, output: None, reference: 1.10}",
     "table.parquet": pd.DataFrame(ROWS).to_parquet(),
-    "book.xlsx": workbook(ModuleReads=[["Read me"]], Cases=[["March"], [], *TABLE]),
+    "book.xlsx": workbook(Notes=[["Read me"]], Cases=[["March"], [], *TABLE]),
 }
 
 
@@ -141,6 +150,7 @@ BROKEN = {
     "short.csv": (CSV + "c,broken\nline,3\n", "short.csv:4: The header on line 1 has 3 cells, but this row has 2"),
     "quote.csv": (CSV + 'c,"open,3\nd,x,y\n', "quote.csv:4: A quoted cell"),
     "twice.csv": ("id,output,Output\n1,a,b", "Two columns are called `output`"),
+    "twice.parquet": (parquet(["output", "output"], ["a", "b"]), "Two columns are called `output`"),
     "calls.csv": ("id,tool_calls\n1,[{'name'", "calls.csv:2: `tool_calls` should hold a list"),
     "trial.csv": ("id,trial\n1,first", "trial.csv:2: `trial` is `first`"),
     "latin.csv": (CSV.encode("latin-1"), "Save it as UTF-8"),

@@ -12,8 +12,9 @@ from support.traffic import QUERY, Traffic
 
 import evalstack
 from evalstack.core.errors import InvalidInput
+from evalstack.datasets.readers.sql import read_query
 from evalstack.datasets.readers.traces import read_traces
-from evalstack.datasets.source import Source
+from evalstack.datasets.source import Query, Source
 from evalstack.labels.review import queue_of
 from evalstack.registry.connection.store import Store
 from evalstack.registry.pruning import prune
@@ -39,6 +40,7 @@ def test_a_backlog_is_worked_off_in_parts(ws):
         ({"query": "SELECT * FROM t WHERE at >= :start AND at < :end LIMIT 10;"}, "past the limit"),
         ({"query": "SELECT * FROM t WHERE at >= :start"}, "needs both"),
         ({"query": "SELECT * FROM absent"}, "no such table: absent"),
+        ({"query": "SELECT 'mine' AS output, 'theirs' AS output"}, "Two columns of the query are called `output`"),
         ({"query": "DELETE FROM t RETURNING *"}, "readonly"),
         ({"url": "sqlite:///gone.db"}, "There is no database gone.db"),
         ({"url": "mysql://me:password-77@127.0.0.1/db"}, "needs a driver"),
@@ -256,3 +258,9 @@ def test_a_row_that_cannot_be_read_is_an_error_and_the_window_moves_on(ws, provi
     assert ws.scores("length", "status") == {"good": "scored", '["cut off (row 2)': "error", "good (row 3)": "error"}
     assert "is used again" in ws.scores("length", "reason")["good (row 3)"]
     assert ws.run().status == "no_data"
+
+
+def test_a_join_may_repeat_the_column_that_it_joins_on(tmp_path):
+    join = "SELECT * FROM (SELECT 7 AS id, 'q' AS input) a JOIN (SELECT 7 AS id, 'a' AS output) b ON a.id = b.id"
+    rows = read_query(Query(url="sqlite://", query=join), tmp_path, "dataset")
+    assert [row.values for row in rows] == [{"id": 7, "input": "q", "output": "a"}]

@@ -1,11 +1,13 @@
 """What every reader yields."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple, Self
 
 from evalstack.core import limits
 from evalstack.core.errors import invalid
 
+QUERY_ROW = "the query's row"  # in messages, where a file would have its name
 FROM_RUN, FROM_CASE = "from_run", "from_case"  # the columns in which `cases add` says where a row came from
 
 
@@ -30,6 +32,17 @@ class Row(NamedTuple):
     @property
     def where(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+def repeated_names(names: Iterable[str]) -> list[str]:
+    """The names that several columns have. In a row, one such column would hide the others."""
+    return [name for name, times in Counter(names).items() if times > 1]
+
+
+def refuse_repeated_names(names: Iterable[str], where: str) -> None:
+    """Raise InvalidInput where two columns have one name."""
+    if repeated := repeated_names(names):
+        raise invalid(where, f"Two columns are called `{repeated[0]}`.", "Rename one.")
 
 
 def lines_of(file: IO[str], name: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from evalstack.core.errors import invalid
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
-from evalstack.datasets.rows import Row
+from evalstack.datasets.rows import QUERY_ROW, Row
 from evalstack.datasets.source import Query, Source, Window
 
 _TELLING_APART = ("input", "output", "messages")  # other columns, such as a rating, may be filled in afterwards
@@ -88,7 +88,7 @@ class WindowReader:
 
     def _take(self, row: "_KeyedRow", window_run: int | None, attempt: int) -> Row:
         self.taken.append(TakenRow(row.key, window_run, attempt))
-        return Row("the query's row", len(self.taken), row.values)
+        return Row(QUERY_ROW, len(self.taken), row.values)
 
     def _keyed(self, rows: Iterator[dict[str, Any]]) -> Iterator["_KeyedRow"]:
         columns = None

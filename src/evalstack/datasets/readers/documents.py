@@ -83,14 +83,22 @@ def _cases_within(document: Any, name: str) -> tuple[Location, list[Any]]:
     is_columns = len(values) > 1 and all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
     if is_columns and not all(isinstance(item, dict) for value in values for item in value):
         return (), [dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True)]
-    if len(values) > 1 and all(isinstance(value, dict) and "0" in value for value in values):  # pandas' default
-        return (), [{key: column.get(index) for key, column in document.items()} for index in values[0]]
+    if len(values) > 1 and all(map(_is_by_row_number, values)):
+        numbers = dict.fromkeys(chain.from_iterable(values))
+        return (), [{key: column.get(number) for key, column in document.items()} for number in numbers]
     lists = [key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
     if (KNOWN - {"id", "prompt"}).intersection(document):
         return (), [document]
     if len(lists) > 1:
         raise invalid(name, f"The file holds several lists of cases: {', '.join(lists)}.", "Keep one to a file.")
     return ((lists[0],), document[lists[0]]) if lists else ((), [document])
+
+
+def _is_by_row_number(column: object) -> bool:
+    """As pandas writes a column by default. A frame that was filtered or sampled may have no row 0."""
+    if not isinstance(column, dict) or not column:
+        return False
+    return "0" in column or all(str(key).isdecimal() for key in column)
 
 
 def _row(name: str, line: int, value: Any) -> Row | Problem:

@@ -12,7 +12,7 @@ from evalstack.core.disk.files import ENCODING, reading, shown
 from evalstack.core.errors import Problem, invalid
 from evalstack.datasets.readers import documents, sheets
 from evalstack.datasets.readers.summary_rows import refusing_summaries
-from evalstack.datasets.rows import Row
+from evalstack.datasets.rows import Row, refuse_repeated_names
 from evalstack.datasets.source import Source
 
 _TEXT_READERS: dict[str, Callable[[IO[str], str, Source], Iterator[Row | Problem]]] = {
@@ -76,6 +76,7 @@ def _read_parquet(path: Path, name: str) -> Iterator[Row]:
 
     try:
         with ParquetFile(path) as file:
+            refuse_repeated_names(file.schema_arrow.names, name)
             rows = (row for batch in file.iter_batches(1000) for row in batch.to_pylist(maps_as_pydicts="lossy"))
             for number, row in enumerate(rows, 1):
                 yield Row(name, number, row)

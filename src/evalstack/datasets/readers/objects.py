@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from evalstack.core import limits
 from evalstack.core.errors import Problem, invalid
 from evalstack.core.json_values.jsontext import opaque_type
-from evalstack.datasets.rows import Row
+from evalstack.datasets.rows import Row, refuse_repeated_names
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -41,7 +41,9 @@ def _items(data: Any) -> Iterable[object]:
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):  # the tables of Polars, PyArrow and DuckDB
         import pyarrow
 
-        rows: list[object] = pyarrow.table(data).to_pylist(maps_as_pydicts="lossy")
+        table = pyarrow.table(data)
+        refuse_repeated_names(table.column_names, DATA)
+        rows: list[object] = table.to_pylist(maps_as_pydicts="lossy")
         return rows
     if isinstance(data, Mapping):
         fix = "Put one case in a list, or make a DataFrame of columns."
@@ -58,8 +60,7 @@ def _frame_rows(frame: "DataFrame") -> Iterator[dict[str, Any]]:
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
     names = [str(name) for name in frame.columns]
-    if repeated := [name for name, is_again in zip(names, frame.columns.duplicated(), strict=True) if is_again]:
-        raise invalid(DATA, f"Two columns are called `{repeated[0]}`.", "Rename one.")
+    refuse_repeated_names(names, DATA)
     columns = (_cells(column) for _, column in frame.items())
     return (dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True))
 

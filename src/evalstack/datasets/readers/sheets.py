@@ -4,7 +4,6 @@ import csv
 import re
 import warnings
 import zipfile
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain, islice, repeat
@@ -15,7 +14,7 @@ from evalstack.core import limits
 from evalstack.core.disk.formulas import unescape_formula
 from evalstack.core.errors import Problem, invalid, listed, suggest
 from evalstack.datasets.columns import KNOWN, plain
-from evalstack.datasets.rows import FROM_RUN, Row, lines_of
+from evalstack.datasets.rows import FROM_RUN, Row, lines_of, refuse_repeated_names
 from evalstack.datasets.source import Source
 
 Record: TypeAlias = tuple[int, list[str]]  # a line and its cells
@@ -121,8 +120,7 @@ def _table(
     if (header := _header(first, known)) is None:
         return
     names = _names(header)
-    if repeated := [title for title, n in Counter(map(plain, names)).items() if title and n > 1]:
-        raise invalid(f"{name}:{header[0]}", f"Two columns are called `{repeated[0]}`.", "Rename one.")
+    refuse_repeated_names(filter(None, map(plain, names)), f"{name}:{header[0]}")
     width = max(index for index, title in enumerate(names) if title) + 1
     for line, cells in chain(first[first.index(header) + 1 :], filled):
         if cells == header[1] or all(_RULE.fullmatch(cell.strip()) for cell in cells if cell):

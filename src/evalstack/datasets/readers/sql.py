@@ -1,7 +1,7 @@
 """The user's own database, and the rows of a query on it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ from evalstack.core.json_values.jsontext import encode
 from evalstack.core.process.postgres import driver_arguments
 from evalstack.core.secrecy import secrets
 from evalstack.core.versions import digest
-from evalstack.datasets.rows import Row
+from evalstack.datasets.rows import QUERY_ROW, Row, repeated_names
 from evalstack.datasets.source import Query, Window
 
 _USUAL_PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306, "mssql": 1433}
@@ -29,8 +29,8 @@ _LOCATING_OPTIONS = (
 class Database:
     """A query on an open connection."""
 
-    def __init__(self, connection: Connection, query: Query) -> None:
-        self.connection, self.query = connection, query
+    def __init__(self, connection: Connection, query: Query, where: str) -> None:
+        self.connection, self.query, self.where = connection, query, where
         self.has_session_zone = connection.dialect.name == "postgresql"
         self.zone_behind_utc: str | None = None  # the server's own, where the spec names none
         if self.has_session_zone and query.bounds and not query.timezone:
@@ -46,7 +46,20 @@ class Database:
             )
         bounds = _bounds(window, query.time_as or _stored_form(connection, query, window)) if window else []
         with connection.execute(text(query.query).bindparams(*bounds), execution_options={"yield_per": 1000}) as rows:
-            yield from map(dict, rows.mappings())
+            names = list(rows.keys())
+            has_repeats = bool(repeated_names(names))
+            for cells in rows:
+                values = dict(zip(names, cells, strict=True))
+                if has_repeats:
+                    self._refuse_hidden_cells(zip(names, cells, strict=True), values)
+                yield values
+
+    def _refuse_hidden_cells(self, cells: Iterable[tuple[str, object]], kept: dict[str, Any]) -> None:
+        """A join may repeat the column that it joins on, which does no harm."""
+        for name, cell in cells:
+            if cell is not kept[name] and cell != kept[name]:
+                what = f"Two columns of the query are called `{name}`, and they differ."
+                raise invalid(self.where, what, "Select only one, or rename the other with AS.")
 
 
 @contextmanager
@@ -64,7 +77,7 @@ def connected(query: Query, folder: Path, where: str) -> Iterator[Database]:
             raise invalid(where, "`timezone` is for PostgreSQL.", "Convert `:start` and `:end` from UTC in the query.")
         engine = create_engine(url, poolclass=NullPool, connect_args=driver_arguments(url.get_driver_name()))
         with engine.connect() as connection:
-            yield Database(connection, query)
+            yield Database(connection, query, where)
     except ImportError as error:
         raise invalid(where, f"This database needs a driver that is not installed: {error}.") from None
     except SQLAlchemyError as error:
@@ -76,7 +89,7 @@ def read_query(query: Query, folder: Path, where: str) -> Iterator[Row]:
     """The rows of a query without a window."""
     with connected(query, folder, where) as database:
         for number, values in enumerate(database.rows(None), 1):
-            yield Row("the query's row", number, values)
+            yield Row(QUERY_ROW, number, values)
 
 
 def database_hash(address: str, folder: Path, store_folder: Path | None) -> str:
