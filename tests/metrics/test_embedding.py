@@ -1,8 +1,12 @@
+import asyncio
+
 import pytest
 from support.provider import Http, failure
 from support.scoring import metric, score, value
 
+from evalstack.models.calls import embedder
 from evalstack.models.local.encoders import sentence_vectors
+from evalstack.models.model import Model
 from evalstack.tasks.judging.hedging import without_hedges
 
 PAIRS = [
@@ -122,3 +126,28 @@ def test_an_embedding_api_gets_each_text_once_in_batches(ws, provider):
 
     result = ws.run([{"output": text, "reference": "far"} for text in ("a", "bad", "c")], **sections).results[0]
     assert (result.scored, result.errors) == (2, 1)
+
+
+@pytest.mark.parametrize("embedding", [[[1.0, 0.0], [0.0, 1.0]], [None, 1.0], []], ids=["by token", "NaN", "empty"])
+def test_an_embedding_that_is_no_vector_is_an_error(ws, provider, embedding):
+    def answer(request):
+        data = [{"index": i, "embedding": embedding} for i, _ in enumerate(request.body["input"])]
+        return Http(200, {"data": data, "model": "embed-1", "usage": {"prompt_tokens": 9, "total_tokens": 9}})
+
+    provider.answer = answer
+    sections = {"models": {"api": provider.model("openai/embed")}, "judge": [{"similarity": {"model": "api"}}]}
+    result = ws.run([{"output": "near", "reference": "far"}], **sections).results[0]
+    assert (result.scored, result.errors) == (0, 1)
+
+
+def test_a_text_that_is_forgotten_while_it_waits_still_gets_its_vector(monkeypatch):
+    async def vectors_of(model, texts):
+        return [[len(text)] for text in texts], None
+
+    async def embed_all():
+        gathering, model = embedder.Embedder(vectors_of), Model(model="openai/embed")
+        asked = (gathering.embed(model, [text]) for text in ("a", "bb", "ccc", "a"))
+        return [vector for [(vector, _)] in await asyncio.wait_for(asyncio.gather(*asked), 60)]
+
+    monkeypatch.setattr(embedder, "_REMEMBERED_TEXTS", 2)
+    assert asyncio.run(embed_all()) == [[1], [2], [3], [1]]

@@ -1,17 +1,19 @@
 """Every request to a provider passes here: cache, budget, limiter, and the record of the call."""
 
 import asyncio
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from evalstack.core.errors import CaseError, Halt
 from evalstack.core.results.calls import Call, CallLog
 from evalstack.core.secrecy import secrets
 from evalstack.models.budget import Budget
 from evalstack.models.calls.chat import ChatAttempts, Reply, Request, TooLong, Unreadable
-from evalstack.models.calls.embedder import Embedder
+from evalstack.models.calls.embedder import Embedder, Vector
 from evalstack.models.calls.grouped_log import GroupedLog
 from evalstack.models.calls.http_services import HttpServices
 from evalstack.models.calls.litellm_client import LiteLLMClient
@@ -64,7 +66,7 @@ class Gateway:
         await self.client.disconnect()
         await self.http_services.close()
 
-    async def _vectors_of(self, model: Model, texts: list[str]) -> tuple[list[list[float]], Call]:
+    async def _vectors_of(self, model: Model, texts: list[str]) -> tuple[Sequence[Vector], Call]:
         """Embed a batch. The call is recorded without its texts: it serves many cases, whose audits show their own."""
         call = Call(model.version.hash, {"input": texts}, attempts=0)
         await self.client.ready()
@@ -75,7 +77,7 @@ class Gateway:
             vectors = (call.reply or {})["vectors"]
             if len(vectors) != len(texts):
                 raise CaseError(f"The provider gave {len(vectors)} vectors for {len(texts)} texts.")
-            return vectors, call
+            return list(map(_as_vector, vectors)), call
         except CaseError as error:
             call.error = str(error)
             raise
@@ -126,6 +128,14 @@ class Gateway:
         return attempts.calls
 
 
+def _as_vector(embedding: Any) -> Vector:
+    """In four bytes a number, since thousands are kept."""
+    with suppress(TypeError):
+        if vector := array("f", embedding):
+            return vector
+    raise CaseError("The provider's embedding of a text is not a list of numbers.")
+
+
 def _why_unreadable(call: Call, read: Callable[[Reply], object]) -> Unreadable | None:
     try:
         read(call.reply or {})
@@ -172,7 +182,7 @@ class Session:
             self.calls.append(await asyncio.to_thread(write, model, prompt))
         await self.gateway.calls.record(self.calls[-1], None)
 
-    async def embed(self, model: Model, texts: list[str]) -> list[list[float]]:
+    async def embed(self, model: Model, texts: list[str]) -> list[Vector]:
         embedded = await self.gateway.embedder.embed(model, texts)
         self.calls += {id(call): call for _, call in embedded}.values()
         return [vector for vector, _ in embedded]

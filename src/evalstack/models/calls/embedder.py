@@ -1,10 +1,9 @@
 """Embeddings from a provider. Texts that are asked for at the same moment travel in one request."""
 
 import asyncio
-from array import array
-from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections import OrderedDict, defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
 
 from evalstack.core.results.calls import Call
 from evalstack.models.limiter import FAULTS_OF_ONE_CASE, Failure
@@ -12,27 +11,33 @@ from evalstack.models.model import Model
 
 TEXTS_A_REQUEST = 64
 _REMEMBERED_TEXTS = 20_000
+_GATHERING_SECONDS = 0.005
+
+Vector: TypeAlias = Sequence[float]
+_Promised: TypeAlias = asyncio.Future[tuple[Vector, Call]]
 
 
 class Embedder:
     """Gathers texts into batches, and remembers their vectors. `vectors_of` makes one request to the provider."""
 
-    def __init__(self, vectors_of: Callable[[Model, list[str]], Awaitable[tuple[list[list[float]], Call]]]) -> None:
+    def __init__(self, vectors_of: Callable[[Model, list[str]], Awaitable[tuple[Sequence[Vector], Call]]]) -> None:
         self._vectors_of = vectors_of
         self.requests: set[asyncio.Task[None]] = set()
-        self._vectors: dict[tuple[str, str], asyncio.Future[tuple[Any, Call]]] = {}
-        self._waiting: dict[str, dict[str, asyncio.Future[tuple[Any, Call]]]] = defaultdict(dict)
+        self._vectors: OrderedDict[tuple[str, str], _Promised] = OrderedDict()  # by model version and text
+        self._waiting: dict[str, dict[str, _Promised]] = defaultdict(dict)
 
-    async def embed(self, model: Model, texts: list[str]) -> list[tuple[Any, Call]]:
+    async def embed(self, model: Model, texts: list[str]) -> list[tuple[Vector, Call]]:
+        """The vector of each text, with the call that gave it."""
         version, loop = model.version.hash, asyncio.get_running_loop()
         for text in texts:
             if (version, text) not in self._vectors:
                 if not self._waiting[version]:
-                    loop.call_later(0.005, self._send_waiting, model)
-                self._vectors[version, text] = self._waiting[version][text] = loop.create_future()
+                    loop.call_later(_GATHERING_SECONDS, self._send_waiting, model)
+                # A text may have been forgotten while it still waits, and others wait for it.
+                self._vectors[version, text] = self._waiting[version].setdefault(text, loop.create_future())
         futures = [self._vectors[version, text] for text in texts]
         while len(self._vectors) > _REMEMBERED_TEXTS:
-            del self._vectors[next(iter(self._vectors))]
+            self._vectors.popitem(last=False)
         return await asyncio.shield(asyncio.gather(*futures))
 
     def _send_waiting(self, model: Model) -> None:
@@ -42,7 +47,7 @@ class Embedder:
             self.requests.add(request)
             request.add_done_callback(self.requests.discard)
 
-    async def _request(self, model: Model, batch: dict[str, asyncio.Future[tuple[Any, Call]]]) -> None:
+    async def _request(self, model: Model, batch: dict[str, _Promised]) -> None:
         try:
             vectors, call = await self._vectors_of(model, list(batch))
         except Exception as error:
@@ -54,4 +59,4 @@ class Embedder:
                 future.set_exception(error)
         else:
             for future, vector in zip(batch.values(), vectors, strict=True):
-                future.set_result((array("f", vector), call))
+                future.set_result((vector, call))
