@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +11,7 @@ from evalstack.core.disk.unsaved import unsaved_text
 from evalstack.core.errors import InvalidInput, Problem, invalid, suggest
 
 ENCODING = "utf-8-sig"
+_DEVICES = Path("/dev")  # a link there, such as `stdout`, may lead to a plain file
 
 
 def shown(path: Path) -> str:
@@ -35,20 +36,33 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file for writing so that it appears whole or not at all. A failure leaves an earlier one as it was."""
+    """Open a file for writing so that it appears whole or not at all. A failure leaves an earlier one as it was.
+
+    A pipe or a device, such as /dev/stdout, is written to as it is.
+    """
     if path.is_dir():
         raise invalid(shown(path), "This is a folder.", "Name a file.")
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                yield file
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        is_stream = path.is_fifo() or path.is_char_device() or (path.parent == _DEVICES and path.exists())
+        with path.open("ab") if is_stream else _draft_for(path) as file:
+            yield file
     except OSError as error:
         raise invalid(shown(path), f"The file cannot be written: {error.strerror or error}.") from None
+
+
+@contextmanager
+def _draft_for(path: Path) -> Iterator[IO[bytes]]:
+    """A hidden file that takes the place and the permissions of `path` if the block ends well."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("wb") as file:
+            with suppress(OSError):  # the file is new, or its file system has no permissions
+                draft.chmod(path.stat().st_mode)
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def refuse_existing(paths: Iterable[Path]) -> None:

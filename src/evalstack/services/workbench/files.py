@@ -1,7 +1,6 @@
 """The files that the workbench may write, and writing them without losing a change made elsewhere."""
 
 import re
-import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -118,8 +117,6 @@ class WorkspaceFiles:
             path, ending = self.path(name), "\r\n" if "\r\n" in found.text else "\n"
             with replacing(path) as file:
                 file.write(re.sub(r"\r?\n", ending, text).encode())
-                if found.version:
-                    shutil.copymode(path, file.name)
             return self.open(name)
 
     def unused(self, name: str) -> str:
