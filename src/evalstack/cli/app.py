@@ -97,8 +97,6 @@ def invoke(arguments: list[str]) -> int:
         return fail([Problem("", str(error))], INCOMPLETE, as_json)
     except (KeyboardInterrupt, typer.Abort):
         return fail([Problem("", "Interrupted.")], INCOMPLETE, as_json)
-    except BrokenPipeError:
-        return 0
     except Exception as error:
         return _unexpected(error, as_json)
     return 0

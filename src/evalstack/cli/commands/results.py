@@ -1,6 +1,7 @@
 """`runs`, `show` and `export`: reading stored runs."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -79,6 +80,7 @@ def export(
             scores = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
             print_json(facts | {"scores": scores})
         else:
-            writer_for(form or "csv", "--format")(sys.stdout.buffer, table.columns, table.rows)
+            with suppress(BrokenPipeError):  # its reader, such as `head`, has seen enough
+                writer_for(form or "csv", "--format")(sys.stdout.buffer, table.columns, table.rows)
     if table.warning:
         say(table.warning, "bold red", errors=True)
