@@ -190,3 +190,11 @@ def test_a_comparison_learns_guidelines_too(ws, provider):
     found = evalstack.tune("spec.yaml", write=True)
     assert [(each.name, each.kappa) for each in found.candidates] == [("present", 0), ("guidelines", 1)]
     assert found.written.calibration.n == found.tested_on < 36
+
+
+def test_a_built_in_judge_that_is_named_with_use_can_be_tuned(ws, provider):
+    provider.answer = lambda request: grade("answers")
+    sections = provider.judging({"use": "refusal", "id": "quality"})
+    sections["models"]["other"] = provider.model("openai/other")
+    ws.spec([row | {"kind": "single"} for row in labelled(40)], **sections, human=HUMAN)
+    assert ws.cli("tune", "spec.yaml", "--models", "other", "--dry-run", "--json").json["calls"] == 80

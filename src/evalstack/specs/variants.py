@@ -56,8 +56,8 @@ class Variants:
         if isinstance(given, dict) and "use" in given:
             beside = {name: value for name, value in given.items() if name != "use"}
             use = str(Checker().adopt(parse_yaml(dumped({"use": given["use"]}), "use"))[1]["use"])
-            file = self.names.workspace.shared("judges")[use]
-            content = read_yaml(file).data
+            file = self.names.workspace.shared("judges").get(use)
+            content = read_yaml(file).data if file else use  # a built-in judge needs no file
             given = {"rubric": content} if holds_bare_rubric(content) else content
         parts = name_and_options(given, entry.place, Checker())
         assert parts and entry.metric, "the spec was loaded"
