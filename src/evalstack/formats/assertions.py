@@ -11,7 +11,7 @@ from evalstack.reports.stored import ScoreRow
 
 def failed_gate(report: Report, gate: GateOutcome, cases: Sequence[ScoreRow]) -> list[str]:
     """The rule and its reason, the standing of its figure, and a line for each case."""
-    lines = [f"{_named(report, gate)} ({gate.rule}): {gate.reason}"]
+    lines = [f"{report.name_of(gate.metric, gate.target)} ({gate.rule}): {gate.reason}"]
     for result in report.results:
         if gate in report.gates_of(result):
             bounds = result.ci and f"95% interval {wording.interval(result.ci)}"
@@ -23,16 +23,14 @@ def failed_gate(report: Report, gate: GateOutcome, cases: Sequence[ScoreRow]) ->
 
 def undecided(report: Report, errors: Sequence[ScoreRow]) -> list[str]:
     """For a run whose gates decide nothing, since it did not score all that it should have."""
-    return [run_text.verdict(report), *(f"  {_named(report, row)}, {_case(row)}" for row in errors)]
+    cases = (f"  {report.name_of(row.metric, row.target)}, {_case(row)}" for row in errors)
+    return [run_text.verdict(report), *cases]
 
 
 def message(report: Report, lines: Sequence[str]) -> str:
+    """The lines, followed by the run's notes and by the command that shows more."""
     closing = f"For more of this run of `{report.spec}`: evalstack show {report.run}"
     return "\n".join([*lines, *report.notes, closing])
-
-
-def _named(report: Report, of: GateOutcome | ScoreRow) -> str:
-    return f"{of.metric} [{of.target}]" if len(report.targets) > 1 else of.metric
 
 
 def _case(row: ScoreRow) -> str:

@@ -29,6 +29,9 @@ def junit_of(report: Report) -> str:
         )
         if not gate.passed:
             SubElement(case, "failure", message=gate.reason)
+    if report.status == "incomplete" and suite.find("*/error") is None:  # it was stopped after its last score
+        case = SubElement(suite, "testcase", classname=report.spec, name="the run is complete")
+        SubElement(case, "error", message=f"It was stopped. See `evalstack show {report.run}`.")
     if report.notes:
         SubElement(suite, "system-out").text = "\n".join(report.notes)
     for name, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):

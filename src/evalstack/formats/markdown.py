@@ -11,15 +11,19 @@ def markdown_of(report: Report) -> str:
     """The status, a table of the results, the failed gates and the notes."""
     headers, rows = results_table(report)
     table = [headers, ["---"] * len(headers), *(list(map(_escaped, row)) for row in rows)]
-    failures = [f"**{_escaped(gate.metric)}**: {_escaped(gate.reason)}" for gate in report.gates if not gate.passed]
+    failures = [
+        f"**{_escaped(report.name_of(gate.metric, gate.target))}**: {_escaped(gate.reason)}"
+        for gate in report.gates
+        if not gate.passed
+    ]
     screens = [
-        f"{named(report, each.metric, each.target)}: {screen_text.summary(each.screen)}."
+        f"{report.name_of(each.metric, each.target)}: {screen_text.summary(each.screen)}."
         for each in report.results
         if each.is_screened
     ]
-    sign = {"passed": "✅", "no_data": "➖", "failed": "❌"}.get(report.status, "⚠️")
+    sign = {"passed": "✅", "ungated": "➖", "no_data": "➖", "failed": "❌"}.get(report.state, "⚠️")
     paragraphs = [
-        f"### {sign} {_escaped(report.spec)}: {report.status.replace('_', ' ')}",
+        f"### {sign} {_escaped(report.spec)}: {report.state.replace('_', ' ')}",
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         "\n".join(f"- {line}" for line in (*failures, *map(_escaped, (*screens, *report.notes)))),
         f"Run `{report.run}`: {wording.count(report.cases, 'case')}, {_escaped(run_text.spending(report.usage))}."
@@ -48,11 +52,6 @@ def _cells(result: Result, report: Report) -> list[str]:
         f"{result.version}, {judge_text.calibration(result.calibration)}" if result.judge_version else "",
         ", ".join(f"{'✓' if gate.passed else '✗'} {gate.rule}" for gate in report.gates_of(result)),
     ]
-
-
-def named(report: Report, metric: str, target: str) -> str:
-    """A metric, with its target where the run has several."""
-    return f"{metric} [{target}]" if len(report.targets) > 1 else metric
 
 
 def _escaped(text: str) -> str:

@@ -5,7 +5,7 @@ from html import escape
 
 from evalstack.core import wording
 from evalstack.formats import run_text
-from evalstack.formats.markdown import named, results_table
+from evalstack.formats.markdown import results_table
 from evalstack.reports.report import Report
 
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset what stands between two dollar signs
@@ -16,9 +16,9 @@ def html_of(report: Report) -> str:
     headers, rows = results_table(report)
     body = "".join(_row("td", row) for row in rows)
     remarks = [
-        *(f"✗ {named(report, gate.metric, gate.target)}: {gate.reason}" for gate in report.gates if not gate.passed),
+        *(f"✗ {report.name_of(gate.metric, gate.target)}: {gate.reason}" for gate in report.gates if not gate.passed),
         *(
-            f"{named(report, result.metric, result.target)}: {line}"
+            f"{report.name_of(result.metric, result.target)}: {line}"
             for result in report.results
             for line in run_text.details(result, report)
         ),

@@ -288,6 +288,10 @@ class Report(JsonRecord):
     def targets(self) -> list[str]:
         return list(dict.fromkeys(result.target for result in self.results))
 
+    def name_of(self, metric: str, target: str) -> str:
+        """A metric's id, with its target where the run has several."""
+        return f"{metric} [{target}]" if len(self.targets) > 1 else metric
+
     def gates_of(self, result: Result) -> list[GateOutcome]:
         return [gate for gate in self.gates if (gate.metric, gate.target) == (result.metric, result.target)]
 

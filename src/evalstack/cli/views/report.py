@@ -12,7 +12,7 @@ from evalstack.core.cases import excerpt
 from evalstack.core.secrecy import secrets
 from evalstack.formats import judge_text, run_text
 from evalstack.reports.failures.records import Kinds
-from evalstack.reports.report import GateOutcome, Report, Result
+from evalstack.reports.report import Report, Result
 from evalstack.reports.stored import ScoreRow
 from evalstack.services.runs.show import ShownRun
 
@@ -73,15 +73,15 @@ def _results(report: Report) -> None:
         )
         layer = result.layer
     print_table("Layer", "Metric", "Target", ">Value", "95% interval", "Cases", "Judge", "Gate", rows=rows)
-    details = [(_named(result, report), line) for result in report.results for line in run_text.details(result, report)]
+    details = [
+        (report.name_of(result.metric, result.target), line)
+        for result in report.results
+        for line in run_text.details(result, report)
+    ]
     if details:
         say()
     for name, line in details:
         say(f"{name}: {line}", "dim")
-
-
-def _named(result: Result | ScoreRow | GateOutcome, report: Report) -> str:
-    return f"{result.metric} [{result.target}]" if len(report.targets) > 1 else result.metric
 
 
 def _counts(result: Result) -> Text:
@@ -108,7 +108,7 @@ def _slices(report: Report) -> None:
         heading(f"By {column}")
         rows = [
             (
-                "" if index else _named(result, report),
+                "" if index else report.name_of(result.metric, result.target),
                 part.label or "(blank)",
                 wording.number(part.value),
                 wording.interval(part.ci),
@@ -127,7 +127,7 @@ def _worst(worst: list[ScoreRow], report: Report) -> None:
         heading("Worst cases")
         rows = [
             (
-                _named(row, report),
+                report.name_of(row.metric, row.target),
                 excerpt(row.case_id, 28),
                 text("error", "red") if row.status == "error" else wording.number(row.value, 2),
                 row.score_id,
@@ -146,7 +146,7 @@ def _closing(report: Report, kinds: list[Kinds]) -> None:
     unshown = {(found.metric, found.target): found for found in kinds}
     for gate in report.gates:
         if not gate.passed:
-            say(f"✗ {_named(gate, report)}: {gate.reason}", "red")
+            say(f"✗ {report.name_of(gate.metric, gate.target)}: {gate.reason}", "red")
             if found := unshown.pop((gate.metric, gate.target), None):
                 show_largest(found)
     say(run_text.verdict(report), f"bold {run_text.STATUS_COLOURS[report.state]}")

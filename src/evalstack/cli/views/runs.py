@@ -29,10 +29,12 @@ def show_runs(runs: list[ListedRun]) -> None:
 
 
 def _results(run: ListedRun) -> str:
-    return ", ".join(
-        f"{each.metric} {wording.number(each.value)}" + (f" ({', '.join(each.qualifiers)})" if each.qualifiers else "")
-        for each in run.results[:_RESULTS_SHOWN]
-    )
+    figures = []
+    for result in run.results[:_RESULTS_SHOWN]:
+        target = f" [{result.target}]" if len(run.targets) > 1 else ""
+        qualifiers = f" ({', '.join(result.qualifiers)})" if result.qualifiers else ""
+        figures.append(f"{result.metric}{target} {wording.number(result.value)}{qualifiers}")
+    return ", ".join(figures)
 
 
 def _progress(steps: list[StepProgress]) -> str:
