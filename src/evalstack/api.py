@@ -62,6 +62,8 @@ class Run(Report):
         from evalstack.services.runs.export import score_table
 
         with score_table(self._store, self.run, with_cases=True) as table:
+            if table.warning:
+                warn(table.warning, stacklevel=2)
             return DataFrame(map(tuple, table.rows), columns=list(table.columns))
 
     def assert_passed(self) -> None:

@@ -48,6 +48,7 @@ def told(provider):
     [
         ("cron: 0 25 * * *", "often.yaml:2: `0 25 * * *` is not a cron expression"),
         ("cron: 0 0 30 2 *", "not a cron expression"),
+        ("interval: 1h\nbaseline: none", "Leave `baseline` out"),
         ("interval: 15", "not a length of time"),
         ("interval: 1h\ntimezone: Europe/Berln", "Did you mean `Europe/Berlin`?"),
         ("interval: 1h\ncron: 0 2 * * *", "Give one of"),

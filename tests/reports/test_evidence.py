@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.workspace import rows
 
+import evalstack
 from evalstack.reports import gates
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.figures import coverage
@@ -195,3 +196,34 @@ def test_a_new_metric_is_not_compared_with_its_sibling(ws):
     objective = ["exact_match", {"exact_match": {"id": "new", "fields": {"reference": "gold"}}}]
     run = ws.run(data, {"baseline": "latest"}, objective=objective, gates=[{"metric": "new", "max_drop": 0}])
     assert run.gates[0].reason == "The baseline has no such metric."
+
+
+@pytest.mark.parametrize(
+    ("passing", "limit", "status"), [(249, 1, "failed"), (249, 0.999, "failed"), (250, 1, "passed")]
+)
+def test_one_failure_among_many_trials_is_not_rounded_away(ws, passing, limit, status):
+    trials = [{"id": "c", "trial": n, "output": "a" if n < passing else "b", "reference": "a"} for n in range(250)]
+    report = ws.run(trials, objective=["exact_match"], gates=[{"metric": "exact_match", "min_trials": limit}])
+    assert report.status == status and f"under {limit * 100:g}% of" in report.gates[0].reason
+
+
+def test_a_narrow_miss_is_given_with_enough_digits_to_show(ws):
+    gates = [{"metric": "exact_match", "min": 0.6667}]
+    assert (
+        ws.run(rows(3, wrong=[0]), objective=["exact_match"], gates=gates).gates[0].reason == "0.66667 is below 0.6667."
+    )
+
+
+def test_an_unset_variable_names_no_baseline(ws):
+    ws.run(rows(2, wrong=[0, 1]), objective=["exact_match"])
+    ws.spec(rows(2, wrong=[0, 1]), **NO_DROP)
+    assert "name is empty" in ws.cli("run", "spec.yaml", "--baseline", "", code=2).err
+
+
+def test_an_altered_run_is_no_pass(ws):
+    genuine = ws.run(rows(2), objective=["exact_match"], gates=[{"metric": "exact_match", "min": 1}])
+    ws.sql("UPDATE scores SET value = 0")
+    with pytest.raises(AssertionError, match="not genuine"):
+        evalstack.load_run().assert_passed()
+    with pytest.warns(UserWarning, match="not genuine"):
+        genuine.to_frame()

@@ -82,8 +82,17 @@ def _bound(rule: str, limit: float, evidence: Evidence) -> Verdict:
         passed, subject = early.passed, f"After {count(early.seen, 'case')}, the mean of all"
     else:
         value = evidence.result.value or 0
-        passed, subject = sign * (value - limit) >= -TOLERANCE, f"{value:.4g}"
+        passed = sign * (value - limit) >= -TOLERANCE
+        subject = f"{value:.4g}" if passed else _told_apart(value, limit)
     return passed, f"{subject} {'meets' if passed else beyond} {limit:g}."
+
+
+def _told_apart(value: float, limit: float) -> str:
+    """A value to four digits or, where that would round it to the limit or past it, to as many as it takes."""
+    digits = 4
+    while (float(f"{value:.{digits}g}") - limit) * (value - limit) <= 0:
+        digits += 1
+    return f"{value:.{digits}g}"
 
 
 def _drop(limit: float, compared: Compared | None, test: _Test | None) -> Verdict:
@@ -114,8 +123,9 @@ def _tests(compared: Mapping[tuple[str, str], Compared]) -> dict[tuple[str, str]
 
 
 def _each_case(limit: float, result: Result) -> Verdict:
-    short = sum(cases for share, cases in result.trial_shares.items() if share < limit - 0.005)  # 2 of 3 meets 0.67
-    return not short, f"{count(short, 'case')} passed under {limit:.0%} of the trials."
+    rounding = min(0.005, (1 - limit) / 2)  # 2 of 3 meets 0.67, but 249 of 250 does not meet 1
+    short = sum(cases for share, cases in result.trial_shares.items() if share < limit - rounding)
+    return not short, f"{count(short, 'case')} passed under {limit * 100:g}% of the trials."
 
 
 def _calibrated(limit: float, result: Result) -> Verdict:

@@ -89,6 +89,13 @@ class Schedule(Options):
             raise ValueError(f"`{cron}` is not a cron expression. {error}. {fields}") from None
         return cron
 
+    @field_validator("baseline")
+    @classmethod
+    def _is_a_baseline(cls, baseline: str | None) -> str | None:
+        if baseline == "none":
+            raise ValueError("With `none`, no run would be compared. Leave `baseline` out, and the first run is it.")
+        return baseline
+
     @model_validator(mode="after")
     def _one_rhythm(self) -> Self:
         if (self.cron is None) == (self.interval is None):

@@ -195,6 +195,8 @@ def mark_crashed(store: Store) -> list[StoredRun]:
 
 def find(store: Store, name: str) -> StoredRun:
     """The run that a user names: by id, the start of an id, `latest`, or `previous` for that spec's one before."""
+    if not name:  # as from a variable that is not set. Every id starts with it
+        raise invalid("", "The run's name is empty.", "Give its id, `latest` or `previous`.")
     newest = ALL_RUNS.order_by(runs.c.number.desc())
     if name in ("latest", "previous"):
         newest = newest.where(runs.c.kind == "run")

@@ -36,7 +36,9 @@ class GateTests(JsonRecord):
 
 
 def why_not_passed(store_url: str | None, report: Report) -> str | None:
-    """None only for a run that scored all that it should have, and met every gate."""
+    """None only for a run that scored all that it should have, met every gate, and is as it was sealed."""
+    if report.altered:
+        return assertions.message(report, [])  # its first note says what was altered
     if report.status == "passed":
         return None
     with closing(Store.read(store_url)) as store:
