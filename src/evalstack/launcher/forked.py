@@ -89,7 +89,9 @@ def _take_environment(request: Request) -> None:
 
 
 def _take_streams(request: Request, lowest: int) -> None:
-    for number, descriptor in {number: _moved(given, lowest) for number, given in request.descriptors.items()}.items():
+    # All are moved out of the way first, since one may have arrived under the number that another is to get.
+    moved = {number: _moved(given, lowest) for number, given in request.descriptors.items()}
+    for number, descriptor in moved.items():
         os.dup2(descriptor, number)
         os.close(descriptor)
     is_unbuffered = bool(os.environ.get("PYTHONUNBUFFERED"))

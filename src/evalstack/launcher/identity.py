@@ -10,29 +10,11 @@ from evalstack.core.process.home import home_folder, is_ci
 from evalstack.core.secrecy.secret_names import names_a_secret
 
 # Variables that Python, the C library or OpenSSL read as a process starts, by the start of their names.
-_READ_AT_START: tuple[str, ...] = (
-    "PYTHON",
-    "LD_",
-    "LANG",
-    "LC_",
-    "TZ",
-    "MALLOC_",
-    "GLIBC_",
-    "OPENSSL_",
-    "SSL",
-    "HOME",
-    "XDG_CACHE",
-)
-_READ_AT_START += (
-    "TMP",
-    "TEMP",
-    "PYDANTIC_",
-    "NO_COLOR",
-    "FORCE_COLOR",
-    "EVALSTACK_SERVER_IDLE",
-    "COVERAGE_",
-    "COLUMNS",
-    "LINES",
+_READ_AT_START = (
+    *("PYTHON", "PYDANTIC_", "COVERAGE_", "EVALSTACK_SERVER_IDLE"),
+    *("LD_", "MALLOC_", "GLIBC_", "OPENSSL_", "SSL"),
+    *("LANG", "LC_", "TZ", "HOME", "XDG_CACHE", "TMP", "TEMP"),
+    *("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES"),
 )
 _RIGHTS = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp", "Cpus_allowed", "Mems_allowed")
 _NAMESPACES = ("ipc", "mnt", "net", "pid", "user", "uts")

@@ -15,6 +15,8 @@ _GO_ON = "What was computed is kept: raise `budget`, or run again, to go on."
 
 
 class Budget(Options):
+    """The most that one run may spend."""
+
     usd: float | None = Field(None, ge=0, description="The most that one run may spend on models, in dollars.")
     calls: int | None = Field(None, ge=0, description="The most requests that one run may send to models.")
 
@@ -36,6 +38,8 @@ class Hold:
 
 
 class BudgetTracker:
+    """Counts what a run has spent and set aside, and allows a call only where the budget covers it."""
+
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.calls, self.spent_usd = 0, 0.0

@@ -14,6 +14,8 @@ SUGGESTED_MODEL = "openai/gpt-5.4-mini"  # wherever the starter, a message or th
 
 
 class Retirement(NamedTuple):
+    """The last day on which a model is served, and the model that its provider suggests instead."""
+
     day: date
     successor: str | None
 
@@ -36,11 +38,13 @@ def entry(model_id: str) -> dict[str, Any]:
 
 
 def provider_of(model_id: str) -> str:
+    """The provider of a model, by its prefix or else by the list. Blank where neither tells."""
     prefix, slash, _ = model_id.partition("/")
     return prefix if slash else entry(model_id).get("litellm_provider", "")
 
 
 def is_provider(name: str) -> bool:
+    """Whether LiteLLM has a provider of this name."""
     return bool(name) and (name in PROVIDERS or any(e.get("litellm_provider") == name for e in _entries().values()))
 
 

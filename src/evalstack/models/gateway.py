@@ -32,6 +32,8 @@ _LONG_QUEUE = 16  # requests that wait for a slot
 
 
 class Gateway:
+    """A run's one way to models and services. A request that several cases make is sent once."""
+
     def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient, batcher: "Batcher | None" = None) -> None:
         """Without `batcher`, every call is live."""
         self.batcher = batcher
@@ -39,7 +41,7 @@ class Gateway:
         self.calls = GroupedLog(log)
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
         self.embedder, self.http_services = Embedder(self._vectors_of), HttpServices()
-        self.turns: dict[str, asyncio.Semaphore] = {}  # for targets that are neither a model nor a service
+        self.turns: dict[str, asyncio.Semaphore] = {}  # they limit the calls at once of functions and local models
         secrets.remember_environment()
 
     async def calls_for(

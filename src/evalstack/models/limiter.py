@@ -8,23 +8,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Literal, TypeAlias, TypeVar
+from typing import TypeVar
 
 from evalstack.core import limits
 from evalstack.core.errors import CaseError, Halt
+from evalstack.core.results.outcomes import FailureKind
 
 T = TypeVar("T")
-FailureKind: TypeAlias = Literal[
-    "passing",  # tried again, after a wait
-    "limited",  # the same, and all other calls wait too
-    "unreachable",  # tried again; several calls in a row that end so stop the run
-    "amended",  # the request was changed, and goes again at once without using up an attempt
-    "refused",  # an error on this case
-    "too_long",  # the same, though a caller may send less
-    "flagged",  # the same, for what the case says
-    "forbidden",  # the same where the service answers others, as when a firewall blocks one text; else fatal
-    "fatal",  # stops the run
-]
 FAULTS_OF_ONE_CASE = ("refused", "too_long", "flagged", "forbidden")
 
 _STAGGER = 0.002  # the most that requests are held apart: those that start together stay in step, and queue for the CPU
@@ -43,6 +33,7 @@ class Failure(CaseError):
 
 
 def kind_of_status(status: int) -> FailureKind:
+    """The kind of failure that an HTTP status stands for, where the reply says no more."""
     if status == 429:
         return "limited"
     if status in (401, 402, 403, 404, 405, 407):
@@ -60,7 +51,10 @@ def seconds_to_wait(retry_after: str | None) -> float | None:
 
 
 class Limiter:
-    """With `starts_slowly`, one call goes alone, and each reply lets one more be in flight."""
+    """Paces the calls to one service, and tries them again.
+
+    With `starts_slowly`, one call goes alone, and each reply lets one more be in flight.
+    """
 
     def __init__(self, name: str, concurrency: int, *, starts_slowly: bool = False) -> None:
         self.name, self.concurrency, self._starts_slowly = name, concurrency, starts_slowly

@@ -26,6 +26,8 @@ _RATES = ("concurrency", "requests_per_minute", "tokens_per_minute")
 
 
 class Price(Options):
+    """What a model's tokens cost."""
+
     input: float = Field(ge=0, description="Dollars for a million input tokens.")
     output: float = Field(0, ge=0, description="Dollars for a million output tokens.")
 
@@ -42,7 +44,7 @@ class Limits(Options):
 
 
 def strictest_limits(declarations: Sequence[Limits]) -> dict[str, Any]:
-    """Of each limit that any of them sets, the lowest."""
+    """The lowest value of each limit that any of the declarations sets."""
     given = {name: [getattr(d, name) for d in declarations if name in d.model_fields_set] for name in _RATES}
     return {name: min(filter(None, values)) for name, values in given.items() if any(values)}
 
@@ -184,6 +186,7 @@ class Model(Limits):
         return float(batched / live) if live and batched else self.batch_rules.price_share
 
     def credentials(self) -> dict[str, Any]:
+        """The address, the key and the headers of a request, under LiteLLM's names."""
         key = self.api_key.get_secret_value() if self.api_key else None
         is_openai_like = self.endpoint and catalog.provider_of(self.model) == "openai"
         if self.is_sent_no_key or (is_openai_like and not key and not os.environ.get("OPENAI_API_KEY")):

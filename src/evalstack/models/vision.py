@@ -18,7 +18,7 @@ from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
 
 
 def can_see(model: Model) -> bool:
-    """A model that LiteLLM's list lacks is tried."""
+    """Whether a model may be sent images. A model that LiteLLM's list lacks is tried."""
     if model.is_local_judge:
         return False
     listed = catalog.entry(model.model)
@@ -26,6 +26,7 @@ def can_see(model: Model) -> bool:
 
 
 def image_tokens(model: Model, image: ImageName, detail: str | None = None) -> int:
+    """How many tokens an image costs this model."""
     count = next(count for pattern, count in _COUNTS if re.search(pattern, model.model.lower()))
     scale = min(1, 512 / max(image.width, image.height)) if detail == "low" and "gpt" in model.model else 1
     return count(image.width * scale, image.height * scale)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, ndtr
 
 from evalstack.stats.bootstrap import percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, standard_error, t_interval
@@ -59,10 +59,8 @@ def with_screens(found: Difference, error: ScreenError) -> Difference:
     if not error.most:
         return found
     value, spread = found.value + error.shift, math.hypot(found.standard_error or 0, error.standard_error)
-    z = value / spread / math.sqrt(2) if spread else 0
-    return Difference(
-        value, error.widened(found.value, found.interval, -1), math.erfc(-z) / 2, math.erfc(z) / 2, spread
-    )
+    interval = error.widened(found.value, found.interval, -1)
+    return Difference(value, interval, *_normal_tails(value / spread if spread else 0), spread)
 
 
 def of_draws(value: float, draws: Floats | None) -> Difference:
@@ -74,6 +72,11 @@ def of_draws(value: float, draws: Floats | None) -> Difference:
     return Difference(value, percentile_interval(draws), float(lower), float(higher), float(draws.std()))
 
 
+def _normal_tails(z: float) -> tuple[float, float]:
+    """The chances that a standard normal value is below `z`, and above it."""
+    return float(ndtr(z)), float(ndtr(-z))
+
+
 def _sign_flip(moved: Floats) -> tuple[float, float]:
     """Both tails of the sum under random signs. With equal sizes this is McNemar's exact test."""
     count, total = len(moved), float(moved.sum())
@@ -83,8 +86,7 @@ def _sign_flip(moved: Floats) -> tuple[float, float]:
         gains = int((moved > 0).sum())
         return float(bdtr(gains, count, 0.5)), float(bdtr(count - gains, count, 0.5))
     if count > _DRAWN_SIGNS_UP_TO:
-        z = total / math.sqrt(2 * float((moved**2).sum()))
-        return math.erfc(-z) / 2, math.erfc(z) / 2
+        return _normal_tails(total / math.sqrt(float((moved**2).sum())))
     is_drawn = count > _ALL_SIGNS_UP_TO
     flips = (
         np.random.default_rng(0).integers(0, 2, (_DRAWS, count), dtype=np.int8)

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
-Outcome: TypeAlias = dict[str, Any]  # of one request, as LiteLLM's process gives it: a reply or a failure
+from evalstack.core.results.outcomes import Outcome
 
 
 @dataclass

@@ -9,7 +9,8 @@ from typing import Any
 
 from evalstack.core import limits
 from evalstack.core.errors import Halt, listed
-from evalstack.core.results.batches import BatchLog, BatchRecord, BatchRow, Outcome
+from evalstack.core.results.batches import BatchLog, BatchRecord, BatchRow
+from evalstack.core.results.outcomes import Outcome
 from evalstack.core.results.progress import BatchProgress
 from evalstack.core.secrecy import secrets
 from evalstack.models.batches.service import BatchService, pause
@@ -22,6 +23,8 @@ _BAD_ENDS = {"failed": "failed", "cancelled": "was cancelled", "gone": "is unkno
 
 @dataclass
 class Batch:
+    """One batch at a provider: it is sent, watched, collected or cancelled."""
+
     record: BatchRecord
     service: BatchService
     log: BatchLog
@@ -45,7 +48,7 @@ class Batch:
         )
 
     def outcome(self, position: int) -> Outcome:
-        """Of a row, once the batch is over. One without a result goes into another batch."""
+        """The outcome of a row, once the batch is over. One without a result goes into another batch."""
         missing = failed(f"The batch {self.record.provider_id} has no result for it: {self.state.status}.")
         outcome = self._outcomes.pop(position, missing)
         return outcome | {"latency_ms": None, "batch": self.record.provider_id}

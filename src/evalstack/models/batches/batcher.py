@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 from evalstack.core import limits
 from evalstack.core.errors import INTERRUPTED, EvalstackError, Halt
-from evalstack.core.results.batches import BatchLog, BatchRow, Outcome
+from evalstack.core.results.batches import BatchLog, BatchRow
 from evalstack.core.results.calls import Call
+from evalstack.core.results.outcomes import Outcome
 from evalstack.core.results.progress import BatchProgress
 from evalstack.core.secrecy.redaction import revealed
 from evalstack.models.batches.batch import Batch
@@ -62,7 +63,10 @@ class _BatchRoute:
 
 
 class Batcher:
-    """With `by_default`, every model is batched that does not say `batch: false`."""
+    """Sends a run's requests in batches, with a queue for each model.
+
+    With `by_default`, every model is batched that does not say `batch: false`.
+    """
 
     def __init__(self, log: BatchLog, client: LiteLLMClient, *, by_default: bool = False) -> None:
         self.log, self.client, self.by_default = log, client, by_default
@@ -87,8 +91,9 @@ class Batcher:
             raise
 
     def progress(self, models: list[Model]) -> list[BatchProgress]:
-        """Of these models' batches that are at work. Any thread may call it."""
-        queues = filter(None, (self._queues.get(version) for version in {model.version.hash: 0 for model in models}))
+        """The progress of these models' batches that are at work. Any thread may call it."""
+        versions = dict.fromkeys(model.version.hash for model in models)
+        queues = filter(None, map(self._queues.get, versions))
         return [each for queue in queues for each in _progress_of(queue)]
 
     def give_up_after(self, error: EvalstackError) -> None:
@@ -207,5 +212,9 @@ def _unfinished(queue: ModelQueue) -> list[Batch]:
 
 
 def _progress_of(queue: ModelQueue) -> list[BatchProgress]:
-    held = BatchProgress(id=None, model=queue.model.model, status="with an earlier run", done=0, total=queue.held_up)
-    return [batch.progress() for batch in _unfinished(queue)] + [held] * bool(held["total"])
+    progress = [batch.progress() for batch in _unfinished(queue)]
+    if held := queue.held_up:
+        progress.append(
+            BatchProgress(id=None, model=queue.model.model, status="with an earlier run", done=0, total=held)
+        )
+    return progress

@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 
 from evalstack.core.errors import Halt
 from evalstack.core.json_values.jsontext import encode
-from evalstack.core.results.batches import BatchLog, BatchRecord, BatchRow, Outcome
+from evalstack.core.results.batches import BatchLog, BatchRecord, BatchRow
+from evalstack.core.results.outcomes import Outcome
 from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.service import LAST_POLL_SECONDS, BatchService, pause
 from evalstack.models.batches.state import failed
@@ -35,6 +36,8 @@ class _Waiting:
 
 
 class ModelQueue:
+    """Gathers one model's requests into batches, and hands each request the outcome of its row."""
+
     def __init__(self, service: BatchService, log: BatchLog) -> None:
         self.service, self.log, self.model = service, log, service.model
         self.batches: dict[str, Batch] = {}  # those that this run sent or waits for
@@ -48,7 +51,7 @@ class ModelQueue:
         self._arriving, self._waiting_bytes, self._last_arrival = 0, 0, 0.0
         self._room: int | None = None  # rows that the provider takes at a time, once it has turned a batch away
         self._held: dict[bytes, int] = {}  # requests that earlier runs are waiting for, with those runs
-        self._outwaiting: asyncio.Task[None] | None = None
+        self._earlier_runs_ended: asyncio.Task[None] | None = None
         self.held_up = 0  # requests that wait for those runs to end
         self.caught_up = self._start(self._catch_up())
 
@@ -56,10 +59,10 @@ class ModelQueue:
         """Whether another run had this request. It has then ended, with the later rounds that both would have sent."""
         if key not in self._held:
             return False
-        self._outwaiting = self._outwaiting or self._start(self._outwait())
+        self._earlier_runs_ended = self._earlier_runs_ended or self._start(self._until_earlier_runs_end())
         self.held_up += 1
         try:
-            await asyncio.shield(self._outwaiting)
+            await asyncio.shield(self._earlier_runs_ended)
         finally:
             self.held_up -= 1
         return True
@@ -82,7 +85,7 @@ class ModelQueue:
         """Put a request into the next batch, and wait for what comes of it."""
         while True:
             try:
-                placed = await self._line_up(key, sent, arguments)
+                placed = await self._enqueue(key, sent, arguments)
             except Failure as failure:
                 return None, failed(str(failure), failure.kind, sent=False) | {"latency_ms": None}
             row = await placed
@@ -105,7 +108,7 @@ class ModelQueue:
         self._held = self.log.held_by_earlier_runs(self.model.version.hash)
         await self._find_left_rows()
 
-    async def _outwait(self) -> None:
+    async def _until_earlier_runs_end(self) -> None:
         for number in count():
             if self._is_stopped:
                 return
@@ -126,7 +129,7 @@ class ModelQueue:
         for batch, row in [*watched, *((batch, row) for batch, row in found if row.batch not in self.batches)]:
             self._left[row.key].append((batch, row))
 
-    async def _line_up(self, key: bytes, sent: Json, arguments: Callable[[], Json]) -> asyncio.Future[BatchRow]:
+    async def _enqueue(self, key: bytes, sent: Json, arguments: Callable[[], Json]) -> asyncio.Future[BatchRow]:
         """Rows are made only as fast as they are sent, so that about one batch is in memory, images and all."""
         self._arriving += 1
         try:
@@ -180,12 +183,12 @@ class ModelQueue:
         rows = [BatchRow(record.name, position, each.key, each.sent) for position, each in enumerate(taken)]
         batch = Batch(record, self.service, self.log)
         sending = self._start(batch.send(rows, [each.prepared for each in taken]))
-        self._watch(batch, self._see_through(batch, sending, is_alone=not self._running()))
+        self._watch(batch, self._follow_to_end(batch, sending, is_alone=not self._running()))
         for each, row in zip(taken, rows, strict=True):
             each.placed.set_result(row)
         await asyncio.wait([sending])
 
-    async def _see_through(self, batch: Batch, sending: asyncio.Task[None], is_alone: bool) -> None:
+    async def _follow_to_end(self, batch: Batch, sending: asyncio.Task[None], is_alone: bool) -> None:
         await sending
         await batch.wait()
         if batch.is_turned_away:  # the limit on queued tokens differs by account, and no API tells it

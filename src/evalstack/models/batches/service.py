@@ -23,6 +23,8 @@ def pause(number: int) -> float:
 
 
 class BatchService:
+    """The run's side of one model's batch API."""
+
     def __init__(self, model: Model, client: LiteLLMClient) -> None:
         self.model, self.client = model, client
 
@@ -39,7 +41,7 @@ class BatchService:
         return outcome["result"]
 
     async def do(self, action: str, attempts: int = limits.ATTEMPTS, **given: object) -> Any:
-        """The same for an action that is safe to repeat. Raises Halt."""
+        """As `once`, with further attempts, for an action that is safe to repeat. Raises Halt."""
         number = 0
         while True:
             try:

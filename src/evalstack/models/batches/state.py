@@ -3,11 +3,15 @@
 import re
 from dataclasses import dataclass, field
 
+from evalstack.core.results.outcomes import FailureKind, Outcome
+
 _QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued token limit", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class BatchState:
+    """How far a batch has come."""
+
     status: str  # in OpenAI's words; or `gone` where the provider lacks it, `unconfirmed` where it may have it
     done: int = 0
     files: list[str] = field(default_factory=list)  # that hold its results
@@ -27,6 +31,6 @@ def is_queue_full(error: str) -> bool:
     return bool(_QUEUE_FULL.search(error))
 
 
-def failed(message: str, kind: str = "passing", *, sent: bool = True) -> dict[str, object]:
+def failed(message: str, kind: FailureKind = "passing", *, sent: bool = True) -> Outcome:
     """The outcome of a row that has no reply, and is not billed."""
     return {"failure": kind, "message": message, "retry_after": None, "sent": sent, "cost_usd": 0.0}

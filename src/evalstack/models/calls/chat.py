@@ -31,6 +31,8 @@ class TooLong(CaseError):
 
 @dataclass(frozen=True)
 class Request:
+    """What a chat model is asked, before its own `params` are added."""
+
     messages: list[dict[str, Any]]
     required: dict[str, Any] = field(default_factory=dict)  # parameters without which the reply is of no use
     preferred: dict[str, Any] = field(default_factory=dict)  # parameters to leave out where the model refuses them

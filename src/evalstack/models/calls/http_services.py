@@ -11,14 +11,17 @@ from evalstack.core import limits
 from evalstack.core.cases import excerpt
 from evalstack.core.errors import describe
 from evalstack.core.json_values.jsontext import encode
+from evalstack.core.results.outcomes import FailureKind
 from evalstack.core.secrecy import secrets
-from evalstack.models.limiter import Failure, FailureKind, Limiter, kind_of_status
+from evalstack.models.limiter import Failure, Limiter, kind_of_status
 from evalstack.models.model import Limits, strictest_limits
 from evalstack.models.providers.known_errors import diagnose, diagnose_connection, wait_asked_for
 
 
 @dataclass(frozen=True)
 class Exchange:
+    """One request to a service, with its templates filled in."""
+
     method: str
     url: str
     headers: dict[str, str]
@@ -26,6 +29,8 @@ class Exchange:
 
 
 class Chunk(NamedTuple):
+    """A part of a reply's body, as it arrived."""
+
     content: bytes
     at_ms: float  # since the request was sent
 
@@ -49,6 +54,8 @@ class Reply:
 
 
 class HttpServices:
+    """Sends a run's requests to services, with one limiter for each."""
+
     def __init__(self) -> None:
         self._client: Any = None
         self._services: dict[str, tuple[Limiter, str | None]] = {}

@@ -17,6 +17,7 @@ import orjson
 
 from evalstack.core.errors import Halt
 from evalstack.core.json_values.jsontext import encode
+from evalstack.core.results.outcomes import Outcome
 from evalstack.launcher import control
 from evalstack.launcher.client import launch
 from evalstack.launcher.identity import Identity, Program, is_enabled
@@ -65,13 +66,15 @@ class _Process:
 
 
 class LiteLLMClient:
+    """Starts LiteLLM's process, sends it requests and matches its replies to them."""
+
     def __init__(self, *, verbose: bool = False) -> None:
         self.verbose = verbose
         self._process: _Process | None = None
         self._writer: asyncio.StreamWriter | None = None
         self._listener: asyncio.Task[None] | None = None
         self._connecting = asyncio.Lock()
-        self._unanswered: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        self._unanswered: dict[int, asyncio.Future[Outcome]] = {}
         self._numbers = itertools.count()
 
     def start(self) -> _Process:
@@ -88,7 +91,7 @@ class LiteLLMClient:
                 self._listener = asyncio.create_task(self._listen(reader))
                 await self.send("begin", {"environment": os.environ | _SETTINGS, "folder": os.getcwd()})  # noqa: PTH109
 
-    async def send(self, operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def send(self, operation: str, arguments: dict[str, Any]) -> Outcome:
         if not self._writer or not self._listener or self._listener.done():
             raise Halt(_ENDED)
         number = next(self._numbers)

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalstack.core.errors import Halt
 from evalstack.core.process.machine import usable_cores
+from evalstack.core.results.outcomes import Outcome
 from evalstack.models.calls.litellm_client import LiteLLMClient
 
 _MOST_PROCESSES = 4  # beyond this they wait for the run's own process
@@ -31,7 +32,7 @@ class LiteLLMPool:
         self._room = min(usable_cores(), _MOST_PROCESSES) - 1
         self._watched_from: tuple[float, float] | None = None  # the time, and the first process's CPU time then
 
-    async def send(self, operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def send(self, operation: str, arguments: dict[str, Any]) -> Outcome:
         member = min(self._members, key=lambda each: each.in_flight)
         member.in_flight += 1
         try:

@@ -7,12 +7,13 @@ from typing import Any, Protocol
 from evalstack.core.errors import CaseError
 from evalstack.core.images import ImageSource
 from evalstack.core.results.calls import Call
+from evalstack.core.results.outcomes import FailureKind, Outcome
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.redaction import masked, revealed
 from evalstack.models.budget import Budget, BudgetTracker, Hold
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.calls.litellm_pool import LiteLLMPool
-from evalstack.models.limiter import Failure, FailureKind, Limiter
+from evalstack.models.limiter import Failure, Limiter
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model, strictest_limits
 from evalstack.models.parameters.by_model import prompt_caching
 from evalstack.models.parameters.cut_prompts import arguments_against_cuts
@@ -39,11 +40,13 @@ class Route(Protocol):
 
     price_share: float
 
-    async def send(self, call: Call, arguments: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    async def send(self, call: Call, arguments: Callable[[], dict[str, Any]]) -> Outcome:
         """The outcome, with the cost of a live call. `arguments` reads the images, so it is called late."""
 
 
 class Sender:
+    """Sends attempts to models, and keeps the run's budget and the state of each service."""
+
     def __init__(self, budget: Budget, client: LiteLLMClient, images: ImageSource) -> None:
         self.budget, self.pool, self.images = BudgetTracker(budget), LiteLLMPool(client), images
         self._services: dict[tuple[str, str | None], ServiceState] = {}
@@ -68,7 +71,7 @@ class Sender:
         limit: ReplyLimit | None = None,
         route: Route | None = None,
     ) -> None:
-        """Fills in `call`, or raises Failure."""
+        """Make one attempt and fill in `call`, or raise Failure."""
         if not is_for_target:
             call.request = masked(call.request)
         service, size = self.service(model), size_as_text(model, call.request, call.request.get("messages", []))
@@ -80,7 +83,7 @@ class Sender:
         def arguments() -> dict[str, Any]:
             return arguments_of(model, operation, with_images(call.request, self.images))
 
-        outcome: dict[str, Any] = {}
+        outcome: Outcome = {}
         try:
             outcome = await (route.send(call, arguments) if route else self.pool.send(operation, arguments()))
         except CaseError:  # an image is missing
@@ -92,14 +95,15 @@ class Sender:
         if call.input_tokens and not route:
             service.limiter.correct(call.input_tokens + (call.output_tokens or 0) - size / CHARACTERS_PER_TOKEN)
 
-    def settle(self, model: Model, hold: Hold, outcome: dict[str, Any], price_share: float) -> None:
+    def settle(self, model: Model, hold: Hold, outcome: Outcome, price_share: float) -> None:
         """Price the outcome, and charge it to the budget. The spec's price goes before LiteLLM's."""
         price = model.known_price if outcome.get("cost_usd") is None else model.price
-        if price and outcome.get("input_tokens"):
-            outcome["cost_usd"] = price.of(outcome["input_tokens"], outcome["output_tokens"])
-        if outcome.get("cost_usd"):
-            outcome["cost_usd"] *= price_share
-        self.budget.learn(model, hold, outcome.get("output_tokens") or 0)
+        input_tokens, output_tokens = outcome.get("input_tokens"), outcome.get("output_tokens") or 0
+        if price and input_tokens:
+            outcome["cost_usd"] = price.of(input_tokens, output_tokens)
+        if live_cost := outcome.get("cost_usd"):
+            outcome["cost_usd"] = live_cost * price_share
+        self.budget.learn(model, hold, output_tokens)
         self.budget.settle(hold, outcome.get("cost_usd"), sent=outcome.get("sent", True))
 
 
@@ -116,7 +120,7 @@ def arguments_of(model: Model, operation: str, request: dict[str, Any]) -> dict[
     }
 
 
-def fill_in(call: Call, model: Model, operation: str, outcome: dict[str, Any]) -> None:
+def fill_in(call: Call, model: Model, operation: str, outcome: Outcome) -> None:
     """Note an attempt's outcome in its call. Raises Failure where it is one."""
     call.attempts += outcome.get("sent", True)
     call.latency_ms, call.batch = outcome["latency_ms"], outcome.get("batch")

@@ -6,7 +6,7 @@ from typing import Any
 
 import litellm
 
-from evalstack.core.results.batches import Outcome
+from evalstack.core.results.outcomes import Outcome
 from evalstack.models.batches.apis import files
 from evalstack.models.batches.apis.base import BatchApi, CannotBatch, Json, RowError
 from evalstack.models.batches.state import BatchState, failed
@@ -22,7 +22,8 @@ _APIS: dict[str, type[BatchApi]] = {
 _WHEN_GONE = {"state": asdict(BatchState("gone")), "delete": None, "is_ours": False}
 
 
-async def perform(model: str, action: str, given: Json, **connection: Any) -> Json:
+async def perform(model: str, action: str, given: Json, **connection: Any) -> Outcome:
+    """Call the method `action` of the model's `BatchApi` with the arguments `given`."""
     api = _api_class(litellm.get_llm_provider(model)[1])(model, connection)
     try:
         result = await (_results(api, **given) if action == "results" else getattr(api, action)(**given))

@@ -14,6 +14,7 @@ import orjson
 
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.process.startup import heavy_import, own_this_process
+from evalstack.core.results.outcomes import Outcome
 from evalstack.models.calls.litellm_client import LONGEST_LINE
 from evalstack.models.providers.keys import NO_KEY
 from evalstack.models.providers.table import provider_named
@@ -39,29 +40,29 @@ def _with_openai_key(arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments | {"api_key": key} if provider in ("openai", "text-completion-openai") else arguments
 
 
-async def chat(arguments: dict[str, Any]) -> dict[str, Any]:
+async def _chat(arguments: dict[str, Any]) -> Outcome:
     shortcuts.begin_chat(arguments, _provider_of(arguments["model"]))
     return chat_outcome(await litellm.acompletion(**_with_openai_key(arguments), max_retries=0))
 
 
-async def embed(arguments: dict[str, Any]) -> dict[str, Any]:
+async def _embed(arguments: dict[str, Any]) -> Outcome:
     return embedding_outcome(await litellm.aembedding(**_with_openai_key(arguments), max_retries=0))
 
 
-async def batch(arguments: dict[str, Any]) -> dict[str, Any]:
+async def _batch(arguments: dict[str, Any]) -> Outcome:
     from evalstack.models.litellm_process.batch_operations import perform
 
     return await perform(**_with_openai_key(arguments))
 
 
-OPERATIONS = {"chat": chat, "embed": embed, "batch": batch}
+_OPERATIONS = {"chat": _chat, "embed": _embed, "batch": _batch}
 
 
 async def _answer(number: int, operation: str, arguments: dict[str, Any], writer: asyncio.StreamWriter) -> None:
     started = time.perf_counter()
     try:
         async with asyncio.timeout(arguments["timeout"] + 1):  # LiteLLM's own allows a reply that trickles for ever
-            outcome = await OPERATIONS[operation](arguments)
+            outcome = await _OPERATIONS[operation](arguments)
     except Exception as error:
         outcome = failure_outcome(error)
     outcome["latency_ms"] = round((time.perf_counter() - started) * 1000, 1)

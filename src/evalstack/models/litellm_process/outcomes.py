@@ -8,7 +8,7 @@ from typing import Any
 import litellm
 import orjson
 
-from evalstack.models.limiter import FailureKind
+from evalstack.core.results.outcomes import FailureKind, Outcome
 from evalstack.models.providers.known_errors import diagnose, diagnose_connection, wait_asked_for
 
 _END_TOKENS = 10
@@ -16,10 +16,12 @@ _LONGEST_MESSAGE = 600
 _WRAPPING = re.compile(r"^((litellm\.)?\w*(Error|Exception|Timeout)( \w+Error)?( -|:) *|Error code: \d+ - )+")
 _DEBUGGING = re.compile(r"\s*(Traceback \(most recent|,? Original Response:|\.? File an issue if).*", re.DOTALL)
 _FROM_PARSING = (ValueError, LookupError, AttributeError, TypeError, AssertionError)
+_TIMED_OUT: tuple[FailureKind, str] = "passing", "The request timed out."
 _UNPARSABLE = "The reply is not in this provider's format. Check the model's prefix and its `api_base`."
 
 
-def chat_outcome(response: Any) -> dict[str, Any]:
+def chat_outcome(response: Any) -> Outcome:
+    """The outcome of a chat model's response."""
     choice = response.choices[0]
     message, logprobs = choice.message, getattr(choice, "logprobs", None)
     calls = [{"name": call.function.name, "arguments": call.function.arguments} for call in message.tool_calls or ()]
@@ -48,31 +50,34 @@ def _tokens(logprobs: dict[str, Any]) -> list[Any]:
     return [[token["token"], alternatives(token) if at in ends else []] for at, token in enumerate(tokens)]
 
 
-def embedding_outcome(response: Any) -> dict[str, Any]:
+def embedding_outcome(response: Any) -> Outcome:
+    """The outcome of an embedding model's response, with the vectors in the order of their texts."""
     vectors = [item["embedding"] for item in sorted(response.data, key=lambda item: item["index"])]
     return _outcome(response, {"vectors": vectors})
 
 
-def _outcome(response: Any, reply: dict[str, Any]) -> dict[str, Any]:
-    outcome = {"reply": reply, "model_served": response.model}
+def _outcome(response: Any, reply: dict[str, Any]) -> Outcome:
+    outcome: Outcome = {"reply": reply, "model_served": response.model}
     usage = getattr(response, "usage", None)
     if not (usage and usage.prompt_tokens):  # LiteLLM gives zeros where the provider gave no usage
         return outcome | {"input_tokens": None, "output_tokens": None, "cost_usd": None}
     # Some providers count reasoning only in the total. LiteLLM's cost then lacks it.
     written = usage.completion_tokens or 0
-    billed = max(written, (usage.total_tokens or 0) - usage.prompt_tokens)
-    cost = response._hidden_params.get("response_cost") if billed == written else None
+    billed: int = max(written, (usage.total_tokens or 0) - usage.prompt_tokens)
+    cost: float | None = response._hidden_params.get("response_cost") if billed == written else None
     # LiteLLM gives 0 for many a model whose price it does not know.
-    return outcome | {"input_tokens": usage.prompt_tokens, "output_tokens": billed, "cost_usd": cost or None}
+    prompt_tokens: int = usage.prompt_tokens
+    return outcome | {"input_tokens": prompt_tokens, "output_tokens": billed, "cost_usd": cost or None}
 
 
-def failure_outcome(error: BaseException) -> dict[str, Any]:
+def failure_outcome(error: BaseException) -> Outcome:
+    """The outcome of whatever LiteLLM raised: its kind, its message, and whether it may have been billed."""
     causes = [error]
     while len(causes) < 10 and (cause := causes[-1].__cause__ or causes[-1].__context__):
         causes.append(cause)
     body = f"{getattr(error, 'body', None) or ''} {_DEBUGGING.sub('', str(error))}"
     timed_out = isinstance(error, litellm.Timeout | TimeoutError)
-    kind, message = ("passing", "The request timed out.") if timed_out else _diagnosis(causes, body)
+    kind, message = _TIMED_OUT if timed_out else _diagnosis(causes, body)
     return {
         "failure": kind,
         "message": message,

@@ -47,7 +47,7 @@ def begin_run(environment: Mapping[str, str]) -> None:
 
 
 def begin_chat(arguments: Mapping[str, Any], provider: str) -> None:
-    """Call it in the request's own task."""
+    """Choose the shortcuts that are safe for one request. Call it in the request's own task."""
     _is_unlogged.set(_CALLBACKS.isdisjoint(arguments))  # else it builds a record of the call, for no reader
     if provider == "openai" and _SDK_ARGUMENTS.isdisjoint(arguments) and "?" not in arguments.get("api_base", ""):
         _is_quick.set(True)

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evalstack.models.local import loading
 from evalstack.models.model import Model
+
+Vectors: TypeAlias = NDArray[np.float32]
 
 _REMEMBERED_TEXTS = 50_000
 _MARGIN = 8  # tokens: a window that starts within a word is tokenised a little differently
@@ -16,18 +19,21 @@ _MARGIN = 8  # tokens: a window that starts within a word is tokenised a little 
 
 @dataclass(frozen=True, slots=True)
 class Embedded:
-    vectors: Any  # of unit length: one for the text, or one for each token
+    """A text as vectors, with the number of windows in which it was read."""
+
+    vectors: Vectors  # of unit length: one for the text, or one for each token
     windows: int
-    weights: Any = None  # of the tokens
+    is_text: NDArray[np.bool_] | None = None  # for each token: False for the marks at a window's ends
 
 
 def pooled(vectors: Sequence[Any], sizes: Sequence[int]) -> Embedded:
+    """One vector for a text: the mean of its windows' vectors, weighted by their sizes."""
     mean = np.average(np.asarray(vectors, dtype=np.float32), axis=0, weights=sizes)
     return Embedded(mean / (np.linalg.norm(mean) or 1), len(sizes))
 
 
 def sentence_vectors(model: Model, texts: Sequence[str]) -> dict[str, Embedded]:
-    """Each distinct text is encoded once, also across calls."""
+    """One vector for each text. Each distinct text is encoded once, also across calls."""
     encoder, known = loading.loaded(model, _sentence_model)
     found = {text: known[text] for text in texts if text in known}
     new = [text for text in dict.fromkeys(texts) if text not in found]
@@ -49,6 +55,7 @@ def sentence_vectors(model: Model, texts: Sequence[str]) -> dict[str, Embedded]:
 
 
 def sentence_tokenizer(model: Model) -> Any:
+    """The tokenizer behind `sentence_vectors`."""
     return loading.loaded(model, _sentence_model)[0].tokenizer
 
 
@@ -59,6 +66,7 @@ def _sentence_model(name: str, precision: str, **source: Any) -> tuple[Any, dict
 
 
 def token_vectors(model: Model, layer: int, texts: Sequence[str]) -> dict[str, Embedded]:
+    """A vector for each token of each text, from one hidden layer."""
     import torch
 
     tokenizer, encoder = loading.loaded(model, _token_model, layer)
@@ -85,6 +93,7 @@ def token_vectors(model: Model, layer: int, texts: Sequence[str]) -> dict[str, E
 
 
 def token_tokenizer(model: Model, layer: int) -> Any:
+    """The tokenizer behind `token_vectors`."""
     return loading.loaded(model, _token_model, layer)[0]
 
 
@@ -127,6 +136,7 @@ def pair_scores(model: Model, pairs: Sequence[tuple[str, str]]) -> dict[tuple[st
 
 
 def pair_tokenizer(model: Model) -> Any:
+    """The tokenizer behind `pair_scores`."""
     return loading.loaded(model, _cross_encoder).tokenizer
 
 

@@ -22,12 +22,13 @@ class Pair(NamedTuple):
 
 
 def joint_version(judge: Model) -> Version:
-    """Of a judge's model together with this one."""
+    """The version of a judge's model together with this one."""
     beside = {"entailment": loading.version(_declared(judge.precision)).content}
     return Version("model", {**loading.version(judge).content, **beside})
 
 
 def tokenizer_of(judge: Model) -> Any:
+    """This model's tokenizer."""
     return loading.loaded(_declared(judge.precision), _load)[0]
 
 

@@ -19,9 +19,14 @@ from evalstack.models.model import Model
 
 T = TypeVar("T")
 
-_DEFAULTS = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}
-_DEFAULTS |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
-_DEFAULTS |= {"GOMP_SPINCOUNT": "10000"}  # on a busy machine, threads that spin for each other are many times slower
+_DEFAULTS = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "TOKENIZERS_PARALLELISM": "false",
+    "GOMP_SPINCOUNT": "10000",  # on a busy machine, threads that spin for each other are many times slower
+}
 _BATCH_TOKENS = 2048
 _one_at_a_time = threading.RLock()
 _revisions: dict[int, str] = {}  # by the id of a declaration, while that lives
@@ -29,7 +34,7 @@ _loaded: dict[Hashable, tuple[str, Any]] = {}  # each with its revision
 
 
 def version(model: Model) -> Version:
-    """Raises ValueError where the model is not to be had, so that a spec's check finds it."""
+    """The version of a local model. Raises ValueError where it is not to be had, so that a spec's check finds it."""
     content = {"model": model.local_name, "revision": revision(model), "precision": model.precision}
     return Version("model", content | ({"max_tokens": model.output_limit} if model.output_limit else {}))
 
@@ -98,6 +103,7 @@ def has_loaded_any() -> bool:
 
 
 def device() -> str:
+    """Where local models run: the accelerator, if there is one."""
     import torch
 
     accelerator = torch.accelerator.current_accelerator(check_available=True)

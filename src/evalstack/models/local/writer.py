@@ -11,6 +11,7 @@ _MOST_TOKENS = 128
 
 
 def write(model: Model, prompt: str) -> Call:
+    """Have the model answer a prompt. Raises CaseError where the prompt is too long."""
     tokenizer, network = yes_no.loaded(model)
     started, version = time.perf_counter(), loading.version(model)
     encoded = tokenizer(prompt, return_tensors="pt", verbose=False).to(network.device)

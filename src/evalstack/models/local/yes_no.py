@@ -15,6 +15,7 @@ LONGEST_PROMPT = 2048  # tokens: the longest that Flan-T5 was tuned on
 
 
 def tokenizer_of(model: Model) -> Any:
+    """The judge's tokenizer, which loads without its weights."""
     return loading.loaded(model, _tokenizer)
 
 
@@ -66,7 +67,7 @@ def ask(model: Model, prompts: Sequence[str]) -> dict[str, Call]:
 
 
 def call_for(version: Version, prompt: str) -> Call:
-    """It counts as no attempt: nothing is sent, and nothing is paid."""
+    """The record of a prompt to a local model. It counts as no attempt: nothing is sent, and nothing is paid."""
     served = f"{version.content['model']}@{version.content['revision'][:8]}"
     return Call(
         version.hash, {"messages": [{"role": "user", "content": prompt}]}, model_served=served, cost_usd=0, attempts=0
@@ -74,6 +75,7 @@ def call_for(version: Version, prompt: str) -> Call:
 
 
 def loaded(model: Model) -> tuple[Any, Any]:
+    """The judge's tokenizer and network."""
     return tokenizer_of(model), loading.loaded(model, _network)
 
 

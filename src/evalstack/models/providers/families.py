@@ -15,6 +15,7 @@ _FAMILIES = {
 
 
 def family_of(served: str) -> str | None:
+    """The family of a served model, such as `gpt`. None where its name does not tell."""
     name = served.lower().rpartition("/")[2]
     return next(
         (family for family, pattern in _FAMILIES.items() if re.search(rf"(?<![a-z])({pattern})(?![a-z])", name)), None

@@ -9,11 +9,13 @@ NO_KEY = "none"  # OpenAI's client refuses to call without a key, and LiteLLM lo
 
 
 def address_in_environment(provider: str) -> str | None:
+    """The provider's address, where one of its variables sets it."""
     variables = provider_named(provider).base_variables or (f"{provider.upper()}_API_BASE",)
     return next(filter(None, map(os.environ.get, variables)), None)
 
 
 def is_providers_own(provider: str, api_base: str) -> bool:
+    """Whether an address is the provider's, so that the key in its variable may go there."""
     listed = provider_named(provider)
     if not listed.has_fixed_address:
         return True

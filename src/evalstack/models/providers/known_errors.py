@@ -10,10 +10,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from evalstack.core.errors import missing_extra
-from evalstack.models.limiter import FailureKind, kind_of_status, seconds_to_wait
+from evalstack.core.results.outcomes import FailureKind
+from evalstack.models.limiter import kind_of_status, seconds_to_wait
 
 
 class KnownError(NamedTuple):
+    """One cause of failure, with the words by which it is recognised."""
+
     kind: FailureKind
     phrases: tuple[str, ...]  # regular expressions, matched in any case
     fix: str = ""

@@ -30,6 +30,8 @@ class BatchRules:
 
 @dataclass(frozen=True)
 class Provider:
+    """What sets one provider apart from the defaults."""
+
     # Where the key in its variable may go.
     domains: tuple[str, ...] = ()
     base_variables: tuple[str, ...] = ()  # in the order in which LiteLLM reads them; by default, PROVIDER_API_BASE

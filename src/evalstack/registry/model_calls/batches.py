@@ -6,7 +6,8 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, Executable, bindparam, delete, exists, select, update
 
-from evalstack.core.results.batches import BatchRecord, BatchRow, Outcome
+from evalstack.core.results.batches import BatchRecord, BatchRow
+from evalstack.core.results.outcomes import Outcome
 from evalstack.core.secrecy.redaction import can_be_revealed, masked, revealed
 from evalstack.registry.connection.store import Store
 from evalstack.registry.model_calls.calls import fit_to_store

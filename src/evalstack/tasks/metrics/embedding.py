@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -18,6 +18,9 @@ from evalstack.tasks.judging.hedging import without_hedges
 from evalstack.tasks.metric import Estimate, Metric, Totals, outcome_of
 from evalstack.tasks.text.numbers import numbers_in
 from evalstack.tasks.text.words import f1, mismatch
+
+if TYPE_CHECKING:
+    from evalstack.models.local.encoders import Embedded
 
 _NEGATION = re.compile(
     r"\b(not|no|never|none|neither|nor|without|cannot|nicht|kein\w*|pas|jamais|nunca|não|не|нет|لا|ليس)\b|n['’]t\b|不|没|ない|ません"
@@ -90,7 +93,7 @@ class _Closeness(Metric):
         reference, score = max(zip(expected, scores, strict=True), key=lambda scored: scored[1].value or 0)
         if (score.value or 0) < self.flag_at:
             score.reason = mismatch(output, [reference])
-        elif difference := _blind_spot(output, reference):
+        elif difference := _unnoticed_difference(output, reference):
             score.reason = f"It scores high, but {difference}. {mismatch(output, [reference])}"
             score.counts = {**(score.counts or {}), "#flagged": 1}
         return score
@@ -114,7 +117,7 @@ def _scored(value: float, windows: int, **counts: float) -> Score:
     return Score(min(value, 1.0), counts=counts or None)
 
 
-def _blind_spot(output: str, reference: str) -> str | None:
+def _unnoticed_difference(output: str, reference: str) -> str | None:
     given, wanted = ({number.value for number in numbers_in(text)} for text in (output, reference))
     if wanted - given and given - wanted:
         return "its numbers differ from the reference's"
@@ -178,7 +181,7 @@ class Similarity(_Closeness):
         return [Estimate(self.model, len(texts) / TEXTS_A_REQUEST, sum(map(len, texts)), 0)]
 
 
-def _cosine(first: Any, second: Any) -> Score:
+def _cosine(first: "Embedded", second: "Embedded") -> Score:
     return _scored(max(-1.0, float(first.vectors @ second.vectors)), max(first.windows, second.windows))
 
 
@@ -224,15 +227,15 @@ class Bertscore(_Closeness):
         embedded = token_vectors(self.model, self._layer(), _texts(pairs))
         return [[self._greedy(embedded[output], embedded[text]) for text in expected] for output, expected in pairs]
 
-    def _greedy(self, given: Any, wanted: Any) -> Score:
+    def _greedy(self, given: "Embedded", wanted: "Embedded") -> Score:
         precision, recall = _matched(given, wanted), _matched(wanted, given)
         baseline = (self._tuned()[1] or 0) if self.rescale else 0
         value = max(-1.0, (f1(precision, recall) - baseline) / (1 - baseline))
         return _scored(value, max(given.windows, wanted.windows), precision=precision, recall=recall)
 
 
-def _matched(ours: Any, theirs: Any) -> float:
-    rows = ours.vectors[ours.weights]
+def _matched(ours: "Embedded", theirs: "Embedded") -> float:
+    rows = ours.vectors[ours.is_text]
     best = [(rows[at : at + 512] @ theirs.vectors.T).max(axis=1).sum() for at in range(0, len(rows), 512)]
     return float(sum(best) / max(len(rows), 1))
 

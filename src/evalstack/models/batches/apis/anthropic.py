@@ -25,7 +25,10 @@ _CLOCK_SECONDS = 60  # by which Anthropic's clock may differ from ours
 
 
 class AnthropicBatches(BatchApi):
-    """It has no files. The batch itself holds the requests and the results, and so stands in for them."""
+    """Anthropic's batch API.
+
+    It has no files. The batch itself holds the requests and the results, and so stands in for them.
+    """
 
     async def upload(self, name: str, rows: list[Json]) -> list[str]:
         return []

@@ -35,6 +35,8 @@ class _Catcher(Logging):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class RowError:
+    """Why one row of a batch has no reply."""
+
     status: int | None  # None where the provider never got to the row
     message: str
 
@@ -43,7 +45,10 @@ Result: TypeAlias = tuple[str, Json | RowError]  # a row's id, and its reply or 
 
 
 class BatchApi:
-    """`connection` has the key, the address, the headers and the time-out, under LiteLLM's names."""
+    """The base of every provider's batch API.
+
+    `connection` has the key, the address, the headers and the time-out, under LiteLLM's names.
+    """
 
     def __init__(self, model: str, connection: Json) -> None:
         self.model, self.connection = model, connection
@@ -77,7 +82,7 @@ class BatchApi:
         raise NotImplementedError
 
     def results(self, file: str) -> AsyncIterator[Result]:
-        """In any order."""
+        """The result of each row in a file, in any order."""
         raise NotImplementedError
 
     def response(self, body: Json) -> Any:
@@ -95,5 +100,5 @@ class BatchApi:
 
 
 def row_id(name: str, position: int) -> str:
-    """It names the batch too, so that no other batch's result can pass for this row's."""
+    """The id of a row. It names the batch too, so that no other batch's result can pass for this row's."""
     return f"{name}-{position}"

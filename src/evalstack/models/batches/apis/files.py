@@ -21,6 +21,8 @@ _CLOCK_SECONDS = 3600  # by which the provider's clock may differ from ours
 
 
 class OpenAIBatches(BatchApi):
+    """OpenAI's batch API, and the base of those that resemble it."""
+
     endpoint: ClassVar[str] = "/v1/chat/completions"
 
     @property
@@ -101,11 +103,13 @@ class OpenAIBatches(BatchApi):
 
 
 class AzureBatches(OpenAIBatches):
+    """Azure's batch API, which is OpenAI's under another path."""
+
     endpoint = "/chat/completions"
 
 
 class XaiBatches(OpenAIBatches):
-    """Its results are no file. LiteLLM reads them under the batch's id."""
+    """xAI's batch API. Its results are no file. LiteLLM reads them under the batch's id."""
 
     async def delete(self, file: str) -> None:
         if not file.startswith("batch_"):
@@ -131,6 +135,8 @@ class _WithOwnCalls(OpenAIBatches):
 
 
 class MistralBatches(_WithOwnCalls):
+    """Mistral's batch API, whose rows name no model."""
+
     async def find(self, files: list[str], size: int, began: float, known: list[str]) -> list[str]:
         jobs = (await self._call("GET", page_size=_PAGE))["data"] if files else []
         return [job["id"] for job in jobs if job["input_files"] == files[:1]]
@@ -143,7 +149,7 @@ class MistralBatches(_WithOwnCalls):
 
 
 class GeminiBatches(_WithOwnCalls):
-    """Its rows are in Gemini's own form, as its live calls are."""
+    """Gemini's batch API. Its rows are in Gemini's own form, as its live calls are."""
 
     def __init__(self, model: str, connection: Json) -> None:
         if base := connection.get("api_base"):  # it ends with the version, which LiteLLM adds for files and batches
