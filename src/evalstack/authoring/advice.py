@@ -37,12 +37,15 @@ _PAIRS_PER_DROP = 7.85 * 0.1  # to find a drop four times in five, when a tenth 
 
 @dataclass(frozen=True)
 class Advice:
+    """One suggestion for a spec, with its reason."""
+
     topic: str
     reason: str
     lines: str = ""  # to add to the spec
 
 
 def advise(stack: Stack, is_calibrated: Callable[[str], bool]) -> list[Advice]:
+    """All advice on a spec and its data. `is_calibrated` takes the hash of a judge's version."""
     return list(dict.fromkeys(_Adviser(stack, is_calibrated).advice()))
 
 

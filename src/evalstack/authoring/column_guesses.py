@@ -24,7 +24,7 @@ _KEY_IN_NAME = re.compile(r"gold|truth|expected")
 
 
 def guessed_fields(dataset: Dataset, file: Path, given: dict[str, str]) -> dict[str, str]:
-    """Beside the fields that are read without being named, and only where exactly one column fits."""
+    """The columns of the fields that are not read without being named, where exactly one column fits."""
     columns, cases = dataset.columns, [case.fields for case in islice(dataset, LOOKED_AT)]
     free = [name for name in columns.found if name not in columns.mapping.values() and not _is_score(name, cases)]
     guesses: dict[str, str] = {}

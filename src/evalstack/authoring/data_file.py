@@ -39,7 +39,10 @@ class DataFile:
 
 
 def read_data(file: Path, given: dict[str, str], *, guess: bool = True) -> DataFile:
-    """`given` has the columns of some fields. With `guess`, those of the others are guessed."""
+    """Read and profile a file.
+
+    `given` has the columns of some fields. With `guess`, those of the others are guessed.
+    """
     rows: Callable[[], Iterable[Row | Problem]] = partial(read_file, file, Source(path=file.name))
     is_traces = holds_traces(file)
     if log := None if is_traces else read_peer_log(file):

@@ -23,6 +23,7 @@ class Draft:
 
 
 def with_schema(draft: Draft, folder: Path) -> Draft:
+    """Add the editors' schema and a .gitignore to a draft, where the folder lacks them."""
     if not (folder / SCHEMA_FILE).exists():
         draft.files[folder / SCHEMA_FILE] = json.dumps(spec_schema(), indent=1) + "\n"
     if not (folder / ".gitignore").exists():

@@ -16,11 +16,11 @@ _FILLED_IN_LATER = {"type": "string", "pattern": r"\{\{|\{%|\$\{"}
 
 
 def spec_schema() -> dict[str, Any]:
+    """The schema of a whole spec, with the options of every built-in metric and kind of target."""
     metrics = catalog.built_in()
     models: list[type[BaseModel]] = [Spec, *metrics.values(), *KINDS.values()]
-    definitions = models_json_schema([(model, "validation") for model in models], schema_generator=WithoutDefaults)[1][
-        "$defs"
-    ]
+    _, schema = models_json_schema([(model, "validation") for model in models], schema_generator=WithoutDefaults)
+    definitions = schema["$defs"]
     for definition in definitions.values():
         for name, option in definition.get("properties", {}).items():
             definition["properties"][name] = {

@@ -50,6 +50,7 @@ class MetricManual:
 
 
 def section_models() -> dict[str, type[BaseModel]]:
+    """The declaration of each section of a spec, by its title in the reference."""
     return {
         "Top level": Spec,
         "dataset": Source,
@@ -87,7 +88,7 @@ def metric_manual(metric: type[Metric]) -> MetricManual:
 
 def option_manual(model: type[BaseModel]) -> list[OptionManual]:
     """Describe each option of a metric, or of a section of a spec."""
-    properties = json_schema(model).get("properties", {})
+    properties = model.model_json_schema(schema_generator=WithoutDefaults).get("properties", {})
     return [
         OptionManual(
             name=field.alias or name,
@@ -97,10 +98,6 @@ def option_manual(model: type[BaseModel]) -> list[OptionManual]:
         )
         for name, field in model.model_fields.items()
     ]
-
-
-def json_schema(model: type[BaseModel], **options: Any) -> dict[str, Any]:
-    return model.model_json_schema(schema_generator=WithoutDefaults, **options)
 
 
 class WithoutDefaults(GenerateJsonSchema):

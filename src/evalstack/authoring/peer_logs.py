@@ -33,13 +33,15 @@ _DEEPEVAL = {
 
 
 class PeerLog(NamedTuple):
+    """Another tool's log as cases, with the part of it that became their `output`."""
+
     tool: str
     answers_from: str
     cases: list[Entry]
 
 
 def read_peer_log(file: Path) -> PeerLog | None:
-    """None for any other file."""
+    """Read the log of one of these tools. None for any other file."""
     try:
         log = _recognised(file)
     except (AttributeError, TypeError, LookupError, ValueError, RecursionError) as error:

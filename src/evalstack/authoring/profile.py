@@ -36,6 +36,8 @@ _LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|infty|left|begin)(?![a-z])")
 
 @dataclass(frozen=True)
 class Profile:
+    """What the first cases show of a data set, from which metrics are proposed."""
+
     fields: frozenset[str]  # those that have a value somewhere
     references: AnswerKind | None
     outputs_are_short: bool  # and no sentence around a shorter reference
@@ -81,6 +83,7 @@ class Profile:
 
 
 def is_score_name(name: str) -> bool:
+    """Whether a column's name suggests an earlier score."""
     return bool(_SCORE_NAME.search(plain(name)))
 
 

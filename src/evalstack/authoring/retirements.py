@@ -11,6 +11,7 @@ _NOTICE = timedelta(days=365)  # some providers name a last day for every model,
 
 
 def retirement_advice(models: Iterable[Model], today: date) -> Iterator[Advice]:
+    """Advice for each model that retires within a year, or has retired."""
     for name in sorted({model.model for model in models}):
         if (retirement := catalog.retirement(name)) and retirement.day <= today + _NOTICE:
             tense = "is" if retirement.day >= today else "was"

@@ -43,6 +43,8 @@ class Answers(NamedTuple):
 
 
 class Proposed(NamedTuple):
+    """A metric for the new spec: its entry in YAML, and the comment beside it."""
+
     entry: str
     why: str
     is_judge: bool = False
@@ -63,15 +65,17 @@ _BY_REFERENCE = {
     None: [Proposed("length: {min: 1}", "the answer is not empty")],
 }
 
+_CORRECTNESS = Proposed("use: correctness", "agrees with the reference, in any words", True)
 _STEPS = [Proposed("trajectory", "the expected calls, in order"), Proposed("tool_selection", "the right tools")]
 
 
 def default_judge() -> str | None:
-    """Never a provider's: the user says where their data may go."""
+    """The local judge, where it is installed. Never a provider's: the user says where their data may go."""
     return "local" if find_spec("sentence_transformers") else None
 
 
 def from_answers(folder: Path, yes: Collection[str], judge: str | None) -> Draft:
+    """A workspace with example cases, for the questions that were answered with yes."""
     offered = {
         "objective": _BY_REFERENCE["short"],
         "judge": [Proposed("use: correctness", "`evalstack copy correctness` lets you edit it", True)],
@@ -97,6 +101,7 @@ def from_answers(folder: Path, yes: Collection[str], judge: str | None) -> Draft
 def from_data(
     folder: Path, file: Path, judge: str | None, given: dict[str, str], answers: Answers | None = None
 ) -> Draft:
+    """A spec for a file of cases, traces or another tool's log. `given` has the columns that the user has named."""
     name, data = answers.name if answers else spec_name(file), read_data(file, given, guess=not answers)
     draft, profile = Draft(folder / "specs" / f"{name}.yaml", {}, [data.summary]), data.profile
     path = Path(os.path.relpath(file, draft.spec.parent)).as_posix()
@@ -154,8 +159,7 @@ def _as_answered(
     layers: dict[str, list[Proposed]], yes: Collection[str], profile: Profile
 ) -> dict[str, list[Proposed]]:
     """A person's answers decide the layers, and the data decides their metrics."""
-    judged = Proposed("use: correctness", "agrees with the reference, in any words", True)
-    offered = layers | {"judge": layers["judge"] or [judged] * bool(profile.references)}
+    offered = layers | {"judge": layers["judge"] or ([_CORRECTNESS] if profile.references else [])}
     if lacking := next((layer for layer, metrics in offered.items() if layer in yes and not metrics), None):
         fix = "Choose the column that it needs, or answer no."
         raise invalid("", f"The data has nothing to score for “{QUESTIONS[lacking]}”", fix)
@@ -191,6 +195,7 @@ def from_documents(folder: Path, documents: Path, judge: str | None, answers: An
 
 
 def spec_name(source: Path) -> str:
+    """The name of a spec for this file or folder."""
     return re.sub(r"[^\w-]+", "-", source.name.partition(".")[0]).strip("-").lower() or "first"
 
 
@@ -217,7 +222,7 @@ def _objective(profile: Profile, is_prose: bool) -> list[Proposed]:
 
 def _free_text(profile: Profile, is_prose: bool, judge: str | None) -> list[Proposed]:
     if profile.references == "open" or is_prose:
-        return [Proposed("use: correctness", "agrees with the reference, in any words", True)]
+        return [_CORRECTNESS]
     if profile.references is not None:
         return []
     if judge != "local":

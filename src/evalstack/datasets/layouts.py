@@ -10,6 +10,7 @@ Layouts: TypeAlias = dict[tuple[str, tuple[str, ...]], int]  # a file and the na
 
 
 def mismatches(layouts: Layouts, columns: Columns, produced: Collection[str]) -> Iterator[Problem]:
+    """The rows that name a field otherwise than the others do, and the files that alone lack the answers."""
     named = [(file, line, set(map(plain, names))) for (file, names), line in layouts.items()]
     mapped = {field: plain(column) for field, column in columns.mapping.items() if field not in produced}
     for field, column in mapped.items():

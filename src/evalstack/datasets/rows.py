@@ -23,6 +23,8 @@ class Shown(str):
 
 
 class Row(NamedTuple):
+    """One row as a reader found it, under the data's own names."""
+
     file: str
     line: int
     values: dict[str, Any]
@@ -46,6 +48,7 @@ def refuse_repeated_names(names: Iterable[str], where: str) -> None:
 
 
 def lines_of(file: IO[str], name: str) -> Iterator[str]:
+    """The lines of a file. One that is past the limit is refused before it fills the memory."""
     for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARACTERS), ""), 1):
         if len(line) == limits.LINE_CHARACTERS:
             raise invalid(f"{name}:{number}", f"The line is over the limit of {limits.LINE_CHARACTERS:,} characters.")

@@ -9,6 +9,8 @@ from evalstack.tasks.metric import Layer
 
 
 class Check(NamedTuple):
+    """The metric that does what one assertion does."""
+
     metric: str
     options: dict[str, Any]
     slot: str | None = None  # the option or, for `reference`, the field that takes the value
@@ -40,7 +42,7 @@ _RAG = {
 
 
 def check_for(kind: str, value: Any, threshold: float | None, variables: set[str]) -> Check | None:
-    """None where there is no counterpart."""
+    """The check for an assertion of this type. None where there is no counterpart."""
     plain = kind.removeprefix("not-")
     check = _plain_check(_OTHER_NAMES.get(plain, plain), value, threshold, variables)
     if check is None or (check.slot and is_blank(check.value)):

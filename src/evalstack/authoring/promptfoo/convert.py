@@ -33,6 +33,7 @@ _SECTIONS = {
     "assertionTemplates",
     "env",
 }
+_ONLY_PROMPTFOOS = {"providers", "prompts", "defaultTest", "scenarios", "redteam"}
 _NOTES_SHOWN = 20
 _MOST_CASES = 1_000_000
 
@@ -42,12 +43,12 @@ class _NotConverted(Exception):
 
 
 def is_promptfoo(data: Any) -> bool:
-    return isinstance(data, dict) and not {"providers", "prompts", "defaultTest", "scenarios", "redteam"}.isdisjoint(
-        data
-    )
+    """Whether a document is a promptfoo configuration."""
+    return isinstance(data, dict) and not _ONLY_PROMPTFOOS.isdisjoint(data)
 
 
 def convert(folder: Path, path: Path, judge: str | None) -> Draft:
+    """The spec and the cases that a configuration amounts to, with notes on what was left out."""
     try:
         return _Conversion(Config(path)).draft(folder, judge)
     except (AttributeError, TypeError, ValueError, LookupError, ArithmeticError, RecursionError) as error:

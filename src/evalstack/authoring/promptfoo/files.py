@@ -23,6 +23,8 @@ _CODE = re.compile(r"\.(js|cjs|mjs|ts|py|rb)(:[\w.]+)?$")
 
 
 class Config:
+    """A configuration with its references resolved, and the summary of what could not be carried over."""
+
     def __init__(self, path: Path) -> None:
         self.folder, self.document = path.parent, read_yaml(path)
         self.summary = Summary()

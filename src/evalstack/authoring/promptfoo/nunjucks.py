@@ -15,6 +15,7 @@ _VARIABLE = re.compile(
 
 
 def reads_environment(value: Any) -> bool:
+    """Whether a text, or one in a list, reads an environment variable."""
     if isinstance(value, list):
         return any(map(reads_environment, value))
     return isinstance(value, str) and bool(_VARIABLE.search(value))
@@ -36,7 +37,7 @@ def with_variables(value: Any, defaults: Mapping[str, str]) -> Any:
 
 
 def jinja(nunjucks: str) -> str:
-    """Raises ValueError where it cannot be rendered here."""
+    """A template as Jinja2. Raises ValueError where it cannot be rendered here."""
     if _JAVASCRIPT.search(nunjucks):
         raise ValueError("Its template calls JavaScript.")
     text = re.sub(r"\|\s*dump\b", "| tojson", nunjucks)

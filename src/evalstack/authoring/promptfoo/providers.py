@@ -43,7 +43,10 @@ _WHOLE_VARIABLE = re.compile(r"\$\{\w+\}")
 
 
 def provider_of(config: Config, given: Any) -> Provider:
-    """It is an id, a mapping with `id`, or a mapping from its id to its settings."""
+    """A provider in one form.
+
+    It may be given as an id, a mapping with `id`, or a mapping from its id to its settings.
+    """
     provider: Provider = given if isinstance(given, dict) else {"id": given}
     if len(provider) == 1 and "config" not in provider:
         [(name, settings)] = provider.items()
@@ -52,15 +55,18 @@ def provider_of(config: Config, given: Any) -> Provider:
 
 
 def is_service(provider: Provider) -> bool:
+    """Whether a provider is an HTTP service, and no model."""
     return provider["id"].startswith("http") or bool(_settings(provider).keys() & {"url", "body"})
 
 
 def usual_name(provider: Provider) -> str:
+    """The name of a provider that has no label."""
     found = _ID.fullmatch(provider["id"])
     return "service" if is_service(provider) or not found else found["name"].rpartition("/")[2]
 
 
 def model_of(config: Config, provider: Provider) -> dict[str, Any] | None:
+    """A provider as an entry under `models`. None where it is no hosted model."""
     found, settings = _ID.fullmatch(provider["id"]), _settings(provider)
     where = f"provider {secrets.without_credentials(provider['id'])}"
     if not found or found["host"] not in _PREFIXES or _NO_TEXT_MODEL.match(found["name"]):
@@ -93,6 +99,7 @@ def model_of(config: Config, provider: Provider) -> dict[str, Any] | None:
 
 
 def service_of(config: Config, provider: Provider, prompt: str) -> dict[str, Any]:
+    """A provider as an HTTP target that sends this prompt."""
     settings, where = _settings(provider), "the HTTP provider"
     config.unknown_keys(where, settings, {"url", "method", "headers", "body", "transformResponse", "responseParser"})
 

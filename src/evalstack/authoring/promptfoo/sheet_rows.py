@@ -17,6 +17,7 @@ _CODE_FILE = re.compile(r"file://.+\.(?:(?P<python>py)|[cm]?js|ts)(?::\w+)?")
 
 
 def as_test(row: dict[str, str]) -> dict[str, Any]:
+    """A row as a test: its columns that start with `__` hold assertions and settings, and the others variables."""
     cells = {name.strip(): str(cell) for name, cell in row.items()}  # YAML has no form for a workbook's kind of text
     special = {name[2:]: cell for name, cell in cells.items() if name.startswith("__") and cell.strip()}
     named = {"metric": special.pop("metric")} if "metric" in special else {}

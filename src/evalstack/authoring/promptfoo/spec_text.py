@@ -14,6 +14,8 @@ from evalstack.core.json_values.jsontext import dumps
 
 @dataclass
 class ImportedMetric:
+    """One metric of the new spec, with its value for each case that it checks."""
+
     id: str
     check: Check
     gated: bool
@@ -47,6 +49,7 @@ def as_comment(note: str) -> str:
 
 
 def as_yaml(spec: dict[str, Any]) -> str:
+    """The text of a spec."""
     yaml, text = YAML(), io.StringIO()
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.width = 120

@@ -8,6 +8,8 @@ LEFT_OUT = "Not carried over"
 
 @dataclass
 class Summary:
+    """The notes of one conversion."""
+
     converted: int = 0  # assertions, counted once for each case
     dropped: Counter[str] = field(default_factory=Counter)  # assertions, by cause
     _places: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))

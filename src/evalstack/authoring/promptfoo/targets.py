@@ -19,12 +19,15 @@ _TO_WRITE = "to_write"  # the name of a prompt that does not exist yet, so that 
 
 @dataclass
 class Targets:
+    """The sections `models` and `targets` of the new spec."""
+
     models: dict[str, Any] = field(default_factory=dict)
     targets: dict[str, Any] = field(default_factory=dict)
     transforms: list[Any] = field(default_factory=list)  # of the output, where all providers have the same one
 
 
 def prompts_of(config: Config) -> dict[str, Messages]:
+    """The prompts that can be converted, by name."""
     prompts: dict[str, Messages] = {}
     given = config.data.get("prompts") or ["{{prompt}}"]
     if isinstance(given, dict):
@@ -58,6 +61,7 @@ def _texts(config: Config, prompt: Any) -> Iterator[Any]:
 
 
 def targets_of(config: Config, prompts: dict[str, Messages]) -> Targets:
+    """A target for each provider and each prompt that it takes."""
     given = config.data.get("providers") or config.data.get("targets")
     listed = [providers.provider_of(config, each) for each in config.listed(given, "providers")]
     transforms = {as_text(provider.get("transform")) for provider in listed}
@@ -103,8 +107,10 @@ def _short(messages: Messages) -> Any:
 
 
 def slug(text: Any) -> str:
+    """A text as a short name for a file, a target or a metric."""
     return re.sub(r"[^\w.-]+", "-", as_text(text)).strip("-.")[:60].rstrip("-.")
 
 
 def unused(name: str, taken: Collection[str]) -> str:
+    """The name itself or, where that is taken, the name with a number."""
     return next(choice for choice in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if choice not in taken)

@@ -39,6 +39,8 @@ _PLAIN = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?\s*")
 
 
 class NumberUse(NamedTuple):
+    """A column that a spec reads as numbers, and what for."""
+
     name: str  # a field, or a column as the spec calls it
     use: Use
     largest_threshold: float = 0
@@ -52,7 +54,10 @@ class _Cell:
 
 
 class NumberColumn:
-    """`observe` every cell, `settle`, and then `read` each."""
+    """One such column, and what its cells show of how to read them.
+
+    Call `observe` with every cell, then `settle`, and then `read` with each.
+    """
 
     def __init__(self, name: str, use: NumberUse, declared: Mark | None, keeps_faults: bool) -> None:
         self.name, self.use, self.declared, self.keeps_faults = name, use.use, declared, keeps_faults

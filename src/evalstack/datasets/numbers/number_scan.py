@@ -17,7 +17,7 @@ from evalstack.datasets.scan import Reading, scan
 
 
 def scan_with_numbers(reading: Reading, uses: Collection[NumberUse]) -> Dataset:
-    """Only where a column is not written in plain numbers, is all read again."""
+    """Read the cases, with plain numbers in these columns. Only where one is written otherwise, is all read again."""
     uses = [use for use in uses if not (reading.produced and use.name in MEASURED)]  # targets measure their own
     if not uses:
         return scan(reading)

@@ -22,6 +22,8 @@ _LONGEST = 100
 
 
 class WrittenNumber(NamedTuple):
+    """A number as it was written, with each value that it could have."""
+
     values: dict[Mark, Decimal]  # by the decimal mark under which it can be read
     digits: str
     unit: str  # in lower case
@@ -38,6 +40,7 @@ class WrittenNumber(NamedTuple):
 
 
 def parse_number(text: str) -> WrittenNumber | None:
+    """The number that a whole text spells. None where it spells none."""
     if len(text) > _LONGEST:
         return None
     text = unicodedata.normalize("NFKC", text).lower().replace("\u2212", "-").replace("\u2019", "'")

@@ -20,6 +20,7 @@ _NOT_A_CASE = "A case is an object of named fields, and this is not one."
 
 
 def read_json_lines(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
+    """A row for each line. Comments and code fences are passed over."""
     is_first = True
     for number, line in enumerate(lines_of(file, name), 1):
         text = line.strip().lstrip("\ufeff")  # files that were joined keep their marks
@@ -34,16 +35,19 @@ def read_json_lines(file: IO[str], name: str, source: Source) -> Iterator[Row | 
 
 
 def read_json(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
+    """The rows of one JSON document, or of several in a row."""
     return _json_rows(_whole(file, name, limits.JSON_BYTES), name, source)
 
 
 def read_yaml(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
+    """The rows of a YAML document."""
     document = parse_yaml_data(_whole(file, name, limits.SPEC_BYTES), name)
     location, cases = _cases_within(document.data, name)
     return chain(document.problems, yaml_rows(document, location, cases))
 
 
 def yaml_rows(document: Document, location: Location, cases: list[Any]) -> Iterator[Row | Problem]:
+    """The cases that stand at a place in a YAML document, each with its line and its numbers as they were typed."""
     for index, case in enumerate(cases):
         values = {key: spelled_out(value) for key, value in case.items()} if isinstance(case, dict) else case
         yield _row(document.name, document.line((*location, index)), values)

@@ -33,6 +33,7 @@ def is_table(path: Path) -> bool:
 
 
 def files_matching(folder: Path, pattern: str) -> list[Path]:
+    """The file that a path names, or those that a glob matches, in order."""
     path = folder / Path(pattern).expanduser()
     if path.exists() or not glob.has_magic(pattern):
         return [path]
@@ -43,6 +44,7 @@ def files_matching(folder: Path, pattern: str) -> list[Path]:
 
 
 def read_files(folder: Path, source: Source) -> Iterator[Row | Problem]:
+    """The rows of all of a source's files. A sheet's rows of totals or units come as problems."""
     for path in files_matching(folder, source.path or ""):
         rows = read_file(path, source)
         first = list(islice(rows, 1))
@@ -51,6 +53,7 @@ def read_files(folder: Path, source: Source) -> Iterator[Row | Problem]:
 
 
 def read_file(path: Path, source: Source) -> Iterator[Row | Problem]:
+    """The rows of one file. Raises InvalidInput where the file as a whole cannot be read."""
     name, is_packed = shown(path), path.suffix.lower() == ".gz"
     ending = (path.with_suffix("") if is_packed else path).suffix.lower()
     with reading(path):

@@ -25,6 +25,7 @@ _RULE = re.compile(r"[-=_]{3,}|```")
 
 
 def read_delimited(file: IO[str], name: str, source: Source) -> Iterator[Row | Problem]:
+    """The rows of a CSV or TSV file, whatever its separator and wherever its header stands."""
     lines, known = lines_of(file, name), _known_names(source)
     first, separator, header = _start(lines, name, known)
     padded = header is not None and all(cell.startswith(" ") for cell in header[1][1:]) and len(header[1]) > 1
@@ -137,6 +138,7 @@ def _table(
 
 
 def read_workbook(path: Path, name: str, source: Source) -> Iterator[Row | Problem]:
+    """The rows of the sheet that the source names, or else of the one that looks like cases."""
     from openpyxl import load_workbook
 
     known = _known_names(source)

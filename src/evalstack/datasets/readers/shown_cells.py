@@ -24,7 +24,7 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 
 
 def cell_text(cell: Any) -> str:
-    """A format that is not understood, such as a fraction, gives the value itself."""
+    """The text that a cell shows. A format that is not understood, such as a fraction, gives the value itself."""
     value = cell.value
     if value is None or isinstance(value, str):
         return (value or "").replace("_x000D_", "\r")

@@ -27,7 +27,10 @@ _FILLERS = frozenset({"", "-", "\u2013", "\u2014", "n/a"})
 
 
 def refusing_summaries(rows: Iterable[Row | Problem]) -> Iterator[Row | Problem]:
-    """Of one sheet. Such a row is refused and not dropped, since it may be a case after all."""
+    """One sheet's rows, with a problem in place of each row of totals or units.
+
+    Such a row is refused and not dropped, since it may be a case after all.
+    """
     rows = iter(rows)
     first = list(islice(rows, _LOOKED_AT))
     sheet = _Sheet([row for row in first if isinstance(row, Row)])

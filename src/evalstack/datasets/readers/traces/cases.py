@@ -53,7 +53,7 @@ class _Node:
 
 
 def case_of(spans: list[Span]) -> dict[str, Any] | None:
-    """None where the trace records nothing to score. Raises UnknownForm."""
+    """The case that a trace's spans make. None where they record nothing to score. Raises UnknownForm."""
     nodes = _nodes(spans)
     requests = [node for node in nodes if node.is_request]
     outer = [node for node in requests if not node.is_aside]

@@ -27,6 +27,7 @@ _KINDS = {"execute_tool": "tool", "invoke_agent": "agent", "generation": "llm"}
 
 
 def kind_of(span: Span) -> str:
+    """What a span stands for, in OpenInference's words: `llm`, `tool`, `retriever` and so on."""
     if span.get("ai.toolCall.name"):
         return "tool"
     kind = as_text(span.get(KIND, "gen_ai.operation.name", "langfuse.observation.type")).lower()
@@ -41,6 +42,7 @@ def sent_in(span: Span) -> list[Message]:
 
 
 def replied_in(span: Span) -> list[Message]:
+    """What a model replied."""
     if logged := _logged(span, "output", "completion"):
         return _with_all_calls(read_messages(logged), span)
     text, calls = span.get(*_VERCEL_TEXT, "gen_ai.output"), _whole(span, "ai.response.toolCalls", "ai.result.toolCalls")
@@ -66,6 +68,7 @@ def _with_all_calls(logged: list[Message], span: Span) -> list[Message]:
 
 
 def instructions_in(span: Span) -> list[Message]:
+    """The system's instructions, where they are logged apart from the messages."""
     given = span.get("gen_ai.system_instructions")
     parts = parsed if isinstance(parsed := structure(given), list) else given
     return read_messages([{"role": "system", "content": parts}]) if parts else []
@@ -83,10 +86,12 @@ def as_request(value: Any) -> list[Message]:
 
 
 def call_id_in(span: Span) -> str:
+    """The id of a tool span's call. Blank where it has none."""
     return as_text(span.get("gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id"))
 
 
 def call_in(span: Span) -> dict[str, Any]:
+    """A tool span as an item of `tool_calls`, with its result or its error."""
     name = span.get("ai.toolCall.name", "tool.name", "gen_ai.tool.name") or span.name.removeprefix("execute_tool ")
     if isinstance(name, list | dict):
         raise UnknownForm(f"A tool's name is not text: {excerpt(as_text(name), 40)}.")
@@ -95,6 +100,7 @@ def call_in(span: Span) -> dict[str, Any]:
 
 
 def documents_in(span: Span) -> list[dict[str, Any]]:
+    """The documents that a span retrieved."""
     if indexed := _indexed(span.attributes, "retrieval.documents", "document."):
         return indexed
     given = structure(span.get("gen_ai.retrieval.documents", *(OUTPUTS if kind_of(span) == "retriever" else ())))

@@ -13,7 +13,7 @@ _NESTED_UNDER = (
 
 
 def spans_in(document: Any) -> Iterator[Span]:
-    """Raises ValueError for a shape that is not supported."""
+    """Every span in a part of an export. Raises ValueError for a shape that is not supported."""
     if isinstance(document, list):
         for item in document:
             yield from spans_in(item)

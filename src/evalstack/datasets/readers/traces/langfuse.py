@@ -12,10 +12,12 @@ _OWN_KEYS = frozenset({"observations", "html_path", "bookmarked"})
 
 
 def is_observation(raw: dict[str, Any]) -> bool:
+    """Whether an object is one of Langfuse's observations."""
     return "type" in raw and "attributes" not in raw and {"id", "trace_id", "start_time"} <= plain_keys(raw).keys()
 
 
 def is_trace(raw: dict[str, Any]) -> bool:
+    """Whether an object has the keys of one of Langfuse's traces."""
     is_other = raw.keys() & {"traceId", "trace_id", "attributes", "spans"}
     return "id" in raw and bool(raw.keys() & {"timestamp", "observations"}) and not is_other
 
@@ -34,6 +36,7 @@ def trace_span(raw: dict[str, Any]) -> Span:
 
 
 def observation_span(raw: dict[str, Any]) -> Span:
+    """An observation as a span."""
     given = plain_keys(raw)
     trace, name = as_text(given["trace_id"]), as_text(given.get("name"))
     own = _decoded(given.get("metadata"))

@@ -9,10 +9,12 @@ _KINDS = {"function": "tool", "generation": "llm", "response": "llm"}
 
 
 def is_item(raw: dict[str, Any]) -> bool:
+    """Whether an object is one of the SDK's traces or spans."""
     return raw.get("object") in ("trace", "trace.span") or "span_data" in raw
 
 
 def span_of(raw: dict[str, Any]) -> Span:
+    """Such an item as a span. A trace becomes the root of its spans."""
     if raw.get("object") == "trace":
         name = as_text(raw.get("workflow_name"))
         return Span(as_text(raw["id"]), as_text(raw["id"]), "", name, 0, 0, None, {"session.id": raw.get("group_id")})

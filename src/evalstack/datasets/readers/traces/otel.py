@@ -19,15 +19,15 @@ _HOLDS_DATA = re.compile(r"(\.(value|arguments|args|result|messages|content|obje
 
 
 def is_span(raw: dict[str, Any]) -> bool:
+    """Whether an object has the ids of a span."""
     ids = _ids(raw)
     return bool(first_of(ids, *_SPAN_ID) or (first_of(ids, *_TRACE_ID) and {"id", "attributes"} <= raw.keys()))
 
 
 def span_of(raw: dict[str, Any]) -> Span:
-    ids, parent = (
-        _ids(raw),
-        first_of(raw, *_PARENT_ID) or first_of(first_of(raw, "parent", "parentSpanContext"), *_SPAN_ID),
-    )
+    """Such an object as a span, with only the attributes that are read."""
+    ids = _ids(raw)
+    parent = first_of(raw, *_PARENT_ID) or first_of(first_of(raw, "parent", "parentSpanContext"), *_SPAN_ID)
     given = _attributes(structure(raw.get("attributes")) or raw.get("tags") or {}) | _columns(raw, "attributes.")
     attributes = {key: value for name, each in given.items() for key, value in _flattened(name, each)}
     if kind := raw.get("span_kind"):  # Phoenix keeps it beside the attributes

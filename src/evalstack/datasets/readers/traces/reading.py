@@ -29,7 +29,7 @@ _EXPORT = "Export traces as OTLP JSON, or as JSON from Langfuse, Phoenix or the 
 
 
 def holds_traces(file: Path) -> bool:
-    """By its first row. A file of cases may well have a column with a span's id, but not its times too."""
+    """Whether a file holds traces, by its first row. One of cases may have a span's id, but not its times too."""
     with suppress(InvalidInput):
         first = next(read_file(file, Source(traces=file.name)), None)
         if isinstance(first, Row) and not may_be_any_log(first.values):
@@ -38,7 +38,7 @@ def holds_traces(file: Path) -> bool:
 
 
 def read_traces(folder: Path, source: Source) -> Iterator[Row | Problem]:
-    """The spans of a trace may lie anywhere in the files, so they wait in a temporary one."""
+    """A row for each trace. The spans of a trace may lie anywhere in the files, so they wait in a temporary one."""
     places: dict[str, tuple[str, int]] = {}
     extents: dict[str, list[tuple[int, int]]] = defaultdict(list)
     with TemporaryFile() as spool:

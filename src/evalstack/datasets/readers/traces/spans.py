@@ -11,6 +11,8 @@ _LATEST_SECOND = 10**11
 
 
 class Span(NamedTuple):
+    """One step of a trace."""
+
     trace: str
     id: str
     parent: str
@@ -25,13 +27,17 @@ class Span(NamedTuple):
 
 
 def first_of(values: Any, *keys: str) -> Any:
+    """The value of the first of these keys that is not blank. None where `values` is no object."""
     if not isinstance(values, dict):
         return None
     return next((values[key] for key in keys if values.get(key) not in (None, "")), None)
 
 
 def seconds(moment: Any) -> float:
-    """From a date, from JavaScript's pair of seconds and nanoseconds, or from a count in any unit of a second."""
+    """A time in seconds since 1970.
+
+    It may be given as a date, as JavaScript's pair of seconds and nanoseconds, or as a count in any unit of a second.
+    """
     match as_typed(moment or 0):
         case [whole, nanoseconds]:
             return float(whole + nanoseconds / 1e9)
