@@ -186,3 +186,11 @@ def test_expected_arguments_under_another_key_do_not_match_everything(key, outco
     case = {"tool_calls": [{"name": "f", "arguments": {"x": 2}}], "expected_tool_calls": [{"name": "f", key: {"x": 1}}]}
     found = score("trajectory", "", case=case)
     assert (found.status, found.value) == outcome
+
+
+def test_a_log_that_changes_in_place_is_read_again():
+    log = [{"role": "assistant", "tool_calls": [{"name": "look_up"}]}]
+    calls_made({"messages": log}).clear()
+    log.append({"role": "assistant", "tool_calls": [{"name": "delete_all"}]})
+    assert [call.name for call in calls_made({"messages": log})] == ["look_up", "delete_all"]
+    assert [call.name for call in calls_made({"messages": log[:1]})] == ["look_up"]

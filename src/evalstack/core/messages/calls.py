@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from evalstack.core import limits
 from evalstack.core.cases import as_text, excerpt
 from evalstack.core.json_values.json_paths import within_depth
 from evalstack.core.messages.keys import Logged, first, first_text, plain_keys
@@ -36,7 +37,7 @@ def tool_call(raw: Any) -> ToolCall:
     if not isinstance(raw, dict):
         return ToolCall(as_text(raw), None)
     outer = plain_keys(raw)
-    body = next((plain_keys(outer[key]) for key in WRAPPERS if isinstance(outer.get(key), dict)), outer)
+    body = _body(outer)
     kind, call_id = as_text(outer.get("type")), first_text(outer, *_IDS) or first_text(body, *_IDS)
     if kind.endswith("_call") and (tool := kind.removesuffix("_call")) in BUILT_IN_TOOLS:
         return ToolCall(tool, _built_in_arguments(tool, outer), id=call_id)
@@ -50,10 +51,23 @@ def tool_call(raw: Any) -> ToolCall:
         return ToolCall(name, {"input": arguments}, id=call_id)
     if isinstance(arguments, str):
         try:
-            arguments = within_depth(json.loads(arguments)) if arguments.strip() else {}
+            arguments = _parsed(arguments)
         except (ValueError, RecursionError):
             return ToolCall(name, arguments, broken=True, id=call_id)
     return ToolCall(name, arguments, id=call_id)
+
+
+def _body(call: Logged) -> Logged:
+    for key in WRAPPERS:
+        if isinstance(call.get(key), dict):
+            return plain_keys(call[key])
+    return call
+
+
+def _parsed(arguments: str) -> Any:
+    """Raises ValueError or RecursionError where they are no JSON, or are nested past the limit."""
+    value = json.loads(arguments) if arguments.strip() else {}
+    return within_depth(value) if arguments.count("[") + arguments.count("{") >= limits.NESTING else value
 
 
 def _built_in_arguments(tool: str, item: Logged) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from evalstack.core.cases import as_list, as_text, excerpt
@@ -20,6 +21,9 @@ ROLES: dict[str, Role] = {name: role for role, names in _NAMES.items() for name 
 _CONTENT = ("parts", "content", "text", "value")
 _CALL_LISTS = ("tool_calls", "invalid_tool_calls", "function_call", "tool_invocations", "tools_called")
 _BESIDE_CONTENT = ("refusal", "audio", "images", "experimental_attachments")
+_READ_KEYS = frozenset({*_CONTENT, *_CALL_LISTS, *_BESIDE_CONTENT})
+_PLAIN_KEYS = frozenset({"role", "content"})
+_WRAPPING_KEYS = frozenset({"lc", "data", "message", "jsonrpc"})
 _MAY_HOLD_CALLS = re.compile(r"tool|function|call|action")
 _HOLD_NO_CALLS = frozenset({"tools", "functions", "tool_choice", "tool_call_chunks", "caller"})
 
@@ -41,31 +45,40 @@ class Item(NamedTuple):
 def read_item(raw: Any) -> Item:
     """Read one item of a log, in any known form. Raises UnknownForm where it is in none."""
     match raw:
+        case dict():
+            pass
         case [str(role), content] if role.lower() in ROLES:  # LangChain's pairs
             raw = {"role": role, "content": content}
         case list():
             raise UnknownForm(f"It is a list, where one message should be: `{excerpt(as_text(raw), 60)}`.")
-    if not isinstance(raw, dict):
-        return Item("user", list(pieces_of(raw)))
+        case _:
+            return Item("user", pieces_of(raw))
     logged = _unwrapped(plain_keys(raw))
     if is_bare_part(logged):
-        return Item("assistant", list(pieces_of(dict(logged))), is_part=True)
+        return Item("assistant", pieces_of(dict(logged)), is_part=True)
     role = _role(logged)
     if role == "tool":
         return Item(role, _results(logged))
+    if logged.keys() <= _PLAIN_KEYS:  # as in most messages, nothing stands beside the content
+        return Item(role, pieces_of(logged.get("content")))
     _refuse_hidden_content(logged)
     run_by_server = plain_keys(logged.get("additional_kwargs")).get("tool_outputs")  # LangChain's, for OpenAI's tools
-    pieces = [*pieces_of(run_by_server), *pieces_of(first(logged, *_CONTENT)), *_beside_content(logged)]
+    pieces = [*pieces_of(run_by_server), *pieces_of(first(logged, *_CONTENT))]
+    pieces += () if logged.keys().isdisjoint(_BESIDE_CONTENT) else _beside_content(logged)
     return Item(role, _with_listed_calls(pieces, logged), first_text(logged, "name"))
 
 
 def is_bare_part(logged: Logged) -> bool:
     """Whether a call, a result or a thought was logged as an item of its own, as OpenAI's Responses API does."""
-    kind = snake_case(as_text(logged.get("type")))
+    if "type" not in logged:
+        return False
+    kind = snake_case(as_text(logged["type"]))
     return kind != "function" and (kind in CALLS or kind in RESULTS or kind in SILENT)
 
 
 def _unwrapped(logged: Logged) -> Logged:
+    if _WRAPPING_KEYS.isdisjoint(logged) and not isinstance(logged.get("content"), dict):
+        return logged
     match logged:
         case {"lc": _, "id": [*_, str(class_name)], "kwargs": dict(fields)}:  # LangChain's `dumpd`
             return {"type": class_name, **plain_keys(fields)}
@@ -88,16 +101,21 @@ def _role(logged: Logged) -> Role:
         return "assistant" if logged.keys() & {*_CALL_LISTS} else "user"
     if given is None:
         raise UnknownForm(f"It has no `role` and `content`: `{excerpt(as_text(dict(logged)), 60)}`.")
-    if (name := re.sub("message(chunk)?$", "", given.strip().lower())) not in ROLES:
+    if (role := _role_named(given)) is None:
         raise UnknownForm(f"It is of the unknown {'role' if 'role' in logged else 'kind'} `{excerpt(given, 40)}`.")
-    return ROLES[name]
+    return role
+
+
+@lru_cache(maxsize=64)
+def _role_named(name: str) -> Role | None:
+    return ROLES.get(re.sub("message(chunk)?$", "", name.strip().lower()))
 
 
 def _results(logged: Logged) -> list[Piece]:
     """A tool's message is one result, unless its parts are results themselves."""
     content = first(logged, *_CONTENT)
-    if any(map(_is_about_a_call, as_list(content))):
-        return list(pieces_of(content))
+    if not isinstance(content, str) and any(map(_is_about_a_call, as_list(content))):
+        return pieces_of(content)
     own = {key: value for key, value in logged.items() if key != "id"}  # the message's id, not the call's
     return [result_of(own if content is None else {**own, "content": content})]
 
@@ -109,14 +127,13 @@ def _is_about_a_call(raw: Any) -> bool:
 
 
 def _refuse_hidden_content(logged: Logged) -> None:
-    known = {*_CONTENT, *_CALL_LISTS, *_BESIDE_CONTENT}
-    others = [key for key, value in logged.items() if value and key not in known and key not in _HOLD_NO_CALLS]
+    others = [key for key, value in logged.items() if value and key not in _READ_KEYS and key not in _HOLD_NO_CALLS]
     for key in others:
         if isinstance(logged[key], list | dict) and _MAY_HOLD_CALLS.search(key):
             raise UnknownForm(f"It has `{excerpt(key, 40)}`, which may hold tool calls in an unknown form.")
-    unread = [key for key in others if key not in {"role", "type", "from", "id", "name", *SILENT}]
-    if unread and known.isdisjoint(logged):
-        raise UnknownForm(f"It has `{excerpt(unread[0], 40)}`, but no `content`.")
+    for key in others if _READ_KEYS.isdisjoint(logged) else ():
+        if key not in {"role", "type", "from", "id", "name", *SILENT}:
+            raise UnknownForm(f"It has `{excerpt(key, 40)}`, but no `content`.")
 
 
 def _beside_content(logged: Logged) -> Iterator[Piece]:
@@ -136,8 +153,8 @@ def _with_listed_calls(pieces: list[Piece], logged: Logged) -> list[Piece]:
         extras = plain_keys(logged.get("additional_kwargs"))
         lists = [extras[key] for key in _CALL_LISTS if extras.get(key)]
     listed = [piece for calls in lists for raw in as_list(calls) for piece in call_with_result(raw)]
-    if not listed:
-        return pieces
+    if not (listed and pieces):
+        return listed or pieces
     # The listed one takes the other's place: a part that was streamed may lack its arguments.
     by_mark, placed = {mark: piece for piece in listed if (mark := _mark(piece))}, set(map(_mark, pieces)) - {None}
     return [

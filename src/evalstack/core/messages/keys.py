@@ -25,9 +25,15 @@ def plain_keys(raw: Any) -> Logged:
 
 def first(logged: Logged, *keys: str) -> Any:
     """The value under the first of these keys that the object has."""
-    return next((logged[key] for key in keys if key in logged), None)
+    for key in keys:  # a generator would take three times as long, for each of many messages
+        if key in logged:
+            return logged[key]
+    return None
 
 
 def first_text(logged: Logged, *keys: str) -> str | None:
     """The first value under these keys that is not empty, as text."""
-    return next((text for key in keys if (text := as_text(logged.get(key)))), None)
+    for key in keys:
+        if key in logged and (text := as_text(logged[key])):
+            return text
+    return None

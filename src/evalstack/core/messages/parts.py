@@ -34,15 +34,19 @@ _OUTCOMES = ("output", "outputs", "result", "results", "response", "content", "t
 _ERROR_OUTPUTS = ("error_text", "error_json", "execution_denied")
 
 
-def pieces_of(content: Any) -> Iterator[Piece]:
+def pieces_of(content: Any) -> list[Piece]:
     """The texts, images, calls and results in a message's content, in their order."""
-    for raw in as_list(content) if not isinstance(content, str) else [content]:
+    if content is None or isinstance(content, str):
+        return [content] if content else []
+    pieces: list[Piece] = []
+    for raw in as_list(content):
         if isinstance(raw, dict):
-            yield from _part(raw)
+            pieces += _part(raw)
         elif isinstance(raw, list):
             raise _unknown("a list within its content", raw)
         elif text := as_text(raw):
-            yield text
+            pieces.append(text)
+    return pieces
 
 
 def _part(raw: dict[str, Any]) -> Iterator[Piece]:
@@ -142,6 +146,8 @@ def result_parts(content: Any) -> tuple[Part, ...]:
 
     A tool may return any data, so that what is neither text nor an image is kept as JSON.
     """
+    if isinstance(content, str):
+        return (content,) if content else ()
     items = content if isinstance(content, list) and content else [content]
     return tuple(part for item in items if (part := _result_part(item)))
 

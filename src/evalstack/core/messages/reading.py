@@ -5,8 +5,6 @@ LangChain, MCP and OpenTelemetry. They are told apart part by part, because gate
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
 import orjson
@@ -15,7 +13,7 @@ from evalstack.core.cases import as_list, as_text, is_blank
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages.items import ROLES, Item, is_bare_part, read_item
 from evalstack.core.messages.keys import first, plain_keys
-from evalstack.core.messages.model import Message, ToolCall, ToolResult, UnknownForm
+from evalstack.core.messages.model import Message, Part, ToolCall, ToolResult, UnknownForm
 from evalstack.core.messages.parts import result_parts
 
 
@@ -88,18 +86,25 @@ def _is_approved_call(item: Any) -> bool:
     return is_call and isinstance(item.get("approval_request_id"), str)
 
 
-def _messages(item: Item, calls: "_OpenCalls") -> Iterator[Message]:
-    for are_results, group in groupby(item.pieces, lambda piece: isinstance(piece, ToolResult)):
-        pieces = list(group)
-        for result in (piece for piece in pieces if isinstance(piece, ToolResult)):
-            yield Message("tool", result.parts, answers=calls.answered_by(result), failed=result.failed)
-        if not are_results:
-            made = tuple(piece for piece in pieces if isinstance(piece, ToolCall))
-            parts = tuple(piece for piece in pieces if not isinstance(piece, ToolCall | ToolResult))
-            calls.add(made)
-            yield Message("assistant" if made else item.role, parts, made, name=item.name)
-    if not item.pieces and item.role in ("user", "assistant") and not item.is_part:
-        yield Message(item.role, name=item.name)
+def _messages(item: Item, calls: "_OpenCalls") -> list[Message]:
+    """Each result is a message of its own, and so is what is said and called between two results."""
+    messages: list[Message] = []
+    parts: list[Part] = []
+    made: list[ToolCall] = []
+    for piece in (*item.pieces, None):
+        if isinstance(piece, ToolCall):
+            made.append(piece)
+        elif piece is not None and not isinstance(piece, ToolResult):
+            parts.append(piece)
+        else:
+            if parts or made:
+                calls.add(made)
+                messages.append(Message("assistant" if made else item.role, tuple(parts), tuple(made), name=item.name))
+                parts, made = [], []
+            if piece is not None:
+                messages.append(Message("tool", piece.parts, answers=calls.answered_by(piece), failed=piece.failed))
+    is_silent_turn = not item.pieces and item.role in ("user", "assistant") and not item.is_part
+    return [Message(item.role, name=item.name)] if is_silent_turn else messages
 
 
 class _OpenCalls:
@@ -110,7 +115,7 @@ class _OpenCalls:
         self._waiting: dict[str | None, deque[ToolCall]] = defaultdict(deque)
         self._answered: set[int] = set()
 
-    def add(self, calls: tuple[ToolCall, ...]) -> None:
+    def add(self, calls: list[ToolCall]) -> None:
         if calls and self._answered:  # a new round: what is still open was never answered
             self._waiting.clear()
             self._answered.clear()

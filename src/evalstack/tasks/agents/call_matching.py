@@ -7,7 +7,7 @@ index of facts compares a call with thousands at once.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -57,8 +57,9 @@ class Matching:
         if self.by_share and self.arguments == "subset":
             return []
         waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        wanted = {call.name for call in expected}
         for at, call in enumerate(made):
-            if not call.broken or self.arguments == "ignore":
+            if call.name in wanted and (not call.broken or self.arguments == "ignore"):
                 waiting[self._identity(call)].append(at)
         return [
             Pair(at, equal.popleft(), 1.0)
@@ -117,15 +118,20 @@ class _Index:
         return np.unpackbits(packed, count=self._calls, bitorder="little").astype(np.int32)
 
 
-def _facts(value: Any, is_exact: bool, path: tuple[str | int, ...] = ()) -> Iterator[Hashable]:
+def _facts(value: Any, is_exact: bool, path: tuple[str | int, ...] = ()) -> list[Hashable]:
     """Another value has them all just where `values.same` holds, or without `is_exact`, `values.within`."""
-    if isinstance(value, dict | list):
-        is_list = isinstance(value, list)
-        yield path, "list" if is_list else "object", len(value) if is_list or is_exact else None
-        for key, item in enumerate(value) if isinstance(value, list) else value.items():
-            yield from _facts(item, is_exact, (*path, key))
+    facts: list[Hashable]
+    if isinstance(value, dict):
+        facts = [(path, "object", len(value) if is_exact else None)]
+        for key, item in value.items():
+            facts += _facts(item, is_exact, (*path, key))
+    elif isinstance(value, list):
+        facts = [(path, "list", len(value))]
+        for index, item in enumerate(value):
+            facts += _facts(item, is_exact, (*path, index))
     else:
-        yield path, isinstance(value, bool), value if value == value else object()  # NaN equals nothing
+        facts = [(path, isinstance(value, bool), value if value == value else object())]  # NaN equals nothing
+    return facts
 
 
 def _by_tool(calls: list[ToolCall], taken: set[int]) -> dict[str, list[int]]:

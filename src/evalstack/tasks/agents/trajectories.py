@@ -1,9 +1,13 @@
 """Tool calls, made and expected, and those that were wasted."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from itertools import groupby, islice
 from typing import Any, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import CaseError
@@ -12,6 +16,8 @@ from evalstack.core.messages import ToolCall, read_messages, tool_call
 
 _LONGEST_LOOP = 4  # calls
 _LOOP_ROUNDS = 3
+_KEPT_BYTES = 50_000_000  # of logs: enough that the calls of a chunk outlast its steps
+_BYTES_AN_ENTRY = 500
 
 _NOT_ARGUMENTS = {"function", "output", "result", "metadata"}
 
@@ -20,7 +26,23 @@ def calls_made(case: Fields) -> list[ToolCall]:
     """The calls that the system made: the case's `tool_calls`, or else those in its `messages`."""
     if case.get("tool_calls") is not None:
         return list(map(tool_call, as_list(case["tool_calls"])))
-    return [call for message in read_messages(case.get("messages")) for call in message.calls]
+    return list(_logged_calls(case.get("messages")).calls)
+
+
+class _LoggedCalls(NamedTuple):
+    calls: tuple[ToolCall, ...]
+    size_bytes: int  # of their log
+
+
+def _content_key(log: Any) -> bytes:
+    return sha256(encode(log)).digest()
+
+
+@cached(LRUCache(_KEPT_BYTES, getsizeof=lambda kept: kept.size_bytes), _content_key, threading.Lock())
+def _logged_calls(log: Any) -> _LoggedCalls:
+    """Reading a log takes longer than scoring its calls, so the metrics of a run share one reading."""
+    calls = tuple(call for message in read_messages(log) for call in message.calls)
+    return _LoggedCalls(calls, _BYTES_AN_ENTRY + len(encode(log)))
 
 
 class Outcome(NamedTuple):
