@@ -179,3 +179,13 @@ def test_a_pinned_version_hides_no_change_of_the_request(ws, provider):
     assert len(provider.received) == 2
     twins = {name: service(provider, "1", headers={"X-Session-Id": name})["targets"]["live"] for name in "ab"}
     assert "only in keys or session ids" in ws.refusal(questions(1), targets=twins, objective=["exact_match"])
+
+
+def test_a_service_whose_request_has_messages_is_audited_and_compared(ws, provider):
+    provider.answer = lambda request: said("reply-00000")
+    for start in ("Say: ", "Tell: "):
+        body = {"messages": [{"role": "user", "content": start + "{{ input }}"}]}
+        ws.run(questions(1), **service(provider, body=body))
+    assert "Tell: {{ input }}" in ws.cli("audit", ws.scores("exact_match", "score_id")["c0"]).out
+    [change] = ws.cli("compare", "previous", "latest", "--json").json["changes"]
+    assert change["part"] == "http.body.messages"

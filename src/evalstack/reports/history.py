@@ -95,12 +95,19 @@ def parts(content: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]
     """A version's content as texts, each named by a dotted path without repeats: `model`, not `model.model`."""
     parent = prefix.rstrip(".")
     for name, value in content.items():
-        if name == "messages" and isinstance(value, list):
+        if name == "messages" and _is_prompt(value):
             yield parent, "\n".join(f"--- {message['role']} ---\n{message['template'].rstrip()}" for message in value)
         elif isinstance(value, dict):
             yield from parts(value, prefix if name in ("options", parent) else f"{prefix}{name}.")
         elif value is not None:
             yield (parent if name == parent else prefix + name), as_text(value)
+
+
+def _is_prompt(messages: object) -> bool:
+    """A service's request, or the options of a user's metric, may have `messages` of another form."""
+    return isinstance(messages, list) and all(
+        isinstance(message, dict) and message.keys() == {"role", "template"} for message in messages
+    )
 
 
 def _diff(before: str | None, after: str | None) -> str:
