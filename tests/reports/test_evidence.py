@@ -1,6 +1,7 @@
 """A gate passes only on evidence: in the run, and in its baseline."""
 
 from collections import Counter
+from contextlib import closing
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,12 +11,15 @@ from hypothesis import strategies as st
 from support.workspace import rows
 
 import evalstack
+from evalstack.registry.connection.store import Store
 from evalstack.reports import gates
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.figures import coverage
 from evalstack.reports.figures.coverage import Unscored
 from evalstack.reports.figures.measures import Grouping, Measured, RankedNames
 from evalstack.reports.report import Report, Result, Usage
+from evalstack.services.workbench import work
+from evalstack.services.workbench.jobs import Jobs
 from evalstack.specs.sections import Gate
 from evalstack.stats.bootstrap import CountsBuilder
 from evalstack.tasks import catalog
@@ -227,3 +231,31 @@ def test_an_altered_run_is_no_pass(ws):
         evalstack.load_run().assert_passed()
     with pytest.warns(UserWarning, match="not genuine"):
         genuine.to_frame()
+
+
+def test_a_comparison_says_that_a_side_is_incomplete(ws):
+    def breaks_on_wrong_answers(output, reference):
+        return 1 / (output == reference)
+
+    for wrong in ([], [0]):
+        evalstack.run({"name": "test", "objective": [breaks_on_wrong_answers]}, data=rows(3, wrong))
+    [note] = evalstack.compare("previous", "latest").notes
+    assert note.startswith("B: The run's status is `incomplete`.")
+
+
+def test_finishing_a_run_that_compared_nothing_does_not_make_it_a_first_run(ws, monkeypatch):
+    """An interrupted run of many cases has no time to compare, and so names no baseline."""
+    asked = []
+    monkeypatch.setattr(Jobs, "start", lambda _, about, job: asked.append(job.args[0].baseline))
+    first = ws.run(rows(2), {"baseline": "none"}, **NO_DROP)
+    later = ws.run(options={"baseline": first})
+    with closing(Store.open(ws.store)) as store:
+        work.start_run_of_errors(Jobs(ws.folder, ws.store), store, later.run)
+        ws.sql("UPDATE runs SET report = json_set(report, '$.baseline', NULL)")
+        for run in (first, later):
+            work.start_run_of_errors(Jobs(ws.folder, ws.store), store, run.run)
+    assert asked == [first.run, "none", None]
+
+
+def test_a_budget_is_a_number(ws):
+    assert "no amount of dollars" in ws.cli("failures", "--budget-usd", "inf", code=2).err

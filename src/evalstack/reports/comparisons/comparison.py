@@ -163,8 +163,15 @@ def moved_cases(before: Selection, after: Selection, step: MetricStep, *, rose: 
 
 def _notes(before: Selection, after: Selection) -> list[str]:
     """One that holds for both sides is given once."""
-    first, second = origin_notes(before.run), origin_notes(after.run)
+    first, second = _notes_on(before.run), _notes_on(after.run)
     return first if first == second else [*(f"A: {note}" for note in first), *(f"B: {note}" for note in second)]
+
+
+def _notes_on(run: StoredRun) -> list[str]:
+    if (status := runs.status_of(run)) in ("passed", "failed", "no_data"):
+        return origin_notes(run)
+    unfinished = f"The run's status is `{status}`. Its cases without a score are left out, and may be the hardest."
+    return [unfinished, *origin_notes(run)]
 
 
 def _split(earlier: Side, rescored: Side, later: Side) -> Split | None:

@@ -35,8 +35,7 @@ def start_run_of_errors(jobs: Jobs, store: Store, name: str) -> Job:
     if not can_run_again(earlier):
         raise invalid(earlier.id, "This run cannot be taken up again.", "Run its spec instead.")
     report, spec = Report.frozen_in(earlier), Path(earlier.spec_path)
-    was_first = report and any(gate.rule.startswith("max_drop") for gate in report.gates)
-    baseline = (report and report.baseline) or ("none" if was_first else None)
+    baseline = "none" if earlier.pins_baseline else report.baseline if report else None
     about = About(kind="run", title=f"Finish what run {earlier.id} left", subject=str(spec))
     return jobs.start(about, partial(_run, RunRequest(spec, resume=earlier.id, baseline=baseline)))
 
