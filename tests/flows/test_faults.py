@@ -212,7 +212,7 @@ def test_the_private_server_loses_its_process_its_port_and_its_database(ws, prov
     assert_whole(ws, report_of(running)["run"])
 
     with closing(Store(f"sqlite:///{own_server.folder}/prefect.db")) as other, other.writing() as connection:
-        assert connection.exec_driver_sql("UPDATE alembic_version SET version_num = 'of_a_later_prefect'").rowcount
+        connection.exec_driver_sql("ALTER TABLE flow RENAME TO damaged")
     with socket.create_server(("127.0.0.1", killed.port)):
         assert_whole(ws, report_of(ws.start(*RUN))["run"])
 

@@ -179,13 +179,16 @@ def _prefect_release() -> str:
 
 
 def _answers(address: Address) -> bool:
-    """Asks for something that takes the password, which proves the server ours."""
+    """Asks for something that takes the password and the database, which proves the server ours and whole.
+
+    The server prepares its routes in order as it looks for one, and this is among the first.
+    """
     headers = {"Authorization": f"Basic {b64encode(address.auth.encode()).decode()}"}
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
         connection = http.client.HTTPConnection("127.0.0.1", address.port, timeout=_START_SECONDS)
         try:
-            connection.request("GET", "/api/admin/version", headers=headers)
+            connection.request("POST", "/api/flows/count", headers=headers)
             status = connection.getresponse().status
         except (OSError, http.client.HTTPException):
             return False

@@ -16,12 +16,21 @@ _FORGETTING = {
     "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
     "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": "P7D",
 }
+# What Prefect would do at each start, and a private server has no use for.
+_LEFT_OUT = {
+    # Each of these two imports every installed integration.
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",  # automations, which build the whole app a second time
+}
+_MIGRATED = "prefect.db-migrated"  # it is deleted with the database, whose folder belongs to one release of Prefect
 
 
 def _exit_when_idle(server: Any, folder: Path, idle_seconds: float) -> None:
     while not server.started:
         time.sleep(0.05)
     try:
+        (folder / _MIGRATED).touch()
         (folder / "ready").touch()
         own, used_at = (folder / "alive.lock").stat().st_ino, time.time()
         while (folder / "alive.lock").stat().st_ino == own:
@@ -46,14 +55,14 @@ def main() -> None:
     listener = socket.socket(fileno=int(sys.argv[1]))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     os.environ["PREFECT_SERVER_UI_API_URL"] = "/api"
-    os.environ["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"  # it would import every installed integration
-    os.environ.update(_FORGETTING)
+    os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = str(not Path(_MIGRATED).exists())
+    os.environ.update(_FORGETTING | _LEFT_OUT)
     own_this_process()
     with heavy_import():
         import uvicorn
         from prefect.server.api.server import create_app
 
-        app = create_app(final=True)
+        app = create_app()
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2))
     threading.Thread(target=_exit_when_idle, args=(server, Path.cwd(), float(sys.argv[2])), daemon=True).start()
     server.run([listener])
