@@ -20,9 +20,9 @@ CRITERIA = "The summary is coherent and stays on one story."
 @dataclass
 class Timing:
     seconds: float
-    megabytes: float  # the peak of the process and its children
+    megabytes: float  # the peak of the process, its children and the launchers' forks
     out: str
-    cpu_seconds: float  # of the process and its children, as last seen
+    cpu_seconds: float  # of the same processes, as last seen
 
     @property
     def results(self):
@@ -31,7 +31,7 @@ class Timing:
 
 class Bench:
     def __init__(self, folder, home, endpoint):
-        self.folder, self.endpoint = folder, endpoint
+        self.folder, self.home, self.endpoint = folder, Path(home), endpoint
         self.env = {
             name: value for name, value in os.environ.items() if name != "CI" and not name.startswith("PREFECT_")
         }
@@ -76,17 +76,31 @@ class Bench:
     def python(self, code):
         return self.timed(sys.executable, "-c", code)
 
+    def await_launchers(self):
+        """Until they have done their imports, commands do their own."""
+        while self.env.get("EVALSTACK_LAUNCHER") != "off" and len(list(self.home.glob("*/*.socket"))) < 2:
+            time.sleep(0.1)
+
+    def _launchers(self):
+        return [
+            each
+            for each in psutil.process_iter(["cmdline", "cwd"])
+            if "evalstack.launcher.resident" in (each.info["cmdline"] or ())
+            and Path(each.info["cwd"] or "").is_relative_to(self.home)
+        ]
+
     def timed(self, *command, env=None, codes=(0, 1)):
-        peak, done, started = [0], threading.Event(), time.perf_counter()
-        cpu = {}
+        peak, cpu, done, launchers = [0], {}, threading.Event(), self._launchers()
+        started = time.perf_counter()
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = psutil.Popen(list(map(str, command)), cwd=self.folder, env=self.env | (env or {}), text=True, **pipes)
 
         def watch():
             while not done.wait(0.2):
                 with suppress(psutil.Error):
-                    family = (process, *process.children(recursive=True))
-                    peak.append(sum(each.memory_info().rss for each in family))
+                    forks = (each for parent in (process, *launchers) for each in parent.children(recursive=True))
+                    family = (process, *forks)
+                    peak.append(sum(each.memory_full_info().pss for each in family))  # shared pages count once
                     cpu.update({each.pid: sum(each.cpu_times()[:2]) for each in family})
 
         threading.Thread(target=watch, daemon=True).start()

@@ -36,6 +36,7 @@ def main(names):
                 bench = Bench(Path(folder), home, endpoint)
                 bench.spec(dataset=[{"output": "a", "reference": "a"}], objective=["exact_match"])
                 bench.run()  # so that the server is warm
+                bench.await_launchers()
                 bench.forget()
                 endpoint.reset()
                 try:
