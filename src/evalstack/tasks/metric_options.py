@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -27,9 +27,6 @@ from evalstack.core.templating import templates
 from evalstack.core.templating.templates import Prompt
 from evalstack.models.model import Model
 from evalstack.tasks.text.extraction import check_extract
-
-if TYPE_CHECKING:
-    pass
 
 # These choose the cases and say how scores are shown, and so are in no version.
 ROUTING = frozenset({"id", "when", "sample", "screen", "pass_at", "lower_is_better", "fields"})

@@ -35,7 +35,7 @@ class Speaker(Protocol):
 
 
 def speaker_for(target: Target, case: Fields, session: Session) -> Speaker:
-    """Of the case, a target is given only the fields that it names."""
+    """The target's side of one trial. Of the case, it is given only the fields that it names."""
     own = {name: case[name] for name in (target.required() | target.optional()) - GIVEN_EACH_TURN if name in case}
     if isinstance(target, ModelTarget):
         return _ModelSpeaker(target, own, session)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from difflib import SequenceMatcher
 from functools import partial
 from typing import Any, ClassVar
 
@@ -16,25 +15,25 @@ from evalstack.core.options import PromptOption
 from evalstack.core.results.scores import Score
 from evalstack.core.templating.templates import Prompt
 from evalstack.core.versions import Version
-from evalstack.models.gateway import CHARACTERS_PER_TOKEN, Session, TooLong, Unreadable
+from evalstack.models.gateway import CHARACTERS_PER_TOKEN, Session, TooLong
 from evalstack.models.local import entailment
+from evalstack.tasks.judging.claim_verdicts import (
+    CLAIMS_SCHEMA,
+    VERDICTS,
+    VERDICTS_SCHEMA,
+    Claim,
+    read_claims,
+    read_verdicts,
+    without_support,
+)
 from evalstack.tasks.judging.judge import Judge, Question, estimate_of, filled, prompt_field, together
 from evalstack.tasks.judging.local import claims as local_claims
 from evalstack.tasks.judging.passages import in_windows, passages_of
-from evalstack.tasks.judging.replies import Answer, schema_of
 from evalstack.tasks.judging.scales import PASS_FAIL
-from evalstack.tasks.judging.verdicts import own_list
-from evalstack.tasks.metric import Estimate, Layer, Need, outcome_of
+from evalstack.tasks.metric import Estimate, Layer, Need, Totals, outcome_of
 from evalstack.tasks.text.words import ratio
 
-Claim = dict[str, Any]  # claim, evidence, verdict
-
-VERDICTS = ("supported", "contradicted", "unsupported")  # across windows, an earlier one wins
 _SOURCE_IMAGE = "Among the sources, image"
-_TEXT = {"type": "string"}
-_CLAIMS = schema_of(claims={"type": "array", "items": schema_of(claim=_TEXT)})
-_VERDICT = schema_of(claim=_TEXT, evidence=_TEXT, verdict={"type": "string", "enum": list(VERDICTS)})
-_VERDICTS = schema_of(claims={"type": "array", "items": _VERDICT})
 
 
 class ClaimJudge(Judge):
@@ -132,14 +131,14 @@ class ClaimJudge(Judge):
         if self.one_call and passages:
             with suppress(TooLong):  # windows need one list of claims for all
                 messages = self._about(self.one_call_prompt, case, text, list(passages.values()))
-                return await self.ask(session, case, messages, _VERDICTS, _read_verdicts)
-        claims = await self.ask(session, case, self._about(self.claims_prompt, case, text), _CLAIMS, _read_claims)
+                return await self.ask(session, case, messages, VERDICTS_SCHEMA, read_verdicts)
+        claims = await self.ask(session, case, self._about(self.claims_prompt, case, text), CLAIMS_SCHEMA, read_claims)
         if not claims or not passages:
-            return [{"claim": claim, "evidence": "", "verdict": "unsupported"} for claim in claims]
+            return without_support(claims)
 
         async def check(window: dict[int, str]) -> list[Claim]:
             messages = self._checking(case, claims, list(window.values()))
-            return await self.ask(session, case, messages, _VERDICTS, partial(_read_verdicts, asked=claims))
+            return await self.ask(session, case, messages, VERDICTS_SCHEMA, partial(read_verdicts, asked=claims))
 
         windows = await in_windows(self.model, passages, check)
         return [min(found, key=lambda claim: VERDICTS.index(claim["verdict"])) for found in zip(*windows, strict=True)]
@@ -153,61 +152,24 @@ class ClaimJudge(Judge):
         counts = Counter(dict.fromkeys(VERDICTS, 0))
         counts.update(claim["verdict"] for claim in claims)
         faults = [
-            f'{v.capitalize()}: "{excerpt(c["claim"], 120)}"' for v in VERDICTS[1:] for c in claims if c["verdict"] == v
+            f'{verdict.capitalize()}: "{excerpt(claim["claim"], 120)}"'
+            for verdict in VERDICTS[1:]
+            for claim in claims
+            if claim["verdict"] == verdict
         ]
         lacking = "" if self._passages(case) else f"There are no {self.sources_name}. "
         reason = f"{lacking}{counts['supported']} of {len(claims)} claims are supported. {' '.join(faults[:3])}"
         return Score(_supported(claims), reason.strip(), {"claims": claims}, counts)
 
     @classmethod
-    def figures(cls, totals: Any) -> dict[str, Any]:
+    def figures(cls, totals: Totals) -> dict[str, Any]:
         claims = sum(totals[verdict] for verdict in VERDICTS)
         return {verdict: ratio(totals[verdict], claims) for verdict in VERDICTS[1:]}
 
     @classmethod
-    def tables(cls, totals: Any) -> dict[str, Any]:
+    def tables(cls, totals: Totals) -> dict[str, Any]:
         return {"claims": int(sum(totals.get(verdict, 0) for verdict in VERDICTS))}
 
 
 def _supported(claims: list[Claim]) -> float:
     return sum(claim["verdict"] == "supported" for claim in claims) / len(claims)
-
-
-def _entries(answer: Answer) -> list[dict[str, Any]]:
-    entries = [entry if isinstance(entry, dict) else {"claim": entry} for entry in own_list("claims", answer)]
-    if not all(isinstance(entry.get("claim"), str) and any(map(str.isalnum, entry["claim"])) for entry in entries):
-        raise Unreadable("An entry of `claims` has no `claim`.")
-    return entries
-
-
-def _read_claims(answer: Answer) -> list[str]:
-    return list(dict.fromkeys(" ".join(entry["claim"].split()) for entry in _entries(answer)))
-
-
-def _read_verdicts(answer: Answer, asked: list[str] | None = None) -> list[Claim]:
-    claims: dict[tuple[str, str], Claim] = {}
-    for entry in _entries(answer):
-        claim, verdict = " ".join(entry["claim"].split()), as_text(entry.get("verdict")).strip().lower()
-        if verdict not in VERDICTS:
-            raise Unreadable(f"A `verdict` is `{excerpt(verdict, 30)}`, not one of {', '.join(VERDICTS)}.")
-        claims[claim, verdict] = {"claim": claim, "evidence": as_text(entry.get("evidence")), "verdict": verdict}
-    return list(claims.values()) if asked is None else _one_to_one(asked, list(claims.values()))
-
-
-def _one_to_one(asked: list[str], answered: list[Claim]) -> list[Claim]:
-    """A claim that the judge left out must not leave the denominator. A slip in copying one is no fault."""
-    if len(answered) != len(asked):
-        raise Unreadable(f"The reply has {len(answered)} verdicts for {len(asked)} claims.")
-    exact = {claim["claim"]: claim for claim in answered if claim["claim"] in asked}
-    others = iter([claim for claim in answered if exact.get(claim["claim"]) is not claim])
-    matched = []
-    for text in asked:
-        found = exact.get(text) or next(others)
-        if text not in exact and not _is_copy(found["claim"], text):
-            raise Unreadable(f'The reply has no verdict on "{excerpt(text)}".')
-        matched.append(found | {"claim": text})
-    return matched
-
-
-def _is_copy(copy: str, original: str) -> bool:
-    return SequenceMatcher(None, original.lower(), copy.lower(), autojunk=False).ratio() >= 0.7

@@ -25,7 +25,7 @@ def passages_of(contexts: Any) -> list[str]:
 
 
 async def in_windows(model: Model, passages: dict[int, str], ask: Callable[[dict[int, str]], Awaitable[T]]) -> list[T]:
-    """`ask` of all the numbered passages or, where the model's window or its refusal says so, of halves of them."""
+    """Ask about all the numbered passages or, where they do not fit the model's window, about halves of them."""
     size = sum(len(text.encode()) for text in passages.values())
     is_divisible = len(passages) > 1 or sum(map(len, passages.values())) > _SMALLEST
     if not (is_divisible and model.window and size > model.window * _BYTES_PER_TOKEN):

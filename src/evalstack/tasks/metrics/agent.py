@@ -62,22 +62,19 @@ class Trajectory(_AgainstExpected):
         matched = {wanted: at for wanted, at in enumerate(self._places(expected, made)) if at is not None}
         yield from (Mark(at, wanted, "as expected", "right") for wanted, at in matched.items())
         used = set(matched.values())
-        left, spare = (
-            [at for at in range(len(calls)) if at not in done] for calls, done in ((expected, matched), (made, used))
-        )
-        pairs = Matching(self.arguments, self.ignore_keys).pairs(
-            [expected[at] for at in left], [made[at] for at in spare]
-        )
+        left = [at for at in range(len(expected)) if at not in matched]
+        spare = [at for at in range(len(made)) if at not in used]
+        matching = Matching(self.arguments, self.ignore_keys)
+        pairs = matching.pairs([expected[at] for at in left], [made[at] for at in spare])
         for wanted, at, worth in pairs:
             yield Mark(spare[at], left[wanted], "out of order" if worth else "other arguments", "wrong")
         for wanted in sorted(set(left) - {left[pair.expected] for pair in pairs}):
             yield Mark(None, wanted, "not made", "wrong")
         for at in sorted(set(spare) - {spare[pair.made] for pair in pairs}):
-            yield (
-                Mark(at, None, "not expected", "wrong")
-                if self.order == "strict"
-                else Mark(at, None, "extra", "neutral")
-            )
+            if self.order == "strict":
+                yield Mark(at, None, "not expected", "wrong")
+            else:
+                yield Mark(at, None, "extra", "neutral")
 
     def _places(self, expected: list[ToolCall], made: list[ToolCall]) -> Iterator[int | None]:
         """For each expected call, the index of the call that made it as `order` demands, if any did."""
@@ -193,10 +190,10 @@ class ToolSelection(_AgainstExpected):
                 yield Mark(at, None, "forbidden", "wrong")
             elif case.get("expected_tool_calls") is None:
                 yield Mark(at, None, "allowed", "right")
+            elif partner is None:
+                yield Mark(at, None, "not expected", "wrong")
             else:
-                yield (
-                    Mark(at, None, "not expected", "wrong") if partner is None else Mark(at, None, "expected", "right")
-                )
+                yield Mark(at, None, "expected", "right")
         yield from (Mark(None, wanted, "not made", "wrong") for left in waiting.values() for wanted in left)
 
 

@@ -71,14 +71,14 @@ class TaskCompletion(Metric):
 
     def required(self) -> tuple[Need, ...]:
         if self.verifier:
-            return tuple(parameters(self.verifier.loaded)[0])
+            return tuple(parameters(self.verifier.loaded).needed)
         return (self.field,) if self.field else (self.state or "state", self.expected_state)
 
     def outcomes(self) -> list[str]:
         return [self.field or self.state or "state", *super().outcomes()]
 
     def optional(self) -> tuple[str, ...]:
-        return tuple(parameters(self.verifier.loaded)[1]) if self.verifier else ()
+        return tuple(parameters(self.verifier.loaded).optional) if self.verifier else ()
 
     def score(self, case: Fields) -> Score:
         if self.verifier:

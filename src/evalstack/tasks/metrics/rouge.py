@@ -37,10 +37,12 @@ class Rouge(LexicalMetric):
         tokens, order = tokenized(pairs.texts, tokenizer), 2 if self.variant == "rouge2" else 1
         shared = pairs.longest_common(tokens) if "L" in self.variant else pairs.shared(tokens, order)[-1]
         precision, recall = (ratio(shared, runs) for runs in pairs.runs(tokens, order))
-        for pair, sides in enumerate(zip(pairs.given, pairs.wanted, strict=True)) if "sum" in self.variant else ():
-            output, reference = (pairs.texts[side] for side in sides)
-            if "\n" in output or "\n" in reference:  # on one line it is rougeL
-                precision[pair], recall[pair], _ = _summary_scorer(tokenizer).score(reference, output)["rougeLsum"]
+        if self.variant == "rougeLsum":
+            for pair, (given, wanted) in enumerate(zip(pairs.given, pairs.wanted, strict=True)):
+                output, reference = pairs.texts[given], pairs.texts[wanted]
+                if "\n" in output or "\n" in reference:  # on one line it is rougeL
+                    by_line = _summary_scorer(tokenizer).score(reference, output)["rougeLsum"]
+                    precision[pair], recall[pair] = by_line.precision, by_line.recall
         values = {"f1": f1(precision, recall), "precision": precision, "recall": recall}[self.measure]
         best = pairs.best(values)
         counted = by_case({"precision": precision[best], "recall": recall[best]})

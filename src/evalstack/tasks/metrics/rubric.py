@@ -36,6 +36,8 @@ _ASKS_FOR_A_FORM = re.compile(r"""["']score["']|^\W*score:""", re.IGNORECASE | r
 
 
 class Example(Options):
+    """A graded answer that the judge is shown."""
+
     input: str | None = None
     output: str
     score: Any = Field(description="On the rubric's scale.")
@@ -230,9 +232,8 @@ class Rubric(Judge):
                 questions.append(outcome_of(error))
         calls = yes_no.ask(self.model, [question for question in questions if isinstance(question, str)])
         asked = {at: calls[question] for at, question in enumerate(questions) if isinstance(question, str)}
-        graded = dict(
-            zip(asked, grades(self.model, [(asked[at], self._answered(cases[at])) for at in asked]), strict=True)
-        )
+        answers = [(call, self._answered(cases[at])) for at, call in asked.items()]
+        graded = dict(zip(asked, grades(self.model, answers), strict=True))
         return [
             self._local_grade(graded[at], cases[at]) if isinstance(question, str) else question
             for at, question in enumerate(questions)
@@ -263,9 +264,9 @@ class Rubric(Judge):
             return Score.error(refusal)
         share = grade.probability
         reason = f"The local judge gives {share:.0%} that the criteria are met. {grade.why}".strip()
-        details: dict[str, Any] = {"probability": share} | (
-            {"signals": grade.signals._asdict()} if grade.signals else {}
-        )
+        details: dict[str, Any] = {"probability": share}
+        if grade.signals:
+            details["signals"] = grade.signals._asdict()
         if self.blend:
             try:
                 share = self.blend.probability(share, case)
@@ -291,10 +292,8 @@ class Rubric(Judge):
         return [{"role": "system", "content": form}, *messages]
 
     def _prepared(self, case: Fields) -> dict[str, Any]:
-        output, messages = (
-            as_text(case.get("output")),
-            read_messages(case.get("messages") if "judge" in self.prompt_names() else None),
-        )
+        output = as_text(case.get("output"))
+        messages = read_messages(case.get("messages") if "judge" in self.prompt_names() else None)
         is_whole = self.over == "conversation" or (self.over is None and bool(messages) and case.get("output") is None)
         said = without_last_answer(messages, output)
         if is_whole and output:

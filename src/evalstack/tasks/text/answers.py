@@ -44,7 +44,7 @@ def stated_answer(text: str) -> str | None:
 
 
 def without_denied_numbers(text: str) -> str:
-    """In `It is 7, not 5`, the 5 is no answer."""
+    """A text without the numbers that it rules out, such as the 5 of `It is 7, not 5`."""
     return _DENIED_NUMBER.sub("not", text) if "ot " in text else text
 
 

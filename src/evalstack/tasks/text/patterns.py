@@ -1,13 +1,18 @@
 """Users' regular expressions, which must not hang a run."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections import Counter
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from evalstack.core import limits
 from evalstack.core.errors import CaseError, Halt
+
+if TYPE_CHECKING:
+    from regex import Match, Pattern
 
 _COUNTED_REPEAT = re.compile(r"([)}]?)\{(\d{1,12})")
 _LARGEST_EXPANSION = 200_000  # the engine writes counted repeats out when it compiles
@@ -16,7 +21,7 @@ _timeouts: Counter[str] = Counter()
 
 
 @lru_cache(maxsize=1024)
-def compiled(pattern: str, ignore_case: bool = False) -> Any:
+def compiled(pattern: str, ignore_case: bool = False) -> Pattern[str]:
     """A user's pattern, compiled. Raises ValueError where it is invalid or too large."""
     import regex
 
@@ -36,7 +41,7 @@ def check_pattern(pattern: str) -> str:
     return pattern
 
 
-def search(pattern: str, text: str, ignore_case: bool = False) -> Any:
+def search(pattern: str, text: str, ignore_case: bool = False) -> Match[str] | None:
     """The first match in a text, or None. Raises CaseError where it takes too long, and Halt where it often does."""
     try:
         return compiled(pattern, ignore_case).search(text, timeout=limits.REGEX_SECONDS)

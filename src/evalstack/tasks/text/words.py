@@ -57,7 +57,7 @@ def has_word_edges(character: str) -> bool:
 
 
 def plain_typography(text: str) -> str:
-    """With the quotes, dashes, spaces and letters of a keyboard in place of their typeset forms."""
+    """A text with the quotes, dashes, spaces and letters of a keyboard in place of their typeset forms."""
     if text.isascii():
         return text
     return unicodedata.normalize("NFC", _TYPESET.sub(lambda found: _TYPOGRAPHY[found[0]], text))

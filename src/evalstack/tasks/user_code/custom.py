@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Annotated, Any, ClassVar, TypeAlias, cast, get_type_hints
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, cast, get_type_hints
 
 from pydantic import Field, create_model
 
@@ -157,8 +157,16 @@ def as_score(result: Any) -> Score:
     return Score(float(value), as_text(reason) or None, details or None)
 
 
-def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list[inspect.Parameter]]:
-    """The fields that a function needs, those that it takes where they exist, and its options."""
+class Parameters(NamedTuple):
+    """What a user's function takes."""
+
+    needed: list[str]  # fields that a case must have
+    optional: list[str]  # fields that it is given where they exist
+    options: list[inspect.Parameter]
+
+
+def parameters(function: Callable[..., Any]) -> Parameters:
+    """Tell a function's fields from its options. Raises ValueError where it takes `*args` or `**kwargs`."""
     needed, optional, options = [], [], []
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
@@ -169,7 +177,7 @@ def parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], list
             optional.append(name)
         else:
             options.append(parameter)
-    return needed, optional, options
+    return Parameters(needed, optional, options)
 
 
 def declare(name: str, given: Any, source: dict[str, Any], origin: Origin) -> type[Metric]:
@@ -191,14 +199,13 @@ def declare(name: str, given: Any, source: dict[str, Any], origin: Origin) -> ty
             shared |= {"version": None, "__annotations__": {"version": VersionOption}}
         return type(given.__name__, (Custom, given), shared | {"name": vars(given).get("name", name)})
     needed, optional, options = parameters(given)
-    if taken := [
-        option.name for option in options if option.name in Metric.model_fields or hasattr(_FromFunction, option.name)
-    ]:
+    option_names = tuple(option.name for option in options)
+    if taken := [each for each in option_names if each in Metric.model_fields or hasattr(_FromFunction, each)]:
         raise ValueError(f"The parameter `{taken[0]}` of `{name}` has a name that every metric uses. Rename it.")
     shared |= {"needs": tuple(needed), "reads_if_present": tuple(optional)}
     shared["main_option"] = options[0].name if options else None
-    shared["has_own_version"] = any(option.name == "version" for option in options)
-    base = type(name, (_FromFunction,), shared | {"option_names": tuple(option.name for option in options)})
+    shared["has_own_version"] = "version" in option_names
+    base = type(name, (_FromFunction,), shared | {"option_names": option_names})
     hints = get_type_hints(given) if options else {}
     fields: Any = {o.name: (hints.get(o.name, Any), ... if o.default is o.empty else o.default) for o in options}
     fields.setdefault("version", (VersionOption, None))

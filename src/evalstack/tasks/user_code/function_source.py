@@ -26,7 +26,10 @@ _MOST_FUNCTIONS = 50
 
 
 def described(function: object) -> dict[str, Any]:
-    """With the functions of its own module that it names. Comments and layout are left out, and secrets hidden."""
+    """A function's source and settings, with those of the functions of its own module that it names.
+
+    Comments and layout are left out, and secrets are hidden.
+    """
     values: dict[str, object] = {}
     while isinstance(function, partial):
         values = {f"argument {at}": value for at, value in enumerate(function.args, 1)} | function.keywords | values

@@ -91,6 +91,7 @@ class GivenFunction:
 
 
 def name_of(given: Callable[..., Any]) -> str:
+    """What reports call a function, a partial, a callable object or a metric's class."""
     named = given if hasattr(given, "__name__") else _innermost(given)
     own = vars(named).get("name") if isinstance(named, type) else None
     return str(own or getattr(named, "__name__", type(named).__name__)).strip("<>")

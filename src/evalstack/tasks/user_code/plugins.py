@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
 from evalstack.core.disk.unsaved import refuse_while_typing
@@ -16,6 +16,12 @@ from evalstack.tasks.watching.audit_hooks import on_behalf_of, watch, watched
 from evalstack.tasks.watching.watched_code import WatchedCode, may_hold_old_data, note_source, start_anew
 
 _imported: dict[str, dict[Path, bytes]] = {}  # by package, its files as they were when they were imported
+
+
+class _Import(NamedTuple):
+    loaded: Any
+    code: Code
+    watched: WatchedCode
 
 
 @dataclass(frozen=True)
@@ -32,17 +38,17 @@ class Plugin:
     @property
     def loaded(self) -> Any:
         """Raises ValueError where the import fails."""
-        return self._import[0]
+        return self._import.loaded
 
     @property
     def watched(self) -> WatchedCode:
-        return self._import[2]
+        return self._import.watched
 
     def content(self) -> dict[str, Any]:
-        return self._import[1].content()
+        return self._import.code.content()
 
     @cached_property
-    def _import(self) -> tuple[Any, Code, WatchedCode]:
+    def _import(self) -> _Import:
         refuse_while_typing(f"run the package that provides `{self.name}`")
         point = EntryPoint(self.name, self.target, "")
         package = point.module.partition(".")[0]
@@ -63,7 +69,7 @@ class Plugin:
                 if root / name not in known:
                     known[root / name] = source
                     note_source(watch(package), source, [(root / name).parent, Path.cwd()])
-            return given, code, WatchedCode.of(root, [package])
+            return _Import(given, code, WatchedCode.of(root, [package]))
 
 
 def _forget_if_outdated(package: str) -> dict[Path, bytes]:

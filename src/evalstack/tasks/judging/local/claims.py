@@ -11,6 +11,7 @@ from evalstack.models.local import entailment, loading, yes_no
 from evalstack.models.local.entailment import Pair
 from evalstack.models.model import Model
 from evalstack.tasks.judging.blend import log_odds, logistic
+from evalstack.tasks.judging.claim_verdicts import Claim, without_support
 from evalstack.tasks.judging.judge import as_one_text, filled
 from evalstack.tasks.judging.local import built_in
 from evalstack.tasks.judging.local.general_rules import generalisations
@@ -44,13 +45,11 @@ def is_by_entailment(model: Model, prompt: Prompt) -> bool:
     return built_in.is_model(model) and built_in.is_prompt(prompt, "claim_local")
 
 
-def check(
-    model: Model, prompt: Prompt, case: Fields, text: str, passages: list[str]
-) -> tuple[list[dict[str, Any]], list[Call]]:
+def check(model: Model, prompt: Prompt, case: Fields, text: str, passages: list[str]) -> tuple[list[Claim], list[Call]]:
     """The claims with their verdicts, and the calls that decided them."""
     claims = statements(text)
     if not claims or not passages:
-        return [{"claim": claim, "evidence": "", "verdict": "unsupported"} for claim in claims], []
+        return without_support(claims), []
     by_entailment = is_by_entailment(model, prompt)
     tokenizer = (entailment if by_entailment else yes_no).tokenizer_of(model)
     refusals = {each: yes_no.refusal_of(model, each) for each in (*claims, *passages)}
@@ -76,9 +75,8 @@ def _entailed(model: Model, question: str, claims: list[str], windows: list[str]
     supports = []
     for claim in claims:
         best = _best([_support(calls[Pair(window, claim)], "entailment", window) for window in windows])
-        if best.probability < 0.5 and not any(
-            _reply(calls[Pair(w, claim)])["content"] == "contradiction" for w in windows
-        ):
+        replies = (_reply(calls[Pair(window, claim)]) for window in windows)
+        if best.probability < 0.5 and not any(reply["content"] == "contradiction" for reply in replies):
             best = _best([best, *_by_general_rules(model, question, claim, windows)])
         signals = {"entailed": best.probability, "missing_terms": len(key_terms(claim) - known)}
         supports.append(best._replace(probability=round(discounted(**signals), 6), signals=signals))
@@ -129,9 +127,12 @@ def _best(supports: list[Support]) -> Support:
     return max(supports, key=lambda support: (support.probability, support.text))
 
 
-def _verdict(claim: str, support: Support) -> dict[str, Any]:
-    figures = {"probability": support.probability} | ({"signals": support.signals} if support.signals else {})
-    if support.probability < 0.5:
-        return {"claim": claim, "evidence": "", "verdict": "unsupported", **figures}
-    evidence = max(sentences(support.text) or [support.text], key=lambda text: overlap(words(text), words(claim)))
-    return {"claim": claim, "evidence": evidence, "verdict": "supported", **figures}
+def _verdict(claim: str, support: Support) -> Claim:
+    checked: Claim = {"claim": claim, "evidence": "", "verdict": "unsupported", "probability": support.probability}
+    if support.signals:
+        checked["signals"] = support.signals
+    if support.probability >= 0.5:
+        candidates = sentences(support.text) or [support.text]
+        checked["evidence"] = max(candidates, key=lambda text: overlap(words(text), words(claim)))
+        checked["verdict"] = "supported"
+    return checked

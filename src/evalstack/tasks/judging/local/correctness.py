@@ -71,7 +71,7 @@ class Grade(NamedTuple):
 
 
 def grades(model: Model, asked: Sequence[tuple[Call, Answered | None]]) -> list[Grade]:
-    """Of each yes-or-no call. One that is not about an answer and its references keeps its own probability."""
+    """A grade for each yes-or-no call. One that is not about an answer and its references keeps its own probability."""
     pairs = {
         at: answered.pair()
         for at, (call, answered) in enumerate(asked)

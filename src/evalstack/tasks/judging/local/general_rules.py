@@ -23,7 +23,10 @@ class Generalisation(NamedTuple):
 
 
 def generalisations(claim: str, question: str, passages: Sequence[str]) -> Iterator[Generalisation]:
-    """None where the passages name the thing or any exception, or where the rule is for only some of the kind."""
+    """The ways in which a rule of the passages may support a claim.
+
+    There is none where the passages name the thing or any exception, or where the rule is for only some of the kind.
+    """
     sources, claimed = "\n".join(passages), words(claim)
     asked, known = set(words(question)), key_terms(" ".join(map(_singular, words(sources))))
     things = [word for word in dict.fromkeys(claimed) if word in asked and word.isalpha()]

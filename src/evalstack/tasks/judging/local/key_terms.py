@@ -13,6 +13,6 @@ _STEM_LETTERS = 5
 
 
 def key_terms(text: str) -> set[str]:
-    """Its numbers, whole, and the first letters of its other words, without accents or function words."""
+    """A text's numbers, whole, and the first letters of its other words, without accents or function words."""
     plain = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
     return {term[:_STEM_LETTERS] if term.isalpha() else term for term in terms(plain) if term not in _LEFT_OUT}
