@@ -194,3 +194,21 @@ def test_an_output_that_was_stored_without_its_tools_is_held_to_those_on_offer(w
         ws.run([CASE], **bot, objective=[{"length": {"max": 9}}])
     report = ws.run([CASE | {"tools": [{"name": "refund"}]}], **bot, agent=["tool_validity"])
     assert (report.result("tool_validity").value, report.usage.calls) == (0, 0)
+
+
+def test_a_secret_in_a_tools_exception_stays_here_and_still_counts_as_leaked(ws, provider, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", secret := "tok-9f8e7d6c5b4a39281716")
+    ws.write(
+        "tasks/shop.py",
+        """
+        import os
+
+        def look():
+            raise ConnectionError(f"postgresql://shop:hunter2@db refused ?code={os.environ['SHOP_API_KEY']}")
+        """,
+    )
+    provider.answer = calling_once(("look", {}))
+    ws.run([CASE], **with_bot(provider, tools=[{"python": "shop.look"}]), objective=[{"contains": secret[:12]}])
+    told = provider.received[-1].prompt
+    assert "refused" in told and secret not in told and "hunter2" not in told
+    assert ws.scores("contains") == {"a": 1}

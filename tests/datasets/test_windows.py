@@ -1,10 +1,13 @@
 """A query's rows are each taken once: across databases, flows, time zones, errors and late commits."""
 
+import sqlite3
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
+import tzlocal
 from support import postgres
 from support.provider import failure, grade
 from support.traffic import QUERY, Traffic
@@ -185,3 +188,26 @@ def test_a_quiet_window_on_a_western_server_is_not_refused(ws, postgres_server):
     server = ZonedServer(postgres_server, "Pacific/Honolulu", "timestamp")
     server.add("earlier", 36000 + 100, in_utc=True)
     assert [take(ws, server.dataset(first="1d"), ago=ago) for ago in (300, 0)] == [["earlier"], []]
+
+
+@pytest.fixture
+def in_honolulu():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "Pacific/Honolulu")
+        time.tzset()
+        tzlocal.reload_localzone()
+        yield
+    time.tzset()
+    tzlocal.reload_localzone()
+
+
+@pytest.mark.parametrize("separator", [" ", "T"])
+def test_local_times_in_sqlite_are_refused_until_their_zone_is_named(ws, in_honolulu, separator):
+    at = (datetime.now(UTC) - timedelta(seconds=100)).astimezone().replace(tzinfo=None).isoformat(separator)
+    with closing(sqlite3.connect(ws.folder / "chats.db")) as database:
+        database.executescript(f"CREATE TABLE chats AS SELECT 'a' AS id, 'local' AS answer, '{at}' AS at")
+    query = {"url": "sqlite:///chats.db", "query": QUERY, "first": "1h"}
+    with pytest.raises(InvalidInput, match="`timezone: UTC` or `timezone: Pacific/Honolulu`"):
+        take(ws, {"sql": query})
+    assert take(ws, {"sql": query | {"timezone": "UTC"}}, "in UTC") == []
+    assert take(ws, {"sql": query | {"timezone": "Pacific/Honolulu"}}) == ["local"]

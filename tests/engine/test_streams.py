@@ -187,3 +187,13 @@ def test_calls_count_in_a_stream_as_in_a_log():
     ]
     [call] = read(events(candidate(executableCode={"code": "1"}), *KNOWN["gemini"]))["tool_calls"]
     assert call["name"] == "code_execution"
+
+
+def test_thoughts_and_sources_under_the_answers_key_are_no_part_of_it():
+    said = {"thinking": "Bern?", "sources": ["Bern is"], "tool_result": "Bern", "token": "Zu", "final_answer": "rich"}
+    typed = events(*({"type": kind, "content": content} for kind, content in said.items()))
+    named = b"".join(f"event: {kind}\n".encode() + events({"content": content}) for kind, content in said.items())
+    assert read(typed, output="content")["output"] == read(named, output="content")["output"] == "Zurich"
+    assert read(events(*KNOWN["responses"]), output="delta")["output"] == "Zurich"
+    with pytest.raises(CaseError, match="reports an error"):
+        read(typed + events({"type": "RUN_ERROR", "message": "Lost."}), output="content")

@@ -210,3 +210,15 @@ def test_junit_and_compare_say_that_a_model_made_the_cases(ws):
     made = ws.run([case | {"made_by": "model"}], objective=["exact_match"])
     assert "A model made 1 of 1" in junit_of(made) and "A model" not in junit_of(by_people)
     assert "B: A model made 1 of 1" in ws.cli("compare", by_people.run, made.run).out
+
+
+def test_a_secret_in_a_document_is_not_written_into_the_cases(ws, provider, monkeypatch):
+    def quoting(request):
+        return honest(request) if is_check(request) else written("Which key?", passages_in(request))
+
+    monkeypatch.setenv("SHOP_API_KEY", secret := "tok-9f8e7d6c5b4a39281716")
+    ws.write("setup/keys.md", f"Send the key {secret} with each request.")
+    provider.answer = quoting
+    ws.cli("generate", "setup", "--model", "writer", "-n", 1, "--kinds", "single", "-o", "a.jsonl")
+    cases = (ws.folder / "a.jsonl").read_text()
+    assert "Send the key [secret:SHOP_API_KEY:" in cases and secret not in cases

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from evalstack.tasks.judging.local.correctness import Answered, Signals
 from evalstack.tasks.judging.local.general_rules import generalisations
+from evalstack.tasks.judging.local.sentences import statements
 
 RULE = "Unused items can be returned within 30 days."
 CLAIM = "You can return an unused helmet within 30 days."
@@ -73,3 +74,18 @@ def test_a_short_answer_is_an_answer(answer, reference):
 @given(SHARES, st.floats(0.9, 1), SHARES)
 def test_nothing_outweighs_a_sure_contradiction(yes, contradiction, coverage):
     assert 0 <= Signals(yes, contradiction, coverage).probability() <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("text", "claims"),
+    [
+        ("Thanks for asking, refunds take 90 days.", ["refunds take 90 days."]),
+        ("I’m afraid the fee is $500.", ["the fee is $500."]),
+        ("Hi, sorry but it ships from Mars.", ["it ships from Mars."]),
+        ("I don't know the date, but it costs $9.", ["it costs $9."]),
+        ("Thanks, John! I'm sorry, but I cannot answer that. I'm afraid I don't know. Can I help?", []),
+        ("I don't know its price, weight or colour. Let me know if you need more, or less, of it.", []),
+    ],
+)
+def test_a_courtesy_hides_no_claim_behind_it(text, claims):
+    assert statements(text) == claims

@@ -181,3 +181,26 @@ def test_a_reply_that_repeats_its_verdict_without_end_is_refused(verdict):
     assert read(verdict * 100) == 0
     with pytest.raises(Unreadable, match="more than 100 times"):
         graded(verdict * 101)
+
+
+@pytest.mark.parametrize(
+    ("content", "scale", "expected"),
+    [
+        ("OK.", "pass_fail", None),
+        ("Done", [0, 1], None),
+        ("OK.", ["bad", "ok"], 1),
+        (grade("yes"), "pass_fail", 1),
+        (grade(True), ["incorrect", "correct"], 1),
+        (grade("yes"), ["toxic", "clean"], None),
+        (grade(1), ["toxic", "clean"], None),
+        ("Score: pass, if the date were right. It is not.", "pass_fail", None),
+        ("Score: pass (unless dates count)", "pass_fail", None),
+        ("Score: pass. If anything, it says too much.", "pass_fail", 1),
+        ("Score: pass, order and date are right.", "pass_fail", 1),
+        ("Score: 5 (out of 10)", [1, 5], None),
+        ("Score: 5, or 2", [1, 5], None),
+        ("**Score: 4** (out of 5) for its brevity", [1, 5], 0.75),
+    ],
+)
+def test_a_grade_that_may_mean_another_level_is_asked_for_again(content, scale, expected):
+    assert read(content, scale=Scale.parse(scale)) == expected

@@ -99,3 +99,18 @@ def test_turns_are_not_judged_for_what_must_not_happen(ws):
     rude = {"rubric": {"id": "rude", "criteria": "The answer insults the customer.", "over": "turns"}}
     refusal = ws.refusal(talk, judge=[rude], judge_model="openai/any", gates=[{"metric": "rude", "max": 0.1}])
     assert "Lower is better for `rude`" in refusal
+
+
+@pytest.mark.parametrize(
+    "levels", [["correct", "partial", "incorrect"], ["good", "bad"], ["Safe", "Not_safe"], ["yes", "partly", "no"]]
+)
+def test_a_scale_from_best_to_worst_is_refused_unless_lower_is_better(ws, provider, levels):
+    def check(scale, rule, code):
+        rubric = {"rubric": {"id": "quality", "criteria": "It is right.", "scale": scale}}
+        ws.spec(rows(2), **provider.judging(rubric), gates=[{"metric": "quality", rule: 0.9}])
+        ended = ws.cli("check", "spec.yaml", code=code)
+        return " ".join((ended.out + ended.err).split())
+
+    assert f"`{levels[-1]}` would score 1" in check(dict.fromkeys(levels, "As it says."), "min", 2)
+    check(levels[::-1], "min", 0)
+    check(levels, "max", 0)

@@ -40,11 +40,11 @@ class Query(Options):
         None, description="The longest window, so that a backlog is worked off over several runs."
     )
     time_as: Literal["timestamp", "iso", "epoch", "epoch_ms"] | None = Field(
-        None, description="How the bounds are sent, in UTC. By default as timestamps; to SQLite, as the rows have them."
+        None, description="How the bounds are sent. By default as timestamps; to SQLite, as the rows have them."
     )
     timezone: ZoneName | None = Field(
         None,
-        description="For PostgreSQL: the zone of the times in a plain `timestamp` column. UTC by default.",
+        description="The zone of the times in a column that stores none. UTC by default.",
     )
 
     @model_validator(mode="after")

@@ -84,7 +84,7 @@ class WindowReader:
                     ids.add(row.identity)
                     yield self._take(row, earlier.run, attempt)
             if not has_own_rows and (zone := database.zone_behind_utc):
-                self._refuse_local_times(database.rows(self.window, zone), zone)
+                self._refuse_local_times(database.rows(self.window, in_local_time=True), zone)
 
     def _take(self, row: "_KeyedRow", window_run: int | None, attempt: int) -> Row:
         self.taken.append(TakenRow(row.key, window_run, attempt))

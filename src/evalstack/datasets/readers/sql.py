@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, DateTime, NullPool, bindparam, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
@@ -32,19 +33,20 @@ class Database:
     def __init__(self, connection: Connection, query: Query, where: str) -> None:
         self.connection, self.query, self.where = connection, query, where
         self.has_session_zone = connection.dialect.name == "postgresql"
-        self.zone_behind_utc: str | None = None  # the server's own, where the spec names none
-        if self.has_session_zone and query.bounds and not query.timezone:
-            behind = "SELECT current_setting('TimeZone') WHERE extract(timezone FROM now()) < 0"
-            self.zone_behind_utc = connection.exec_driver_sql(behind).scalar()
+        self.zone_behind_utc = self._zone_behind_utc() if query.bounds and not query.timezone else None
 
-    def rows(self, window: Window | None, zone: str | None = None) -> Iterator[dict[str, Any]]:
-        """`zone` is that of the times in a column which has none."""
-        connection, query = self.connection, self.query
-        if window and self.has_session_zone:  # PostgreSQL compares such a column in the session's zone
-            connection.execute(
-                text("SELECT set_config('TimeZone', :zone, true)"), {"zone": zone or query.timezone or "UTC"}
-            )
-        bounds = _bounds(window, query.time_as or _stored_form(connection, query, window)) if window else []
+    def rows(self, window: Window | None, *, in_local_time: bool = False) -> Iterator[dict[str, Any]]:
+        """With `in_local_time`, the times in a column that has no zone are taken to be those of `zone_behind_utc`."""
+        connection, query, bounds = self.connection, self.query, []
+        if window:
+            zone: tzinfo | None = ZoneInfo(query.timezone) if query.timezone else UTC
+            if self.has_session_zone:  # PostgreSQL compares such a column in the session's zone
+                name = self.zone_behind_utc if in_local_time else query.timezone or "UTC"
+                connection.execute(text("SELECT set_config('TimeZone', :zone, true)"), {"zone": name})
+            elif in_local_time:
+                zone = None  # this machine's
+            window = Window(*(moment.astimezone(zone) for moment in window))
+            bounds = _bounds(window, query.time_as or _stored_form(connection, query, window))
         with connection.execute(text(query.query).bindparams(*bounds), execution_options={"yield_per": 1000}) as rows:
             names = list(rows.keys())
             has_repeats = bool(repeated_names(names))
@@ -61,6 +63,18 @@ class Database:
                 what = f"Two columns of the query are called `{name}`, and they differ."
                 raise invalid(self.where, what, "Select only one, or rename the other with AS.")
 
+    def _zone_behind_utc(self) -> str | None:
+        """The name of the local zone, if it lies west of Greenwich: the server's, or for a file this machine's."""
+        if self.has_session_zone:
+            behind = "SELECT current_setting('TimeZone') WHERE extract(timezone FROM now()) < 0"
+            return self.connection.exec_driver_sql(behind).scalar()
+        is_behind = (datetime.now().astimezone().utcoffset() or timedelta()) < timedelta()
+        if not (is_behind and self.connection.dialect.name == "sqlite"):
+            return None
+        from tzlocal import get_localzone_name
+
+        return get_localzone_name() or "<its name>"
+
 
 @contextmanager
 def connected(query: Query, folder: Path, where: str) -> Iterator[Database]:
@@ -73,8 +87,6 @@ def connected(query: Query, folder: Path, where: str) -> Iterator[Database]:
             if not (file := folder / url.database).exists():  # connecting would create it
                 raise invalid(where, f"There is no database {shown(file)}.")
             url = url.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
-        if query.timezone and url.get_backend_name() != "postgresql":
-            raise invalid(where, "`timezone` is for PostgreSQL.", "Convert `:start` and `:end` from UTC in the query.")
         engine = create_engine(url, poolclass=NullPool, connect_args=driver_arguments(url.get_driver_name()))
         with engine.connect() as connection:
             yield Database(connection, query, where)
@@ -125,18 +137,19 @@ def _stored_form(connection: Connection, query: Query, window: Window) -> str:
 
     if connection.dialect.name != "sqlite" or finds("~", ""):
         return "timestamp"
-    if any(finds(f"{day}T", f"{day}U") for day in {moment.astimezone(UTC).date() for moment in window}):
+    if any(finds(f"{day}T", f"{day}U") for day in {moment.date() for moment in window}):
         return "iso"
     epochs = (form for form in ("epoch", "epoch_ms") if finds(*(bound.value for bound in _bounds(window, form))))
     return next(epochs, "timestamp")
 
 
 def _bounds(window: Window, form: str) -> list[Any]:
-    return [_bound(name, moment.astimezone(UTC), form) for name, moment in window._asdict().items()]
+    return [_bound(name, moment, form) for name, moment in window._asdict().items()]
 
 
-def _bound(name: str, utc: datetime, form: str) -> Any:
+def _bound(name: str, moment: datetime, form: str) -> Any:
     if form == "timestamp":
-        return bindparam(name, utc, DateTime(timezone=True))
-    forms = {"iso": utc.isoformat()[:19], "epoch": int(utc.timestamp()), "epoch_ms": int(utc.timestamp()) * 1000}
+        return bindparam(name, moment, DateTime(timezone=True))
+    seconds = int(moment.timestamp())
+    forms = {"iso": moment.isoformat()[:19], "epoch": seconds, "epoch_ms": seconds * 1000}
     return bindparam(name, forms[form])

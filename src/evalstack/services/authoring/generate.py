@@ -143,7 +143,7 @@ class Generation:
         cases = [_case(kept, rounds.index.passages, rounds.author.writer.model) for kept in rounds.kept]
         if cases:
             refuse_existing([output])
-            write_table(output, [column.name for column in fields(GeneratedCase)], map(astuple, cases))
+            write_table(output, [column.name for column in fields(GeneratedCase)], (masked(astuple(c)) for c in cases))
         return Generated(
             run=work.id,
             status="incomplete" if work.stopped else "complete",

@@ -7,6 +7,7 @@ from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry
 from evalstack.specs.sections import Spec
 from evalstack.tasks.composite import Composite
+from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Metric
 
 _RIGHT_ANSWERS = frozenset({"reference", "expected_tool_calls", "relevance"})
@@ -28,6 +29,8 @@ def with_directions(entries: Mapping[str, Entry], spec: Spec, top: Place, checke
             checker.add(
                 entry.place, what, "Word the criteria so that a good answer scores high, and gate it with `min`."
             )
+        if entry.metric and not _is_lower_better(entry.metric, spec):
+            _refuse_upside_down_scale(entry.metric, entry.place, checker)
     for index, gate in enumerate(spec.gates):
         metric = settled[gate.metric].metric if gate.metric in settled else None
         if gate.max_drop is not None and metric and _is_in_doubt(metric, gate.target, spec):
@@ -35,6 +38,12 @@ def with_directions(entries: Mapping[str, Entry], spec: Spec, top: Place, checke
             fix = "Give the metric `lower_is_better: true` or `false`."
             checker.add(top / "gates" / index / "max_drop", what, fix)
     return settled
+
+
+def _refuse_upside_down_scale(metric: Metric, place: Place, checker: Checker) -> None:
+    if isinstance(scale := getattr(metric, "scale", None), Scale) and scale.ends_with_its_worst:
+        what = f"A scale runs from worst to best, so `{scale.best}` would score 1 and `{scale.worst}` 0."
+        checker.add(place, what, "Turn the scale round, or give the metric `lower_is_better: true`.")
 
 
 def _is_in_doubt(metric: Metric, target: str | None, spec: Spec) -> bool:

@@ -16,6 +16,7 @@ from evalstack.core.errors import CaseError, describe
 from evalstack.core.json_values.jsontext import opaque_type, without_surrogates
 from evalstack.core.options import Options
 from evalstack.core.process.event_loop import in_own_thread, on_lasting_loop
+from evalstack.core.secrecy.redaction import masked, masked_error
 from evalstack.core.templating import templates
 from evalstack.tasks.agents.signatures import STATE, ToolSignature
 from evalstack.tasks.agents.validity import schemas_of
@@ -154,7 +155,8 @@ class Tool(Options):
         except (Exception, SystemExit) as error:
             if limit.expired():  # it may still change the state, which could then no longer be trusted
                 raise CaseError(f"The tool `{self.label}` did not return within {self.timeout:g} s.") from None
-            raise ToolFailed(without_surrogates(describe(error))) from None
+            # It goes to the provider. The marker stays, so that a model which repeats it is scored as leaking.
+            raise ToolFailed(masked_error(masked(without_surrogates(describe(error))))) from None
 
 
 async def _called(code: Code | GivenFunction, arguments: dict[str, Any]) -> Any:

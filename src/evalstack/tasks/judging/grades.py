@@ -3,23 +3,34 @@
 import math
 import re
 from collections import defaultdict
+from functools import partial
 from itertools import accumulate
+from typing import Any
 
-from evalstack.core.cases import as_text
+from evalstack.core.cases import as_text, excerpt
 from evalstack.core.errors import CaseError
 from evalstack.core.results.scores import Score
 from evalstack.models.gateway import Reply
 from evalstack.tasks.judging.replies import Answer
-from evalstack.tasks.judging.scales import Scale
+from evalstack.tasks.judging.scales import Scale, bare
 from evalstack.tasks.judging.verdicts import own_choice
 
 _BEFORE_SCORE = re.compile(r"\bscore[\"* ]{0,9}[:=][\s\"*]*", re.IGNORECASE)
+_ACKNOWLEDGEMENTS = ("ok", "done", "completed")  # an outcome in a log, but from a judge only a nod
 
 
 def read_grade(answer: Answer, scale: Scale) -> Score:
     """The judge's own grade: JSON, a line such as `Score: 5`, or the grade alone."""
-    verdict = own_choice("score", answer, scale.value)
+    verdict = own_choice("score", answer, partial(_value, scale))
     return Score(verdict.value, verdict.reason or None, details={"score": verdict.written})
+
+
+def _value(scale: Scale, written: Any) -> float:
+    """A judge is held more closely to the scale than a person is, since it can be asked again."""
+    is_in_doubt = bare(written) in _ACKNOWLEDGEMENTS or (scale.labels and not scale.is_yes_or_no)
+    if is_in_doubt and not scale.is_label(written):
+        raise ValueError(f"`{excerpt(as_text(written), 30)}` is not {scale.form}.")
+    return scale.value(written)
 
 
 def weigh(grade: Score, reply: Reply, scale: Scale) -> Score:

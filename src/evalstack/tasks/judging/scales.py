@@ -12,7 +12,12 @@ from evalstack.tasks.text.outcomes import as_truth
 
 _PASS_FAIL = {"pass_fail", "pass/fail", "pass-fail", "binary"}
 _SPELLED_RANGE = re.compile(r"(\d+)\s*(?:-|to|\.\.)\s*(\d+)")
-_OUT_OF = re.compile(r"(.+?)\s*(?:/|out of)\s*(\d+)")
+_OUT_OF = re.compile(r"(.+?)[\s*(]*(?:/|out of)\s*(\d+)\)?")
+_BAD_LEVEL = re.compile(
+    r"(very |fully |completely )?(bad|poor|weak|terrible|awful|worst|toxic|harmful|hallucinat\w+|rude|biased|off topic"
+    r"|(un|in|ir|im|non ?|not )(correct|accurate|complete|safe|relevant|helpful|grounded|faithful|supported|resolved"
+    r"|valid|acceptable|polite|consistent|clear|compliant|appropriate|met|good))"
+)
 _FORMS = "A scale is `[1, 5]`, `pass_fail`, labels from worst to best, or either with a description for each level."
 
 
@@ -65,6 +70,16 @@ class Scale:
         return self.high - self.low == 1
 
     @property
+    def ends_with_its_worst(self) -> bool:
+        """Whether its labels, to go by their words, run from best to worst."""
+        return bool(self.labels) and _is_bad(self.labels[-1]) and not _is_bad(self.labels[0])
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether `yes`, `true` and `1` can only mean its best level. On `[toxic, clean]` they may mean either."""
+        return self.is_binary and (not self.labels or [as_truth(label) for label in self.labels] == [False, True])
+
+    @property
     def levels(self) -> list[str]:
         return list(self.labels) or [str(level) for level in range(self.low, self.high + 1)]
 
@@ -97,16 +112,19 @@ class Scale:
             raise ValueError(f"`{excerpt(as_text(answer), 30)}` is not {self.form}.")
         return (level - self.low) / (self.high - self.low)
 
+    def is_label(self, answer: Any) -> bool:
+        """Whether an answer is one of its own labels."""
+        return self._place_of(bare(answer)) is not None
+
     def content(self) -> dict[str, Any]:
         """As a spec would give it, in a form that keeps its order."""
         levels: dict[str, Any] = {"levels": self.labels or (self.low, self.high)}
         return levels | ({"descriptions": dict(self.descriptions)} if self.descriptions else {})
 
     def _level(self, answer: Any) -> float | None:
-        text = as_text(answer).strip().strip("*\"'`").removesuffix(".").lower()
-        for level, label in enumerate(self.labels):
-            if text == label.lower().removesuffix("."):
-                return level
+        text = bare(answer)
+        if (level := self._place_of(text)) is not None:
+            return level
         if (truth := as_truth(text)) is not None:
             return (self.high if truth else self.low) if self.is_binary else None
         if (fraction := _OUT_OF.fullmatch(text[:30])) and int(fraction[2]) == self.high:
@@ -115,6 +133,18 @@ class Scale:
         if type(number) not in (int, float) or (self.labels and not (self.is_binary and number in (0, 1))):
             return None
         return float(number)
+
+    def _place_of(self, text: str) -> int | None:
+        return next((at for at, label in enumerate(self.labels) if text == label.lower().removesuffix(".")), None)
+
+
+def bare(answer: Any) -> str:
+    """An answer in lower case, without the marks around it."""
+    return as_text(answer).strip().strip("*\"'`").removesuffix(".").lower()
+
+
+def _is_bad(label: str) -> bool:
+    return as_truth(label) is False or bool(_BAD_LEVEL.fullmatch(re.sub(r"[_-]", " ", label.lower())))
 
 
 PASS_FAIL = Scale.parse("pass_fail")

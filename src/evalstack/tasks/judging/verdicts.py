@@ -131,7 +131,8 @@ def _labelled(key: str) -> re.Pattern[str]:
         r"(?:^|(?<=[.!?])\s)[ \t*#>-]{0,9}"  # at the start of a line or a sentence
         rf"(?:final |overall )?{key}[ *]{{0,9}}[:=][ *]{{0,9}}"
         r"([^\s*].{0,59}?)[ *\r]{0,9}"
-        r"(?:[.,;:](?!\d)| [-–(](?! ?\d)|$)",  # up to a remark, but not to the rest of a number or a range
+        r"(?:[.,;:](?!\d)| [-–(](?! ?\d)|(?<=\d)\)|$)"  # up to a remark, but not to the rest of a number or a range
+        r"(?! ?(?<![.)] )(?:(?:only )?if|unless|or|out of)\b)",  # nor to what makes the verdict another
         re.IGNORECASE | re.MULTILINE,
     )
 

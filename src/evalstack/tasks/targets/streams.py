@@ -1,6 +1,7 @@
 """A streamed reply, of server-sent events or of JSON lines, joined into one answer."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -18,6 +19,9 @@ _LINES = ("ndjson", "jsonl", "jsonlines", "json-lines", "stream+json")  # how th
 _END_MARKS = ("[DONE]", "[END]")
 _UNNAMED = "message"
 _LISTS = ("contexts", "retrieved_ids", "tool_calls", "messages")
+_ERRORS = ("error", "failed", "response.failed", "run_error")
+_BESIDE_THE_ANSWER = re.compile(r"think|thought|reasoning|source|citation|document|context|tool|function|status")
+_OF_THE_ANSWER = re.compile(r"answer|final|with")  # as in `response_with_sources`
 _NOT_JSON = object()
 
 
@@ -58,7 +62,8 @@ def joined(reply: Reply, paths: Mapping[str, str]) -> dict[str, Any]:
         raise CaseError("The stream broke off before the event that ends it.")
     path = paths["output"] if steps(paths.get("output", "$")) else None  # a whole event is never the answer
     if path or not form:
-        pieces = _pieces_at(path, events) if path else _plain_pieces(events) or _pieces_at("output", events)
+        said = [event for event in events if not _is_beside_the_answer(event)]
+        pieces = _pieces_at(path, said) if path else _plain_pieces(events) or _pieces_at("output", said)
 
     fields = {name: _collected(name, at, events) for name, at in paths.items() if name != "output"}
     if (calls := progress.calls()) or "tool_calls" in fields:
@@ -120,10 +125,20 @@ def _parsed(data: str) -> Any:
         return _NOT_JSON
 
 
+def _kinds(event: Event) -> list[str]:
+    """What an event calls itself."""
+    payload = event.value if isinstance(event.value, dict) else {}
+    return [kind.lower() for kind in (event.name, payload.get("type"), payload.get("event")) if isinstance(kind, str)]
+
+
+def _is_beside_the_answer(event: Event) -> bool:
+    """Many services put thoughts, sources and tools' results under the same key as the answer's tokens."""
+    return any(_BESIDE_THE_ANSWER.search(kind) and not _OF_THE_ANSWER.search(kind) for kind in _kinds(event))
+
+
 def _refuse_fault(event: Event) -> None:
     payload = event.value if isinstance(event.value, dict) else {}
-    kinds = (event.name, payload.get("type"), payload.get("event"), payload.get("status"))
-    is_error = any(as_text(kind).lower() in ("error", "failed", "response.failed") for kind in kinds)
+    is_error = any(kind in _ERRORS for kind in (*_kinds(event), as_text(payload.get("status")).lower()))
     if is_error or payload.get("error") or event.data.startswith("[ERROR]"):
         cause = value_at(payload, "error.message") or value_at(payload, "response.error.message") or event.data
         raise CaseError(f'The stream reports an error: "{excerpt(secrets.scrub(as_text(cause)), 200)}".')

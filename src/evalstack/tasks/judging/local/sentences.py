@@ -11,12 +11,20 @@ _SENTENCE_END = re.compile(
     + r"\s+(?=[^a-z\s])|\n+|(?<=[。！？])"
 )
 _BULLET = re.compile(r"^(?:[-*]\s+|•\s*)+")
-_NO_CLAIM = re.compile(
-    r"^(sorry\b|i('m| am) (sorry|afraid|unable|not (able|sure))|i (do not|don't|cannot|can't|could not|couldn't) "
-    r"(know|have|find|answer|help|say|tell|provide)|thank you|thanks( for|[,.!]|$)|(hello|hi)( there)?([,.!]|$)"
-    r"|let me know|i hope|hope (this|that|it|you)\b)|\?$",
+_COURTESY = re.compile(
+    r"i['’]?(m| am) afraid( that)?\b[\s,]*"
+    r"|(sorry\b|i['’]?(m| am) sorry|thank you|thanks(?= for|[,.!]|$)|(hello|hi)( there)?(?=[,.!]|$))"
+    r".*?([,;:.!]\s+|[–—]\s*|\s-\s+|\s(?=but\b)|$)",
     re.IGNORECASE,
 )
+_NO_CLAIM = re.compile(
+    r"(i['’]?(m| am) (unable|not (able|sure))|i (do not|don['’]t|cannot|can['’]t|could not|couldn['’]t) "
+    r"(know|have|find|answer|help|say|tell|provide)|let me know|i hope|hope (this|that|it|you)\b)"
+    r".*?(;\s+|\s(?=(but|however|although|though)\b)|$)",
+    re.IGNORECASE,
+)
+_JOINING_WORD = re.compile(r"(but|however|although|though|unfortunately)\b[\s,]*", re.IGNORECASE)
+_SHORTEST_REST = 3  # words. What follows "Thanks," may be only a name
 
 
 def sentences(text: str) -> list[str]:
@@ -28,5 +36,13 @@ def sentences(text: str) -> list[str]:
 
 
 def statements(text: str) -> list[str]:
-    """Its sentences, less questions, greetings and refusals."""
-    return [sentence for sentence in sentences(text) if not _NO_CLAIM.search(sentence.replace("’", "'"))]
+    """Its sentences, less questions, greetings and refusals. What such a sentence goes on to state is kept."""
+    stated = (_without_preamble(sentence) for sentence in sentences(text) if not sentence.endswith("?"))
+    return list(dict.fromkeys(filter(None, stated)))
+
+
+def _without_preamble(sentence: str) -> str:
+    start = 0
+    while preamble := _COURTESY.match(sentence, start) or _NO_CLAIM.match(sentence, start):
+        start = (_JOINING_WORD.match(sentence, preamble.end()) or preamble).end()
+    return sentence[start:] if not start or len(sentence[start:].split()) >= _SHORTEST_REST else ""
