@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, null, or_, select, update
+from sqlalchemy import Connection, Table, delete, func, or_, select
 
-from evalstack.registry import failure_kinds, images
+from evalstack.registry import failure_kinds, images, rewriting
 from evalstack.registry.connection.store import Store, among
 from evalstack.registry.erasure.stand_ins import COUNTS_QUOTE_OUTPUTS
 from evalstack.registry.labels import scores_labelled
@@ -15,6 +15,7 @@ from evalstack.registry.records import (
     StoredStep,
 )
 from evalstack.registry.run_data import runs as run_records
+from evalstack.registry.seals.fingerprints import FREE_TEXTS
 from evalstack.registry.seals.removal import Removal
 from evalstack.registry.tables import (
     batch_rows,
@@ -29,9 +30,8 @@ from evalstack.registry.tables import (
     scores,
     steps,
 )
-from evalstack.registry.types import AnyRow, Query, now
+from evalstack.registry.types import AnyRow, Query
 
-_TEXTS = {outputs: ("reason", "fields"), scores: ("reason", "details"), calls: ("request", "reply", "error")}
 _WHOLE_RUNS = select(runs.c.number).where(runs.c.pruned_at.is_(None))
 _WHOLE_STEPS = select(steps.c.id).where(steps.c.run.in_(_WHOLE_RUNS))
 
@@ -64,11 +64,12 @@ def prune(store: Store, before: datetime, *, dry_run: bool = False, with_labelle
         blanked["calls"] = sum(_blank(removal, calls, ids) for ids in among(calls.c.id, unused))
         blanked["cases"] = removal.blank_cases(_unused_cases(connection, labelled))
         blanked["images"] = images.remove_unused(connection)
+        for number, own in old.items():
+            _end_reuse(removal, number, own)
         has_notes = _blank_notes(removal, labelled)
-        if is_changed := bool(blanked.total() or has_notes):
+        if blanked.total() or has_notes:
             removal.seal("prune", dict(blanked))
-    if is_changed:
-        store.reclaim()
+    rewriting.after_pruning(store)
     if not with_labelled and (kept := _labelled_with_text(store, labelled.where(labels.c.score.in_(of_old_runs)))):
         blanked["labelled_kept"] = kept
     return dict(blanked)
@@ -83,12 +84,9 @@ def _labelled_with_text(store: Store, labelled: Query) -> int:
 
 
 def _retire(removal: Removal, number: int, own: Sequence[StoredStep]) -> None:
-    """End the reuse of a run's work, and take the quotations out of its counts and its report."""
+    """Mark a run as pruned, delete what is kept beside it, and take the quotations out of its counts and report."""
     connection = removal.connection
     quoting = [step for step in own if step.settings.kind in COUNTS_QUOTE_OUTPUTS]
-    for table in (outputs, scores):
-        connection.execute(update(table).where(table.c.step.in_([step.id for step in own])).values(key=null()))
-    connection.execute(update(calls).where(calls.c.run == number).values(key=null()))
     connection.execute(delete(metric_reads).where(metric_reads.c.run == number))  # a path may come from a case
     unused_replies = batch_rows.c.batch.in_(select(batches.c.name).where(batches.c.run == number))
     connection.execute(delete(batch_rows).where(unused_replies))
@@ -98,7 +96,13 @@ def _retire(removal: Removal, number: int, own: Sequence[StoredStep]) -> None:
     if metrics := {step.metric for step in quoting}:
         has_report = (runs.c.number == number) & runs.c.report.is_not(None)
         removal.rewrite(runs, has_report, lambda run: {"report": _without_tables(run.report, metrics)})
-    connection.execute(update(runs).where(runs.c.number == number).values(pruned_at=now()))
+    removal.mark_pruned(number)
+
+
+def _end_reuse(removal: Removal, number: int, own: Sequence[StoredStep]) -> None:
+    for table in (outputs, scores):
+        removal.update(table, table.c.step.in_([step.id for step in own]) & table.c.key.is_not(None), {"key": None})
+    removal.update(calls, (calls.c.run == number) & calls.c.key.is_not(None), {"key": None})
 
 
 def _without_tables(report: dict[str, Any], metrics: set[str | None]) -> dict[str, Any]:
@@ -163,8 +167,8 @@ def _blank_notes(removal: Removal, labelled: Query) -> bool:
 
 
 def _has_text(table: Table) -> Any:
-    return or_(*(table.c[name].is_not(None) for name in _TEXTS[table]))
+    return or_(*(table.c[name].is_not(None) for name in FREE_TEXTS[table]))
 
 
 def _blank(removal: Removal, table: Table, which: Any) -> int:
-    return removal.update(table, which, dict.fromkeys(_TEXTS[table]))
+    return removal.update(table, which, dict.fromkeys([*FREE_TEXTS[table], "key"]))

@@ -376,6 +376,13 @@ seal_parts = Table(
     info={"doc": "The rows that each seal covers, with their hashes."},
 )
 
+pending_rewrites = Table(
+    "pending_rewrites",
+    metadata,
+    _column("seal", Integer, "Into `seals`.", key=True),
+    info={"doc": "The receipts whose text may linger in the database's files, until those have been rewritten."},
+)
+
 SCORE_LINEAGE = """
 CREATE VIEW score_lineage AS
 SELECT s.id AS score_id, r.id AS run_id, r.spec, c.case_id, s.trial, m.target, m.metric, s.status, s.value,

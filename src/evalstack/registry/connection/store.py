@@ -161,28 +161,6 @@ class Store:
         with self.reading() as connection, transaction_lock(connection, key) as is_taken:
             yield is_taken
 
-    def reclaim(self) -> None:
-        """Rewrite the database's files, in which text that was blanked would linger."""
-        with self.reading() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-            else:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-                connection.exec_driver_sql("VACUUM cases, outputs, calls, scores")
-
-    def rewrite_files(self) -> None:
-        """As `reclaim`, but it also rewrites PostgreSQL's tables and statistics, and fails where old pages stay."""
-        with self.reading() as connection:
-            if not self.is_sqlite:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(tables.metadata.tables)}")
-                return
-            connection.exec_driver_sql("VACUUM")
-            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                what = f"Another program is reading {self.name}, so its files still hold the old text."
-                raise StoreError(f"{what} Close that program, and repeat the command.")
-
     def rows(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[AnyRow]:
         return self._read(lambda connection: connection.execute(query, parameters).all())
 

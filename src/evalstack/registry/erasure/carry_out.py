@@ -6,7 +6,7 @@ from functools import partial
 from secrets import token_bytes
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, null, select, update
+from sqlalchemy import Connection, Table, delete, select, update
 
 from evalstack.core.errors import invalid
 from evalstack.core.phrases import Phrases
@@ -15,16 +15,15 @@ from evalstack.registry.connection.store import Store, among, batches
 from evalstack.registry.erasure.own_cases import positions_by_run
 from evalstack.registry.erasure.plan import Plan, state_of
 from evalstack.registry.seals.chain import Seal
+from evalstack.registry.seals.fingerprints import FREE_TEXTS
 from evalstack.registry.seals.removal import Removal
 from evalstack.registry.tables import (
     announcements,
     batch_rows,
     calibrations,
-    calls,
     cases,
     labels,
     metric_reads,
-    outputs,
     run_cases,
     runs,
     scores,
@@ -33,12 +32,6 @@ from evalstack.registry.tables import (
 from evalstack.registry.tables import batches as provider_batches
 from evalstack.registry.types import AnyRow
 
-_TEXTS = {
-    outputs: ("fields", "reason"),
-    scores: ("reason", "details"),
-    calls: ("request", "reply", "error"),
-    labels: ("note",),
-}
 _KEY_BYTES = 16
 
 
@@ -76,16 +69,16 @@ def _replace_cases(removal: Removal, plan: Plan) -> None:
 
 def _remove_texts(removal: Removal, plan: Plan) -> None:
     """A row that loses text loses its cache key too, so no run takes what is left for an answer."""
-    for table, columns in _TEXTS.items():
+    for table, columns in FREE_TEXTS.items():
         for part in among(table.c.id, list(plan.blanked[table])):
             removal.update(table, part, dict.fromkeys(columns))
         _rewrite(removal, table, plan.redacted[table], partial(_redacted, plan.phrases, table))
         for part in among(table.c.id, [*plan.blanked[table], *plan.redacted[table]]) if "key" in table.c else ():
-            removal.connection.execute(update(table).where(part).values(key=null()))
+            removal.update(table, part & table.c.key.is_not(None), {"key": None})
 
 
 def _redacted(phrases: Phrases, table: Table, row: AnyRow) -> dict[str, Any]:
-    columns = (*_TEXTS[table], "counts") if table is scores else _TEXTS[table]
+    columns = (*FREE_TEXTS[table], "counts") if table is scores else FREE_TEXTS[table]
     texts = {name: value for name in columns if phrases.stand_in(value := row._mapping[name])}
     if "reply" in texts:  # its tokens would spell the phrase piece by piece
         texts["reply"] = {name: value for name, value in texts["reply"].items() if name != "logprobs"}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+import orjson
 from sqlalchemy import bindparam, func, select
 
 from evalstack.core.json_values.jsontext import encode
@@ -11,14 +12,12 @@ from evalstack.core.results.calls import Call, KeyedCall
 from evalstack.core.secrecy.redaction import can_be_revealed, holds_secret, masked, masked_error, revealed
 from evalstack.registry.connection.store import Store, batches
 from evalstack.registry.images import StoredImages
-from evalstack.registry.seals import chain
-from evalstack.registry.seals.fingerprints import new_salt
+from evalstack.registry.seals import chain, reusable
+from evalstack.registry.seals.fingerprints import CALLS, new_salt
 from evalstack.registry.tables import calls, runs
 from evalstack.registry.types import AnyRow, now
 
 _FIELDS = [field.name for field in fields(Call) if field.name in calls.c]
-_HAS_KEY = calls.c.key.in_(bindparam("keys", expanding=True))
-_FIND = select(calls.c.key, calls.c.run, *(calls.c[name] for name in _FIELDS)).where(_HAS_KEY)
 _WRITTEN_AT = select(calls.c.created_at).where(calls.c.id == bindparam("id"))
 _IS_SEALED = (  # with a lock, so that the answer holds until the commit
     select(runs.c.status != "running")
@@ -48,11 +47,12 @@ class SqlCallLog:
         return StoredImages(self.store).content_of(name)
 
     def find(self, keys: Sequence[bytes]) -> list[Call | None]:
-        """For each key its newest stored call, unless the reply held a secret that is no longer known."""
-        rows = [row for batch in batches(keys) for row in self.store.rows(_FIND, {"keys": batch})]
+        """For each key its newest stored call, unless that was altered or held a secret that is no longer known."""
+        rows = [row for batch in batches(keys) for row in self.store.rows(reusable.by_keys(CALLS), {"keys": batch})]
         rows.sort(key=lambda row: row.id)
         newest = {row.key: row for row in rows if not self.only_runs or row.run in self.only_runs}
-        return [_reused(newest.get(key)) for key in keys]
+        genuine = {row.key: row for row in reusable.as_sealed(self.store, CALLS, list(newest.values()))}
+        return [_reused(genuine[key]) if key in genuine else None for key in keys]
 
     def record(self, calls: Sequence[KeyedCall]) -> None:
         """Store calls without their secrets, in one transaction, and give them their ids."""
@@ -78,11 +78,12 @@ class SqlCallLog:
         self.store.patiently(insert)
 
 
-def _reused(row: AnyRow | None) -> Call | None:
-    if row is None or not can_be_revealed(row.reply):
+def _reused(row: AnyRow) -> Call | None:
+    request, reply = (orjson.loads(stored or "null") for stored in (row.request, row.reply))
+    if not can_be_revealed(reply):
         return None
     stored = {name: getattr(row, name) for name in _FIELDS}
-    return Call(**stored | {"reply": revealed(row.reply)}, is_reused=True)
+    return Call(**stored | {"request": request, "reply": revealed(reply)}, is_reused=True)
 
 
 def _row(call: Call) -> dict[str, Any]:

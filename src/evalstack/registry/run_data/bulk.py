@@ -3,7 +3,7 @@
 SQLAlchemy would build a dictionary for each row, and SQLite's driver would wait for the interpreter's lock after each.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -22,6 +22,7 @@ class BulkInsert:
     """Rows that are ready for the driver, so that a transaction which inserts them is short.
 
     `columns` has a value for each row, and `shared` one for all. A column that is not named is null.
+    Those named in `as_stored` were read from the store undecoded, and go back as they are.
     """
 
     def __init__(
@@ -31,13 +32,14 @@ class BulkInsert:
         columns: Mapping[str, Sequence[Any]],
         shared: Mapping[str, Any] | None = None,
         on_conflict: str = KEEP_EXISTING,
+        as_stored: Collection[str] = (),
     ) -> None:
         dialect, size = store.engine.dialect, len(next(iter(columns.values())))
 
         def stored(name: str, values: Sequence[Any]) -> Sequence[Any]:
             kind = table.c[name].type
             convert = kind.dialect_impl(dialect).bind_processor(dialect)
-            if convert is None or isinstance(kind, LargeBinary):  # the drivers take bytes as they are
+            if convert is None or name in as_stored or isinstance(kind, LargeBinary):  # drivers take bytes as they are
                 return values
             return [None if value is None else convert(value) for value in values]
 
@@ -71,11 +73,17 @@ class SealedInsert(BulkInsert):
     """Rows of a run that go in together with their fingerprints, which are worked out before any lock is taken."""
 
     def __init__(
-        self, store: Store, table: Table, run: int, columns: Mapping[str, Sequence[Any]], shared: Mapping[str, Any]
+        self,
+        store: Store,
+        table: Table,
+        run: int,
+        columns: Mapping[str, Sequence[Any]],
+        shared: Mapping[str, Any],
+        as_stored: Collection[str] = (),
     ) -> None:
         self._sealed, self._run, self._step = BY_TABLE[table], run, shared.get("step")
         self._positions, self._is_sqlite = columns["position"], store.is_sqlite
-        super().__init__(store, table, columns, shared)
+        super().__init__(store, table, columns, shared, as_stored=as_stored)
 
     def execute(self, connection: Connection) -> None:
         """Insert the rows and list them. Where a slot was filled before, the row that stays is the one listed."""

@@ -1,11 +1,11 @@
 """Scores and outputs as a run writes them: looked up by key, reused, or added."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any, TypeAlias
 
-from sqlalchemy import Table, Text, bindparam, func, select, type_coerce
+import orjson
+from sqlalchemy import Table, Text, func, select, type_coerce
 
 from evalstack.core.results.calls import Call
 from evalstack.core.results.scores import Output, Score
@@ -14,12 +14,13 @@ from evalstack.core.versions import Version
 from evalstack.registry.connection.store import Store, among, batches
 from evalstack.registry.run_data import runs
 from evalstack.registry.run_data.bulk import SealedInsert
+from evalstack.registry.seals import reusable
+from evalstack.registry.seals.fingerprints import BY_TABLE
 from evalstack.registry.tables import outputs, scores, steps
 from evalstack.registry.types import AnyRow, Query, now
 
 Slot: TypeAlias = tuple[int, int]  # position and trial: one case's place in a step
 
-_KEY, _ID, _COMPUTED_IN = range(3)  # a looked-up row is read by place, which is quicker than by name
 _COPIED = {
     "scores": ("computed_in", "computed_at", "model_served", "status", "skip_cause", "value", "counts"),
     "outputs": ("computed_in", "computed_at", "model_served", "status"),
@@ -39,38 +40,36 @@ def any_cached(store: Store, version: Version) -> bool:
     )
 
 
-@cache
-def _lookup(table: Table) -> Query:
-    wanted = table.c.key.in_(bindparam("keys", expanding=True))
-    return select(table.c.key, table.c.id, *(table.c[name] for name in _COPIED[table.name])).where(wanted)
-
-
 def cached(
     store: Store, table: Table, keys: Iterable[bytes], only_runs: Collection[int] | None = None
 ) -> dict[bytes, AnyRow]:
-    """The newest result for each key that has one."""
-    rows = [row for batch in batches(set(keys)) for row in store.rows(_lookup(table), {"keys": batch})]
-    rows.sort(key=itemgetter(_ID))  # with ORDER BY, SQLite would scan the table
-    if only_runs is not None:
-        rows = [row for row in rows if row[_COMPUTED_IN] in only_runs]
-    lost = _with_lost_secrets(store, map(itemgetter(_ID), rows)) if table is outputs else ()
-    return {row[_KEY]: row for row in rows if row[_ID] not in lost}
+    """The newest result for each key that has one, undecoded. One that does not match its seal is left out."""
+    sealed = BY_TABLE[table]
+    id_of, key_of, run_of = (_by_place(table, name) for name in ("id", "key", "computed_in"))
+    rows = [row for batch in batches(set(keys)) for row in store.rows(reusable.by_keys(sealed), {"keys": batch})]
+    rows.sort(key=id_of)  # with ORDER BY, SQLite would scan the table
+    newest = {key_of(row): row for row in rows if only_runs is None or run_of(row) in only_runs}
+    genuine = reusable.as_sealed(store, sealed, list(newest.values()))
+    return {key_of(row): row for row in genuine if table is scores or not _has_lost_secret(row.fields)}
 
 
-def _with_lost_secrets(store: Store, ids: Iterable[int]) -> set[int]:
-    """Outputs that held a secret which has since been replaced. They can no longer be scored as they were said."""
-    query = select(outputs.c.id, outputs.c.fields).where(_has_marker(outputs.c.fields))
-    rows = (row for batch in batches(ids) for row in store.rows(query.where(outputs.c.id.in_(batch))))
-    return {row.id for row in rows if not can_be_revealed(row.fields)}
+def _by_place(table: Table, *names: str) -> Callable[[AnyRow], Any]:
+    """Reads columns of a cached row by place, which is quicker than by name."""
+    return itemgetter(*map(BY_TABLE[table].column_names.index, names))
+
+
+def _has_lost_secret(fields: str | None) -> bool:
+    """An output whose secret has since been replaced can no longer be scored as it was said."""
+    return fields is not None and MARKER_START in fields and not can_be_revealed(orjson.loads(fields))
 
 
 def reuse(store: Store, table: Table, run: int, step: int, found: Iterable[tuple[Slot, AnyRow]]) -> None:
     """Give each slot the cached result that was found for it. The new row points to the one that holds the text."""
-    if not (rows := [(*slot, *row[_ID:]) for slot, row in found]):
+    copied, copy = _COPIED[table.name], _by_place(table, "id", *_COPIED[table.name])
+    if not (rows := [(*slot, *copy(row)) for slot, row in found]):
         return
-    names = ("position", "trial", "origin", *_COPIED[table.name])
-    columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-    _insert(store, run, SealedInsert(store, table, run, columns, {"step": step}))
+    columns = dict(zip(("position", "trial", "origin", *copied), zip(*rows, strict=True), strict=True))
+    _insert(store, run, SealedInsert(store, table, run, columns, {"step": step}, as_stored=copied))
 
 
 def add(store: Store, run: int, step: int, computed: Sequence[tuple[Slot, bytes | None, Score | Output]]) -> None:

@@ -35,6 +35,7 @@ ReceiptKind: TypeAlias = Literal["prune", "erase", "mask"]
 SealKind: TypeAlias = Literal["run", "crash", "calls", "labels", "calibrations", "upgrade"] | ReceiptKind
 RECEIPT_KINDS = ("prune", "erase", "mask")
 HASH_DIGITS = 32
+PRUNED_RUNS = "pruned_runs"  # in the content of a receipt or of the upgrade, their numbers
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,11 @@ def append(
     *,
     run: int | None = None,
     content: Mapping[str, object] | None = None,
+    moment: datetime | None = None,
 ) -> Seal:
     """Add a seal over these parts, and over those of `run` that wait for one."""
     last = connection.scalar(select(seal_rows.c.number).order_by(seal_rows.c.number.desc()).limit(1))
-    number, created_at = (last or 0) + 1, now()
+    number, created_at = (last or 0) + 1, moment or now()
     facts = {"number": number, "kind": kind, "run": run, "content": content or {}, "created_at": created_at}
     connection.execute(seal_rows.insert(), facts | {"hash": ""})
     if run is not None:

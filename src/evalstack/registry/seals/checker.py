@@ -1,10 +1,11 @@
 """Holding stored rows against the seals that list them, and content against its own hash."""
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import orjson
 from sqlalchemy import ColumnElement, Connection, Table, select
@@ -13,7 +14,7 @@ from evalstack.core.images import NAME_START, names_in
 from evalstack.core.versions import Version, digest
 from evalstack.registry.connection.store import batches
 from evalstack.registry.seals import chain, parts
-from evalstack.registry.seals.fingerprints import VERSIONS, Sealed, as_stored, case_name, moment_text, version_name
+from evalstack.registry.seals.fingerprints import VERSIONS, Sealed, as_stored, moment_text, place_name, version_name
 from evalstack.registry.seals.listings import Listing
 from evalstack.registry.seals.parts import Part
 from evalstack.registry.tables import calls, cases, images, run_cases, runs, seal_parts, seals, versions
@@ -43,8 +44,7 @@ class RunSeals:
 
     number: int
     id: str
-    started_at: object  # as stored
-    is_pruned: bool
+    pruned_at: object  # as stored
     state: Literal["sealed", "crashed", "unfinished", "older"]  # `older` is from before there were seals
     seal: int | None = None  # the last that may list its results
 
@@ -79,12 +79,13 @@ class Checker:
 
     def last_before_seals(self, table: Table) -> int:
         """The highest id in a table at the upgrade from a release that had no seals."""
-        return self._before_seals.get(table.name, 0)
+        return int(self._before_seals.get(table.name, 0))
 
     def run(self, number: int) -> RunSeals:
         """How far a run is sealed. One that has ended without a seal is a fault."""
         if number not in self._runs:
             self._runs[number] = self._run(number)
+            self._date_of_pruning(self._runs[number])
         return self._runs[number]
 
     def parts(self, table: Table, *where: ColumnElement[bool]) -> list[Part]:
@@ -112,6 +113,7 @@ class Checker:
         A row that no seal lists was added, unless its name is at most `unsealed_until`.
         """
         if run and run.state == "older":
+            self._added_to_older(sealed, where, run)
             return
         listing = self._listing(sealed.table, run, step, names)
         for page in sealed.read(self.connection, where):
@@ -128,15 +130,15 @@ class Checker:
 
     def cases(self, run: RunSeals, *where: ColumnElement[bool]) -> None:
         """Check the content of a run's cases against their keys, and their images against their names."""
-        columns = run_cases.c.position, run_cases.c.case_key, cases.c.key, cases.c.fields
+        columns = run_cases.c.position, cases.c.key, cases.c.fields
         query = select(*map(as_stored, columns)).outerjoin_from(run_cases, cases, cases.c.key == run_cases.c.case_key)
         query = query.where(run_cases.c.run == run.number, *where).execution_options(yield_per=5000)
-        for position, wanted, key, fields in self.connection.execute(query):
+        for position, key, fields in self.connection.execute(query):
             record = f"content of the case at position {position}"
             if key is None:
                 self.report(record, "missing", run)
             elif fields is None:
-                self._blank_case(run, wanted, record)
+                self._blank_case(run, position, record)
             elif not isinstance(fields, str) or digest(fields.encode()) != key:
                 self.report(record, "altered", run)
             elif NAME_START in fields:
@@ -187,14 +189,14 @@ class Checker:
         return listing
 
     def _run(self, number: int) -> RunSeals:
-        columns = runs.c.id, runs.c.started_at, runs.c.pruned_at, runs.c.status
+        columns = runs.c.id, runs.c.pruned_at, runs.c.status
         query = select(*map(as_stored, columns), runs.c.report.is_not(None)).where(runs.c.number == number)
         row = self.connection.execute(query).first()
-        absent = [f"number {number}", "", None, None, False]
-        run_id, started_at, pruned_at, status, has_report = list(row or absent)
+        absent = [f"number {number}", None, None, False]
+        run_id, pruned_at, status, has_report = list(row or absent)
         own = select(seals.c.kind, seals.c.number).where(seals.c.run == number).order_by(seals.c.number.desc())
         first = dict(self.connection.execute(own).all())
-        facts = number, str(run_id), moment_text(started_at), pruned_at is not None
+        facts = number, str(run_id), moment_text(pruned_at)
         if number <= self.last_before_seals(runs):
             run = RunSeals(*facts, "older")
         elif "run" in first:
@@ -207,18 +209,49 @@ class Checker:
             self.report(f"run number {number}", "missing")
         return run
 
-    def _blank_case(self, run: RunSeals, key: bytes, record: str) -> None:
-        receipt = self._blanked_cases.get(case_name(key))
-        if receipt and str(self._receipt_dates[receipt]) >= str(run.started_at):  # or this run stored it anew
+    def _added_to_older(self, sealed: Sealed, where: ColumnElement[bool], run: RunSeals) -> None:
+        table = sealed.table
+        if table is not runs and table.name in self._before_seals:
+            later = select(table.c.id).where(where, table.c.id > self.last_before_seals(table))
+            for name in self.connection.scalars(later):
+                self.report(sealed.describe(name), "added", run)
+
+    def _date_of_pruning(self, run: RunSeals) -> None:
+        """It is that of the receipt which names the run. A false one would keep `prune` from the run's text."""
+        if self._was_pruned_before_seals(run):
+            is_right = run.pruned_at is not None
+        elif receipt := self._prunings.get(run.number):
+            self.seal(receipt)
+            is_right = run.pruned_at == self._receipt_dates[receipt]
+        else:
+            is_right = run.pruned_at is None
+        if not is_right:
+            self.report("date of pruning", "altered", run)
+
+    def _was_pruned_before_seals(self, run: RunSeals) -> bool:
+        return run.state == "older" and run.number in self._before_seals.get(chain.PRUNED_RUNS, ())
+
+    def _blank_case(self, run: RunSeals, position: int, record: str) -> None:
+        if isinstance(position, int) and (receipt := self._blanked_cases.get(place_name(run.number, position))):
             self.receipts.add(receipt)
-        elif not (run.state == "older" and run.is_pruned):
+        elif not self._was_pruned_before_seals(run):
             self.report(record, "missing", run)
 
     @cached_property
     def _blanked_cases(self) -> dict[int, int]:
-        """By each one's name, the last receipt that lists it."""
+        """By the name of each one's place, the last receipt that lists it."""
         listed = self.parts(cases, seal_parts.c.seal.in_(select(seals.c.number).where(_IS_RECEIPT)))
         return {name: part.seal for part in listed if part.seal for name, _, _ in part.rows()}
+
+    @cached_property
+    def _prunings(self) -> dict[int, int]:
+        """By the number of each pruned run, its receipt."""
+        found: dict[int, int] = {}
+        query = select(seals.c.number, as_stored(seals.c.content)).where(seals.c.kind == "prune")
+        for number, content in self.connection.execute(query.order_by(seals.c.number)):
+            with suppress(ValueError, TypeError, KeyError):  # it pruned no run, or was altered
+                found |= dict.fromkeys(orjson.loads(content)[chain.PRUNED_RUNS], number)
+        return found
 
     @cached_property
     def _receipt_dates(self) -> dict[int, object]:
@@ -226,7 +259,7 @@ class Checker:
         return {number: moment_text(moment) for number, moment in self.connection.execute(query)}
 
     @cached_property
-    def _before_seals(self) -> dict[str, int]:
+    def _before_seals(self) -> dict[str, Any]:
         first = select(as_stored(seals.c.content)).where(seals.c.number == 1, seals.c.kind == "upgrade")
         if (content := self.connection.scalar(first)) is None:
             return {}

@@ -1,12 +1,14 @@
 """Which columns are sealed, and the two hashes of a row: of its figures, and of its text with a salt.
 
 Figures never change. Text may be removed, and its salt goes with it, so that its hash cannot confirm a guess.
+A cache key counts as text, since it is a hash of the text of a case.
 """
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeAlias
 
@@ -52,6 +54,12 @@ class Sealed:
     def is_salted(self) -> bool:
         return "salt" in self.table.c
 
+    @cached_property
+    def column_names(self) -> list[str]:
+        """Of all that a row's fingerprint rests on, the primary key first."""
+        names = [*(key.name for key in self.keys), *self.figure_columns.split(), *self.text_columns.split()]
+        return list(dict.fromkeys([*names, "salt"] if self.is_salted else names))
+
     def describe(self, name: int) -> str:
         return f"{self.noun} {self.shown(name)}"
 
@@ -80,9 +88,7 @@ class Sealed:
 
     def read(self, connection: Connection, *where: ColumnElement[bool]) -> Iterator[Fingerprints]:
         """The fingerprints of rows as they are stored now, some thousand at a time."""
-        keys = [key.name for key in self.keys]
-        names = list(dict.fromkeys([*keys, *self.figure_columns.split(), *self.text_columns.split()]))
-        names += ["salt"] if self.is_salted else []
+        keys, names = [key.name for key in self.keys], self.column_names
         query = select(*(as_stored(self.table.c[name]) for name in names)).where(*where)
         for page in connection.execute(query.execution_options(yield_per=_PAGE)).partitions():
             columns = dict(zip(names, zip(*page, strict=True), strict=True))
@@ -170,14 +176,9 @@ def version_name(version: str) -> int:
         return 0
 
 
-def case_name(key: bytes) -> int:
-    """The name under which a receipt lists a row of `cases`. Its key is its hash, so it needs no fingerprint."""
-    return int.from_bytes(key[:8], signed=True)
-
-
 _RESULT = "step position trial origin computed_in computed_at model_served calls status"
-SCORES = Sealed(tables.scores, "score", f"{_RESULT} skip_cause value", "reason details counts")
-OUTPUTS = Sealed(tables.outputs, "output", _RESULT, "fields reason")
+SCORES = Sealed(tables.scores, "score", f"{_RESULT} skip_cause value", "reason details counts key")
+OUTPUTS = Sealed(tables.outputs, "output", _RESULT, "fields reason key")
 RUN_CASES = Sealed(
     tables.run_cases,
     "case at position",
@@ -190,7 +191,7 @@ CALLS = Sealed(
     tables.calls,
     "call",
     "run model_version model_served attempts input_tokens output_tokens cost_usd latency_ms created_at batch",
-    "request reply error",
+    "request reply error key",
 )
 RUNS = Sealed(
     tables.runs,
@@ -215,6 +216,13 @@ LABELS = Sealed(tables.labels, "label", "spec metric score value scale rater mad
 CALIBRATIONS = Sealed(
     tables.calibrations, "calibration", "judge_version metric run n accuracy kappa created_at", "report"
 )
+# What a record loses when its text is removed. Counts stay, since figures are computed from them.
+FREE_TEXTS = {
+    tables.outputs: ("fields", "reason"),
+    tables.scores: ("reason", "details"),
+    tables.calls: ("request", "reply", "error"),
+    tables.labels: ("note",),
+}
 BY_TABLE = {
     sealed.table: sealed
     for sealed in (SCORES, OUTPUTS, RUN_CASES, CALLS, RUNS, STEPS, SCREENS, VERSIONS, LABELS, CALIBRATIONS)

@@ -4,7 +4,7 @@ A run writes one beside each batch of its rows, so that sealing it need not read
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from hashlib import sha256
 from typing import Any, Self
@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, Connection, Table, select
 from evalstack.registry.records import columns_for
 from evalstack.registry.seals.fingerprints import NO_TEXT, SIZE, Fingerprints
 from evalstack.registry.tables import seal_parts
+from evalstack.registry.types import AnyRow
 
 _INSERT = seal_parts.insert()
 
@@ -57,6 +58,20 @@ class Part:
             place = slice(index * SIZE, (index + 1) * SIZE)
             yield name, figures[place], texts[place] or NO_TEXT
 
+    def hashes_of(self, wanted: Iterable[int]) -> dict[int, tuple[bytes, bytes]]:
+        """As `rows`, by name and for only some of them."""
+        names, figures, texts = map(_as_bytes, (self.names, self.figures, self.texts))
+        listed = struct.unpack_from(f"<{len(names) // 8}q", names)
+        starts = dict(zip(listed, range(0, len(listed) * SIZE, SIZE), strict=True))
+        return {
+            name: (figures[at : at + SIZE], texts[at : at + SIZE] or NO_TEXT)
+            for name in wanted
+            if (at := starts.get(name)) is not None
+        }
+
+
+ALL_PARTS = select(seal_parts.c.id, *columns_for(Part, seal_parts))
+
 
 def _as_bytes(packed: object) -> bytes:
     return packed if isinstance(packed, bytes) else b""  # SQLite lets any column be given any type
@@ -74,9 +89,12 @@ def add(connection: Connection, parts: Sequence[Part], seal: int | None = None) 
 
 def selected(connection: Connection, table: Table, *where: ColumnElement[bool]) -> list[Part]:
     """Parts about one table, in the order in which they count."""
-    query = select(seal_parts.c.id, *columns_for(Part, seal_parts)).where(seal_parts.c.table_name == table.name, *where)
-    rows = sorted(connection.execute(query), key=lambda row: (row.seal is None, row.seal or 0, row.id))
-    return [Part(*row[1:]) for row in rows]
+    return in_order(connection.execute(ALL_PARTS.where(seal_parts.c.table_name == table.name, *where)))
+
+
+def in_order(rows: Iterable[AnyRow]) -> list[Part]:
+    """Rows of `ALL_PARTS` in the order in which they count."""
+    return [Part(*row[1:]) for row in sorted(rows, key=lambda row: (row.seal is None, row.seal or 0, row.id))]
 
 
 def spanning(names: Sequence[int]) -> ColumnElement[bool]:

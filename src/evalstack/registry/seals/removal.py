@@ -9,11 +9,11 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, null, 
 from evalstack.registry.connection.store import batches
 from evalstack.registry.seals import chain, parts
 from evalstack.registry.seals.chain import ReceiptKind, Seal
-from evalstack.registry.seals.fingerprints import BY_TABLE, Fingerprints, Sealed, case_name, new_salt
+from evalstack.registry.seals.fingerprints import BY_TABLE, Fingerprints, Sealed, new_salt, place_name
 from evalstack.registry.seals.listings import Listing
 from evalstack.registry.seals.parts import Part
-from evalstack.registry.tables import cases
-from evalstack.registry.types import AnyRow
+from evalstack.registry.tables import cases, pending_rewrites, run_cases, runs
+from evalstack.registry.types import AnyRow, now
 
 _PART_ROWS = 5000
 
@@ -27,7 +27,9 @@ class Removal:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._texts: dict[Table, dict[int, bytes]] = {}  # the new hash of each changed row's text, by its name
-        self._cases: list[int] = []
+        self._cases: set[bytes] = set()
+        self._pruned: list[int] = []
+        self._moment = now()
 
     def update(self, table: Table, where: ColumnElement[bool], values: Mapping[str, Any]) -> int:
         """Give the same values to the text columns of these rows, and count the rows."""
@@ -54,16 +56,31 @@ class Removal:
         count = 0
         for batch in batches(keys):
             count += self.connection.execute(update(cases).where(cases.c.key.in_(batch)).values(fields=null())).rowcount
-            self._cases += map(case_name, batch)
+            self._cases.update(batch)
         return count
+
+    def mark_pruned(self, run: int) -> None:
+        """Give a run the receipt's date as its `pruned_at`."""
+        self.connection.execute(update(runs).where(runs.c.number == run).values(pruned_at=self._moment))
+        self._pruned.append(run)
 
     def seal(self, kind: ReceiptKind, content: Mapping[str, object]) -> Seal:
         """Add the dated receipt to the chain. `content` says what went, and must not repeat it."""
-        listed = [Part.of(cases, Fingerprints(names, [], [])) for names in batches(sorted(self._cases), _PART_ROWS)]
+        listed = [Part.of(cases, Fingerprints(names, [], [])) for names in batches(self._blank_places(), _PART_ROWS)]
         for table, texts in self._texts.items():
             pages = batches(sorted(texts), _PART_ROWS)
             listed += [Part.of(table, Fingerprints(names, [], [texts[name] for name in names])) for names in pages]
-        return chain.append(self.connection, kind, listed, content=content)
+        content = {**content, chain.PRUNED_RUNS: self._pruned} if self._pruned else content
+        seal = chain.append(self.connection, kind, listed, content=content, moment=self._moment)
+        if kind != "mask":
+            self.connection.execute(pending_rewrites.insert(), {"seal": seal.number})
+        return seal
+
+    def _blank_places(self) -> list[int]:
+        """A receipt lists a blanked case by its places in runs. Its key would confirm a guess of its content."""
+        query = select(run_cases.c.run, run_cases.c.position, run_cases.c.case_key)
+        rows = self.connection.execute(query.execution_options(yield_per=_PART_ROWS)) if self._cases else ()
+        return sorted(place_name(run, position) for run, position, key in rows if key in self._cases)
 
     def _changing(self, sealed: Sealed, where: ColumnElement[bool]) -> Iterator[ColumnElement[bool]]:
         """Yields a condition for each batch of the rows, and afterwards notes what the caller did to them."""

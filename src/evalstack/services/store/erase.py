@@ -8,7 +8,7 @@ from evalstack.core.errors import invalid
 from evalstack.core.phrases import Phrases
 from evalstack.core.records import JsonRecord
 from evalstack.core.templating import templates
-from evalstack.registry import tables, versions
+from evalstack.registry import rewriting, tables, versions
 from evalstack.registry.connection.location import store_url as address_of
 from evalstack.registry.connection.store import Store
 from evalstack.registry.erasure import own_cases
@@ -79,7 +79,7 @@ def erase(
             erasure.case_ids, erasure.images = [], int(str(seal.content["images"]))
             erasure.left = {t.name: len(rows) for t, rows in Mentions.search(store, plan.phrases).occurring.items()}
         forget_ended_jobs(address_of(store_url))
-        store.rewrite_files()  # also where nothing was found: the last erasure may have been killed before this
+        rewriting.after_erasing(store)  # also where nothing was found: the last erasure may have been killed
         return erasure
 
 

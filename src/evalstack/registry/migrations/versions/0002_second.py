@@ -188,16 +188,19 @@ def _add_seals() -> None:
     op.create_index("seal_parts_by_seal", "seal_parts", ["seal"])
     op.create_index("seal_parts_by_run", "seal_parts", ["run", "table_name"])
     op.create_index("seal_parts_by_span", "seal_parts", ["table_name", "high", "low"])
+    op.create_table("pending_rewrites", sa.Column("seal", sa.Integer(), primary_key=True))
     _begin_chain(seals)
 
 
 def _begin_chain(seals: sa.Table) -> None:
     """The first seal says which records are older than seals, so that no later one can pass for such a record."""
+    keys = {"runs": "number"} | dict.fromkeys(("outputs", "scores", "calls", "labels", "calibrations"), "id")
     last = {
         table: op.get_bind().exec_driver_sql(f"SELECT COALESCE(MAX({key}), 0) FROM {table}").scalar()
-        for table, key in (("runs", "number"), ("labels", "id"), ("calibrations", "id"))
+        for table, key in keys.items()
     }
-    content, moment = json.dumps(last), datetime.now(UTC)
+    pruned = op.get_bind().exec_driver_sql("SELECT number FROM runs WHERE pruned_at IS NOT NULL ORDER BY number")
+    content, moment = json.dumps(last | {"pruned_runs": list(pruned.scalars())}), datetime.now(UTC)
     hashed = json.dumps(
         [1, None, "upgrade", None, content, f"{moment:%Y-%m-%d %H:%M:%S.%f}", []], separators=(",", ":")
     )
