@@ -11,8 +11,9 @@ from evalstack.core.errors import InvalidInput
 from evalstack.registry import tables
 from evalstack.registry.connection.location import store_url as resolved
 from evalstack.registry.connection.store import VERSION_TABLE, Store, migrate
-from evalstack.registry.run_data import results
 from evalstack.registry.run_data.scores import LINEAGE_COLUMNS
+from evalstack.registry.seals import reusable
+from evalstack.registry.seals.fingerprints import SCORES
 
 pytestmark = pytest.mark.both_stores
 
@@ -68,7 +69,7 @@ def test_nul_and_lone_surrogates_are_stored(ws):
 def test_a_full_batch_of_keys_uses_the_index(tmp_path):
     with closing(Store.open(str(tmp_path / "s.db"))) as store, store.reading() as connection:
         keys = [b"%d" % i for i in range(1000)]
-        query = results._lookup(tables.scores).compile(store.engine).construct_expanded_state({"keys": keys})
+        query = reusable.by_keys(SCORES).compile(store.engine).construct_expanded_state({"keys": keys})
         plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query.statement}", tuple(keys)).all()
     assert "USING INDEX scores_by_key" in plan[0][-1]
 
