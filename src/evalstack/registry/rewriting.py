@@ -10,7 +10,8 @@ from sqlalchemy import delete, select, text
 from evalstack.registry.connection.store import Store, StoreError
 from evalstack.registry.tables import metadata, pending_rewrites, seals
 
-PENDING = select(seals.c.number, seals.c.kind).where(seals.c.number.in_(select(pending_rewrites.c.seal)))
+IS_PENDING = seals.c.number.in_(select(pending_rewrites.c.seal))
+_PENDING = select(seals.c.number, seals.c.kind).where(IS_PENDING)
 
 
 def after_erasing(store: Store) -> None:
@@ -20,13 +21,13 @@ def after_erasing(store: Store) -> None:
 
 def after_pruning(store: Store) -> None:
     """PostgreSQL only frees the space, which locks nothing, unless an erasure is unfinished."""
-    if pending := store.rows(PENDING):
+    if pending := store.rows(_PENDING):
         _rewrite(store, in_full=any(receipt.kind == "erase" for receipt in pending))
 
 
 def finish_unfinished(store: Store) -> None:
     """For a run, which must neither fail for this nor lock the tables of a server that others use."""
-    if store.is_sqlite and store.rows(PENDING):
+    if store.is_sqlite and store.rows(_PENDING):
         with suppress(StoreError):
             if not _has_old_reader(store):
                 _rewrite(store, in_full=True)
@@ -39,7 +40,7 @@ def _has_old_reader(store: Store) -> bool:
 
 
 def _rewrite(store: Store, *, in_full: bool) -> None:
-    pending = [receipt.number for receipt in store.rows(PENDING)]
+    pending = [receipt.number for receipt in store.rows(_PENDING)]
     with store.reading() as connection:
         if store.is_sqlite:
             connection.exec_driver_sql("VACUUM")

@@ -50,10 +50,13 @@ class RunSeals:
 
 
 class Checker:
-    """Collects the faults of the records that it is asked about. Its connection must see one moment of the store."""
+    """Collects the faults of the records that it is asked about. Its connection must see one moment of the store.
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    Without `follows_chain`, rows are held against their fingerprints, and the seals over those are taken on trust.
+    """
+
+    def __init__(self, connection: Connection, *, follows_chain: bool = True) -> None:
+        self.connection, self._follows_chain = connection, follows_chain
         self.receipts: set[int] = set()  # the seals under which text of these records was removed
         self.unchecked: set[str] = set()  # versions that have no seal, and that a secret keeps from being hashed
         self.records = 0
@@ -92,7 +95,7 @@ class Checker:
         """Parts about a table, each of which is checked with its seal."""
         found = parts.selected(self.connection, table, *where)
         for part in found:
-            if part.seal is not None:
+            if part.seal is not None and self._follows_chain:
                 self.seal(part.seal)
             if part.computed_hash() != part.hash:
                 self.report(f"seal {part.seal}" if part.seal else f"list of {table.name} to be sealed", "altered")

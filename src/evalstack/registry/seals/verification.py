@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 import orjson
 from sqlalchemy import ColumnElement, Table, func, select, true
 
+from evalstack.registry import rewriting
 from evalstack.registry.connection.store import Store, batches
 from evalstack.registry.seals import chain
 from evalstack.registry.seals.checker import Checker, Fault, RunSeals
@@ -88,6 +89,7 @@ class Verification:
     unchecked_versions: list[str]  # unsealed, and with a secret in their place
     receipts: list[Receipt]
     kept_seal: int | None = None  # the place in the chain of the seal that was kept elsewhere
+    unfinished_removals: list[Receipt] = field(default_factory=list)  # their text may linger in the database's files
 
 
 def verify(store: Store, kept_seal: str | None = None) -> Verification:
@@ -124,6 +126,7 @@ def verify(store: Store, kept_seal: str | None = None) -> Verification:
             unchecked_versions=sorted(checker.unchecked),
             receipts=_receipts(checker, seals.c.kind.in_(chain.RECEIPT_KINDS)),
             kept_seal=kept,
+            unfinished_removals=_receipts(checker, rewriting.IS_PENDING),
         )
 
 
@@ -142,6 +145,17 @@ def check_run(store: Store, number: int, *, only_scores: Sequence[int] | None = 
             own = sealed.table.c.step.in_(select(steps.c.id).where(steps.c.run == number))
             reused = select(sealed.table.c.origin).where(own, sealed.table.c.origin.is_not(None))
             _by_ids(checker, sealed, connection.scalars(reused).all())
+        return _checked(checker, run)
+
+
+def check_figures(store: Store, number: int) -> Checked:
+    """Check what a comparison with a run rests on: its report, its steps, the ids of its cases and its scores."""
+    with store.snapshot() as connection:
+        checker = Checker(connection)
+        run = checker.run(number)
+        _run_itself(checker, run)
+        checker.rows(RUN_CASES, run_cases.c.run == number, run)
+        _results(checker, run, SCORES)
         return _checked(checker, run)
 
 
@@ -210,9 +224,13 @@ def _contents(checker: Checker, run: RunSeals) -> None:
     checker.rows(RUN_CASES, run_cases.c.run == run.number, run)
     checker.cases(run)
     checker.rows(CALLS, calls.c.run == run.number, run, unsealed_until=_unlisted_until(run))
+    _results(checker, run, OUTPUTS, SCORES)
+
+
+def _results(checker: Checker, run: RunSeals, *kinds: Sealed) -> None:
     listed = select(seal_parts.c.step).where(seal_parts.c.run == run.number, seal_parts.c.step.is_not(None))
     for step in sorted(checker.connection.scalars(listed.union(select(steps.c.id).where(steps.c.run == run.number)))):
-        for sealed in (OUTPUTS, SCORES):
+        for sealed in kinds:
             checker.rows(sealed, sealed.table.c.step == step, run, step=step)
 
 
