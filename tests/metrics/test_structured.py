@@ -173,3 +173,19 @@ def test_a_composite_follows_the_versions_of_its_parts_not_their_names(ws):
 
     assert [version("a"), version("b"), version("b", variant="rouge1")] == ["all@1", "all@1", "all@2"]
     assert "Did you mean `rouge`?" in ws.refusal(rows(1), objective=["rouge"], composite={"all": {"rogue": 1}})
+
+
+@pytest.mark.parametrize("form", [lambda text, kind: [text, kind, 0, 4], lambda text, kind: [text, 0, 4, kind]])
+def test_offsets_beside_an_entity_are_no_entities(form):
+    values = [score("entities", [form("Lima", kind)], [form("Lima", "LOC")]).value for kind in ("LOC", "PER")]
+    assert values == [1, 0]
+
+
+@pytest.mark.parametrize("entity", [[0, 4, "LOC"], {"start": 0, "end": 4, "label": "LOC"}])
+def test_offsets_without_a_text_earn_nothing(entity):
+    assert score("entities", [entity], [entity]).status == "error"
+    assert score("entities", [entity], ["LOC"]).value == 0
+
+
+def test_a_key_with_a_dot_is_a_field_of_its_own():
+    assert score("json_fields", '{"a": {"b": 1}, "a.b": 2}', {"a": {"b": 5}, "a.b": 6}).value == 0

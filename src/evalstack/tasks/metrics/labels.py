@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from evalstack.core.cases import Fields, as_text, excerpt, is_blank
-from evalstack.core.errors import Skip
+from evalstack.core.errors import CaseError, Skip
 from evalstack.core.json_values.cells import items, structure
 from evalstack.core.options import Texts
 from evalstack.core.results.scores import Score
@@ -29,6 +29,7 @@ _INTRODUCTION = re.compile(
 )
 _LONGEST_LABEL = 100
 _TEXT_KEYS = ("text", "value", "word", "name", "span", "entity")
+_OFFSET_KEYS = (("start", "end"), ("start_char", "end_char"), ("start_offset", "end_offset"))
 _TYPE_KEYS = ("type", "label", "entity_type", "entity_group", "category", "tag", "entity")
 
 
@@ -181,8 +182,8 @@ class Entities(Metric):
     """Micro F1 of the entities found, with precision and recall, in all and by type.
 
     Both sides are lists of `{"text": ..., "type": ...}`, of pairs or of plain texts, or a mapping from type to texts.
-    An entity is right when text and type are, whatever their letter case, and each matches once. An output that is
-    not JSON counts as one wrong entity.
+    An entity is right when text and type are, whatever their letter case, and each matches once. Offsets are ignored.
+    An output that is not JSON, or gives offsets without their text, counts as one wrong entity.
     """
 
     name = "entities"
@@ -192,10 +193,15 @@ class Entities(Metric):
     def score(self, case: Fields) -> Score:
         if isinstance(expected := structure(case["reference"]), str):
             raise Skip("The reference is not a list of entities.")
-        true = Counter(_entities(expected))
+        try:
+            true = Counter(_entities(expected))
+        except _OnlyOffsets:
+            raise CaseError("An entity of the reference has offsets but no text. Add its `text`.") from None
         try:
             output = structure(case["output"])
             given = Counter(_entities([] if is_blank(output) else json_within(output)))
+        except _OnlyOffsets:
+            given = Counter([("(no text)", UNKNOWN)])
         except ValueError:
             given = Counter([("(not JSON)", UNKNOWN)])
         hits = true & given
@@ -217,21 +223,39 @@ class Entities(Metric):
         return {"types": _table({f"true:{name.partition(':')[2]}": 0 for name in by_type} | by_type)}
 
 
+class _OnlyOffsets(Exception):
+    """An entity is given by where it stands, so that its text is not known."""
+
+
 def _entities(value: Any, kind: Any = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         text_key = next((key for key in _TEXT_KEYS if isinstance(value.get(key), str | int | float)), None)
         type_key = next((key for key in _TYPE_KEYS if key in value and key != text_key), None)
         if text_key and (type_key or text_key == "text"):
             yield from _entities(value[text_key], value[type_key] if type_key else kind)
+        elif any(type(value.get(start)) is int and type(value.get(end)) is int for start, end in _OFFSET_KEYS):
+            if not text_key or text_key in _TYPE_KEYS:
+                raise _OnlyOffsets
+            yield from _entities(value[text_key], kind)
         else:
             for key, found in value.items():
                 yield from _entities(found, "" if key == "entities" else key)
     elif isinstance(value, list):
-        for item in value:
+        for item in map(_without_offsets, value):
             is_pair = isinstance(item, list) and len(item) == 2
             yield from _entities(*item) if is_pair else _entities(item, kind)
     elif not is_blank(value):
         yield normalized(as_text(value), "default"), excerpt(as_text(kind).upper(), _LONGEST_LABEL)
+
+
+def _without_offsets(item: Any) -> Any:
+    """`["Lima", "LOC", 0, 4]` and `["Lima", 0, 4, "LOC"]` as a pair of text and type."""
+    if not isinstance(item, list) or sum(type(part) is int for part in item) != 2:
+        return item
+    texts = [part for part in item if isinstance(part, str)]
+    if len(item) == 3 and texts:
+        raise _OnlyOffsets
+    return texts if len(item) == 4 and len(texts) == 2 else item
 
 
 def _listed(entities: Counter[tuple[str, str]]) -> str:

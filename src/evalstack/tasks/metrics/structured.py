@@ -105,19 +105,16 @@ class JsonFields(Metric):
         except ValueError:
             given = _ABSENT
         compared = list(self._compare("", expected, given))
-        wrong = {
-            path: f"got {_shown(got)}, expected {_shown(wanted)}"
-            for path, wanted, got in compared
-            if not self._same(wanted, got)
-        }
+        differing = [(path, wanted, got) for path, wanted, got in compared if not self._same(wanted, got)]
+        wrong = {path: f"got {_shown(got)}, expected {_shown(wanted)}" for path, wanted, got in differing}
         counts = Counter(f"#seen:{_general(path)}" for path, _, _ in compared)
-        counts.update(f"#wrong:{_general(path)}" for path in wrong)
+        counts.update(f"#wrong:{_general(path)}" for path, _, _ in differing)
         counts.update(parses=int(given is not _ABSENT), all_right=int(not wrong))
         if self.schema_ is not None:
             counts["valid"] = int(given is not _ABSENT and not _violation(self.schema_, given))
         reason = "; ".join(f"{path or 'the whole'}: {what}" for path, what in list(wrong.items())[:3])
         reason = "The output holds no JSON." if given is _ABSENT else reason
-        return Score(1 - len(wrong) / len(compared), reason or None, {"wrong": wrong} if wrong else None, counts)
+        return Score(1 - len(differing) / len(compared), reason or None, {"wrong": wrong} if wrong else None, counts)
 
     def _compare(self, path: str, wanted: Any, got: Any) -> Iterator[tuple[str, Any, Any]]:
         if isinstance(wanted, dict) and wanted:
