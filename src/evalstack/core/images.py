@@ -22,7 +22,7 @@ class BadImage(CaseError):
 
 
 class ImageName(NamedTuple):
-    """Written as `image:<hash>-640x480.png`, so that a request can be priced without the bytes."""
+    """An image's name, written as `image:<hash>-640x480.png` so that a request can be priced without the bytes."""
 
     hash: str
     width: int
@@ -43,12 +43,14 @@ class ImageName(NamedTuple):
 
 
 class ImageSource(Protocol):
+    """Where images are found by their names."""
+
     def content_of(self, name: str) -> bytes | None:
         """The bytes of an image, or None where they are not kept."""
 
 
 def name_of(content: bytes) -> ImageName:
-    """Raises BadImage unless `content` is a whole image within the limits. Its bytes decide, not a file's ending."""
+    """The name under which an image is kept. Raises BadImage unless it is a whole image within the limits."""
     from PIL import Image
 
     check_size(len(content))
@@ -71,11 +73,13 @@ def name_of(content: bytes) -> ImageName:
 
 
 def check_size(size: int) -> None:
+    """Raise BadImage where an image of this many bytes is over the limit."""
     if size > limits.IMAGE_BYTES:
         raise BadImage(f"It is over the limit of {limits.IMAGE_BYTES // 10**6} MB. Scale it down.")
 
 
 def from_data_url(url: str) -> bytes:
+    """The bytes in a data URL. Raises BadImage where it is not in base64."""
     head, _, encoded = url.partition(",")
     try:
         if head.endswith(";base64"):
@@ -86,13 +90,14 @@ def from_data_url(url: str) -> bytes:
 
 
 def as_data_url(name: ImageName, images: ImageSource) -> str:
+    """A kept image as a data URL. Raises BadImage where it is no longer kept."""
     if (content := images.content_of(str(name))) is None:
         raise BadImage(f"The store no longer has {name}. Run the spec on its data again.")
     return f"data:{name.media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def sendable(source: str) -> ImageName:
-    """Raises BadImage for a path or an address, which LiteLLM or the provider would go and fetch."""
+    """The name of an image that may go to a model. Raises BadImage for a path or an address, which would be fetched."""
     if name := ImageName.parse(source):
         return name
     try:

@@ -8,11 +8,15 @@ from evalstack.tasks.targets.base import Target
 
 
 def batched_models(step: Step, by_default: bool) -> list[Model]:
-    """`by_default` is `--batch`. Embeddings stay live: they are cheap, and many texts share a request already."""
+    """The models that a step calls in batches. `by_default` is `--batch`.
+
+    Embeddings stay live: they are cheap, and many texts share a request already.
+    """
     return [model for model in step.models if model.is_batched(by_default)] if _chats(step) else []
 
 
 def refuse_unbatchable(plan: Plan, by_default: bool, *, stop_early: bool = False) -> None:
+    """Raise InvalidInput for each model, metric and option of a plan that cannot go with batches."""
     where, batched = shown(plan.stack.path), {step.name: batched_models(step, by_default) for step in plan.steps}
     problems = [
         Problem(where, reason, "Give it `batch: false` to call it live.")

@@ -11,6 +11,7 @@ from evalstack.tasks.targets.model import ModelTarget
 
 
 def refuse_blind_models(plan: Plan) -> None:
+    """Raise InvalidInput for each step that would show images to a model without vision."""
     holding = plan.stack.dataset.images.fields
     problems = [
         Problem(

@@ -22,7 +22,10 @@ _RECOUNT_SECONDS = 2
 
 
 class Dispatcher:
-    """Nothing waits in Dask's own queue, so each piece is sized with all that is known by then."""
+    """Sends the pieces of a run's computing steps to a cluster.
+
+    Nothing waits in Dask's own queue, so each piece is sized with all that is known by then.
+    """
 
     def __init__(self, cluster: "DaskCluster", execution: Execution, caches: Mapping[str, StepCache]) -> None:
         self._cluster, self._execution, self._caches = cluster, execution, caches

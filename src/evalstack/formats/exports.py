@@ -33,6 +33,7 @@ def _plain_cell(cell: Any) -> Any:
 
 
 def write_csv(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
+    """Write CSV in which no text is a formula."""
     text = TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text)
     writer.writerow(map(_plain_cell, columns))
@@ -41,10 +42,12 @@ def write_csv(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
 
 
 def write_jsonl(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
+    """Write one JSON object for each row."""
     file.writelines(encode(dict(zip(columns, row, strict=True))) + b"\n" for row in rows)
 
 
 def write_parquet(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
+    """Write Parquet. The columns that are known to hold numbers or times are typed, and all others are text."""
     import pyarrow as arrow
     from pyarrow.parquet import ParquetWriter
 

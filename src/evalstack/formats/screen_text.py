@@ -13,7 +13,7 @@ _ROLES = {
 
 
 def summary(screen: Screened | None) -> str:
-    """Empty where the screen settled nothing, which a note of the report explains."""
+    """What a screen settled and spared, and how its audit went. Empty where it settled nothing."""
     if not (screen and screen.settled):
         return ""
     return (

@@ -7,7 +7,7 @@ from evalstack.reports.audit import Audit
 
 
 def receipt(receipt: Receipt) -> str:
-    """Such as `prune on 2026-05-31 14:00 (seal 12)`."""
+    """A receipt in a few words, such as `prune on 2026-05-31 14:00 (seal 12)`."""
     return f"{receipt.kind} on {wording.moment(receipt.created_at)} (seal {receipt.number})"
 
 

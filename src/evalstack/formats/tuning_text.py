@@ -39,7 +39,7 @@ def caveats(candidates: Sequence[Candidate]) -> Iterator[str]:
 
 
 def recommendation(candidates: Sequence[Candidate], name: str) -> str:
-    """In one sentence."""
+    """The recommended judge and the reason, in one sentence."""
     present, best = candidates[0], next(each for each in candidates if each.name == name)
     if best is present:
         return "Keep the present judge: no candidate is shown to be better, or as good for less."

@@ -10,11 +10,13 @@ from evalstack.registry.tables import failure_kinds, steps
 
 
 def put(store: Store, step: int, content: Mapping[str, Any]) -> None:
+    """Store a step's kinds in place of any earlier ones."""
     insert = store.insert(failure_kinds).values(step=step, content=content)
     store.execute(insert.on_conflict_do_update(index_elements=["step"], set_={"content": insert.excluded.content}))
 
 
 def of_step(store: Store, step: int) -> dict[str, Any] | None:
+    """A step's stored kinds, if it has any."""
     row = store.first(select(failure_kinds.c.content).where(failure_kinds.c.step == step))
     return row.content if row else None
 

@@ -12,6 +12,8 @@ from evalstack.registry.tables import cases, images
 
 @dataclass(frozen=True)
 class StoredImages:
+    """The store as a source of images."""
+
     store: Store
 
     def content_of(self, name: str) -> bytes | None:
@@ -20,7 +22,7 @@ class StoredImages:
 
 
 def add(store: Store, names: Iterable[str], source: ImageSource) -> None:
-    """Call it once the cases that name them are stored, or a `prune` could remove them in between."""
+    """Store the images that are new. The cases that name them must be stored first, or `prune` could remove them."""
     for batch in batches(sorted(names)):
         stored = {row.name for row in store.rows(select(images.c.name).where(images.c.name.in_(batch)))}
         for name in batch:

@@ -53,4 +53,5 @@ class Moment(TypeDecorator[datetime]):
 
 
 def now() -> datetime:
+    """The present moment, in UTC."""
     return datetime.now(UTC)

@@ -82,6 +82,7 @@ class AlteredPastReading(EvalstackError):
 
 
 def of_score(store: Store, score_id: str) -> Audit:
+    """The audit of the score with this id. Raises InvalidInput where there is none."""
     checked = check_score(store, int(score_id)) if score_id.isdecimal() and len(score_id) < 19 else None
     if checked is None:
         fix = "Score ids are numbers, shown by `evalstack show` and `export`. For a case, use --case."
@@ -99,6 +100,7 @@ def _readable(store: Store, score_id: int, checked: Checked, at: datetime | None
 
 
 def of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, metric: str | None) -> list[Audit]:
+    """The audits of a case's scores in the last run that had it, up to the moment `at`."""
     ids = scores.ids_of_case(store, case_id, at, spec)
     found = [row for row in scores.by_ids(store, ids) if metric in (None, row.metric)]
     if not found:

@@ -27,7 +27,7 @@ class QueueResult:
 
 
 def queue_results(store: Store, run: StoredRun) -> list[QueueResult]:
-    """One for each judge and target that has queued outputs."""
+    """What a run's queue says of each judge on each target that has queued outputs."""
     queues = [review.distinct(items) for items in review.queues_by_step(store, run, runs.steps_of(store, run.number))]
     if not any(queues):
         return []

@@ -80,6 +80,7 @@ def _with_later_labels(store: Store, run: StoredRun, report: Report) -> Report:
 
 
 def score_row(row: StoredScore) -> ScoreRow:
+    """A stored score as a list of cases shows it."""
     return ScoreRow(
         score_id=row.id, **{name: getattr(row, name) for name in ScoreRow.model_fields if name != "score_id"}
     )

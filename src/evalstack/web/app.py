@@ -25,6 +25,7 @@ _WORKBENCH = (overview, editor, new_spec, trying, jobs, schedules, run_parts, tu
 
 def create_app(store_url: str, guard: Guard) -> FastAPI:
     # No OpenAPI, since its documentation pages would load scripts from the network.
+    """The app on one store, in the present workspace."""
     app = FastAPI(openapi_url=None, default_response_class=HTMLResponse, lifespan=serving_flows)
     app.state.workbench = Workbench.here(store_url)
     app.state.store_url, app.state.store = store_url, open_if_any(store_url)

@@ -6,7 +6,7 @@ from evalstack.services.store.erase import Erasure
 
 
 def show_plan(erasure: Erasure, *, errors: bool = False) -> None:
-    """What would go. With `errors`, on standard error, where a question follows."""
+    """Print what would go. With `errors`, on standard error, where a question follows."""
     lines = [f"This would erase {_what(erasure)}." if not erasure.is_empty else "There is nothing to erase."]
     if erasure.case_ids:
         more = ", …" if erasure.cases > len(erasure.case_ids) else "."
@@ -15,6 +15,7 @@ def show_plan(erasure: Erasure, *, errors: bool = False) -> None:
 
 
 def show_outcome(erasure: Erasure) -> None:
+    """Print what was erased, with its receipt, and what stays."""
     if (receipt := erasure.receipt) is None:
         say("\n".join(["Nothing was erased.", *_what_stays(erasure)]))
         return

@@ -16,13 +16,14 @@ _BARE_BASE64 = frozenset({"data", "base64", "bytes", "images"})  # under other k
 
 
 def images_of(case: Fields, shown: Sequence[Message] = ()) -> list[Image]:
-    """Those of the messages, in order, and then the others of the case's `images`."""
+    """A case's images: those of the messages, in order, and then the others of its `images`."""
     inline = [image for message in shown for image in message.images]
     seen = {image.source for image in inline}
     return [*inline, *(Image(source) for source in map(as_text, as_list(case.get("images"))) if source not in seen)]
 
 
 def images_in(chat: Chat) -> list[Image]:
+    """The images in a request."""
     lists = (message["content"] for message in chat if isinstance(message.get("content"), list))
     return [media for parts in lists for part in parts if isinstance(media := media_in(part), Image)]
 

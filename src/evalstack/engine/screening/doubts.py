@@ -14,6 +14,7 @@ from evalstack.specs.sections import Gate
 
 
 def gates_on(step: Step, plan: Plan) -> list[Gate]:
+    """The gates on a step's metric and target."""
     return [gate for gate in plan.stack.spec.gates if gate.covers(step.version_name, step.target)]
 
 

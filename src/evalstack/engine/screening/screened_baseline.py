@@ -26,7 +26,10 @@ WalkAside: TypeAlias = Callable[[Plan, MemoryResults], Awaitable[None]]
 
 
 class ScreenedBaseline:
-    """The baseline's run has ended and takes no further score. The replies are stored, and so are bought once."""
+    """Has the judge score the cases that a baseline's screen settled.
+
+    The baseline's run has ended and takes no further score. The replies are stored, and so are bought once.
+    """
 
     def __init__(self, plan: Plan, results: StoredResults, baseline: Baseline) -> None:
         self.stack, self.store, self.run, self.baseline = plan.stack, results.store, results.run, baseline

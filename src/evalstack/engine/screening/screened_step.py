@@ -33,7 +33,10 @@ from evalstack.tasks.metric import Metric
 
 
 class ScreenedStep:
-    """Its rows are the slots that the judge has scored or would have to. Its methods block, and belong in a thread."""
+    """Takes one screened step through its rounds. Its methods block, and belong in a thread.
+
+    Its rows are the slots that the judge has scored or would have to.
+    """
 
     def __init__(self, step: Step, plan: Plan, results: StoredResults, doubts: GateDoubts) -> None:
         assert isinstance(step.work, Metric)

@@ -29,7 +29,10 @@ class Running(Protocol):
 
 
 class ScreenedWalk:
-    """No step waits for a screened one: a judge that another metric reads scores every case."""
+    """Walks a plan once for each round of its screens.
+
+    No step waits for a screened one: a judge that another metric reads scores every case.
+    """
 
     def __init__(self, plan: Plan, results: StoredResults, baseline: Baseline | None, *, stops_early: bool) -> None:
         self.plan, self.results, self.baseline = plan, results, baseline

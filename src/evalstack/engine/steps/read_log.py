@@ -14,7 +14,10 @@ from evalstack.tasks.watching.watched_code import WatchedCode
 
 @dataclass
 class ReadLog:
-    """One step's. For a step that runs none of the user's code, it stores nothing and lets every score pass."""
+    """Stores what one step's own code has read, and tells which cached results still hold.
+
+    For a step that runs none of the user's code, it stores nothing and lets every result pass.
+    """
 
     step: Step
     reuse: Reuse

@@ -9,6 +9,8 @@ from evalstack.tasks.targets.base import Target
 
 @dataclass(frozen=True)
 class Reuse:
+    """What a run was told of reusing earlier results."""
+
     fresh: bool = False
     fresh_targets: bool = False
     resumed: frozenset[int] = frozenset()  # runs whose work counts as this run's own

@@ -27,7 +27,10 @@ class Piece(NamedTuple):
 
 
 class PieceSizes:
-    """Pieces start as large as a fair share allows and shrink toward the end, so that all workers finish together."""
+    """Cuts a step's cases into pieces for workers.
+
+    They start as large as a fair share allows and shrink toward the end, so that all workers finish together.
+    """
 
     def __init__(self, step: Step, cases: int, *, may_stop_early: bool = False) -> None:
         assert isinstance(step.work, Metric)

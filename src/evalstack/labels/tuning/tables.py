@@ -15,9 +15,10 @@ Scored: TypeAlias = Mapping[LabelledOutput, StoredScore]
 
 
 def tables_of(outputs: Sequence[LabelledOutput], scored: Scored, people: Levels, judge: Levels | None = None) -> Floats:
-    """Each table sums to 1, however many raters and orders there are. No verdict counts as the most wrong one.
+    """A confusion table for each output, which sums to 1 however many raters and orders there are.
 
-    `judge` is for a candidate with a threshold of its own, which must not move the people's levels.
+    No verdict counts as the most wrong one. `judge` is for a candidate with a threshold of its own, which must not
+    move the people's levels.
     """
     size, judge = len(people.names), judge or people
     tables = np.zeros((len(outputs), size, size))
@@ -31,5 +32,5 @@ def tables_of(outputs: Sequence[LabelledOutput], scored: Scored, people: Levels,
 
 
 def kappa_of(tables: Floats, levels: Levels) -> float | None:
-    """Over all the outputs."""
+    """The kappa of all the outputs' tables together."""
     return agreement.kappa(tables.sum(0), weighted=levels.is_ordered)

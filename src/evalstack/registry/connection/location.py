@@ -32,7 +32,7 @@ def sqlite_file(url: str) -> tuple[Path, str]:
 
 
 def create_private(file: Path) -> None:
-    """For its owner alone. SQLite gives its `-wal` and `-shm` files the same permissions."""
+    """Create a store's file for its owner alone. SQLite gives its `-wal` and `-shm` files the same permissions."""
     file.parent.mkdir(0o700, parents=True, exist_ok=True)
     file.touch(0o600)
     if file.parent.name == FOLDER:
@@ -40,6 +40,7 @@ def create_private(file: Path) -> None:
 
 
 def shared_store_url(given: str | None, who: str) -> str:
+    """The store's URL, for workers on other machines. Raises InvalidInput for SQLite."""
     if (url := store_url(given)).startswith("sqlite"):
         what = f"{who} may be on other machines, and a SQLite file can be shared only on one."
         raise invalid(url, what, "Name a PostgreSQL database with --store.")

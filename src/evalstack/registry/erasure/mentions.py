@@ -40,6 +40,7 @@ class Mentions:
 
 
 def text_columns(table: Table) -> list[Column[Any]]:
+    """The columns of a table that can hold text."""
     return [column for column in table.c if isinstance(column.type, Text | AnyText | JsonText)]
 
 

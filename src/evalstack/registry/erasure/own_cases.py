@@ -39,6 +39,7 @@ class PlacedCase(NamedTuple):
 
 
 def placed(store: Store, query: Query) -> Iterator[PlacedCase]:
+    """The cases of a query that narrows `PLACED`."""
     return (PlacedCase(*row) for row in store.stream(query))
 
 
@@ -90,6 +91,7 @@ def with_their_copies(store: Store, found: Collection[Place], undecided: Collect
 
 
 def positions_by_run(places: Iterable[Place]) -> Mapping[int, list[int]]:
+    """The positions of some places, under each run's number."""
     positions: dict[int, list[int]] = defaultdict(list)
     for run, position in places:
         positions[run].append(position)

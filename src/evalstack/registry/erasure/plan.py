@@ -39,6 +39,8 @@ _REDACTED = (outputs, scores, calls, labels)
 
 @dataclass
 class Plan:
+    """The rows that an erasure changes, and what it does to each."""
+
     phrases: Phrases
     cases: list[PlacedCase]
     state: tuple[int | None, ...]  # of the store, as `state_of` gave it before the search

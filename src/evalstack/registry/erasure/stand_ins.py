@@ -21,6 +21,8 @@ _NO_LABELS = ("", "(unknown)")
 
 @dataclass
 class StandIns:
+    """The names that must go with a person, and the random ones that take their place."""
+
     ids: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # by run
     labels: set[tuple[str | None, str]] = field(default_factory=set)  # as `PlacedCase.labels`; only she has them
     counted: dict[int, set[str]] = field(default_factory=dict)  # by step, the labels that only her counts have

@@ -93,6 +93,7 @@ def _row(call: Call) -> dict[str, Any]:
 
 
 def fit_to_store(reply: dict[str, Any]) -> dict[str, Any]:
+    """A reply without its secrets."""
     return masked(_without_spelled_secrets(reply))
 
 

@@ -107,6 +107,7 @@ class Sealed:
 
 
 def new_salt() -> bytes:
+    """Random bytes with which a row's text is hashed."""
     return os.urandom(SIZE)
 
 
@@ -170,6 +171,7 @@ def place_name(run: int, position: int) -> int:
 
 
 def version_name(version: str) -> int:
+    """The name of a row of `versions`."""
     try:
         return int(version[:_VERSION_DIGITS], 16)
     except (ValueError, TypeError):  # it was altered

@@ -23,6 +23,8 @@ _OPTION = "--where"
 
 @dataclass
 class Matches:
+    """The trials on which an expression holds, and the cases on which it cannot be decided."""
+
     slots: dict[str, set[Slot]] = field(default_factory=dict)  # by target
     undecided: set[int] = field(default_factory=set)  # positions that lack a score or a value which it reads
     known: set[str] = field(default_factory=set)  # the run's columns and metrics
@@ -37,6 +39,7 @@ class Matches:
 
 
 def refuse_if_pruned(run: StoredRun) -> None:
+    """Raise InvalidInput for a run that has lost its text."""
     if run.pruned_at:
         raise invalid(run.id, "The text of this run was pruned.", "Run its spec again, and use that run.")
 
@@ -51,6 +54,7 @@ def matching(store: Store, run: StoredRun, where: str, target: str | None = None
 
 
 def names_in(where: str) -> frozenset[str]:
+    """The names that an expression reads. Raises InvalidInput where it is not one."""
     try:
         return templates.condition_names(where)
     except ValueError as error:

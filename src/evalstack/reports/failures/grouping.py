@@ -27,6 +27,8 @@ _NUMBER = re.compile(r"\d+")
 
 @dataclass
 class Group:
+    """Reasons that are of one kind."""
+
     name: str
     description: str = ""
     reasons: list[str] = field(default_factory=list)  # as `gist` gives them, the most typical first
@@ -85,6 +87,7 @@ def _of_free_text(
 
 
 def sort_by_words(reasons: list[str], saved: Sequence[SavedKind]) -> list[Group]:
+    """Group the reasons by the words that they share, with no model."""
     from evalstack.reports.failures.vectors import by_words
 
     return sort_by_vectors(by_words, reasons, saved)

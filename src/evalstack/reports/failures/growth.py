@@ -16,7 +16,10 @@ from evalstack.stats.significance import ALPHA
 
 
 def kind_changes(store: Store, a: tuple[StoredRun, MetricStep], b: tuple[StoredRun, MetricStep]) -> list[KindChange]:
-    """Largest growth first. Both sides are sorted in one way, or a change could be the sorting's own."""
+    """How each kind of failure changed between two steps, the largest growth first.
+
+    Both sides are sorted in one way, or a change could be the sorting's own.
+    """
     (run_a, step_a), (run_b, step_b) = a, b
     is_same_measure = (step_a.version, step_a.settings.direction) == (step_b.version, step_b.settings.direction)
     if run_a.pruned_at or run_b.pruned_at or not is_same_measure:

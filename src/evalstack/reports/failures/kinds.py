@@ -23,6 +23,7 @@ def failing_cases(store: Store, step: MetricStep, limit: int | None = None) -> l
 
 
 def worst_of_each(failures: Sequence[Failure], step: MetricStep) -> list[Failure]:
+    """The worst trial of each case, in the order of the cases."""
     sign, worst = step.settings.direction.sign, dict[str, Failure]()
     for failure in failures:
         if sign * failure.value <= sign * worst.setdefault(failure.case_id, failure).value:

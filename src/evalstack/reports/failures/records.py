@@ -7,6 +7,8 @@ BY_METRIC, BY_WORDS = "the metric", "words"
 
 
 class Example(JsonRecord):
+    """One failure that stands for its kind."""
+
     case_id: str
     score_id: int
     reason: str

@@ -18,12 +18,16 @@ _HEADER = "# Rename, describe, remove or add kinds. To merge two, put their exam
 
 
 class SavedKind(Options):
+    """A kind as its file has it."""
+
     name: str = Field(min_length=1)
     description: str = ""
     examples: Texts = Field([], description="Reasons that are typical of it.")
 
 
 class SavedKinds(Options):
+    """The content of a file in registry/kinds/."""
+
     kinds: list[SavedKind] = Field([], max_length=1000)
 
     @property
@@ -32,7 +36,7 @@ class SavedKinds(Options):
 
 
 def path_of(run: StoredRun, metric: str) -> Path:
-    """In the workspace of the run's spec or, where that is on another machine, in the present one."""
+    """The file of a metric's saved kinds: in the spec's workspace or, where that is elsewhere, in the present one."""
     from evalstack.specs.workspace import Workspace
 
     spec = Path(run.spec_path)

@@ -12,7 +12,10 @@ _LEAST_EXCESS = 1.25  # times its share of all cases: in a large run, a trifle i
 
 
 def add_slices(store: Store, step: MetricStep, kinds: list[Kind]) -> None:
-    """By Fisher's exact test among the scored cases, with Bonferroni's correction over kinds and slices."""
+    """Give each kind the slices in which it is over-represented.
+
+    The test is Fisher's exact one among the scored cases, with Bonferroni's correction over kinds and slices.
+    """
     scored = {position for page in scores.values(store, step.id, with_counts=False) for position in page.positions}
     rows = (row for row in cases.groupings(store, step.run) if row.slices and row.position in scored)
     if not (slices_of := {row.case_id: tuple(row.slices.items()) for row in rows}):

@@ -44,11 +44,12 @@ class Vocabulary:
 
 
 def by_words(texts: Sequence[str]) -> Floats:
+    """Vectors of the texts' own vocabulary."""
     return Vocabulary(texts).vectors(texts)
 
 
 def by_embeddings(name: str, some_texts: Sequence[str]) -> Vectorizer:
-    """Raises ValueError or Halt where the model is not to be had, or cannot read these texts."""
+    """A local model as a vectorizer. Raises ValueError or Halt where it is not to be had, or cannot read the texts."""
     from evalstack.models.local import encoders
     from evalstack.models.local.readability import unreadable
     from evalstack.models.model import Model

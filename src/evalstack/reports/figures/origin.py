@@ -4,7 +4,7 @@ from evalstack.registry.records import StoredRun
 
 
 def origin_notes(run: StoredRun) -> list[str]:
-    """A warning where a model made any of them."""
+    """A warning where a model made any of a run's cases."""
     if not (made := run.model_made_cases):
         return []
     return [f"A model made {made:,} of {run.cases:,} cases. They may be wrong, and easier than what people ask."]

@@ -37,7 +37,7 @@ class Dialogue:
 
 
 def dialogue_of(answer: Answer) -> Dialogue | None:
-    """None unless the answer has messages of its own."""
+    """An answer's conversation. None unless it has messages of its own."""
     if not (logged := messages_to_show(answer.own.get("messages"))):
         return None
     messages = with_last_answer(logged, answer.own.get("output"))

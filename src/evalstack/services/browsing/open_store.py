@@ -14,10 +14,10 @@ def address_of(given: str | None) -> str:
 
 
 def open_if_any(url: str) -> OpenStore | None:
-    """None until the first run has made it."""
+    """Open the store. None until the first run has made it."""
     return Store.existing(url)
 
 
 def open_existing(url: str | None) -> OpenStore:
-    """Raises InvalidInput where there is none yet."""
+    """Open the store. Raises InvalidInput where there is none yet."""
     return Store.read(url)

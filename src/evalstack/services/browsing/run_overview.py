@@ -52,7 +52,7 @@ class RunOverview:
 
 
 def run_overview(store: Store, name: str, worst_of_each: int | None = None) -> RunOverview:
-    """Of the run with this id, or the start of it, `latest` or `previous`."""
+    """The overview of a run, named by its id, the start of it, `latest` or `previous`."""
     run = runs.find(store, name)
     report, steps = report_of(store, run), runs.steps_of(store, run.number)
     worst = _with_their_cases(store, run, steps, worst_of_report(store, report, worst_of_each))

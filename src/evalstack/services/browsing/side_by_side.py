@@ -26,7 +26,7 @@ class SideBySide:
 
 
 def side_by_side(store: Store | None, a: str, b: str, *, with_kinds: bool = False) -> SideBySide:
-    """Without `a`, only the choices, with the latest run and the one before it of the same spec as the usual ones."""
+    """Compare two sides. Without `a`, only offer the choices, with the latest run and the one before it preselected."""
     offered = recent_runs(store, _RUNS_OFFERED)
     if not (store and a):
         return SideBySide(offered, *_usual(offered))

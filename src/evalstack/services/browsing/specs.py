@@ -36,7 +36,7 @@ class SpecHistory:
 
 
 def all_specs(store: Store | None) -> list[SpecInBrief]:
-    """The most recently run first."""
+    """Every spec that has been run, the most recently run first."""
     if store is None:
         return []
     return [SpecInBrief(name, n, in_brief(runs.recent(store, name, 1)[0])) for name, n in browsing.specs(store)]

@@ -30,7 +30,7 @@ def audited_score(store: Store, score_id: str) -> tuple[Audit, Details]:
 
 
 def stored_image(store: Store, name: str) -> StoredImage | None:
-    """None where the store has no image of that name."""
+    """The image of this name, if the store has it."""
     if not (parsed := ImageName.parse(name)) or (content := StoredImages(store).content_of(name)) is None:
         return None
     return StoredImage(content, parsed.media_type)

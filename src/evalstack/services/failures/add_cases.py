@@ -35,6 +35,8 @@ _OTHER_NAMES_OF_ANSWERS = frozenset(alias for name in OF_ONE_ANSWER for alias in
 
 @dataclass
 class AddedCases:
+    """What came of adding cases to a file."""
+
     file: Path
     run: str
     added: list[str] = field(default_factory=list)  # their ids in the file

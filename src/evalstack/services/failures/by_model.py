@@ -41,14 +41,14 @@ _ITEMS = {
 
 
 def estimates(model: Model, reasons: Sequence[str], saved: Sequence[SavedKind]) -> list[Estimate]:
-    """With saved kinds, a reason that fits none is assigned a second time."""
+    """The calls that sorting takes. With saved kinds, a reason that fits none is assigned a second time."""
     rounds, calls = 2 if saved else 1, math.ceil(len(reasons) / _BATCH)
     characters = sum(map(len, reasons)) + sum(map(len, reasons[:_SHOWN_FOR_NAMING])) + 2000 * (calls + 1)
     return [Estimate(model, 1 + rounds * calls, rounds * characters, 500 + rounds * 12 * len(reasons))]
 
 
 async def sort(work: ModelWork, model: Model, reasons: list[str], saved: Sequence[SavedKind]) -> list[Group]:
-    """Saved kinds come first. New ones are named from the reasons that fit none of them."""
+    """Sort the reasons into kinds: first the saved ones, then new ones that are named from what is left."""
     groups, unassigned = [Group(kind.name, kind.description) for kind in saved], Group(UNASSIGNED)
     examples = {kind.name: kind.examples[:2] for kind in saved}
     left = await _assign(work, model, reasons, groups, unassigned, examples) if saved else reasons

@@ -31,6 +31,8 @@ EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 
 @dataclass(frozen=True)
 class KindsRequest:
+    """All that a user says of a grouping."""
+
     run: str  # or RUN:TARGET
     metric: str | None = None  # by default the only one, or the only one whose gate failed
     where: str | None = None  # narrows the failures

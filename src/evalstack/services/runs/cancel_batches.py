@@ -17,7 +17,7 @@ from evalstack.specs.loader import read_models
 
 
 def cancel_batches(log: BatchLog, records: Sequence[BatchRecord], spec: Path) -> dict[str, str]:
-    """Returns why a batch could not be cancelled, by its name."""
+    """Cancel batches at their providers, and return by name why any could not be."""
     declared: list[Model] = []
     with suppress(InvalidInput):  # without the spec, the key in the provider's own variable may still do
         declared = read_models(spec)

@@ -44,7 +44,7 @@ def start_calibration(jobs: Jobs, store: Store, run: str, after: str) -> None:
 
 
 def calibration_state(jobs: Jobs, store: Store, run: str) -> CalibrationState:
-    """Of the spec of a run, whether a page or the terminal started it."""
+    """Where the latest calibration of a run's spec stands, whether a page or the terminal started it."""
     found = runs.find(store, run)
     job = next((job for job in jobs.all() if job.about == _about(found)), None)
     outcome = job.outcome if job else None  # before the store is read, which then has all that the job left

@@ -12,7 +12,7 @@ _in_use = threading.RLock()
 
 @contextmanager
 def reading_workspace() -> Iterator[None]:
-    """Reading a spec or a flow loads `.env`. After the block it is gone, so that an edit of it takes effect."""
+    """A block in which a spec or a flow is read. The `.env` that this loads is gone after it, so that edits count."""
     with _in_use:
         try:
             yield

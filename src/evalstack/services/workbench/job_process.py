@@ -18,6 +18,7 @@ _POLL_SECONDS = 0.2
 
 
 def main(job: Job) -> None:
+    """Do the work that arrives on standard input, and end the process."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # an app in the background ignores it, as would we
     ended = threading.Event()
     try:

@@ -35,13 +35,15 @@ class RunState:
 
 @dataclass(frozen=True)
 class FailuresOfStep:
+    """The kinds of failure of one metric on one target."""
+
     step: MetricStep
     kinds: Kinds
     is_stored: bool  # and so complete; otherwise it is a quick grouping
 
 
 def state_of(files: WorkspaceFiles, run: StoredRun) -> RunState:
-    """Its progress while it runs, and then whether anything is left to do."""
+    """A run's progress while it runs, and then whether anything is left to do."""
     brief, report = in_brief(run), Report.frozen_in(run)
     errors = sum(result.errors for result in report.results) if report else 0
     is_unfinished = brief.status != "running" and (errors or brief.status in ("incomplete", "crashed"))
@@ -96,7 +98,7 @@ def specs_with_metric(files: WorkspaceFiles, store: Store, metric: str, spec: st
 
 
 def progress_of_job(store: Store | None, job: Job) -> list[StepProgress]:
-    """Of the run that a job has last begun."""
+    """The progress of the run that a job has last begun."""
     return (in_brief(runs.find(store, job.run)).progress or []) if store and job.run else []
 
 

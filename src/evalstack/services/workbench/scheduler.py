@@ -47,7 +47,10 @@ class _Served:
 
 
 class Scheduler:
-    """A flow spends money, and may be served elsewhere, so none runs here until a person switches it on."""
+    """Serves the flows that are switched on.
+
+    A flow spends money, and may be served elsewhere, so none runs here until a person switches it on.
+    """
 
     def __init__(self, files: WorkspaceFiles, jobs: Jobs) -> None:
         self.files, self.jobs = files, jobs

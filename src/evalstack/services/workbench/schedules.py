@@ -37,6 +37,8 @@ class ListedFlow:
 
 @dataclass(frozen=True)
 class NewFlow:
+    """A new flow, as its form has it."""
+
     spec: str
     when: str  # an interval such as `1h`, or a cron expression
     timezone: str

@@ -41,7 +41,7 @@ def start_run_of_errors(jobs: Jobs, store: Store, name: str) -> Job:
 
 
 def can_run_again(earlier: StoredRun) -> bool:
-    """A query's window has moved on, and takes its errors along by itself."""
+    """Whether a run can be taken up again. A query's window has moved on, and takes its errors along by itself."""
     return earlier.kind == "run" and not earlier.window and not earlier.pruned_at and Path(earlier.spec_path).is_file()
 
 

@@ -9,12 +9,14 @@ _MOST_NUMBERS_AS_BUTTONS = 11
 
 @dataclass(frozen=True)
 class Choices:
+    """The ways in which a rater can give a label."""
+
     buttons: list[tuple[str, str]]  # each level with its key, which is blank where it has none
     is_typed: bool
 
 
 def choices_on(scale: Scale) -> Choices:
-    """A key labels at once only where every level has one, or the `1` of `10` would be stored."""
+    """The choices on a scale. A key labels at once only where every level has one, or `10` would be stored as `1`."""
     if not scale.labels and scale.high - scale.low >= _MOST_NUMBERS_AS_BUTTONS:
         return Choices([], is_typed=True)
     keys = [str(place) for place in range(1, len(scale.labels) + 1)] or scale.levels

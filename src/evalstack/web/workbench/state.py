@@ -18,6 +18,8 @@ from evalstack.web.dependencies import NEEDS_EDIT_TOKEN
 
 @dataclass(frozen=True)
 class Workbench:
+    """The workspace that the app edits, with the work and the flows that it runs."""
+
     files: WorkspaceFiles
     jobs: Jobs
     scheduler: Scheduler
@@ -39,11 +41,12 @@ Bench = Annotated[Workbench, Depends(_workbench)]
 
 
 def guarded_router() -> APIRouter:
-    """All of its addresses need the edit token."""
+    """A router whose addresses all need the edit token."""
     return APIRouter(prefix="/workbench", dependencies=[NEEDS_EDIT_TOKEN])
 
 
 def to_job(job: Job) -> RedirectResponse:
+    """Send the browser to a job's page."""
     return RedirectResponse(f"/workbench/jobs/{job.id}", 303)
 
 
@@ -59,7 +62,7 @@ async def serving_flows(app: FastAPI) -> AsyncIterator[None]:
 
 
 def whole_number(form: dict[str, str], name: str) -> int:
-    """0 where the field is blank."""
+    """A form's field as a whole number, which is 0 where it is blank."""
     if not re.fullmatch(r"[0-9]{1,9}", given := form.get(name, "0")):
         raise invalid(name, "This must be a whole number.")
     return int(given)

@@ -23,7 +23,10 @@ def compare(
     outputs: Sequence[LabelledOutput],
     labels_per_output: float,
 ) -> list[Candidate]:
-    """The present judge is the first of `judges`. `labels_per_output` is about 2 where half serve to learn."""
+    """Each judge's figures and its verdict against the present one, which is the first of `judges`.
+
+    `labels_per_output` is about 2 where half serve to learn.
+    """
     levels, rows, tables = setting.levels(), [], []
     for judge in judges:
         trial = tested[judge.wired.id]

@@ -32,7 +32,7 @@ def takes_examples(setting: Setting) -> bool:
 
 
 def takes_guidelines(setting: Setting) -> bool:
-    """The local judge follows only one short statement."""
+    """Whether guidelines can be added to the judge's criteria. The local judge follows only one short statement."""
     has_criteria = isinstance(setting.written.options.get("criteria"), str)
     return has_criteria and "criteria" in setting.judge.prompt_names() and not setting.judge.is_local
 

@@ -26,7 +26,10 @@ from evalstack.tasks.judging.tuned import Tuned
 
 
 def save(setting: Setting, trials: Trials, chosen: Proposal, present: Trial, split: Split, among: int) -> WrittenJudge:
-    """The judge is run once more under its own id, which gives it its number. Its scores are all stored already."""
+    """Write the chosen judge to its file, and record its calibration.
+
+    It is run once more under its own id, which gives it its number. Its scores are all stored already.
+    """
     changes = {**chosen.changes, "tuned": _lineage(setting, chosen, present, split, among).model_dump()}
     wired = setting.variants.wired(setting.written.changed(changes), chosen.name)
     held = HeldOut(replace(setting.held.judge, wired=wired))
