@@ -47,6 +47,11 @@ class Counts:
     columns: Indices
     values: Floats
 
+    @classmethod
+    def none(cls, rows: int) -> "Counts":
+        """Of rows that have no counts."""
+        return cls((), np.zeros(rows + 1, np.int64), np.zeros(0, np.int64), np.zeros(0))
+
     def take(self, rows: Indices) -> "Counts":
         lengths = self.ends[rows + 1] - self.ends[rows]
         ends = np.concatenate(([0], np.cumsum(lengths)))

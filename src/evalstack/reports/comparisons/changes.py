@@ -17,7 +17,9 @@ from evalstack.registry.records import (
 )
 from evalstack.registry.run_data import cases, runs, scores
 from evalstack.reports import history
+from evalstack.reports.comparisons.case_keys import CaseKeys
 from evalstack.reports.report import Change, Report
+from evalstack.stats.intervals import Indices
 
 _CASES_INSPECTED = 2000
 _IDS_SHOWN = 5
@@ -26,24 +28,28 @@ _SETTINGS = ("pass_at", "when", "sample", "screen", "lower_is_better")  # in no 
 _SIMULATOR = "simulator."
 
 
-def data_changes(store: Store, before: StoredRun, after: StoredRun) -> Iterator[Change]:
-    """Which cases were added, removed or edited between two runs, and in which fields."""
-    if before.dataset_hash == after.dataset_hash:
-        return
-    old, new = cases.keys(store, before.number), cases.keys(store, after.number)
-    edited = [case for case, key in new.items() if old.get(case, key) != key]
-    groups = {"added": new.keys() - old.keys(), "removed": old.keys() - new.keys(), "changed": edited}
-    lines = [f"{count(len(ids), 'case')} {how}: {_first_ids(ids)}" for how, ids in groups.items() if ids]
-    if not (before.pruned_at or after.pruned_at):
-        fields = _differing_fields(store, [(old[case], new[case]) for case in edited[:_CASES_INSPECTED]])
+def data_changes(store: Store, old: CaseKeys, new: CaseKeys, *, has_text: bool) -> Change:
+    """Which cases were added, removed or edited between two runs on other data and, with `has_text`, in which fields."""
+    was, now = old.shared_with(new)
+    is_edited = old.keys[was] != new.keys[now]
+    edited_from, edited = was[is_edited], now[is_edited]
+    groups = {"added": (new, new.rows_besides(now)), "removed": (old, old.rows_besides(was)), "changed": (new, edited)}
+    lines = [
+        f"{count(len(rows), 'case')} {how}: {_first_ids(side, rows)}"
+        for how, (side, rows) in groups.items()
+        if len(rows)
+    ]
+    if has_text:
+        inspected = old.keys_at(edited_from[:_CASES_INSPECTED]), new.keys_at(edited[:_CASES_INSPECTED])
+        fields = _differing_fields(store, list(zip(*inspected, strict=True)))
         among = f" of the first {_CASES_INSPECTED:,}" if len(edited) > _CASES_INSPECTED else ""
         lines += [f"`{name}` differs in {n:,}{among}" for name, n in fields.most_common(_FIELDS_SHOWN)]
-    yield Change(of="data", part="cases", diff="\n".join(lines) or "Their clusters or slices differ.")
+    return Change(of="data", part="cases", diff="\n".join(lines) or "Their clusters or slices differ.")
 
 
-def _first_ids(trials: Collection[tuple[str, int]]) -> str:
-    shown = ", ".join(case for case, _ in nsmallest(_IDS_SHOWN, trials))
-    return f"{shown}, …" if len(trials) > _IDS_SHOWN else shown
+def _first_ids(side: CaseKeys, rows: Indices) -> str:
+    shown = ", ".join(side.first_ids(rows, _IDS_SHOWN))
+    return f"{shown}, …" if len(rows) > _IDS_SHOWN else shown
 
 
 def _differing_fields(store: Store, key_pairs: list[tuple[bytes, bytes]]) -> Counter[str]:

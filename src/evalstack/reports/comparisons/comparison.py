@@ -16,12 +16,14 @@ from evalstack.registry.records import (
 from evalstack.registry.run_data import runs, scores
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.comparisons.changes import data_changes, plan_changes, version_changes
+from evalstack.reports.comparisons.case_keys import CaseKeys
+from evalstack.reports.comparisons.packs import Pack
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.failures.growth import kind_changes
 from evalstack.reports.figures.coverage import Unscored
 from evalstack.reports.figures.measures import Grouping, Measured
 from evalstack.reports.figures.origin import origin_notes
-from evalstack.reports.report import Compared, Comparison, Report, Split
+from evalstack.reports.report import Change, Compared, Comparison, Report, Split
 
 
 @dataclass(frozen=True)
@@ -54,17 +56,29 @@ class Selection:
         return list(dict.fromkeys(step.target for step in self.steps if step.metric))
 
     @cached_property
+    def pack(self) -> Pack | None:
+        """Where there is one, it is read in place of the rows."""
+        return Pack.of(self.store, self.run)
+
+    @cached_property
     def grouping(self) -> Grouping:
-        return Grouping.load(self.store, self.run.number, self.run.cases)
+        return self.pack.grouping() if self.pack else Grouping.load(self.store, self.run.number, self.run.cases)
+
+    def case_keys(self) -> CaseKeys:
+        grouping = self.grouping
+        return self.pack.case_keys(grouping) if self.pack else CaseKeys.load(self.store, self.run.number, grouping)
 
     @cached_property
     def sides(self) -> list[Side]:
         return [self.side(step) for step in metric_steps(self.steps)]
 
     def side(self, step: MetricStep) -> Side:
-        measured = Measured.load(self.store, step, self.grouping, with_details=False)
-        is_whole = len(measured.raw) == scores.count_all(self.store, step.id)
-        unscored = Unscored() if is_whole else Unscored.load(self.store, step.id, self.grouping)
+        if self.pack:
+            measured, unscored = self.pack.measured(self.store, step, self.grouping), self.pack.unscored(step)
+        else:
+            measured = Measured.load(self.store, step, self.grouping, with_details=False)
+            is_whole = len(measured.raw) == scores.count_all(self.store, step.id)
+            unscored = Unscored() if is_whole else Unscored.load(self.store, step.id, self.grouping)
         return Side(step.metric, step.target, step.version, measured, unscored, step)
 
     def refuse_if_partial(self) -> None:
@@ -125,7 +139,7 @@ def compare_runs(
     alone = {side.metric for side in (*before.sides, *after.sides)} - compared
     steps = [(earlier.step, later.step) for earlier, later in pairs]
     changes = [
-        *data_changes(before.store, before.run, after.run),
+        *_data_changes(before, after),
         *plan_changes(before.steps, after.steps, steps),
         *version_changes(before.store, before.steps, after.steps, steps),
     ]
@@ -159,6 +173,13 @@ def moved_cases(before: Selection, after: Selection, step: MetricStep, *, rose: 
     rows = zip(later.case_numbers.tolist(), later.positions.tolist(), strict=True)
     moved = sorted((places[case], position, case) for case, position in rows if case in places)
     return {position: float(moves.earlier[case]) for _, position, case in moved}
+
+
+def _data_changes(before: Selection, after: Selection) -> list[Change]:
+    if before.run.dataset_hash == after.run.dataset_hash:
+        return []
+    has_text = not (before.run.pruned_at or after.run.pruned_at)
+    return [data_changes(before.store, before.case_keys(), after.case_keys(), has_text=has_text)]
 
 
 def _notes(before: Selection, after: Selection) -> list[str]:

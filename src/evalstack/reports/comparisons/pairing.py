@@ -62,23 +62,12 @@ def matched(before: Sequence[Scoring], after: Sequence[Scoring]) -> Iterator[tup
 
 def common(*measured: Measured) -> list[Measured]:
     """The rows of the cases that all have scored, read with the last one's `pass_at`."""
-    numbers = _case_numbers(measured)
+    ids = measured[-1].grouping.cases
+    numbers = [each.grouping.cases.ranks_in(ids)[each.case_ranks] for each in measured]
     shared = reduce(lambda kept, own: kept[np.isin(kept, own)], numbers)
     alike = (replace(each, pass_at=measured[-1].pass_at) for each in measured)
     kept = (np.isin(own, shared) for own in numbers)
     return [each if rows.all() else each.take(np.flatnonzero(rows)) for each, rows in zip(alike, kept, strict=True)]
-
-
-def _case_numbers(measured: Sequence[Measured]) -> list[Indices]:
-    """For each row, a number that stands for its case's id in all of them."""
-    ids = [each.grouping.cases.names for each in measured]
-    if all(own == ids[0] for own in ids):
-        return [each.case_ranks for each in measured]
-    number = {name: at for at, name in enumerate(set().union(*ids))}
-    return [
-        np.array([number[name] for name in own], dtype=np.int64)[each.case_ranks]
-        for each, own in zip(measured, ids, strict=True)
-    ]
 
 
 def difference(before: Measured, after: Measured) -> paired.Difference:

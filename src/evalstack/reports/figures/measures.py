@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, count
+from itertools import compress, count, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +33,16 @@ class RankedNames:
 
     names: list[str]
     ranks: Indices
+
+    def ranks_in(self, other: "RankedNames") -> Indices:
+        """For each of `names`, its rank among the other's, or -1."""
+        if self.names == other.names:
+            return np.arange(len(self.names))
+        return np.fromiter(map(other._rank_by_name.get, self.names, repeat(-1)), np.int64, len(self.names))
+
+    @cached_property
+    def _rank_by_name(self) -> dict[str, int]:
+        return dict(zip(self.names, count()))
 
 
 class _RankedNamesBuilder:
@@ -102,17 +112,32 @@ class Measured:
     @classmethod
     def load(cls, store: Store, step: StoredStep, grouping: Grouping, *, with_details: bool = True) -> Self:
         """Read a step's values. Without details, counts are read only where the headline rests on them."""
-        kind, settings = catalog.aggregating(step.settings.kind), step.settings
+        kind = catalog.aggregating(step.settings.kind)
         positions, trials, values, counts = array("q"), array("q"), array("d"), CountsBuilder()
         for page in scores.values(store, step.id, with_counts=with_details or kind.is_corpus):
             positions.fromlist(list(page.positions))  # `extend` would grow the array for each item
             trials.fromlist(list(page.trials))
             values.fromlist(list(page.values))
             counts.extend(page.counts)
-        arrays = np.asarray(positions), np.asarray(trials), np.asarray(values), counts.build()
+        arrays = np.asarray(positions), np.asarray(trials), np.asarray(values)
+        return cls.of_step(store, step, grouping, *arrays, counts.build())
+
+    @classmethod
+    def of_step(
+        cls,
+        store: Store,
+        step: StoredStep,
+        grouping: Grouping,
+        positions: Indices,
+        trials: Indices,
+        raw: Floats,
+        counts: Counts,
+    ) -> Self:
+        """A step's values, which are read already, with what its screen said of them."""
+        kind, settings = catalog.aggregating(step.settings.kind), step.settings
         sure = screens.said(store, step.id) if settings.screen else {}
-        said = [sure.get(slot) for slot in zip(positions, trials, strict=True)] if sure else []
-        screened = ScreenedRows.of(said, settings.pass_at)
+        said = [sure.get(slot) for slot in zip(positions.tolist(), trials.tolist(), strict=True)] if sure else []
+        arrays, screened = (positions, trials, raw, counts), ScreenedRows.of(said, settings.pass_at)
         return cls(kind, settings.floor, settings.pass_at, grouping, *arrays, settings.lower_is_better, screened)
 
     @classmethod
@@ -126,8 +151,6 @@ class Measured:
         floor: float,
     ) -> Self:
         """The values that a screened step would have, before they are stored."""
-        counts = CountsBuilder()
-        counts.extend([{}] * len(raw))
         return cls(
             Metric,
             floor,
@@ -136,7 +159,7 @@ class Measured:
             positions,
             trials,
             raw,
-            counts.build(),
+            Counts.none(len(raw)),
             screened=screened,
         )
 
