@@ -349,7 +349,7 @@ seals = Table(
     _column("number", Integer, "Its place in the chain.", key=True),
     _column("kind", Text, "`run`, `crash`, `calls`, `labels`, `calibrations`, `upgrade`, `prune`, `erase` or `mask`."),
     _column("run", Integer, "The number of the run that it seals.", null=True),
-    _column("content", JsonText, "Of a receipt, what went; of `upgrade`, the last records from before seals."),
+    _column("content", JsonText, "A run's pack, by hash; what went under a receipt; the last ids before `upgrade`."),
     _column("created_at", Moment, ""),
     _column("hash", Text, "Of the other columns, of its parts and of the seal before it."),
     Index("seals_by_run", "run"),
@@ -374,6 +374,14 @@ seal_parts = Table(
     Index("seal_parts_by_span", "table_name", "high", "low"),
     Index("seal_parts_by_seal", "seal"),
     info={"doc": "The rows that each seal covers, with their hashes."},
+)
+
+packs = Table(
+    "packs",
+    metadata,
+    _column("run", Integer, "The run's number.", key=True),
+    _column("content", LargeBinary, "A salt, and NumPy arrays of its ids and values. Its hash is in the run's seal."),
+    info={"doc": "A copy of each large run's figures, which comparisons read. It goes when any of the run's text does."},
 )
 
 pending_rewrites = Table(

@@ -131,7 +131,8 @@ def note(store: Store, number: int, **facts: Any) -> None:
     store.execute(update(runs).where(runs.c.number == number, runs.c.report.is_(None)).values(alive_at=now(), **facts))
 
 
-def finish(store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool) -> str | None:
+def finish(store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool, pack: bytes | None = None
+) -> str | None:
     """Freeze a run's status and report, and return its seal.
 
     With `window_closed`, the next window starts where its own ended.
@@ -148,7 +149,7 @@ def finish(store: Store, number: int, status: str, report: Mapping[str, Any], wi
             if connection.execute(unfinished.values(alive_at=now(), finished_at=now(), **facts)).rowcount:
                 if counted:
                     connection.execute(update(steps).where(*of_result), counted)
-                chain.seal_run(connection, number)
+                chain.seal_run(connection, number, pack=pack)
 
     store.patiently(freeze)
     return chain.of_run(store, number)

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, select, update
 
 from evalstack.core.json_values.jsontext import dumps
 from evalstack.registry.connection.store import Store, batches
-from evalstack.registry.seals import parts
+from evalstack.registry.seals import packs, parts
 from evalstack.registry.seals.fingerprints import (
     CALLS,
     RUNS,
@@ -103,13 +103,15 @@ def listing(connection: Connection, sealed: Sealed, where: ColumnElement[bool], 
     return [Part.of(sealed.table, page, run) for page in sealed.read(connection, where)]
 
 
-def seal_run(connection: Connection, run: int, *, is_crashed: bool = False) -> Seal:
+def seal_run(connection: Connection, run: int, *, is_crashed: bool = False, pack: bytes | None = None) -> Seal:
     """Seal all of a run. A crashed one's own row is left out: if it was only silent, it will yet write its report."""
     own_steps = select(steps.c.id).where(steps.c.run == run)
     own = [(STEPS, steps.c.run == run), (SCREENS, screens.c.step.in_(own_steps)), (CALLS, calls.c.run == run)]
     own += [] if is_crashed else [(RUNS, runs.c.number == run)]
     new_parts = [part for sealed, where in own for part in listing(connection, sealed, where, run)]
-    return append(connection, "crash" if is_crashed else "run", [*new_parts, *_new_versions(connection)], run=run)
+    new_parts += _new_versions(connection)
+    content = packs.add(connection, run, pack) if pack else None
+    return append(connection, "crash" if is_crashed else "run", new_parts, run=run, content=content)
 
 
 def seal_late_calls(connection: Connection, run: int, ids: Sequence[int]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, null, or_, select, update
 
 from evalstack.registry.connection.store import batches
-from evalstack.registry.seals import chain, parts
+from evalstack.registry.seals import chain, packs, parts
 from evalstack.registry.seals.chain import ReceiptKind, Seal
 from evalstack.registry.seals.fingerprints import BY_TABLE, Fingerprints, Sealed, new_salt, place_name
 from evalstack.registry.seals.listings import Listing
@@ -84,6 +84,7 @@ class Removal:
 
     def _changing(self, sealed: Sealed, where: ColumnElement[bool]) -> Iterator[ColumnElement[bool]]:
         """Yields a condition for each batch of the rows, and afterwards notes what the caller did to them."""
+        packs.remove_with(self.connection, sealed.table, where)
         found = self.connection.execute(select(*sealed.keys).where(where)).all()
         for leading, group in groupby(sorted(map(tuple, found)), lambda key: key[:-1]):
             for keys in batches(group):

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Table, func, select, true
 
 from evalstack.registry import rewriting
 from evalstack.registry.connection.store import Store, batches
-from evalstack.registry.seals import chain
+from evalstack.registry.seals import chain, packs
 from evalstack.registry.seals.checker import Checker, Fault, RunSeals
 from evalstack.registry.seals.fingerprints import (
     BY_TABLE,
@@ -110,6 +110,8 @@ def verify(store: Store, kept_seal: str | None = None) -> Verification:
             _run_itself(checker, run)
             _contents(checker, run)
         _strays(checker)
+        for number in packs.altered(connection):
+            checker.report(f"pack of run number {number}", "altered")
         for sealed in (LABELS, CALIBRATIONS):
             checker.rows(sealed, true(), unsealed_until=checker.last_before_seals(sealed.table))
         checker.versions()

@@ -28,7 +28,7 @@ _SETTINGS = ("pass_at", "when", "sample", "screen", "lower_is_better")  # in no 
 _SIMULATOR = "simulator."
 
 
-def data_changes(store: Store, old: CaseKeys, new: CaseKeys, *, has_text: bool) -> Change:
+def data_change(store: Store, old: CaseKeys, new: CaseKeys, *, has_text: bool) -> Change:
     """Which cases were added, removed or edited between two runs on other data and, with `has_text`, in which fields."""
     was, now = old.shared_with(new)
     is_edited = old.keys[was] != new.keys[now]

@@ -15,7 +15,7 @@ from evalstack.registry.records import (
 )
 from evalstack.registry.run_data import runs, scores
 from evalstack.reports.comparisons import pairing
-from evalstack.reports.comparisons.changes import data_changes, plan_changes, version_changes
+from evalstack.reports.comparisons.changes import data_change, plan_changes, version_changes
 from evalstack.reports.comparisons.case_keys import CaseKeys
 from evalstack.reports.comparisons.packs import Pack
 from evalstack.reports.comparisons.pairing import Side
@@ -179,7 +179,7 @@ def _data_changes(before: Selection, after: Selection) -> list[Change]:
     if before.run.dataset_hash == after.run.dataset_hash:
         return []
     has_text = not (before.run.pruned_at or after.run.pruned_at)
-    return [data_changes(before.store, before.case_keys(), after.case_keys(), has_text=has_text)]
+    return [data_change(before.store, before.case_keys(), after.case_keys(), has_text=has_text)]
 
 
 def _notes(before: Selection, after: Selection) -> list[str]:

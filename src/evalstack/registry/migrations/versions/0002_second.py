@@ -189,6 +189,11 @@ def _add_seals() -> None:
     op.create_index("seal_parts_by_run", "seal_parts", ["run", "table_name"])
     op.create_index("seal_parts_by_span", "seal_parts", ["table_name", "high", "low"])
     op.create_table("pending_rewrites", sa.Column("seal", sa.Integer(), primary_key=True))
+    op.create_table(
+        "packs",
+        sa.Column("run", sa.Integer(), primary_key=True),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+    )
     _begin_chain(seals)
 
 
