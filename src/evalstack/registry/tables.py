@@ -381,7 +381,9 @@ packs = Table(
     metadata,
     _column("run", Integer, "The run's number.", key=True),
     _column("content", LargeBinary, "A salt, and NumPy arrays of its ids and values. Its hash is in the run's seal."),
-    info={"doc": "A copy of each large run's figures, which comparisons read. It goes when any of the run's text does."},
+    info={
+        "doc": "A copy of each large run's figures, which comparisons read. It goes when any of the run's text does."
+    },
 )
 
 pending_rewrites = Table(

@@ -131,7 +131,8 @@ def note(store: Store, number: int, **facts: Any) -> None:
     store.execute(update(runs).where(runs.c.number == number, runs.c.report.is_(None)).values(alive_at=now(), **facts))
 
 
-def finish(store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool, pack: bytes | None = None
+def finish(
+    store: Store, number: int, status: str, report: Mapping[str, Any], window_closed: bool, pack: bytes | None = None
 ) -> str | None:
     """Freeze a run's status and report, and return its seal.
 

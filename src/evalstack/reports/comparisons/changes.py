@@ -1,8 +1,7 @@
 """What changed between two runs, from their lineage."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from heapq import nsmallest
+from collections.abc import Iterator, Sequence
 
 import orjson
 
@@ -11,7 +10,6 @@ from evalstack.core.wording import count
 from evalstack.registry import versions
 from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
-    StoredRun,
     StoredStep,
     target_steps,
 )
@@ -29,7 +27,7 @@ _SIMULATOR = "simulator."
 
 
 def data_change(store: Store, old: CaseKeys, new: CaseKeys, *, has_text: bool) -> Change:
-    """Which cases were added, removed or edited between two runs on other data and, with `has_text`, in which fields."""
+    """Which cases two runs on other data added, removed or edited and, with `has_text`, in which fields."""
     was, now = old.shared_with(new)
     is_edited = old.keys[was] != new.keys[now]
     edited_from, edited = was[is_edited], now[is_edited]

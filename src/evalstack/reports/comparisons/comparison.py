@@ -15,8 +15,8 @@ from evalstack.registry.records import (
 )
 from evalstack.registry.run_data import runs, scores
 from evalstack.reports.comparisons import pairing
-from evalstack.reports.comparisons.changes import data_change, plan_changes, version_changes
 from evalstack.reports.comparisons.case_keys import CaseKeys
+from evalstack.reports.comparisons.changes import data_change, plan_changes, version_changes
 from evalstack.reports.comparisons.packs import Pack
 from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.failures.growth import kind_changes
