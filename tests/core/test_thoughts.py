@@ -1,7 +1,7 @@
 import pytest
 
-from evalstack.core.cases import decode_case
 from evalstack.core.json_values.jsontext import encode
+from evalstack.core.stored_cases import decode_case
 from evalstack.core.thoughts import without_thoughts
 
 

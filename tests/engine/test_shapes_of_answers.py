@@ -1,10 +1,17 @@
 """Only the answer is scored, whatever it comes wrapped in."""
 
+import csv
+import json
+from unittest.mock import ANY
+
 import pytest
 from support.provider import Http
 from support.scoring import value
 
 import evalstack
+from evalstack.core.cases import as_text
+from evalstack.core.messages.answers import with_bare_answers
+from evalstack.core.results.scores import Output
 
 QUESTION = {"input": "Is it Paris or Rome?", "reference": "Paris"}
 
@@ -14,17 +21,113 @@ def result_of(returned):
     return evalstack.run(spec, data=[QUESTION], target=lambda input: returned).results[0]
 
 
-@pytest.mark.parametrize("said", ["Rome", "Paris"])
-@pytest.mark.parametrize(
-    "wrap",
-    [
-        lambda said: [{"type": "thinking", "thinking": "Paris?"}, {"type": "text", "text": said}],
-        lambda said: {"choices": [{"message": {"role": "assistant", "content": said, "reasoning_content": "Paris?"}}]},
-        lambda said: [{"role": "user", "content": QUESTION["input"]}, {"role": "assistant", "content": said}],
-    ],
-)
-def test_neither_thoughts_nor_the_question_earn_credit(ws, wrap, said):
-    assert result_of(wrap(said)).value == (said == "Paris")
+ASKED = {"role": "user", "content": QUESTION["input"]}
+THOUGHT = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Paris?"}]}
+SAID = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "To Rome."}]}]
+BLOCKS = [{"type": "thinking", "thinking": "Paris?"}, *({"type": "text", "text": text} for text in ("To ", "Rome."))]
+MESSAGE = {"role": "assistant", "content": "To Rome.", "reasoning_content": "Paris?"}
+WRAPPED = {
+    "parts": BLOCKS,
+    "text parts": BLOCKS[1:],
+    "chat": {"id": "1", "choices": [{"message": MESSAGE, "finish_reason": "stop"}]},
+    "chat as text": json.dumps({"choices": [{"message": MESSAGE}]}),
+    "completion": {"object": "text_completion", "choices": [{"text": "<think>Paris?</think>To Rome."}]},
+    "responses": {"object": "response", "instructions": "Say Paris.", "error": None, "output": [THOUGHT, *SAID]},
+    "responses' output": [THOUGHT, *SAID],
+    "anthropic": {"type": "message", "role": "assistant", "content": BLOCKS, "stop_reason": "end_turn"},
+    "gemini": {"candidates": [{"content": {"parts": [{"text": "Paris?", "thought": True}, {"text": "To Rome."}]}}]},
+    "bedrock": {"output": {"message": {"role": "assistant", "content": [{"text": "To Rome."}]}}},
+    "ollama": {"model": "m", "done": True, "message": {"role": "assistant", "content": "To Rome.", "thinking": "?"}},
+    "ollama's generate": {"model": "m", "done": True, "response": "To Rome.", "thinking": "Paris?"},
+    "message": MESSAGE | {"tool_calls": None},
+    "messages": [ASKED, MESSAGE],
+    "thanked": [ASKED, MESSAGE, {"role": "user", "content": "Thanks."}],
+    "langchain": {"messages": [{"type": "human", "content": "Paris?"}, {"type": "ai", "content": "To Rome."}]},
+}
+FAILED = {
+    "only the question": [ASKED],
+    "the question as a mapping": {"messages": [ASKED]},
+    "an earlier answer": [{"role": "user", "content": "Hi."}, MESSAGE, ASKED],
+    "failed": {"object": "response", "output": [], "error": {"message": "Overloaded"}},
+    "no choice": {"object": "chat.completion", "choices": []},
+    "filtered": {"choices": [{"message": {"content": None}, "finish_reason": "content_filter"}]},
+    "blocked": {"promptFeedback": {"blockReason": "SAFETY"}},
+    "an error": {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+    "an unknown part": [BLOCKS[0], {"type": "hologram"}],
+}
+DATA = [
+    {"question": "Where?", "choices": ["Paris", "Rome"]},
+    {"candidates": [{"name": "Ada", "content": "A CV."}]},
+    [{"name": "Ada", "role": "user"}, {"name": "Bo", "role": "assistant"}],
+    {"role": "editor", "content": "Fix the title."},
+    [{"type": "text", "text": "Pick one."}, {"type": "button", "label": "Yes"}],
+    [{"type": "text", "text": "Name", "required": True}],
+    [{"type": "reasoning", "text": "It rains."}, {"type": "action", "text": "Stay."}],
+    {"type": "model", "reasoning": "It is the cheapest."},
+    [{"text": "Paris"}, {"text": "Rome"}],
+    {"error": {"code": 404, "message": "No such order."}},
+    {"message": "Done.", "done": True},
+    '[{"type": "text", "text": "A model was asked to write this."}]',
+    [],
+]
+
+
+def answered(ws, provider, source, outputs, **sections):
+    """A run in which each case gets its own of the outputs."""
+    data = [QUESTION | {"id": name, "name": name} for name in outputs]
+    if source == "function":
+        ws.last = evalstack.run({"name": "shapes"} | sections, data=data, target=lambda input, name: outputs[name])
+    elif source == "service":
+        provider.answer = lambda request: Http(200, as_body(outputs[request.body["name"]]))
+        http = {"url": provider.url, "body": {"q": "{{ input }}", "name": "{{ name }}"}}
+        ws.run(data, targets={"bot": {"http": http}}, **sections)
+    elif source == "csv":
+        with (ws.folder / "cases.csv").open("w", newline="") as file:
+            rows = ([name, *QUESTION.values(), as_text(output)] for name, output in outputs.items())
+            csv.writer(file).writerows([["id", *QUESTION, "output"], *rows])
+        ws.run("cases.csv", **sections)
+    else:
+        ws.run([row | {"output": outputs[row["id"]]} for row in data], **sections)
+
+
+def as_body(output):
+    return output if isinstance(output, dict) else {"output": output}
+
+
+@pytest.mark.parametrize("source", ["recorded", "csv", "function", "service"])
+def test_a_wrapped_answer_is_scored_alone_and_a_failure_passes_no_ban(ws, provider, source):
+    objective = [{"regex": "^To Rome.$"}, {"contains": {"value": "Paris", "negate": True}}]
+    answered(ws, provider, source, WRAPPED | FAILED, objective=objective)
+    assert ws.scores("regex") == ws.scores("contains") == dict.fromkeys(WRAPPED, 1) | dict.fromkeys(FAILED)
+    assert {ws.scores("contains", "status")[name] for name in FAILED} == {"error"}
+
+
+@pytest.mark.parametrize("answer", DATA)
+def test_an_answer_that_is_json_stays_as_it_is(answer):
+    assert Output({"output": answer, "reference": answer}).fields == {"output": answer, "reference": answer}
+
+
+def test_a_reference_is_unwrapped_unless_it_is_a_dialogue():
+    for name, expected in (("anthropic", "To Rome."), ("thanked", [ASKED, ANY, ANY])):
+        assert with_bare_answers({"reference": WRAPPED[name]})["reference"] == expected
+
+
+def test_messages_stand_in_for_an_output_of_none(ws):
+    assert result_of({"output": None, "messages": [ASKED, {"role": "assistant", "content": "Paris"}]}).value == 1
+    assert result_of({"output": None, "messages": [ASKED]}).errors == result_of({"messages": []}).errors == 1
+
+
+def test_a_function_does_not_supply_what_it_is_checked_against(ws):
+    returned = {"same": "Paris", "other": "Rome"}
+    data = [{"id": name, "input": name, "city": "Paris"} for name in returned]
+    for check in ({"fields": {"reference": "city"}}, {"fields": {"reference": "output"}, "when": "city == 'Paris'"}):
+        ws.last = evalstack.run(
+            {"name": "own", "objective": [{"exact_match": check}]},
+            data=data,
+            target=lambda input: dict.fromkeys(("output", "city"), returned[input]),
+        )
+        assert ws.scores("exact_match", "status") == {"same": "scored", "other": "error"}
+    assert "`returns`" in ws.scores("exact_match", "reason")["other"]
 
 
 def test_recorded_parts_of_thought_earn_none(ws):

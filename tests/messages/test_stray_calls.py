@@ -8,6 +8,8 @@ from support.provider import Http
 
 import evalstack
 from evalstack.authoring.peer_logs import read_peer_log
+from evalstack.core.messages import ToolCall
+from evalstack.core.messages.made_calls import with_further_calls
 
 CALL = {"id": "1", "type": "function", "function": {"name": "web_search", "arguments": "{}"}}
 CALLING = {"role": "assistant", "content": None, "tool_calls": [CALL]}
@@ -89,3 +91,30 @@ def test_an_empty_list_of_calls_does_not_hide_those_in_the_messages(ws, none):
         later = {"input": "And tomorrow?", "output": "Sun.", "tool_calls": []}
         ws.run([later | {"id": name, "messages": log} for name, log in earlier.items()], **BAN)
         assert ws.scores("tool_selection") == {"after": 1, "ending": 1}
+
+
+def test_a_list_of_calls_hides_no_further_one(ws):
+    look = {"role": "assistant", "tool_calls": [{"name": "look", "arguments": {"at": "sky"}}]}
+    earlier = [{"role": "user", "content": "Hello."}, CALLING, SNOW]
+    answers = {
+        "further": {"messages": [ASKED, CALLING, look, SNOW]},
+        "in the reply": {"output": {"choices": [{"message": CALLING}]}},
+        "beside the reply": {"output": look, "tool_calls": None, "messages": [ASKED, CALLING, look]},
+        "unreadable": {"messages": [ASKED, {"role": "assistant", "content": [{"type": "novel_call"}]}]},
+        "the same": {"messages": [ASKED, look, SNOW]},
+        "earlier": {"messages": [*earlier, ASKED, look, SNOW]},
+    }
+    answers = {name: {"output": "Snow.", "tool_calls": ["look"]} | answer for name, answer in answers.items()}
+    expected = dict.fromkeys(answers, 0) | {"unreadable": None, "the same": 1, "earlier": 1}
+    data = [{"id": name, "name": name, "input": "Weather?"} for name in answers]
+    ws.run([row | answers[row["id"]] for row in data], **BAN)
+    assert ws.scores("tool_selection") == expected
+    ws.last = evalstack.run({"name": "ban"} | BAN, data=data, target=lambda input, name: answers[name])
+    assert ws.scores("tool_selection") == expected
+
+
+def test_a_call_that_stands_in_both_counts_once():
+    logged = [ToolCall("get", {"id": 1}), ToolCall("get", {"id": 2})]
+    second = {"name": "get", "arguments": {"id": 2}, "result": "Sent."}
+    assert with_further_calls([second], logged) == [{"name": "get", "arguments": {"id": 1}}, second]
+    assert with_further_calls([second, "get", "put"], logged) == [second, "get", "put"]

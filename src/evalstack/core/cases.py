@@ -4,11 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-import orjson
-
 from evalstack.core.errors import Skip
 from evalstack.core.json_values.jsontext import dumps, without_surrogates
-from evalstack.core.thoughts import answers_without_thoughts
 
 Fields: TypeAlias = Mapping[str, Any]
 
@@ -42,25 +39,6 @@ class Case(NamedTuple):
     id: str
     trial: int
     fields: Fields
-
-
-class Record(NamedTuple):
-    """A case as it is stored."""
-
-    id: str
-    trial: int
-    cluster: str | None
-    slices: dict[str, str] | None
-    fields: bytes  # JSON, without id and trial
-
-    def case(self, position: int) -> Case:
-        return decode_case(position, self.id, self.trial, self.fields)
-
-
-def decode_case(position: int, case_id: str, trial: int, fields: bytes | str | None) -> Case:
-    """A stored case as it is scored and shown: its answers are without their thoughts."""
-    stored = orjson.loads(fields or "{}") | {"id": case_id, "trial": trial}
-    return Case(position, case_id, trial, answers_without_thoughts(stored))
 
 
 def has_content(case: Fields) -> bool:

@@ -10,9 +10,10 @@ from typing import IO
 
 import orjson
 
-from evalstack.core.cases import Case, Record, as_label
+from evalstack.core.cases import Case, as_label
 from evalstack.core.errors import Halt
 from evalstack.core.json_values.jsontext import encode
+from evalstack.core.stored_cases import Record
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.images import ImageFiles

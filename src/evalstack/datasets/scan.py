@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from evalstack.core import limits
-from evalstack.core.cases import FAULT, OUTPUT_SIDE, Fields, Record, as_label, as_text, as_typed, excerpt, is_blank
+from evalstack.core.cases import FAULT, OUTPUT_SIDE, Fields, as_label, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.json_values.json_paths import is_too_deep
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.limits import PROBLEMS_SHOWN
 from evalstack.core.messages import UnknownForm, read_messages
 from evalstack.core.secrecy.redaction import masked
+from evalstack.core.stored_cases import Record
 from evalstack.core.versions import digest
 from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset

@@ -9,9 +9,11 @@ from evalstack.core.errors import invalid
 from evalstack.core.json_values.cells import items, structure
 from evalstack.core.messages import Image, UnknownForm, is_conversation, read_messages
 from evalstack.core.messages.keys import plain_keys
+from evalstack.core.messages.made_calls import with_logged_calls
 from evalstack.core.messages.media import media_in
 from evalstack.core.messages.reading import items_of
 from evalstack.core.messages.turns import is_history
+from evalstack.core.messages.wrappers import wrapped_items
 from evalstack.core.overlay import lists_no_calls
 from evalstack.datasets.rows import Row
 
@@ -23,6 +25,9 @@ def read_shapes(case: dict[str, Any], row: Row, columns: Mapping[str, str]) -> t
     for field in _STRUCTURED.intersection(case):
         if isinstance(case[field], str):
             case[field] = _structured(field, case[field], row, columns.get(field, field))
+    for field in ("output", "reference") if row.is_text else ():
+        if wrapped_items(parsed := structure(case.get(field))) is not None:
+            case[field] = parsed
     if row.is_text and "reference" in case:
         case["reference"] = _references(case["reference"], case.get("output"))
     given = structure(case.get("input")) if row.is_text else case.get("input")
@@ -42,8 +47,11 @@ def read_shapes(case: dict[str, Any], row: Row, columns: Mapping[str, str]) -> t
 
 
 def uncover_calls(case: dict[str, Any]) -> None:
-    """Take back an empty `tool_calls` beside messages with calls, unless those only lead up to the question."""
-    if not (case.get("messages") and lists_no_calls(case)):
+    """Let `tool_calls` hide no call in `messages`, but for those that only lead up to the question."""
+    if not case.get("messages"):
+        return
+    if not lists_no_calls(case):
+        case.update(with_logged_calls(case, case, is_recorded=True))
         return
     with suppress(UnknownForm):  # which a metric of calls will then raise
         messages, question = read_messages(case["messages"]), as_text(case.get("input"))

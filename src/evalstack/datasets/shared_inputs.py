@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from evalstack.core.cases import Fields, Record
+from evalstack.core.cases import Fields
 from evalstack.core.json_values.jsontext import encode
+from evalstack.core.stored_cases import Record
 from evalstack.core.versions import digest
 from evalstack.datasets.dataset import Dataset
 

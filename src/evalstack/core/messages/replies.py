@@ -4,21 +4,17 @@ from typing import Any
 
 from evalstack.core.cases import as_list, as_text
 from evalstack.core.json_values.cells import structure
-from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages.keys import plain_keys
 from evalstack.core.messages.model import Message
 from evalstack.core.messages.reading import is_conversation, read_messages
+from evalstack.core.messages.wrappers import wrapped_items
 
 
 def as_reply(value: Any) -> list[Message]:
     """The messages in a provider's reply. There are none in a value that is plain text or the answer's own data."""
     given = structure(value)
-    if isinstance(given, list) and len(given) == 1 and value_at(given, "[0].object") == "response":
-        given = given[0]
-    for path in ("choices[0].message", "candidates[0].content", "output.message", "generations[0][0].message"):
-        given = value_at(given, path) or given
-    if isinstance(given, dict) and given.get("object") == "response":
-        given = given.get("output")
+    if wrapped := wrapped_items(given):
+        return read_messages(wrapped)
     items = as_list(given)
     if not all(isinstance(item, dict) for item in items):
         return []

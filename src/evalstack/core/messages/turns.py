@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from evalstack.core.cases import Fields, as_text
 from evalstack.core.messages.model import Message
-from evalstack.core.messages.reading import items_of, read_messages, read_numbered_item
+from evalstack.core.messages.reading import items_of, messages_to_show, read_messages, read_numbered_item
 
 
 def up_to_last_user_turn(log: Any) -> list[Any]:
@@ -26,6 +27,20 @@ def before_closing_words(log: Any, question: str, answer: str) -> Any:
     while sum(message.role == "assistant" for message in read_messages(log)) == answers:
         log = up_to_last_user_turn(items_of(log)[:-1])
     return log
+
+
+def question_of(case: Fields) -> str:
+    """What the system was asked: the case's `input`, or else the user's last message. Blank where it has neither."""
+    return as_text(case.get("input")).strip() or last_text(messages_to_show(case.get("messages")), "user").strip()
+
+
+def since_question(messages: Sequence[Message], question: str) -> Sequence[Message]:
+    """What follows the user's last message with this question. All the messages, where none has it."""
+    asked = {at: _spaced(message.text) for at, message in enumerate(messages) if message.role == "user"}
+    wanted = _spaced(question)
+    equal = [at for at, text in asked.items() if wanted and text == wanted]
+    within = [at for at, text in asked.items() if wanted and wanted in text]  # as in a prompt around it
+    return messages[max(equal or within[:1], default=-1) + 1 :]
 
 
 def is_history(messages: Sequence[Message], question: str, answers: Iterable[str] = ()) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
+from evalstack.core.messages.answers import with_bare_answers
 from evalstack.core.results.calls import Call
-from evalstack.core.thoughts import answers_without_thoughts
 
 Status: TypeAlias = Literal["scored", "skipped", "error"]
 SkipCause: TypeAlias = Literal["when", "sample", "stop_early", "passed", "output", "data"]
@@ -47,7 +47,7 @@ class Output:
     calls: Sequence[Call] = ()
 
     def __post_init__(self) -> None:
-        self.fields = answers_without_thoughts(self.fields)
+        self.fields = with_bare_answers(self.fields)
 
     @property
     def status(self) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from evalstack.core.cases import RECORDED, Fields, Record
+from evalstack.core.cases import RECORDED, Fields
 from evalstack.core.json_values.jsontext import encode
+from evalstack.core.stored_cases import Record
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.specs.loader import Stack

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from evalstack.core.cases import RECORDED, Fields
+from evalstack.core.cases import OUTPUT_SIDE, RECORDED, Fields
 from evalstack.core.results.labels import HUMAN
 from evalstack.core.results.step_settings import ReviewQueue, StepSettings
 from evalstack.core.secrecy.redaction import SecretsForWorkers, masked
+from evalstack.core.templating.operands import column_behind
 from evalstack.core.versions import Version
 from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.engine.compiler.skip_rules import SkipRules
@@ -16,10 +17,11 @@ from evalstack.models.model import Model
 from evalstack.registry.run_data.runs import NewStep
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, WiredMetric
+from evalstack.tasks.agents.signatures import STATE
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.judging.labelling import review_question
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.targets.base import Target
+from evalstack.tasks.targets.base import LiveTarget, Target
 
 # A task costs tens of milliseconds in Prefect's client and server together, so a run aims at about this many.
 _TASKS = 80
@@ -51,6 +53,7 @@ class Step:
     lower_is_better: bool = False
     answer_columns: Sequence[str] = ()
     target_fields: Fields = field(default_factory=dict)  # those that every output of its target has
+    guarded_columns: Sequence[str] = ()  # those of the data that it reads, and that its target must not replace
 
     @property
     def after(self) -> list[str]:
@@ -163,9 +166,19 @@ def _with_meaning(step: Step, stack: Stack) -> Step:
     return replace(
         step,
         target_fields=target.constant_fields() if target else {},
+        guarded_columns=_guarded_columns(step, target, stack) if target else (),
         lower_is_better=stack.spec.direction_of(metric, step.target).lower_is_better,
         answer_columns=[*outcomes, *stack.label_columns.get(metric.label, [])],
     )
+
+
+def _guarded_columns(step: Step, target: Target, stack: Stack) -> list[str]:
+    """The user's own system may return any field, and so could supply the very values that it is checked against."""
+    if not isinstance(target.system, LiveTarget):
+        return []
+    sources = (*step.inputs.values(), *step.condition.values(), *step.signals.values())
+    read = {column_behind(name) for kind, name in sources if kind == "field"}
+    return sorted(read & stack.dataset.columns.names - target.provides() - OUTPUT_SIDE - {STATE, "session"})
 
 
 def _signals(wired: WiredMetric, target: str, names: Mapping[tuple[str, str], str], stack: Stack) -> dict[str, Input]:

@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from evalstack.core.cases import FAULT, Case, Fields, is_blank
+from evalstack.core.cases import FAULT, Case, Fields, as_text, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.jsontext import encode
+from evalstack.core.messages.answers import answer_in, bare_answer, may_be_wrapped
 from evalstack.core.overlay import before_the_answer, with_output
 from evalstack.core.results.endings import SIMULATOR_FAILED
 from evalstack.core.results.scores import Output, Score
 from evalstack.core.secrecy.redaction import revealed
 from evalstack.core.templating import templates
-from evalstack.core.thoughts import without_thoughts
 from evalstack.core.versions import in_sample
 from evalstack.engine.compiler.plan import Step
 from evalstack.engine.compiler.skip_rules import Condition
@@ -97,7 +97,7 @@ class _Selector:
             name for name in step.inputs if name == "output" or any(name in choices for choices in needs)
         ]
         self._is_produced = bool(self.metric and step.target in step.outputs and not self.metric.compared())
-        # Any column may be read as an answer, and then loses its thoughts as `output` has already.
+        # Any column may be read as an answer, and then loses its wrapper and thoughts as `output` has already.
         self.answer_columns = (
             [*self.metric.compared(), *({"output"} & self.metric.fields.keys())] if self.metric else []
         )
@@ -125,14 +125,19 @@ class _Selector:
         for choices in self.needed:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
-        for name in self.answer_columns:
-            if name in view:
-                view[name] = without_thoughts(view[name])
+        self._leave_bare_answers(view, fields)
         if metric.extract and "output" in view:
             is_ban = bool(getattr(metric, "negate", False))
             view["output"] = extracted(metric.extract, view["output"], for_a_ban=is_ban)
         variant = self._variant(metric, view) if metric.templated else metric
         return Job(slot, self.key(view, slot[1]), variant, view, is_queued)
+
+    def _leave_bare_answers(self, view: dict[str, Any], fields: Fields) -> None:
+        if "output" not in self.answer_columns and may_be_wrapped(view.get("output")):
+            answer_in(view["output"], fields)  # raises for one that could not be unwrapped
+        for name in self.answer_columns:
+            if name in view:
+                view[name] = bare_answer(view[name], fields)
 
     def _require(self, condition: Condition, fields: Fields, slot: Slot) -> None:
         read = dict.fromkeys(condition.inputs) | self._view(condition.inputs, fields, slot)
@@ -151,7 +156,14 @@ class _Selector:
         return {**self.step.target_fields, **self._output(self.step.target, slot)} if self._is_produced else {}
 
     def _with_output(self, fields: Fields, slot: Slot) -> Fields:
-        fields = with_output(fields, self._produced(slot), slot[1])
+        produced = self._produced(slot)
+        for name in self.step.guarded_columns:
+            if name in produced and as_text(produced[name]) != as_text(fields.get(name)):
+                raise CaseError(
+                    f"The target `{self.step.target}` returned `{name}`, which is also a column of the data. "
+                    "Give one of them another name or, if it is to replace the column, name it under `returns`."
+                )
+        fields = with_output(fields, produced, slot[1])
         for name in {"contexts", "retrieved_ids"}.intersection(self.always_given):
             if self.step.inputs[name].name not in fields:
                 raise CaseError(f"The target `{self.step.target}` gave no `{name}`.")

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import ColumnElement, Text, select, type_coerce
 
-from evalstack.core.cases import Case, Record, decode_case
+from evalstack.core.cases import Case
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.secrecy.redaction import holds_secret, masked
+from evalstack.core.stored_cases import Record, decode_case
 from evalstack.core.versions import digest
 from evalstack.registry.connection.store import Store, among, batches
 from evalstack.registry.run_data.bulk import BulkInsert, SealedInsert

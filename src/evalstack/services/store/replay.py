@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from evalstack.core.cases import Fields
 from evalstack.core.errors import CaseError, InvalidInput, Skip, invalid
+from evalstack.core.messages.answers import bare_answer
 from evalstack.core.process.event_loop import run_to_end
 from evalstack.core.results.calls import Call, MemoryCallLog
 from evalstack.core.results.scores import Score
@@ -18,7 +19,6 @@ from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.redaction import masked, revealed
 from evalstack.core.templating import templates
 from evalstack.core.templating.templates import Prompt
-from evalstack.core.thoughts import without_thoughts
 from evalstack.engine.forecast import refuse_uncallable
 from evalstack.labels.review import judged_cases
 from evalstack.models.budget import Budget
@@ -196,7 +196,7 @@ def _judged_case(store: Store, run: StoredRun, audit: Audit) -> Fields:
     [case] = judged_cases(store, step, steps, [(audit["position"], audit["trial"])])
     sources = {name: field_of(*source) for name, source in step.settings.inputs.items()}
     view: dict[str, Any] = revealed({name: case[source] for name, source in sources.items() if source in case})
-    view |= {name: without_thoughts(view[name]) for name in view.keys() & {"output", "a", "b"}}
+    view |= {name: bare_answer(view[name], case) for name in view.keys() & {"output", "a", "b"}}
     if "output" in step.settings.inputs:
         extract = audit["definition"].get("extract")
         view["output"] = extracted(extract, view.get("output")) if extract else view.get("output")

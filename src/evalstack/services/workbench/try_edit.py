@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalstack.core.cases import Case, Fields, Record, as_text, has_content
+from evalstack.core.cases import Case, Fields, as_text, has_content
 from evalstack.core.disk.unsaved import unsaved
 from evalstack.core.errors import invalid
 from evalstack.core.json_values.jsontext import encode
@@ -13,6 +13,7 @@ from evalstack.core.overlay import with_output
 from evalstack.core.results.direction import Direction
 from evalstack.core.results.scores import Output, Score, Status
 from evalstack.core.secrecy.redaction import masked, masked_reasons
+from evalstack.core.stored_cases import Record
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
 from evalstack.engine.compiler.plan import Plan, compile_plan

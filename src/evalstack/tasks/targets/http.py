@@ -12,6 +12,9 @@ from evalstack.core.cases import Fields, as_text, excerpt
 from evalstack.core.errors import CaseError, listed
 from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.json_paths import check_path, value_at
+from evalstack.core.messages.answers import unwrapped
+from evalstack.core.messages.made_calls import with_logged_calls
+from evalstack.core.messages.wrappers import wrapped_items
 from evalstack.core.options import Headers, Secret, Url
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
@@ -119,7 +122,8 @@ class HttpTarget(LiveTarget):
         exchange = Exchange(http.method, url, headers, templates.render(http.sent_body, case))
         reply = await session.gateway.http_services.send(secrets.without_credentials(http.url), http, exchange)
         fields = streams.joined(reply, http.fields) if streams.is_stream(reply) else self._fields(reply)
-        return {"latency_ms": reply.latency_ms, "first_token_ms": reply.latency_ms, **fields}
+        answered = with_logged_calls(unwrapped(fields, case), case)
+        return {"latency_ms": reply.latency_ms, "first_token_ms": reply.latency_ms, **answered}
 
     def _fields(self, received: Reply) -> dict[str, Any]:
         text, is_json = received.text, received.media_type.endswith("json")
@@ -134,7 +138,8 @@ class HttpTarget(LiveTarget):
         is_encoded = isinstance(reply, dict | list) or (is_json and isinstance(reply, str | None))
         if takes_the_whole and not is_encoded:  # parsing would turn 1.10 into 1.1
             return {"output": text.strip()}
-        paths = {"output": "output" if isinstance(reply, dict) else "$"} | self.http.fields
+        is_mapping = isinstance(reply, dict) and wrapped_items(reply) is None
+        paths = {"output": "output" if is_mapping else "$"} | self.http.fields
         fields = {name: value_at(reply, path, _ABSENT) for name, path in paths.items()}
         if fields.get("tool_calls") is _ABSENT:
             refuse_calls_elsewhere(received.content, paths["tool_calls"])
@@ -143,7 +148,7 @@ class HttpTarget(LiveTarget):
         if fields["output"] is None and fields.get("tool_calls"):
             fields["output"] = ""
         error = reply.get("error") if isinstance(reply, dict) else None
-        if error and fields["output"] == "" and not fields.get("tool_calls"):
+        if error and fields["output"] in ("", [], {}) and not fields.get("tool_calls"):
             raise CaseError(f'The reply has an error and no answer: "{excerpt(secrets.scrub(as_text(error)))}".')
         for name, value in fields.items():
             if value is _ABSENT or (name == "output" and value is None):

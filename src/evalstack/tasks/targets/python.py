@@ -2,18 +2,20 @@
 
 import asyncio
 import inspect
-import math
 import time
 from functools import cached_property
 from typing import Any
 
+import orjson
 from pydantic import Field
 
-from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list, as_text
+from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list
 from evalstack.core.errors import CaseError, describe, listed
-from evalstack.core.json_values.jsontext import opaque_type
-from evalstack.core.messages import Message, read_messages
-from evalstack.core.messages.turns import last_text
+from evalstack.core.json_values.jsontext import encode, opaque_type
+from evalstack.core.messages import read_messages
+from evalstack.core.messages.answers import last_answer, unwrapped
+from evalstack.core.messages.made_calls import with_logged_calls
+from evalstack.core.messages.wrappers import wrapped_items
 from evalstack.core.options import Texts
 from evalstack.core.process.event_loop import in_own_thread
 from evalstack.core.versions import Lineage, Version
@@ -69,13 +71,13 @@ class PythonTarget(LiveTarget):
             except TimeoutError:
                 raise CaseError(f"The function did not return within {self.timeout:g} s.") from None
         latency_ms = round((time.perf_counter() - started) * 1000, 1)
-        fields = self._fields(result, case)
-        _refuse_failure(fields)
+        fields = with_logged_calls(_with_answer(self._fields(result), case), case)
         # A bot's own `reference`, such as a citation, must not replace the one that it is scored against.
         of_the_case = set(FIELDS) - self.provides()
         return {"latency_ms": latency_ms} | {name: value for name, value in fields.items() if name not in of_the_case}
 
-    def _fields(self, result: Any, case: Fields) -> Fields:
+    def _fields(self, result: Any) -> dict[str, Any]:
+        """What it returned as fields, among which the answer may still be wrapped."""
         if result is None:
             raise CaseError("The function returned None.")
         if opaque := opaque_type(result.get("output") if isinstance(result, dict) else result):
@@ -84,17 +86,15 @@ class PythonTarget(LiveTarget):
             )
         if _is_answer_with_more(result):
             raise CaseError("The function returned a tuple. Return a mapping with `output` and, say, `contexts`.")
-        if _is_whole_conversation(result):  # the question must not be scored as a part of the answer
-            return {"output": self._fields({"messages": result}, case)["output"]} | calls_within(result)
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
-            return {"output": result} | calls_within(result)
-        if "output" in result:
-            return calls_under_other_names(result) | result
-        log = read_messages(result.get("messages"))
-        answers = [] if _ends_unanswered(log, case) else [turn.text for turn in log if turn.role == "assistant"]
-        if not answers and (strays := result.keys() - self.provides()):
+            return {"output": result}
+        if result.keys() != {"messages"} and wrapped_items(_as_json(result)) is not None:
+            return {name: result[name] for name in self.provides() & result.keys()} | {"output": result}
+        is_answered = "output" in result or as_list(result.get("messages"))
+        if not is_answered and (strays := result.keys() - self.provides()):
             raise CaseError(f"The function returned {listed(map(str, strays))} but no `output`. Name the answer so.")
-        return {"output": answers[-1] if answers else "", **result}
+        is_meant_to_be_blank = not is_answered and "messages" not in result  # as a retriever's is
+        return {"output": "" if is_meant_to_be_blank else None} | calls_under_other_names(result) | result
 
     async def _called(self, arguments: dict[str, Any]) -> Any:
         function = self.python.loaded
@@ -110,22 +110,23 @@ def _is_answer_with_more(result: Any) -> bool:
     return isinstance(result[0], str) and any(isinstance(item, list | dict) for item in result)
 
 
-def _is_whole_conversation(result: Any) -> bool:
-    return isinstance(result, list) and any(isinstance(item, dict) and item.get("role") == "user" for item in result)
+def _as_json(value: Any) -> Any:
+    """An SDK's objects as the lists and mappings that are stored of them."""
+    return value if isinstance(value, str) else orjson.loads(encode(value))
 
 
-def _refuse_failure(fields: Fields) -> None:
+def _with_answer(fields: dict[str, Any], case: Fields) -> Fields:
     """A failure that is returned is no answer. Taken for one, it would pass every check for what must not be said."""
-    output = fields["output"]
+    output, log = fields["output"], as_list(fields.get("messages"))
     if isinstance(output, BaseException):
         raise CaseError(f"The function returned an exception: {describe(output)}")
-    has_acted = as_list(fields.get("tool_calls")) or as_list(fields.get("messages"))
-    if not has_acted and (output is None or (isinstance(output, float) and math.isnan(output))):
+    if (plain := _as_json(output)) is not None:  # which NaN also is, as JSON
+        answered = unwrapped(fields | {"output": plain}, case)
+        return answered if isinstance(answered["output"], str) else calls_within(plain) | fields
+    has_called = bool(as_list(fields.get("tool_calls")))
+    if not (log or has_called):
         raise CaseError(f"The function's answer is {output}. Return the answer, or an empty text where it has none.")
-
-
-def _ends_unanswered(log: list[Message], case: Fields) -> bool:
-    """Whether it ends with the very question that the function was given, so that its answers are to earlier ones."""
-    if not log or log[-1].role != "user":
-        return False
-    return log[-1].text in (as_text(case.get("input")), last_text(read_messages(case.get("messages")), "user"))
+    messages = read_messages(fields.get("messages"))
+    if has_called and all(message.role != "assistant" for message in messages):
+        return fields | {"output": ""}
+    return fields | {"output": last_answer(messages, case).text}

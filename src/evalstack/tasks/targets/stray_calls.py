@@ -22,7 +22,7 @@ def calls_under_other_names(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def calls_within(answer: object) -> dict[str, Any]:
-    """The field `tool_calls`, where a function's answer is a provider's reply, or messages, with calls."""
+    """The field `tool_calls`, where a function's answer is data that holds calls, such as a bare list of them."""
     if isinstance(answer, str) or not _ANY_CALL.search(encoded := encode(answer)):
         return {}
     messages = as_reply(orjson.loads(encoded))

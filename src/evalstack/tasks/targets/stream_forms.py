@@ -10,10 +10,9 @@ from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages import ToolCall
 from evalstack.core.messages.parts import pieces_of
+from evalstack.core.messages.wrappers import FILTERED
 
 Payload = dict[str, Any]
-
-_FILTERED = ("content_filter", "content-filter", "refusal", "safety", "prohibited_content", "blocklist", "recitation")
 
 
 @dataclass
@@ -37,7 +36,7 @@ class Progress:
             raise CaseError("The stream ended with an error.")
         self.has_ended = self.has_ended or bool(reason)
         self.is_truncated |= as_text(reason).lower() in ("length", "max_tokens", "max_output_tokens")
-        self.is_filtered |= as_text(reason).lower() in _FILTERED
+        self.is_filtered |= as_text(reason).lower() in FILTERED
 
     def add_whole_calls(self, parts: list[Payload]) -> None:
         """Parts in a form that logs have too. One of no known form is refused, since it may be a call."""

@@ -1,0 +1,57 @@
+"""The calls of one answer, where they stand in more than one place. A call that one list lacks still counts."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from evalstack.core.cases import Fields, as_list, as_text
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.jsontext import encode
+from evalstack.core.messages.calls import tool_call
+from evalstack.core.messages.model import ToolCall, UnknownForm
+from evalstack.core.messages.reading import read_messages
+from evalstack.core.messages.turns import is_history, question_of, since_question
+
+_ALIKE: tuple[Callable[[ToolCall], Hashable], ...] = (
+    lambda call: (call.name, encode(call.arguments, canonical=True)),
+    lambda call: call.name,  # a list may give only names, or arguments in brief
+)
+
+
+def with_logged_calls(fields: Fields, case: Fields, *, is_recorded: bool = False) -> Fields:
+    """Fields whose `tool_calls`, where it lists any, also has the further ones in `messages` since the question.
+
+    A recorded log may be only the history before the question, and without an `input` it is one task as a whole.
+    """
+    if not (fields.get("messages") and as_list(structure(fields.get("tool_calls")))):
+        return fields
+    with suppress(UnknownForm):  # which a metric of calls will then raise
+        log = read_messages(fields["messages"])
+        question = as_text(case.get("input")) if is_recorded else question_of(case)
+        if not (is_recorded and is_history(log, question, [as_text(fields.get("output"))])):
+            logged = [call for message in since_question(log, question) for call in message.calls]
+            return {**fields, "tool_calls": with_further_calls(fields["tool_calls"], logged)}
+    return fields
+
+
+def with_further_calls(listed: Any, logged: Sequence[ToolCall]) -> Any:
+    """A value of `tool_calls` as it is, if it has each logged call. Otherwise all the calls, in the log's order."""
+    given = as_list(structure(listed))
+    unmatched = dict(enumerate(map(tool_call, given)))
+    matches: dict[int, int] = {}  # by the place of a logged call, that of the listed one
+    for mark in _ALIKE:
+        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        for at, call in unmatched.items():
+            waiting[mark(call)].append(at)
+        for at, call in enumerate(logged):
+            if at not in matches and (alike := waiting[mark(call)]):
+                matches[at] = alike.popleft()
+                del unmatched[matches[at]]
+    if len(matches) == len(logged):
+        return listed
+    in_order = (
+        given[matches[at]] if at in matches else {"name": call.name, "arguments": call.arguments}
+        for at, call in enumerate(logged)
+    )
+    return [*in_order, *(given[at] for at in unmatched)]
