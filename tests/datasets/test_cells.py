@@ -157,6 +157,8 @@ CASES = [("a", "Rome", "100"), ("b", "Oslo", "200"), ("c", "Bern", "300")]
         ([*CASES[:1], ("Summe", "-", "100"), *CASES[1:]], "cases.csv:3: This looks like a row of totals"),
         ([*CASES, ("", "", "600")], "row of totals"),
         ([("a", "1", "100"), ("b", "2", "200"), ("c", "2", "300"), ("Average", "1.67", "200")], "row of totals"),
+        ([*CASES, ("Total", "", "")], "row of totals"),
+        ([("a", "1", "100"), ("b", "2", "200"), ("Total", "", "")], "cases.csv:4: This looks like a row of totals"),
         ([("", "", "ms"), *CASES], "cases.csv:2: This looks like a row of units"),
         ([("-", "(text)", "[ms]"), *CASES], "row of units"),
     ],

@@ -5,7 +5,7 @@ from support.workspace import questions, rows
 
 from evalstack.core.templating.conditions import can_hold
 
-VALID = {"regex": {"id": "valid", "pattern": "^reply"}}
+VALID = {"regex": {"id": "valid", "pattern": "^reply", "lower_is_better": False}}
 
 
 def gated(metric, **rule):
@@ -105,6 +105,21 @@ def test_matching_a_pattern_everywhere_is_not_sure_to_be_good(ws):
     run = ws.run(rows(5, wrong=range(5)), objective=objective, gates=gated("second"))
     assert (run.status, run.gates[0].reason[:19]) == ("failed", "Nothing was scored.")
     assert ws.run(rows(5), objective=objective, gates=gated("third")).status == "passed"
+
+
+def test_a_metric_of_unknown_direction_excuses_no_case(ws):
+    ws.write("tasks/checks.py", "def wrong(output, reference):\n    return output != reference\n")
+    deciders = [{"regex": {"id": "refused", "pattern": "^no"}}, "wrong", "exact_match"]
+    conditions = {
+        "not refused": {"output": 19},
+        "not wrong": {"output": 19},
+        "exact_match == 0": {"passed": 1},
+        "exact_match == 0 and refused": {"passed": 1},
+    }
+    metrics = [second(when, id=f"m{at}") for at, when in enumerate(conditions)]
+    run = ws.run(rows(20, wrong=range(19)), objective=[*deciders, *metrics], gates=gated("m0"))
+    assert {result.when: result.skipped_by for result in run.results if result.when} == conditions
+    assert (run.status, "`lower_is_better` on `refused`" in run.gates[0].reason) == ("failed", True)
 
 
 def test_stopping_early_is_refused_on_uneven_trials(ws, provider):

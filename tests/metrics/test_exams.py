@@ -61,6 +61,19 @@ def test_the_initial_of_a_choice_is_no_letter():
     assert chosen_letter("B. Mars, I think", ["A. Venus", "B. Mars"]) == "B"
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Who freed the slaves?\nA. George Washington\nB. Abraham Lincoln",
+        "Who freed the slaves? (A) G. Washington (B) A. Lincoln",
+        "Which is red?\na) Mars\nb) Venus\nc) Earth\nAnswer: a\n\nWho freed the slaves?\na) Washington\nb) Lincoln",
+    ],
+)
+def test_the_question_tells_an_initial_from_a_letter(question):
+    outputs = ("A. Lincoln", "The answer is A. Lincoln.", "A. Washington", "A. He was the first.", "A")
+    assert [value("choice", output, "A", case={"input": question}) for output in outputs] == [0, 0, 1, 1, 1]
+
+
 def test_a_reference_as_a_text_or_a_number():
     case = {"choices": ["Venus", "Mars"]}
     assert value("choice", "The answer is Mars.", "B) Mars", case=case) == value("choice", "B", "mars", case=case) == 1
@@ -106,6 +119,14 @@ def test_math_compares_whole_expressions(output, right, wrong):
 @pytest.mark.parametrize("answer", ["3=5", "2 + 2 = 5", "x = 3 = 5", r"\sqrt{24} = 5", r"5 \text{ or more}"])
 def test_a_false_equation_or_a_bound_is_not_its_last_number(answer):
     assert value("math", rf"\boxed{{{answer}}}", "5") == 0
+
+
+def test_an_unsolved_equation_is_not_its_right_side():
+    unsolved = ("2x=5", "x + 1 = 5", "So x^2 = 5.", r"\frac{x}{2} = 5", "-x = 5", r"\sqrt{x} = 5", "2^n = 5")
+    stated = ("x = 5", "x_1 = 5", "x + y = 5", "f(2) = 5", "f(x) = 5", "|z| = 5", "AB = 5", "If 2x = 10, then x = 5")
+    scores = {answer: value("math", answer, "5") for answer in (*unsolved, *stated)}
+    assert scores == dict.fromkeys(unsolved, 0) | dict.fromkeys(stated, 1)
+    assert value("math", "2x = 5", "2x = 5") == value("math", "(x+1)^2 = x^2+2x+1", "x^2 + 2x + 1") == 1
 
 
 def test_math_counts_unreadable_answers_and_refuses_an_unreadable_reference():

@@ -17,7 +17,9 @@ def versions(headers):
     return model.version, target.lineage.own
 
 
-@pytest.mark.parametrize("name", ["X-Model", "anthropic-beta", "X-Routing-Key", "azureml-model-deployment"])
+@pytest.mark.parametrize(
+    "name", ["X-Model", "anthropic-beta", "X-Routing-Key", "azureml-model-deployment", "X-Session-Model"]
+)
 def test_a_header_that_can_pick_the_model_counts_and_is_not_stored(name):
     for small, large, same in zip(
         *map(versions, ({name: "tiny"}, {name: "huge"}, {name.upper(): "tiny"})), strict=True
@@ -35,6 +37,15 @@ def test_a_header_that_can_pick_the_model_counts_and_is_not_stored(name):
 )
 def test_credentials_trace_ids_and_session_ids_are_in_no_version(name):
     assert versions({name: "made-up-value-0001"}) == versions({})
+
+
+def test_a_cookie_counts_unless_it_is_a_credential_or_a_sessions_id():
+    sessions = "PHPSESSID=made-up-1; connect.sid=made-up-2; access_token=made-up-3; csrftoken=made-up-4"
+    assert versions({"Cookie": sessions}) == versions({})
+    cookies = (f"{sessions}; model=tiny", "model=tiny;sessionid=made-up-5", f"{sessions}; model=huge")
+    for small, same, large in zip(*(versions({"Cookie": cookie}) for cookie in cookies), strict=True):
+        assert small.hash == same.hash != large.hash
+        assert not any(value in str(small.stored()) for value in ("tiny", "made-up"))
 
 
 def test_a_model_without_other_headers_has_the_content_of_release_0_1():

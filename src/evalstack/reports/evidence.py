@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from evalstack.core.results.scores import PASSED, TOLERANCE
+from evalstack.core.results.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.labels.records import NEVER_CALIBRATED, CalibrationInForce
 from evalstack.reports.report import Compared, Coverage, Result
@@ -87,13 +87,12 @@ def _too_few_scores(gate: Gate, evidence: Evidence) -> str | None:
     if result.missing:
         return f"The run did not reach {result.missing:,} of its cases."
     if result.coverage is None or (result.value is None and not result.all_passed):
-        hint = " Cases passed the metric that `when` reads: if that is good, give it a `min` gate."
-        return "Nothing was scored." + (hint if PASSED in result.skipped_by else "")
+        return f"Nothing was scored.{_direction_hint(result)}"
     if early := evidence.decided_early("max_skipped", gate.max_skipped):
         after = f"After {count(early.seen, 'case')}"
         return None if early.passed else f"{after}, the share of all that have no score is {_over(gate)}."
     if _is_too_little(result.coverage, gate):
-        return f"{_lost(result.coverage)} have no score, {_over(gate)}: {_losses(result)}."
+        return f"{_lost(result.coverage)} have no score, {_over(gate)}: {_losses(result)}.{_direction_hint(result)}"
     return None
 
 
@@ -161,6 +160,13 @@ def _over(gate: Gate) -> str:
 
 def _lost(coverage: Coverage) -> str:
     return f"{coverage.lost:,.1f}".removesuffix(".0") + f" of {count(coverage.meant, 'case')}"
+
+
+def _direction_hint(result: Result) -> str:
+    if not (result.undirected and result.skipped_by.get("output")):
+        return ""
+    names = " and ".join(f"`{name}`" for name in result.undirected)
+    return f" If those that `when` left out did well, say which way is better with `lower_is_better` on {names}."
 
 
 def _losses(result: Result) -> str:

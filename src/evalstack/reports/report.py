@@ -89,6 +89,7 @@ class Result(JsonRecord):
     scale: tuple[float, float] | None = None
     parts: dict[str, float] = {}  # of a composite, with their shares
     when: str | None = None
+    undirected: list[str] = []  # the metrics that `when` reads, of which nothing says which way is better
     all_passed: bool = False  # no case was left to score, since they did well on the metric that `when` reads
     sample: float | None = None
     sample_filled: bool = False  # it was too small for a gate, and so is larger than `sample`

@@ -157,12 +157,13 @@ def _result(
         parts=settings.parts,
         scale=settings.scale,
         when=settings.when,
+        undirected=list(settings.undirected),
         sample=settings.sample,
         sample_filled=settings.sample_filled,
         pass_at=settings.pass_at,
         lower_is_better=settings.lower_is_better,
     )
-    result.all_passed = not result.scored and PASSED in result.skipped_by and settings.is_passing_good
+    result.all_passed = not result.scored and PASSED in result.skipped_by
     result.partial = "stop_early" in result.skipped_by
     if step.judge_version:
         min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS

@@ -52,7 +52,7 @@ class StepSettings:
     parts: dict[str, float] = field(default_factory=dict)  # of a composite, with their shares
     pass_at: float | None = None
     when: str | None = None
-    is_passing_good: bool = False  # a case that `when` leaves out for passing another metric has done well
+    undirected: Sequence[str] = ()  # the metrics that `when` reads, of which nothing says which way is better
     sample: float | None = None
     sample_filled: bool = False  # the sample was too small for a gate, and so was made larger
     screen: Sequence[str] = ()  # the names of its signals

@@ -24,6 +24,10 @@ _PLAIN_ADDRESS = re.compile(r"https?://[^/?@\s]+(/[a-z]{1,12}\d{0,2})*/?")
 _TRACING_HEADER = re.compile(
     r"trace|baggage|(^|-)b3(-|$)|span-?id|request-?id|correlation|session|idempotency", re.IGNORECASE
 )
+_SESSION_COOKIE = re.compile(
+    r"sess|sid$|auth(?!or)|token|jwt|[cx]srf|login|logged|remember|aspnet|affinity|^awsalb|^_*cf_|^_ga", re.IGNORECASE
+)
+_PICKS_A_MODEL = re.compile(r"(model|deployment|variant|version)([-_]?(id|name))?$", re.IGNORECASE)  # X-Session-Model
 _AUTHORIZATION = re.compile(r"bearer [^\s{]{8,}|basic (?=\S*[\d=])[\w+/=]{8,}", re.IGNORECASE)
 _MAY_BE_LOOKED_FOR = ("key", "token", "secret")  # an option so named may be what a metric looks for in an answer
 _SHORTEST_WITHIN_A_TEXT = 4
@@ -108,11 +112,30 @@ def hashed_headers(headers: Mapping[str, SecretStr]) -> dict[str, dict[str, str]
     deciding = {}
     for name, given in headers.items():
         value = given.get_secret_value()
-        if header_secrecy(name, value) != Secrecy.CREDENTIAL and not _TRACING_HEADER.search(name):
+        if name.lower() == "cookie":
+            if cookies := _deciding_cookies(value):
+                deciding["cookie"] = _counted("; ".join(cookies), 16)
+        elif header_secrecy(name, value) != Secrecy.CREDENTIAL and not _is_named_so(_TRACING_HEADER, name):
             public = _credentials(secrets.known()).sub(HIDDEN, value)
             if public != HIDDEN:
                 deciding[name.lower()] = _counted(public, 16)
     return {"headers": deciding} if deciding else {}
+
+
+def _deciding_cookies(header: str) -> list[str]:
+    """Those that are no credential and no session's id. One of an unknown name may pick the model, and so counts."""
+    pairs = (cookie.partition("=") for cookie in header.split(";"))
+    return sorted(
+        f"{name.strip()}={_credentials(secrets.known()).sub(HIDDEN, value.strip())}"
+        for name, equals, value in pairs
+        if equals
+        and secrecy_of_sent(name.strip(), value.strip()) != Secrecy.CREDENTIAL
+        and not any(_is_named_so(pattern, name.strip()) for pattern in (_TRACING_HEADER, _SESSION_COOKIE))
+    )
+
+
+def _is_named_so(pattern: re.Pattern[str], name: str) -> bool:
+    return bool(pattern.search(name)) and not _PICKS_A_MODEL.search(name)
 
 
 def header_secrecy(name: str, value: str) -> Secrecy:

@@ -85,12 +85,18 @@ class _Sheet:
         if label:
             return bool(self.count) and (
                 any(lacks_text)
+                or self._is_otherwise_empty(row, label)
                 or adds_up
                 or (label.lower() == "id" and self._holds_sum(row, self.count, 1e-2))
                 or (label in self.sums and label == next(iter(row.values)))
             )
         has_id = any(name.lower() == "id" and not _is_filler(cell) for name, cell in row.values.items())
         return adds_up and not has_id and bool(self.texts) and all(_is_filler(row.values[name]) for name in self.texts)
+
+    def _is_otherwise_empty(self, row: Row, label: str) -> bool:
+        """As where formulas were saved without their values."""
+        others = [name for name in row.values if name != label]
+        return any(name in self.sums for name in others) and all(_is_filler(row.values[name]) for name in others)
 
     def _holds_sum(self, row: Row, divisor: int, tolerance: float) -> bool:
         """Whether a cell is the sum of those above it or, divided by their count, their mean."""

@@ -96,7 +96,7 @@ class Step:
             parts=metric.shares() if isinstance(metric, Composite) else {},
             pass_at=metric.pass_at,
             when=masked(metric.when),
-            is_passing_good=self.skip_rules.is_passing_good,
+            undirected=self.skip_rules.undirected,
             sample=metric.sample,
             sample_filled=self.sample_filled,
             screen=list(self.signals),

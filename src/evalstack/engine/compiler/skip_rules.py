@@ -14,8 +14,14 @@ from evalstack.core.templating.operands import column_behind
 from evalstack.specs.checks.directions import has_right_answer
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, WiredMetric
+from evalstack.tasks.metric import Metric
+from evalstack.tasks.user_code.custom import Custom
 
 _OF_THE_DATA = frozenset(FIELDS) - OUTPUT_SIDE
+_OF_QUALITY = frozenset(  # though they read no right answer
+    {"faithfulness", "answer_relevancy", "context_precision"}
+    | {"task_completion", "tool_selection", "tool_validity", "tool_groundedness", "efficiency"}
+)
 _FAILS_BELOW = 0.5  # for a metric that stands beside one that was not needed
 
 
@@ -40,6 +46,11 @@ class Condition:
     answered: frozenset[str] = frozenset()  # the stored fields that are the system's doing
     deciders: Mapping[str, Decider] = field(default_factory=dict)
 
+    @property
+    def undirected(self) -> list[str]:
+        """The deciders of which nothing says whether a high or a low value is good."""
+        return [name for name, decider in self.deciders.items() if not decider.is_best_known]
+
     def excludes(self, fields: Fields, produced: Collection[str] = ()) -> bool:
         """Whether the data alone leaves the case out, whatever the system did and the metrics say."""
         answered = self._answered(produced)
@@ -56,7 +67,8 @@ class Condition:
         if not (answered or self.deciders) or not can_hold(self.text, read, [*answered, *self.deciders]):
             return Score.skipped(f"{said}.", "when")
         has_failed = any(decider.has_failed(read[name]) for name, decider in self.deciders.items())
-        if has_failed or any(can_hold(self.text, {**read, **better}, answered) for better in self._no_worse(read)):
+        unsure = [*answered, *self.undirected]  # any other value of these may have been the better one
+        if has_failed or any(can_hold(self.text, {**read, **better}, unsure) for better in self._no_worse(read)):
             return Score.skipped(f"{said}, because of the system's own output.", "output")
         return Score.skipped(f"{said}, because the case passed.", "passed")
 
@@ -98,9 +110,9 @@ class SkipRules:
         return cls(_condition(wired, target, stack), chain, skip_failures, lower)
 
     @property
-    def is_passing_good(self) -> bool:
-        """Whether a case that passed the metrics that `when` reads is sure to have done well."""
-        return all(decider.is_best_known for condition in self.chain for decider in condition.deciders.values())
+    def undirected(self) -> list[str]:
+        """The metrics that decide on its cases, and that cannot be said to have been passed."""
+        return sorted({name for condition in self.chain for name in condition.undirected})
 
     def excludes(self, fields: Fields, produced: Collection[str] = ()) -> bool:
         """Whether the data alone leaves the case out of this metric or of one before it."""
@@ -147,8 +159,15 @@ def _decider(wired: WiredMetric, target: str, stack: Stack) -> Decider:
     gates = [gate for gate in stack.spec.gates if gate.metric == wired.id]
     lower_is_better = stack.spec.direction_of(wired.metric, target).lower_is_better
     is_bounded = any(gate.min is not None or gate.max is not None for gate in gates)
-    is_best_known = has_right_answer(wired.metric) or is_bounded or wired.metric.lower_is_better is not None
+    is_best_known = _measures_quality(wired.metric) or is_bounded or wired.metric.lower_is_better is not None
     return Decider(wired.metric.floor if lower_is_better else 1, wired.metric.pass_at, is_best_known)
+
+
+def _measures_quality(metric: Metric) -> bool:
+    """A pattern, a rubric or the user's code may just as well detect a fault, as one named `refused` does."""
+    if getattr(metric, "negate", False) or isinstance(metric, Custom):
+        return False
+    return has_right_answer(metric) or metric.name in _OF_QUALITY
 
 
 def _reads_only_data(wired: WiredMetric) -> bool:

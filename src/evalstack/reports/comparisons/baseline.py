@@ -26,6 +26,7 @@ from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.figures.coverage import Unscored
 from evalstack.reports.figures.measures import Grouping, Measured, RankedNames
 from evalstack.reports.report import Compared
+from evalstack.specs.sections import Spec
 from evalstack.stats.bootstrap import CountsBuilder
 from evalstack.stats.screen_error import ScreenedRows
 from evalstack.tasks import catalog
@@ -88,7 +89,7 @@ class Baseline:
 FIRST_RUN = Baseline("", [])  # for the run that makes the baseline, and so has nothing to be compared with
 
 
-def load_baseline(store: Store, name: str, spec: str) -> Baseline:
+def load_baseline(store: Store, name: str, spec: Spec) -> Baseline:
     """The baseline that `--baseline` names: a file, a run, `latest`, `previous` or `none`."""
     if name == "none":
         return FIRST_RUN
@@ -97,8 +98,9 @@ def load_baseline(store: Store, name: str, spec: str) -> Baseline:
         return _from_file(store, name, path)
     run, colon, target = name.partition(":")
     if run in _NEWEST:  # one that failed would let the same run pass when it is tried again
-        if not (found := baselines.passed(store, spec, len(_NEWEST))[_NEWEST.index(run) :]):
-            what = f"As a baseline this is a run of `{spec}` that passed, and there is no such run yet."
+        guarded = {gate.metric for gate in spec.gates if gate.max_drop is not None}
+        if not (found := baselines.passed(store, spec.name, guarded, _NEWEST.index(run) + 1)[_NEWEST.index(run) :]):
+            what = f"As a baseline this is a run of `{spec.name}` that passed, and there is no such run yet."
             raise invalid(name, what, "Name a run by its id, or make the first with `--baseline none`.")
         run = found[0]
     selection = Selection.named(store, run + colon + target)

@@ -12,10 +12,12 @@ from evalstack.core.messages import Message, as_log, read_messages
 from evalstack.core.messages.turns import last_text
 from evalstack.core.results.scores import Score
 from evalstack.core.wording import count
+from evalstack.tasks.text.farewells import is_farewell
 
-OF_THE_CONVERSATION = ("output", "turns_lost", "ended")  # read beside `messages`, where a case has them
+OF_THE_CONVERSATION = ("input", "output", "turns_lost", "ended")  # read beside `messages`, where a case has them
 OF_ONE_TURN = ("input", "output", "reference")  # what a prompt is given for each turn
 _NEVER_SENT = "It was never sent, since the agent had reached `max_steps`."
+_UNANSWERED = "The user's last message has no answer."
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,17 @@ class JudgedTurns:
     """The turns of one conversation that are to be scored, by their numbers."""
 
     cases: Mapping[int, Fields]
-    lost: range  # scripted turns that the target's own failure cut off. Leaving them out would reward it
+    lost: Mapping[int, str]  # why each of the others has no answer. Leaving them out would reward the failure
 
     @classmethod
     def of(cls, case: Fields, *, needs_reference: bool) -> "JudgedTurns":
-        messages = with_last_answer(read_messages(case.get("messages")), case.get("output"))
+        messages = with_last_answer(read_messages(case.get("messages")), case.get("output"), case.get("input"))
         spans = answer_spans(messages)
         if not spans:
             raise CaseError("The conversation holds no answer to a message of the user's.")
-        lost = range(len(spans) + 1, len(spans) + 1 + int(case.get("turns_lost") or 0))
+        left = [each for each in messages[spans[-1][1] :] if each.role == "user"]
+        causes = [_UNANSWERED] * (not all(map(is_farewell, left))) + [_NEVER_SENT] * int(case.get("turns_lost") or 0)
+        lost = dict(enumerate(causes, len(spans) + 1))
         references = _references(case, len(spans) + len(lost))
         cases = {
             number: _one_turn(case, messages[:end], start) | {"reference": reference}
@@ -46,7 +50,9 @@ class JudgedTurns:
         """The mean of the turns' scores, with the reason of the worst."""
         if failed := next((each for each in scores if each.status == "error"), None):
             return failed
-        by_turn = dict(zip(self.cases, scores, strict=True)) | dict.fromkeys(self.lost, Score(0.0, _NEVER_SENT))
+        by_turn = dict(zip(self.cases, scores, strict=True)) | {
+            number: Score(0.0, cause) for number, cause in self.lost.items()
+        }
         values = {number: score.value or 0 for number, score in by_turn.items()}
         worst = min(values, key=values.__getitem__)
         turns = [{"turn": number, "value": each.value, "reason": each.reason} for number, each in by_turn.items()]
@@ -59,10 +65,12 @@ class JudgedTurns:
         )
 
 
-def with_last_answer(messages: list[Message], output: Any) -> list[Message]:
+def with_last_answer(messages: list[Message], output: Any, question: Any = None) -> list[Message]:
     """A log may hold its last answer, or leave that to `output`."""
     text = as_text(output)
     is_logged = text == last_text(messages, "assistant") if text else messages and messages[-1].role != "user"
+    if messages and messages[-1].role == "user" and messages[-1].text == as_text(question):
+        is_logged = False  # the answer may repeat the one before
     return messages if output is None or is_logged else [*messages, Message("assistant", (text,))]
 
 

@@ -11,7 +11,7 @@ from evalstack.core.errors import CaseError, missing_extra
 from evalstack.core.json_values.cells import structure
 from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, Totals
-from evalstack.tasks.text.choices import chosen_letter
+from evalstack.tasks.text.choices import chosen_letter, listed_choices
 from evalstack.tasks.text.expressions import final_expression
 from evalstack.tasks.text.words import mismatch
 
@@ -38,8 +38,9 @@ class Choice(_ReadsAnAnswer):
     r"""1 when the output picks the reference's letter, in a multiple-choice question.
 
     It reads `B`, `B) Mars`, `The answer is B.`, `\boxed{B}` and `答案是B`; of several such statements the last counts.
-    Where the case has a list `choices`, a choice's text stands for its letter, on either side. An output that picks no
-    letter, or several, scores 0 and is counted as `unreadable`.
+    Where the case has a list `choices`, or its `input` lists them under letters, a choice's text stands for its letter,
+    on either side. An output that picks no letter, or several, or one letter with the text of another, scores 0 and is
+    counted as `unreadable`.
     """
 
     name = "choice"
@@ -48,11 +49,12 @@ class Choice(_ReadsAnAnswer):
     )
 
     def optional(self) -> tuple[str, ...]:
-        return ("choices",)
+        return ("choices", "input")
 
     def score(self, case: Fields) -> Score:
         listed = structure(case.get("choices"))
         choices = [as_label(choice) for choice in listed] if isinstance(listed, list) else []
+        choices = choices or listed_choices(as_text(case.get("input")))
         expected = [self._expected(reference, choices) for reference in references(case)]
         output = as_text(case["output"])
         if (letter := chosen_letter(output, choices)) is None:

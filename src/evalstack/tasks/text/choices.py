@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from evalstack.tasks.text.answers import STATEMENT, marked_answer
-from evalstack.tasks.text.words import normalized, plain_typography
+from evalstack.tasks.text.words import normalized, plain_typography, terms
 
 _DRESSING = re.compile(r"\\(?:text|math)[a-z]{0,4}|\\[()\[\]]|[*_`${}\"]|^#+ ", re.MULTILINE)
 _NOUN = r"(?i:option|choice|letter|选项) ?"
@@ -49,6 +49,8 @@ _IN_A_NAME = re.compile(
     re.VERBOSE,
 )
 _INITIAL = re.compile(r"[A-Z]\.? (?=\w)")
+_CHOICE_ON_ITS_LINE = re.compile(r"^[ \t*-]*\(?([A-Za-z])[.):、]\**[ \t]*(\S.*?)\r?$", re.MULTILINE)
+_CHOICE_WITHIN_A_LINE = re.compile(r"(?<!\S)\(?([A-Za-z])\) ((?:(?! \(?[A-Za-z]\) )[^\n])+)")
 _BRACKETED = re.compile(r"(?<!\S)\(([A-Z])\)")
 
 
@@ -59,6 +61,35 @@ def chosen_letter(text: str, choices: Sequence[str] = ()) -> str | None:
     A choice's own text stands for its letter.
     """
     text = _DRESSING.sub("", plain_typography(marked_answer(text) or text)).strip()
+    letter = _letter_in(text, choices)
+    return None if letter and _names_another_choice(text, letter, choices) else letter
+
+
+def listed_choices(question: str) -> list[str]:
+    """The choices that a question lists under letters. Of several lists, as after worked examples, the last."""
+    choices: list[str] = []
+    text = plain_typography(question)
+    for pattern in (_CHOICE_ON_ITS_LINE, _CHOICE_WITHIN_A_LINE):
+        run: list[str] = []
+        for found in pattern.finditer(text):
+            run = [] if found[1] in "Aa" else run
+            if found[1].upper() == ascii_uppercase[len(run) : len(run) + 1]:
+                run.append(found[2].strip(" ,;"))
+                choices = run if len(run) > 1 else choices
+        if choices:
+            break
+    return choices
+
+
+def _names_another_choice(text: str, letter: str, choices: Sequence[str]) -> bool:
+    """As `A. Lincoln` does where A is Washington and B is Abraham Lincoln."""
+    names = {each: set(terms(choice)) for each, choice in zip(ascii_uppercase, choices, strict=False)}
+    beside = re.findall(rf"(?<![\w.]){letter}[.):] ([^\n]{{1,200}})", text)
+    said = set(terms(beside[-1])) if beside else set()
+    return bool(said) and not said <= names.get(letter, set()) and any(said <= name for name in names.values())
+
+
+def _letter_in(text: str, choices: Sequence[str]) -> str | None:
     text, choices = _with_names_joined(text, choices), [_with_names_joined(choice, choices) for choice in choices]
     if letter := _whole(text, choices):
         return letter

@@ -25,6 +25,7 @@ Comparison: TypeAlias = Literal["equal", "different", "unreadable answer", "unre
 
 SECONDS = 10.0  # for one comparison
 _WORD = re.compile(r"(?:\\text\{ ?)?([A-Za-z]{4,}) ?\}?")
+_APPLIED = re.compile(r"[A-Za-z]\S{0,8}\([^()]*\)")  # f(2), which may be read as a product
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)")
 _LARGEST_RELATIVE_DIFFERENCE = 1e-4
 _EQUAL_IN_ANOTHER_SENSE = re.compile(r"mod|\\circ|\\text|\\mathrm|%|_")  # as in 90^\circ = \pi/2
@@ -99,6 +100,8 @@ def _compared(answer: str, reference: str) -> Comparison:
         return "unreadable answer"
     if not verify(wanted, given, timeout_seconds=None) or _is_false_equation(answer):
         return "different"
+    if "=" not in reference and not getattr(wanted, "free_symbols", None) and _is_unsolved(answer):
+        return "different"
     return "different" if "%" not in answer + reference and _are_small_and_apart(wanted, given) else "equal"
 
 
@@ -122,6 +125,21 @@ def _is_false_equation(latex: str) -> bool:
     decimals = [len(digits) for digits in re.findall(r"\.(\d+)", latex)]
     rounding = 10.0 ** -min(decimals) if decimals else 0
     return any(not cmath.isclose(value, values[0], abs_tol=rounding) for value in values[1:])
+
+
+def _is_unsolved(latex: str) -> bool:
+    """Whether it has an equation such as `2x = 5`, whose right side is not the value of its one unknown.
+
+    `x + y = 5` and `f(x) = 5` may well state what was asked for.
+    """
+    from sympy import Add, Function, Mul, Pow
+
+    for equation in latex.split(","):
+        left, is_equation, _ = equation.partition("=")
+        side = _parsed(left) if is_equation and not _APPLIED.fullmatch(left.strip()) else None
+        if isinstance(side, Add | Mul | Pow) and len(side.free_symbols) == 1 and not side.has(Function):
+            return True
+    return False
 
 
 def _are_small_and_apart(first: Any, second: Any) -> bool:
