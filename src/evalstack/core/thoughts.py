@@ -9,14 +9,30 @@ _CHANNEL = r"(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>{}<\|message\|>
 OPENING = rf"(?:<{_NAME}>|\[THINK\]|◁think▷|{_CHANNEL.format('analysis')}|<\|channel>thought)"
 CLOSING = rf"(?:</{_NAME}>|\[/THINK\]|◁/think▷|{_CHANNEL.format('final')}|<channel\|>)"
 _TAG = re.compile(rf"{OPENING}|(?P<closing>{CLOSING})", re.IGNORECASE)
-# Thoughts start a line, and run to the end of a reply that was cut off. A code block is matched so as to be kept.
+_THOUGHTS = rf"(?:{OPENING}.*?(?:{CLOSING}\s*|\Z))+"  # they run to the end of a reply that was cut off
+_CODE_BLOCK = r"^```.*?^```"  # code is matched so as to be kept
+_AT_LINE_START = rf"^[ \t\ufeff\u200b]*{_THOUGHTS}"
+_FLAGS = re.IGNORECASE | re.DOTALL | re.MULTILINE
+_BLOCKS_IN_DATA = re.compile(rf"(?P<kept>{_CODE_BLOCK})|{_AT_LINE_START}", _FLAGS)
+# Within a line, a tag opens thoughts where it cannot be a word of the sentence: after its end, joined to a word, after
+# the speaker's label, or at the end of the line.
+_OUTSIDE_A_SENTENCE = (
+    r"(?:(?<=[\w.!?。！？])|(?<=[.!?] )(?<!e\.g\. )(?<!i\.e\. )|(?<=^answer: )|(?<=^assistant: ))"
+    rf"(?!{OPENING}(?:(?-i: [a-z]+ )(?![^<]{{0,2000}}</)|[.,;:)]))|(?={OPENING}\r?\n)"
+)
 _BLOCKS = re.compile(
-    rf"(?P<code>^```.*?^```)|^[ \t\ufeff\u200b]*(?:{OPENING}.*?(?:{CLOSING}\s*|\Z))+",
-    re.IGNORECASE | re.DOTALL | re.MULTILINE,
+    rf"(?P<kept>{_CODE_BLOCK}|`[^`\n]{{1,200}}`)|{_AT_LINE_START}|(?P<within>{_OUTSIDE_A_SENTENCE}){_THOUGHTS}", _FLAGS
+)
+# These are also ordinary names in XML and in a prompt's own format, so they hold thoughts only ahead of the answer.
+_OTHER_NAME = "reasoning|thoughts|scratchpad|inner_monologue|reflection"
+_OTHER_OPENING = rf"<(?:{_OTHER_NAME})>(?! (?:is|and|tags?|marks) )|<\|(?:begin_of_thought|START_THINKING)\|>"
+_OTHER_CLOSING = rf"</(?:{_OTHER_NAME})>|<\|(?:end_of_thought|END_THINKING)\|>"
+_AHEAD_OF_THE_ANSWER = re.compile(
+    rf"[\s\ufeff\u200b]*(?:(?:{_OTHER_OPENING}).*?(?:(?:{_OTHER_CLOSING})\s*|\Z)|{_THOUGHTS})+", _FLAGS
 )
 # A tag that a sentence speaks of: in quotes, or as one of its words.
 _MENTION = re.compile(rf"(?<=[`'\"]){CLOSING}[`'\"]|(?<=\w ){CLOSING}(?: [a-z]+ |[.,;:)])")
-_SIGNS = ("hink", "HINK", "hought>", "|channel", "channel|")  # quicker to look for than a tag
+
 _ANSWERS = ("output", "reference")
 _THOUGHTS_OF_A_MESSAGE = ("reasoning_content", "reasoning", "thinking", "thinking_blocks")
 _DEEPEST_PART = 8  # levels within a reply
@@ -25,21 +41,33 @@ _ASSISTANT = ("assistant", "ai", "model")
 
 def without_thoughts(value: Any) -> Any:
     """A text without its `<think>` blocks. Any other value, and a text without thoughts, is returned as it is."""
-    if not isinstance(value, str) or not any(map(value.__contains__, _SIGNS)) or not (first := _TAG.search(value)):
+    if not isinstance(value, str) or not ("<" in value or "[THINK]" in value or "◁" in value):
         return value
     text = value
-    is_data = text.lstrip().startswith(('{"', "{\n", "```"))
-    if first["closing"] and not is_data and not _MENTION.match(text, first.start()):
-        text = text[first.end() :]  # some chat templates put the opening tag in the prompt
-    text = _BLOCKS.sub(lambda block: block["code"] or "", text)
+    if first := _TAG.search(text):
+        is_data = text.lstrip().startswith(('{"', "{\n", '["', "[{", "```"))
+        if first["closing"] and not is_data and not _MENTION.match(text, first.start()):
+            text = text[first.end() :]  # some chat templates put the opening tag in the prompt
+        text = (_BLOCKS_IN_DATA if is_data else _BLOCKS).sub(_in_place_of, _after_opening_thoughts(text))
+    text = _after_opening_thoughts(text)
     return value if text == value else text.strip()
+
+
+def _after_opening_thoughts(text: str) -> str:
+    return text[found.end() :] if (found := _AHEAD_OF_THE_ANSWER.match(text)) else text
+
+
+def _in_place_of(block: re.Match[str]) -> str:
+    """Code as it is. Of thoughts nothing, but for a space where they parted two words."""
+    is_joined = block.groupdict().get("within") is not None and block.string[block.start() - 1] != " "
+    return block["kept"] or " " * is_joined
 
 
 def answers_without_thoughts(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     """The fields of a case or of a target's output, with thoughts taken off each answer, also in `messages`."""
     for name in _ANSWERS:
         given = fields.get(name)
-        answer = _without_thought_parts(given) if isinstance(given, list | dict) else without_thoughts(given)
+        answer = _without_thought_parts(given) if isinstance(given, dict) else without_thoughts(given)
         if answer is not given and answer != given:
             fields = {**fields, name: answer}
     if isinstance(messages := fields.get("messages"), list):
@@ -48,11 +76,11 @@ def answers_without_thoughts(fields: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _without_thought_parts(value: Any, depth: int = _DEEPEST_PART) -> Any:
-    """An answer that is a provider's whole reply, or its list of parts, without those that hold its thoughts."""
+    """An answer that has a provider's reply somewhere within it, without the parts that hold its thoughts."""
     if depth and isinstance(value, list):
         return [_without_thought_parts(item, depth - 1) for item in value if not _is_thought_part(item)]
     if depth and isinstance(value, dict):
-        hidden = _THOUGHTS_OF_A_MESSAGE if _is_assistants(value) else ()
+        hidden = _THOUGHTS_OF_A_MESSAGE if _is_assistants(value) and "content" in value else ()
         return {key: _without_thought_parts(item, depth - 1) for key, item in value.items() if key not in hidden}
     return value
 
@@ -61,7 +89,9 @@ def _is_thought_part(item: Any) -> bool:
     if not isinstance(item, dict):
         return False
     kind = item.get("type")
-    is_reasoning = kind == "reasoning" and ("summary" in item or item.keys() <= {"type", "text", "reasoning"})
+    is_reasoning = kind == "reasoning" and (
+        isinstance(item.get("summary"), list) or item.keys() == {"type", "reasoning"}
+    )
     return is_reasoning or (kind == "thinking" and kind in item) or (item.get("thought") is True and "text" in item)
 
 

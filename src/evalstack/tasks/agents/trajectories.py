@@ -24,9 +24,8 @@ _NOT_ARGUMENTS = {"function", "output", "result", "metadata"}
 
 def calls_made(case: Fields) -> list[ToolCall]:
     """The calls that the system made: the case's `tool_calls`, or else those in its `messages`."""
-    if case.get("tool_calls") is not None:
-        return list(map(tool_call, as_list(case["tool_calls"])))
-    return list(_logged_calls(case.get("messages")).calls)
+    logged = _logged_calls(case["messages"]).calls if case.get("messages") else ()  # an unknown part may hide a call
+    return list(logged if case.get("tool_calls") is None else map(tool_call, as_list(case["tool_calls"])))
 
 
 class _LoggedCalls(NamedTuple):

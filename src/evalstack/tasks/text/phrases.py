@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from evalstack.tasks.text.words import SIGN_POSITION, has_word_edges, plain_typography
+from evalstack.tasks.text.words import SIGN_POSITION, SIGNED_LETTERS, has_word_edges, plain_typography
 
 # What makes digits a part of another number: 1.23, 1,023, -23, 23.5 and 23,000, but not 1-23 or 23.00.
 _NUMBER_BEFORE = re.compile(rf"(?:\d[.,:/]|(?<![\w.)])\.|(?<!-){SIGN_POSITION}-[$€£¥]?)\Z")
@@ -57,13 +57,18 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
         return True
     if _in_word(first) and _in_word(before):
         return False
-    if first == "-" and before.isdigit():
+    if (first == "-" and before.isdigit()) or _is_cut_from_its_sign(text, start, end):
         return False
     if first.isdigit() and _NUMBER_BEFORE.search(text, max(start - 3, 0), start):
         return False
     if last.isdigit():
         return not _NUMBER_AFTER.match(text, end) and (not _in_word(after) or bool(_UNIT.match(text, end)))
     return not (_in_word(last) and (_in_word(after) or _WORD_AFTER.match(text, end)))
+
+
+def _is_cut_from_its_sign(text: str, start: int, end: int) -> bool:
+    signed = SIGNED_LETTERS.match(text, start)
+    return signed is not None and signed.end() > end
 
 
 def _in_word(character: str) -> bool:

@@ -29,10 +29,12 @@ _TYPOGRAPHY = {
     "…": "...",
 }
 _TYPESET = re.compile(f"[{''.join(_TYPOGRAPHY)}]")
-# Terms that `words` would cut apart: 3.5, 1,200, 3/4, 10:30, -40, 2024-03-05 and C++.
-_HAS_COMPOUND = re.compile(r"[-.,:/+#](?:[$€£¥]?\d|(?<=[+#]))")
+# A grade, a blood group, a rating or an ion: A+, AB-, BBB-, Na+. After most short words, and after I, it is a dash.
+SIGNED_LETTERS = re.compile(r"(?<![\w'-])(?i:[a-z]{1,3}\+{1,2}|(?:[a-hj-z]|ab|rh|cl|a{2,3}|b{2,3}|ccc)-)(?![\w+-])")
+# Terms that `words` would cut apart: 3.5, 1,200, 3/4, 10:30, -40, 2024-03-05, C++ and A-.
+_HAS_COMPOUND = re.compile(r"[-.,:/+#](?:[$€£¥]?\d|(?<=[+#])|(?<=[A-Za-z]-)(?!\w))")
 _COMPOUND = re.compile(
-    rf"(?=[-.\dcCfF])((?<!\d)\d{{4}}-\d\d-\d\d(?!\d)|(?<!-){SIGN_POSITION}-[$€£¥]?\.?\d+(?:[.,:/]\d+)*"
+    rf"({SIGNED_LETTERS.pattern}|(?<!\d)\d{{4}}-\d\d-\d\d(?!\d)|(?<!-){SIGN_POSITION}-[$€£¥]?\.?\d+(?:[.,:/]\d+)*"
     r"|(?<!\d)\d+(?:[.,:/]\d+)+|(?<![\w.)])\.\d+|\b[cC]\+\+|\b[cCfF]#)"
 )
 _NOT_OF_THE_VALUE = re.compile(r"[$€£¥]|(?<!^0),(?=\d{3}(?!\d))")
@@ -77,7 +79,7 @@ def words(text: str) -> list[str]:
 
 
 def terms(text: str) -> list[str]:
-    """Like `words`, in no order, but a number is one term with its sign and its decimals."""
+    """Like `words`, in no order, but a number is one term with its sign and its decimals, and so is a grade."""
     text = plain_typography(text)
     if not _HAS_COMPOUND.search(text):
         return words(text)
