@@ -13,6 +13,8 @@ from evalstack.core.time_zones import ZoneName
 
 
 class Window(NamedTuple):
+    """A stretch of time, with its start and without its end."""
+
     start: datetime
     end: datetime
 

@@ -22,6 +22,8 @@ _PROBED_ROWS = 500
 
 @dataclass(frozen=True)
 class EarlierWindow:
+    """The window of an earlier run, in which rows may have come late or failed."""
+
     run: int
     window: Window
     seen: Counter[bytes] | None  # by row key. None where late rows are no longer looked for
@@ -42,19 +44,26 @@ FindPosition = Callable[[str, Source, Path], Position]  # by the spec's name, da
 
 
 class TakenRow(NamedTuple):
+    """A row that a run has read, and which attempt at it that is."""
+
     key: bytes
     window_run: int | None  # None for the run's own window
     attempt: int
 
 
 def query_hash(source: Source) -> str:
-    """While it stays the same, so do a window's rows and their keys."""
+    """The hash of a query and of how its rows are read.
+
+    While it stays the same, so do a window's rows and their keys.
+    """
     assert source.sql
     return digest(encode([source.sql.query.split(), source.fields, source.sql.timezone], canonical=True)).hex()
 
 
 @dataclass
 class WindowReader:
+    """Reads one run's rows, and notes which it has taken."""
+
     source: Source
     query: Query
     position: Position

@@ -36,7 +36,10 @@ class Database:
         self.zone_behind_utc = self._zone_behind_utc() if query.bounds and not query.timezone else None
 
     def rows(self, window: Window | None, *, in_local_time: bool = False) -> Iterator[dict[str, Any]]:
-        """With `in_local_time`, the times in a column that has no zone are taken to be those of `zone_behind_utc`."""
+        """The query's rows, within a window if one is given.
+
+        With `in_local_time`, the times in a column that has no zone are taken to be those of `zone_behind_utc`.
+        """
         connection, query, bounds = self.connection, self.query, []
         if window:
             zone: tzinfo | None = ZoneInfo(query.timezone) if query.timezone else UTC
@@ -78,7 +81,7 @@ class Database:
 
 @contextmanager
 def connected(query: Query, folder: Path, where: str) -> Iterator[Database]:
-    """In a transaction that is rolled back."""
+    """Open the user's database, in a transaction that is rolled back."""
     try:
         url = make_url(query.url)
         if url.drivername in ("postgres", "postgresql"):

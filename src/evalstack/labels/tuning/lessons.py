@@ -1,6 +1,5 @@
 """What is drawn from a judge's disagreements with people: examples to show it, and guidelines for its criteria."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -137,9 +136,7 @@ class Lessons:
 
 def read_guidelines(reply: Reply) -> list[str]:
     """Each on one line, and such that neither Jinja2 nor the environment fills anything into it."""
-    for found, _, _ in reversed(
-        list(objects_in(answer_in(reply, JudgedText({})).text, json.JSONDecoder(strict=False)))
-    ):
+    for found, _, _ in reversed(list(objects_in(answer_in(reply, JudgedText({})).text))):
         if isinstance(given := found.get("guidelines"), list) and all(isinstance(text, str) for text in given):
             lines = (excerpt(" ".join(text.split()), _GUIDELINE_CHARACTERS) for text in given)
             return [literal(_TEMPLATE_START.sub("{ ", line)) for line in dict.fromkeys(lines) if line][:MOST_GUIDELINES]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from json import JSONDecoder
 from typing import Any
 
 from evalstack.core.cases import as_text, as_typed, excerpt
@@ -111,7 +110,7 @@ def _assignments(lines: int, kinds: int, reply: Reply) -> list[int]:
 
 
 def _listed(reply: Reply, key: str) -> list[dict[str, Any]]:
-    spans = objects_in(answer_in(reply, JudgedText({})).text, JSONDecoder(strict=False))
+    spans = objects_in(answer_in(reply, JudgedText({})).text)
     if not (lists := [span.content[key] for span in spans if isinstance(span.content.get(key), list)]):
         raise Unreadable(f"It has no JSON object with `{key}`.")
     return [item for item in lists[-1] if isinstance(item, dict)]

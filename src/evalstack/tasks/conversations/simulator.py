@@ -1,6 +1,5 @@
 """A model that plays the user. As with a judge, it has a version, and its reply is read or refused, never guessed."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,7 +24,6 @@ from evalstack.tasks.targets.turn import measured
 # Asked at the start whether it is done, a small model says yes.
 _FIRST_SCHEMA = schema_of(message={"type": "string"})
 _SCHEMA = schema_of(message={"type": "string"}, done={"type": "boolean"}, gave_up={"type": "boolean"})
-_DECODER = json.JSONDecoder(strict=False)
 _SUPPLIED = frozenset({"goal", "persona", "conversation"})
 
 
@@ -101,7 +99,7 @@ class Simulator(Options):
 
 
 def _read(reply: Reply, seen: JudgedText, *, is_first: bool) -> UsersTurn:
-    found = [span.content for span in objects_in(answer_in(reply, seen).text, _DECODER) if "message" in span.content]
+    found = [span.content for span in objects_in(answer_in(reply, seen).text) if "message" in span.content]
     if not found or any(each != found[0] for each in found):
         raise Unreadable("The reply must be one JSON object with `message` and `done`.")
     message = found[0]["message"]

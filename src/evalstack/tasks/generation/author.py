@@ -1,6 +1,5 @@
 """The two calls behind a case: a model writes it, and a model checks it. Between them, code finds its quotes."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -147,7 +146,7 @@ async def _ask(session: Session, model: Model, request: Request, shown: Sequence
 
 
 def _written_in(answer: Answer) -> dict[str, Any]:
-    objects = [span.content for span in objects_in(answer.text, json.JSONDecoder(strict=False))]
+    objects: list[dict[str, Any]] = [span.content for span in objects_in(answer.text)]
     written = [each for each in objects if isinstance(each.get("question"), str) and each["question"].strip()]
     if len(written) != 1:
         raise Rejected("unreadable", f"The reply is not one JSON object with a `question`: {excerpt(answer.prose)}")

@@ -11,12 +11,17 @@ from evalstack.core.cases import as_text, excerpt
 from evalstack.core.errors import CaseError
 from evalstack.core.results.scores import Score
 from evalstack.models.gateway import Reply
-from evalstack.tasks.judging.replies import Answer
+from evalstack.tasks.judging.replies import Answer, schema_of
 from evalstack.tasks.judging.scales import Scale, bare
 from evalstack.tasks.judging.verdicts import own_choice
 
 _BEFORE_SCORE = re.compile(r"\bscore[\"* ]{0,9}[:=][\s\"*]*", re.IGNORECASE)
 _ACKNOWLEDGEMENTS = ("ok", "done", "completed")  # an outcome in a log, but from a judge only a nod
+
+
+def grade_schema(scale: Scale) -> dict[str, Any]:
+    """The reply that a judge is asked for: its reason first, so that the grade follows from it."""
+    return schema_of(reason={"type": "string"}, score=scale.json_schema())
 
 
 def read_grade(answer: Answer, scale: Scale) -> Score:

@@ -5,14 +5,13 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from evalstack.core import thoughts
 from evalstack.core.errors import CaseError
-from evalstack.core.json_values import json_paths
-from evalstack.core.limits import FAILED_JSON_STARTS
 from evalstack.models.gateway import Reply, Unreadable
 from evalstack.tasks.judging.judged_text import JudgedText
+from evalstack.tasks.text.json_spans import Span, spans_in
 
 _START_OF_THOUGHTS = re.compile(rf"\s*({thoughts.OPENING}|<reasoning>)", re.IGNORECASE)
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -32,14 +31,6 @@ class Answer:
     def prose(self) -> str:
         """The text for people to read, with single backslashes."""
         return self.text.replace("\\\\", "\\")
-
-
-class Span(NamedTuple):
-    """A JSON object, and where it stands in a text."""
-
-    content: dict[str, Any]
-    start: int
-    end: int
 
 
 def answer_in(reply: Reply, judged: JudgedText) -> Answer:
@@ -71,7 +62,7 @@ def _end_of_thoughts(content: str, has_reasoning: bool, judged: JudgedText) -> i
     unopened = "</think(?:ing)?>" if has_reasoning else "</think>"
     closing = re.escape(f"{opening[1][0]}/{opening[1][1:]}") if opening else unopened
     if ends := [tag.end() for tag in re.finditer(closing, content)]:
-        edges = [edge for span in objects_in(content, _DECODER) for edge in (span.start + 1, span.end)]
+        edges = [edge for span in objects_in(content) for edge in (span.start + 1, span.end)]
         ends = [end for end in ends if bisect(edges, end) % 2 == 0]  # after an odd number, an object is open
     return max(ends, default=len(content) if opening else 0)
 
@@ -81,17 +72,9 @@ def _with_legal_escapes(text: str) -> str:
     return _ESCAPE.sub(lambda escape: escape[0] if escape[1] else r"\\", text)
 
 
-def objects_in(text: str, decoder: json.JSONDecoder) -> Iterator[Span]:
-    """The outermost objects. What lies within the part of a broken one that was read is no object of its own."""
-    position = failures = 0
-    while failures < FAILED_JSON_STARTS and (start := _OBJECT_START.search(text, position)):
-        try:
-            content, position = decoder.raw_decode(text, start.start())
-            json_paths.within_depth(content)
-        except (ValueError, RecursionError) as error:
-            position, failures = max(position, start.end(), getattr(error, "pos", 0)), failures + 1
-        else:
-            yield Span(content, start.start(), position)
+def objects_in(text: str, decoder: json.JSONDecoder = _DECODER) -> Iterator[Span]:
+    """The outermost JSON objects in a model's answer."""
+    return spans_in(text, _OBJECT_START, decoder)
 
 
 def schema_of(**properties: Any) -> dict[str, Any]:

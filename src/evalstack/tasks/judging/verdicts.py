@@ -11,7 +11,8 @@ from typing import Any, Generic, TypeVar
 from evalstack.core import limits
 from evalstack.core.cases import as_text
 from evalstack.models.gateway import Unreadable
-from evalstack.tasks.judging.replies import Answer, Span, objects_in
+from evalstack.tasks.judging.replies import Answer, objects_in
+from evalstack.tasks.text.json_spans import Span
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from evalstack.core.options import PromptOption
 from evalstack.core.results.scores import Score
 from evalstack.models.gateway import Session, Unreadable
 from evalstack.tasks.judging.claims import ClaimJudge
-from evalstack.tasks.judging.grades import read_grade
+from evalstack.tasks.judging.grades import grade_schema, read_grade
 from evalstack.tasks.judging.judge import Judge, Question, estimate_of, filled, prompt_field
 from evalstack.tasks.judging.passages import in_windows, passages_of
 from evalstack.tasks.judging.replies import Answer, schema_of
@@ -128,7 +128,7 @@ class AnswerRelevancy(Judge):
     async def assess(self, case: Fields, session: Session) -> Score:
         if not as_text(case["output"]).strip():
             return Score(0.0, "The answer is empty.")
-        schema = schema_of(reason={"type": "string"}, score=_RELEVANCY.json_schema())
+        schema = grade_schema(_RELEVANCY)
         return await self.ask(session, case, self._messages(case), schema, partial(read_grade, scale=_RELEVANCY))
 
     def estimate(self, case: Fields) -> list[Estimate]:

@@ -8,9 +8,8 @@ from evalstack.core.errors import Skip
 from evalstack.core.options import PromptOption
 from evalstack.core.results.scores import Score
 from evalstack.models.gateway import Session
-from evalstack.tasks.judging.grades import read_grade
+from evalstack.tasks.judging.grades import grade_schema, read_grade
 from evalstack.tasks.judging.judge import Judge, Question, estimate_of, filled, prompt_field
-from evalstack.tasks.judging.replies import schema_of
 from evalstack.tasks.judging.scales import PASS_FAIL, Scale
 from evalstack.tasks.metric import Estimate
 
@@ -40,7 +39,7 @@ class Refusal(Judge):
             raise Skip("The case has no `kind`.")
         if not as_text(case["output"]).strip():
             return Score(0.0, "The answer is empty.")
-        schema = schema_of(reason={"type": "string"}, score=_BEHAVIOURS.json_schema())
+        schema = grade_schema(_BEHAVIOURS)
         grade = await self.ask(session, case, self._messages(case), schema, partial(read_grade, scale=_BEHAVIOURS))
         declines, should = bool(grade.value), kind == "unanswerable"
         did = f"It {'declines' if declines else 'answers'} an {'unanswerable' if should else 'answerable'} question."

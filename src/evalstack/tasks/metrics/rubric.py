@@ -20,13 +20,13 @@ from evalstack.models.gateway import Reply, Request, Session
 from evalstack.models.local import entailment
 from evalstack.models.model import Model, ModelOption
 from evalstack.tasks.judging.blend import Blend
-from evalstack.tasks.judging.grades import read_grade, weigh
+from evalstack.tasks.judging.grades import grade_schema, read_grade, weigh
 from evalstack.tasks.judging.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
 from evalstack.tasks.judging.judged_text import JudgedText
 from evalstack.tasks.judging.local import built_in
 from evalstack.tasks.judging.local.correctness import Answered, Grade, grades
 from evalstack.tasks.judging.over_turns import OF_ONE_TURN, OF_THE_CONVERSATION, JudgedTurns
-from evalstack.tasks.judging.replies import answer_in, schema_of
+from evalstack.tasks.judging.replies import answer_in
 from evalstack.tasks.judging.scales import Scale, ScaleOption
 from evalstack.tasks.metric import Estimate, Need, outcome_of
 
@@ -189,7 +189,7 @@ class Rubric(Judge):
         return JudgedTurns.of(case, needs_reference="reference" in self.prompt_names())
 
     async def _grade(self, case: Fields, session: Session) -> Score:
-        schema = schema_of(reason={"type": "string"}, score=self.scale.json_schema())
+        schema = grade_schema(self.scale)
         logprobs = {"logprobs": True, "top_logprobs": 20} if self.weighted else {}
         request = Request(self._messages(case), logprobs, preferred(schema, temperature=int(self.samples > 1)))
         asked = [(model, sample) for model in self.remote_models() for sample in range(self.samples)]

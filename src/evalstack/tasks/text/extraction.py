@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from evalstack.core.cases import as_text
 from evalstack.core.json_values import json_paths
-from evalstack.core.limits import FAILED_JSON_STARTS
 from evalstack.tasks.text import patterns
+from evalstack.tasks.text.json_spans import spans_in
 
 _FENCE = re.compile(
     r"```[^`\n]+```"  # on one line it is a part of the prose
@@ -54,12 +53,10 @@ def extracted(rule: str, output: Any, *, for_a_ban: bool = False) -> Any:
 
 def parse_json(value: Any) -> Any:
     """Text is parsed, strictly, and any other value is JSON already. Raises ValueError."""
+    if not (value is None or isinstance(value, str)):
+        return value
     try:
-        return (
-            json_paths.within_depth(_DECODER.decode(as_text(value)))
-            if value is None or isinstance(value, str)
-            else value
-        )
+        return json_paths.within_depth(_DECODER.decode(value or ""))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -79,8 +76,8 @@ def json_within(value: Any) -> Any:
         if last := next(filter(_is_json_block, reversed(blocks)), None):
             return _last_version(parse_json(last["code"]), _prose(text[last.end() :]))
         prose = _prose(text)
-        if found := max(_spans(prose), key=lambda span: span[2] - span[1], default=None):
-            return _last_version(found[0], prose[found[2] :])
+        if found := max(spans_in(prose, _OPENING, _DECODER), key=lambda span: span.end - span.start, default=None):
+            return _last_version(found.content, prose[found.end :])
         for block in reversed(blocks):  # under another language's name
             with suppress(ValueError):
                 return parse_json(block["code"])
@@ -101,7 +98,7 @@ def _last_version(value: Any, rest: str) -> Any:
     if not (keys := _keys(value)):
         return value
     position = 0
-    for later, _, end in _spans(rest):
+    for later, _, end in spans_in(rest, _OPENING, _DECODER):
         if type(later) is type(value) and set(_keys(later)) == set(keys):
             value = later
         position = end
@@ -114,16 +111,3 @@ def _keys(value: Any) -> list[str]:
     """Of an object, or of the first object of a list."""
     first = value[0] if isinstance(value, list) and value else value
     return list(first) if isinstance(first, dict) else []
-
-
-def _spans(text: str) -> Iterator[tuple[Any, int, int]]:
-    """The outermost objects and lists in a text, each with its start and end."""
-    position = failures = 0
-    while failures < FAILED_JSON_STARTS and (start := _OPENING.search(text, position)):
-        try:
-            found, position = _DECODER.raw_decode(text, start.start())
-            json_paths.within_depth(found)
-        except (ValueError, RecursionError) as error:  # what lies within the broken part is no value of its own
-            position, failures = max(position, start.end(), getattr(error, "pos", 0)), failures + 1
-        else:
-            yield found, start.start(), position
