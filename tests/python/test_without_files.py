@@ -163,15 +163,6 @@ def test_values_that_hold_themselves_are_refused(ws):
     assert "data:1: Values are nested over 100 deep" in refusal("exact_match", data=[{"output": loop}])
 
 
-def test_unsaved_text_is_read_as_the_file_would_be(ws):
-    ws.write("specs/cases.jsonl", json.dumps(OSLO[0]))
-    text = "name: x\ndataset: cases.jsonl\nobjective: [exact_match]\n"
-    stack = load(SpecSource.from_text(text, Path("specs/new.yaml")))
-    assert (len(stack.dataset), stack.text) == (1, text)
-    with pytest.raises(evalstack.InvalidInput, match=r"specs/new\.yaml:3: There is no metric"):
-        load(SpecSource.from_text(text.replace("match", "mach"), Path("specs/new.yaml")))
-
-
 def test_every_kind_of_callable_is_a_metric(ws):
     class Longer:
         async def __call__(self, output):

@@ -6,21 +6,11 @@ import sys
 from evalstack.launcher.identity import Identity, Program, is_enabled
 
 # Compiled code reads these as NumPy, PyTorch and their like are imported, and Prefect and fsspec search for theirs.
-_FROZEN: tuple[str, ...] = (
-    "OMP_",
-    "GOMP_",
-    "KMP_",
-    "MKL_",
-    "OPENBLAS_",
-    "GOTO_",
-    "NPY_",
-    "NUMPY_",
-    "ARROW_",
-    "ATEN_",
-    "ONEDNN_",
-    "TORCH",
+_FROZEN = (
+    *("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "GOTO_", "NPY_", "NUMPY_", "ARROW_"),
+    *("ATEN_", "ONEDNN_", "TORCH", "PYTORCH_", "CUDA_", "HF_", "TRANSFORMERS_", "TQDM_"),
+    *("FSSPEC_", "OTEL_", "PREFECT_", "DO_NOT_TRACK"),
 )
-_FROZEN += ("PYTORCH_", "CUDA_", "HF_", "TRANSFORMERS_", "TQDM_", "FSSPEC_", "OTEL_", "PREFECT_", "DO_NOT_TRACK")
 COMMANDS = Program("evalstack.cli.program", _FROZEN, reapplied=("PREFECT_API_",))
 
 # The others ask questions at the terminal, run for days, or are quick as they are.

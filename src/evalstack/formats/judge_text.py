@@ -1,26 +1,26 @@
 """A judge's calibration in words, for the terminal and the pages alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from evalstack.core.cases import RECORDED
 from evalstack.core.wording import count, interval, number, signed
-from evalstack.labels.records import Calibration
+from evalstack.labels.records import Calibration, CalibrationInForce
 from evalstack.stats.significance import ALPHA
 
 if TYPE_CHECKING:
     from evalstack.reports.queue_results import QueueResult
 
 
-def calibration(standing: Any) -> str:
-    """The calibration in force in a few words, or that there is none."""
-    if not standing or isinstance(standing, str):
-        return standing or ""
-    given = dict(standing)
-    threshold = "" if given["pass_at"] is None else f" at {given['pass_at']:g}"
-    day = f"{given['calibrated_at'].astimezone():%Y-%m-%d}"
-    tuned = f", tuned from {dict(given['tuned'])['origin']}" if given.get("tuned") else ""
-    return f"kappa {number(given['kappa'], 2)}{threshold} on {count(given['n'], 'label')}, {day}{tuned}"
+def calibration(in_force: CalibrationInForce | Mapping[str, Any] | str | None) -> str:
+    """The calibration in force in a few words, or that there is none. An audit holds it as a dictionary."""
+    if in_force is None or isinstance(in_force, str):
+        return in_force or ""
+    found = CalibrationInForce.model_validate(in_force)
+    threshold = "" if found.pass_at is None else f" at {found.pass_at:g}"
+    day = f"{found.calibrated_at.astimezone():%Y-%m-%d}"
+    tuned = f", tuned from {found.tuned.origin}" if found.tuned else ""
+    return f"kappa {number(found.kappa, 2)}{threshold} on {count(found.n, 'label')}, {day}{tuned}"
 
 
 def calibration_figures(judge: Calibration) -> list[tuple[str, str, str]]:

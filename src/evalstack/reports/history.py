@@ -85,7 +85,7 @@ def differences(store: Store, before: str, after: str) -> list[PartChange]:
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[PartChange]:
     old, new = dict(parts(before)), dict(parts(after))
     return [
-        {"part": part, "before": old.get(part), "after": new.get(part), "diff": _diff(old.get(part), new.get(part))}
+        {"part": part, "before": old.get(part), "after": new.get(part), "diff": diff_of(old.get(part), new.get(part))}
         for part in old | new
         if old.get(part) != new.get(part)
     ]
@@ -110,6 +110,7 @@ def _is_prompt(messages: object) -> bool:
     )
 
 
-def _diff(before: str | None, after: str | None) -> str:
+def diff_of(before: str | None, after: str | None) -> str:
+    """A unified diff of two texts, without its headers."""
     lines = difflib.unified_diff((before or "").splitlines(), (after or "").splitlines(), lineterm="", n=2)
     return "\n".join(line for line in list(lines)[2:] if not line.startswith("@@"))

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 from math import ceil, floor
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from evalstack.core.results.step_settings import StepSettings
 from evalstack.reports.trends import Point
 
 WIDTH, HEIGHT = 520, 170
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 14, 16, 24
-_NODE = {"width": 168, "height": 30, "across": 216, "down": 40}
+_GAP_ACROSS, _GAP_DOWN = 48, 10  # between the nodes of a plan
 
 
 class Dot(NamedTuple):
@@ -84,32 +84,61 @@ class PlannedStep(Protocol):
     def layer(self) -> str | None: ...
 
 
-def graph(steps: Sequence[PlannedStep]) -> dict[str, Any]:
-    """Each step stands one column to the right of the last that it waits for."""
-    nodes: dict[str, dict[str, Any]] = {"": {"label": "cases", "column": 0, "row": 0, "after": [], "layer": None}}
+class Box(NamedTuple):
+    """The size of a node."""
+
+    width: int
+    height: int
+
+
+_BOX = Box(168, 30)
+
+
+class Node(NamedTuple):
+    """A step in the graph of a plan, or the cases that all steps start from."""
+
+    label: str
+    layer: str | None
+    column: int
+    row: int
+
+    @property
+    def x(self) -> int:
+        return 1 + self.column * (_BOX.width + _GAP_ACROSS)
+
+    @property
+    def y(self) -> int:
+        return 1 + self.row * (_BOX.height + _GAP_DOWN)
+
+
+class Graph(NamedTuple):
+    """A plan as it is drawn."""
+
+    nodes: list[Node]
+    edges: list[str]  # as SVG paths
+    box: Box
+    width: int
+    height: int
+
+
+def graph(steps: Sequence[PlannedStep]) -> Graph:
+    """Lay out a plan. Each step stands one column to the right of the last that it waits for."""
+    cases, edges = Node("cases", None, 0, 0), []
+    by_name: dict[str, Node] = {}
     for step in steps:
-        after = step.settings.after or [""]
-        column = 1 + max(nodes[name]["column"] for name in after)
-        row = sum(node["column"] == column for node in nodes.values())
-        nodes[step.settings.name] = {
-            "label": step.settings.name,
-            "column": column,
-            "row": row,
-            "after": after,
-            "layer": step.layer,
-        }
-    for node in nodes.values():
-        node |= {"x": 1 + node["column"] * _NODE["across"], "y": 1 + node["row"] * _NODE["down"]}
-    return {
-        "nodes": list(nodes.values()),
-        "edges": [_curve(nodes[name], node) for node in nodes.values() for name in node["after"]],
-        "box": _NODE,
-        "width": max(node["x"] for node in nodes.values()) + _NODE["width"] + 1,
-        "height": max(node["y"] for node in nodes.values()) + _NODE["height"] + 1,
-    }
+        sources = [by_name[name] for name in step.settings.after] or [cases]
+        column = 1 + max(source.column for source in sources)
+        row = sum(other.column == column for other in by_name.values())
+        by_name[step.settings.name] = node = Node(step.settings.name, step.layer, column, row)
+        edges += [_curve(source, node) for source in sources]
+    nodes = [cases, *by_name.values()]
+    right, bottom = max(node.x for node in nodes) + _BOX.width, max(node.y for node in nodes) + _BOX.height
+    return Graph(nodes, edges, _BOX, right + 1, bottom + 1)
 
 
-def _curve(source: dict[str, Any], node: dict[str, Any]) -> str:
-    start, (above, below) = source["x"] + _NODE["width"], (each["y"] + _NODE["height"] / 2 for each in (source, node))
-    bend = node["x"] - (_NODE["across"] - _NODE["width"]) / 2
-    return f"M{start},{above} H{2 * bend - node['x']} C{bend},{above} {bend},{below} {node['x']},{below}"
+def _curve(source: Node, node: Node) -> str:
+    """Straight on from the source, and then bending within the gap before the node."""
+    start_y, end_y = source.y + _BOX.height / 2, node.y + _BOX.height / 2
+    bend = node.x - _GAP_ACROSS / 2
+    straight = f"M{source.x + _BOX.width},{start_y} H{node.x - _GAP_ACROSS}"
+    return f"{straight} C{bend},{start_y} {bend},{end_y} {node.x},{end_y}"

@@ -1,6 +1,7 @@
 """Commands that look after the store."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +9,9 @@ from evalstack.cli.options import JsonOption, StoreOption
 from evalstack.cli.terminal import tell
 from evalstack.core import wording
 from evalstack.core.errors import invalid
+
+if TYPE_CHECKING:
+    from evalstack.services.store.prune import Pruned
 
 commands = typer.Typer()
 
@@ -32,10 +36,22 @@ def prune(
         age = duration(older_than)
     except ValueError as error:
         raise invalid("--older-than", str(error)) from None
-    counts = service.prune(store, age, dry_run=dry_run, with_labelled=with_labelled).counts()
-    named = {"labelled outputs" if kind == "labelled" else kind: count for kind, count in counts.items()}
-    listed = ", ".join(f"{count:,} {kind}" for kind, count in named.items() if kind not in ("images", "labelled_kept"))
-    removed = f" Removed {wording.count(counts['images'], 'image')}." if counts.get("images") else ""
-    labelled = counts.get("labelled_kept")
-    kept = f" Kept {wording.count(labelled, 'labelled output')}; --with-labelled blanks those too." if labelled else ""
-    tell(counts, f"{'Would blank' if dry_run else 'Blanked'} the text of {listed}.{removed}{kept}", as_json)
+    pruned = service.prune(store, age, dry_run=dry_run, with_labelled=with_labelled)
+    tell(pruned.counts(), " ".join(_sentences(pruned, dry_run)), as_json)
+
+
+def _sentences(pruned: "Pruned", is_dry_run: bool) -> Iterator[str]:
+    blanked = {
+        "runs": pruned.runs,
+        "outputs": pruned.outputs,
+        "scores": pruned.scores,
+        "calls": pruned.calls,
+        "cases": pruned.cases,
+        "labelled outputs": pruned.labelled,
+    }
+    listed = ", ".join(f"{n:,} {kind}" for kind, n in blanked.items() if n is not None)
+    yield f"{'Would blank' if is_dry_run else 'Blanked'} the text of {listed}."
+    if pruned.images:
+        yield f"Removed {wording.count(pruned.images, 'image')}."
+    if pruned.labelled_kept:
+        yield f"Kept {wording.count(pruned.labelled_kept, 'labelled output')}; --with-labelled blanks those too."

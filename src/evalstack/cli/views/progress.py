@@ -3,15 +3,30 @@
 import sys
 import threading
 import time
-from typing import Any, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from evalstack.cli.terminal import console, say, table, text
 from evalstack.core.wording import dollars, duration
 from evalstack.services.runtime.environment import Started
 
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+    from rich.text import Text
+
 _LOG_SECONDS = 30
 _BAR = 20
 _MAY_LEAVE = "After Ctrl-C the batches go on, and the same command picks them up. `evalstack cancel` ends them."
+
+
+class _Row(NamedTuple):
+    step: str
+    bar: "Text"
+    done: str
+    reused: str
+    errors: str
+    cost: str
+    left: str  # blank where the time cannot be told
 
 
 class ProgressDisplay:
@@ -19,8 +34,8 @@ class ProgressDisplay:
 
     def __init__(self) -> None:
         self._over = threading.Event()
-        self._live: Any = None
-        self._started: Any = None
+        self._live: Live | None = None
+        self._started = 0.0  # when the run that is shown began; 0 until there is one
 
     def __enter__(self) -> Self:
         return self
@@ -36,7 +51,7 @@ class ProgressDisplay:
 
     def watch(self, run: Started) -> None:
         """Show this run from now on. A command that makes several runs shows them in turn, in one place."""
-        is_first = self._started is None
+        is_first = not self._started
         self._run, self._started = run, time.monotonic()
         if not is_first:
             return
@@ -52,7 +67,7 @@ class ProgressDisplay:
         else:
             threading.Thread(target=self._log, daemon=True).start()
 
-    def _rows(self) -> list[tuple[Any, ...]]:
+    def _rows(self) -> list[_Row]:
         elapsed, rows = time.monotonic() - self._started, []
         for step in self._run.progress():
             filled = _BAR * step.done // max(step.total, 1)
@@ -60,10 +75,10 @@ class ProgressDisplay:
             left = duration(elapsed * (step.total - step.done) / step.done) if is_steady else ""
             bar = text("━" * filled, "green") + text("━" * (_BAR - filled), "bright_black")
             counts = f"{step.done:,}/{step.total:,}", f"{step.reused:,}", f"{step.errors:,}"
-            rows.append((step.step, bar, *counts, dollars(step.cost_usd) if step.cost_usd else "", left))
+            rows.append(_Row(step.step, bar, *counts, dollars(step.cost_usd) if step.cost_usd else "", left))
         return rows
 
-    def _table(self) -> Any:
+    def _table(self) -> "RenderableType":
         from rich.console import Group
 
         steps = table(f"Run {self._run.run}", "", ">Done", ">Reused", ">Errors", ">Cost", ">Left", rows=self._rows())
@@ -85,10 +100,6 @@ class ProgressDisplay:
             if (lines := self._batch_lines()) != told:  # only changes, or a day would fill the log
                 for line in (told := lines):
                     say(f"Run {self._run.run}. {line}", errors=True)
-            for name, _, done, reused, errors, cost, left in self._rows():
-                if left:
-                    say(
-                        f"Run {self._run.run}, {name}: {done} done, {reused} reused, {errors} errors, "
-                        f"{cost + ', ' if cost else ''}{left} left",
-                        errors=True,
-                    )
+            for row in (row for row in self._rows() if row.left):
+                facts = f"{row.done} done", f"{row.reused} reused", f"{row.errors} errors", row.cost, f"{row.left} left"
+                say(f"Run {self._run.run}, {row.step}: {', '.join(filter(None, facts))}", errors=True)

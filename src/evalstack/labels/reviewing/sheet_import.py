@@ -68,8 +68,8 @@ def import_sheets(store: Store, paths: Sequence[Path], rater: str | None, made_b
     judges = {item.step.judge_version: item.step.label for item, _ in given.values() if item.step.judge_version}
     chosen = [item for item, _ in given.values() if item.is_chosen]
     queues = {item.run.id: item.run for item, _ in given.values() if not item.is_chosen}
-    named = sorted({who for _, who in given})
-    return SheetImport(added, len(given) - added, blank, named, judges, chosen, list(queues.values()))
+    who_labelled = sorted({who for _, who in given})
+    return SheetImport(added, len(given) - added, blank, who_labelled, judges, chosen, list(queues.values()))
 
 
 def _rows(path: Path) -> Iterator[Row]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from evalstack.core.cases import Fields
 from evalstack.core.overlay import with_output
 from evalstack.registry.connection.store import Store, batches
+from evalstack.registry.records import target_steps
 from evalstack.registry.run_data import cases, results, runs, scores
 
 CASE_COLUMNS = ("input", "output", "reference")
@@ -14,13 +15,13 @@ _ROWS = 2000
 def with_cases(store: Store, run_id: str) -> Iterator[tuple[object, ...]]:
     """The rows of `score_lineage`, followed by CASE_COLUMNS. `output` is the target's, and None where it failed."""
     run = runs.find(store, run_id).number
-    calling = {step.target: step.id for step in runs.steps_of(store, run) if not step.metric}
+    calling = target_steps(runs.steps_of(store, run))
     for rows in batches(scores.lineage(store, run_id), _ROWS):
         position_of = cases.positions_of_scores(store, [row.score_id for row in rows])
         positions = sorted(set(position_of.values()))
         stored = {case.position: case.fields for case in cases.load(store, run, positions)}
         targets = {row.target for row in rows} & calling.keys()
-        outputs = {target: results.outputs_in(store, calling[target], positions) for target in targets}
+        outputs = {target: results.outputs_in(store, calling[target].id, positions) for target in targets}
         for row in rows:
             position = position_of[row.score_id]
             case: Fields = stored[position]

@@ -1,6 +1,6 @@
 """`generate`: cases that a model writes from documents, each resting on quotes that code has found there."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import astuple, dataclass, field, fields, replace
@@ -140,7 +140,10 @@ class Generation:
                     work.stopped = f"Only {len(rounds.kept):,} of {self.request.count:,} cases could be made."
 
             work.run(make)
-        cases = [_case(kept, rounds.index.passages, rounds.author.writer.model) for kept in rounds.kept]
+        by_source = defaultdict(list)
+        for passage in rounds.index.passages:
+            by_source[passage.source].append(passage)
+        cases = [_case(kept, by_source, rounds.author.writer.model) for kept in rounds.kept]
         if cases:
             refuse_existing([output])
             write_table(output, [column.name for column in fields(GeneratedCase)], (masked(astuple(c)) for c in cases))
@@ -202,7 +205,7 @@ def _plan(request: GenerateRequest, rounds: Rounds) -> WorkPlan:
     return WorkPlan("generate", name, rounds.estimates(), budget, request.folder, dumps(settings), request.id)
 
 
-def _case(kept: Candidate, passages: Sequence[Passage], model: str) -> GeneratedCase:
+def _case(kept: Candidate, by_source: Mapping[str, Sequence[Passage]], model: str) -> GeneratedCase:
     quoted = [quote.passage for quote in kept.quotes]
     return GeneratedCase(
         id=digest(kept.question.encode())[:6].hex(),
@@ -210,19 +213,14 @@ def _case(kept: Candidate, passages: Sequence[Passage], model: str) -> Generated
         reference=kept.answer,
         quotes=[quote.text for quote in kept.quotes],
         sources=list(dict.fromkeys(passage.source for passage in quoted or kept.assignment.passages)),
-        relevance=list(dict.fromkeys(passage.id for passage in [*quoted, *_saying_the_same(kept, passages)])),
+        relevance=list(dict.fromkeys(passage.id for passage in [*quoted, *_saying_the_same(kept, by_source)])),
         kind=kept.assignment.kind,
         made_by="model",
         written_by=model,
     )
 
 
-def _saying_the_same(kept: Candidate, passages: Sequence[Passage]) -> list[Passage]:
+def _saying_the_same(kept: Candidate, by_source: Mapping[str, Sequence[Passage]]) -> list[Passage]:
     """Chunks often overlap, and a retriever that finds a quote in the neighbour has done as well."""
     telling = [quote for quote in kept.quotes if len(quote.text) >= _TELLING_QUOTE]
-    return [
-        passage
-        for quote in telling
-        for passage in passages
-        if passage.source == quote.passage.source and quote.text in passage.text
-    ]
+    return [passage for quote in telling for passage in by_source[quote.passage.source] if quote.text in passage.text]

@@ -16,6 +16,8 @@ _POLL_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class CancelledBatch:
+    """A batch of a run that was asked to stop."""
+
     id: str | None  # the provider's
     problem: str | None  # why it may still be at work
 
@@ -39,12 +41,18 @@ def cancel(store_url: str | None, name: str) -> Cancellation:
         at_first = log.uncollected()
         if was_running:
             runs.request_cancel(store, run.number)
-        deadline = time.monotonic() + _WAIT_SECONDS
-        while (
-            status := runs.status_of(runs.by_number(store, run.number))
-        ) == "running" and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
+        status = _status_once_stopped(store, run.number)
         return Cancellation(run.id, was_running, status, _cancel_batches(log, at_first, Path(run.spec_path)))
+
+
+def _status_once_stopped(store: Store, run: int) -> str:
+    """Still `running` where it has not stopped in time."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        status = runs.status_of(runs.by_number(store, run))
+        if status != "running" or time.monotonic() >= deadline:
+            return status
+        time.sleep(_POLL_SECONDS)
 
 
 def _cancel_batches(log: SqlBatchLog, at_first: list[BatchRecord], spec: Path) -> list[CancelledBatch]:

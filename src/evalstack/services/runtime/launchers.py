@@ -7,17 +7,10 @@ from pkgutil import walk_packages
 from evalstack.launcher import control
 from evalstack.launcher.identity import Identity
 
-_ROOMS: tuple[str, ...] = (
-    "core",
-    "stats",
-    "tasks.metrics",
-    "tasks.lexical",
-    "tasks.targets",
-    "specs",
-    "reports",
-    "engine",
+_ROOMS = (
+    *("core", "stats", "tasks.metrics", "tasks.lexical", "tasks.targets", "specs", "reports", "engine"),
+    *("services.runs", "services.runtime", "services.authoring", "services.judges", "services.failures"),
 )
-_ROOMS += ("services.runs", "services.runtime", "services.authoring", "services.judges", "services.failures")
 # What a run imports only as it goes. None of them starts a thread.
 _LATE_IMPORTS = (
     "anyio._backends._asyncio",

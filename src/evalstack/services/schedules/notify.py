@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from html import escape
-from typing import Any
+from typing import Any, cast
 
 import httpx
 
@@ -34,7 +34,7 @@ def announce(
     """
     before: flow_events.State = {}
     with suppress(EvalstackError):
-        before = flows.last_announced(store, flow.name) if store else {}
+        before = cast("flow_events.State", flows.last_announced(store, flow.name)) if store else {}
     after = change(before)
     events = [{"event": kind, "message": message} for kind, message in flow_events.events(before, after)]
     results = report.results if report else []
@@ -53,7 +53,7 @@ def announce(
     delivered = [_deliver(notify, payload) for notify in recipients]
     if store and all(delivered):
         with suppress(EvalstackError):
-            flows.set_announced(store, flow.name, after)
+            flows.set_announced(store, flow.name, dict(after))
 
 
 def _deliver(notify: Notify, payload: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Where a spec comes from: a file, a text that is not saved, or a program's own values."""
+"""Where a spec comes from: a file, or a program's own values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,8 +6,6 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
 
-from evalstack.core import limits
-from evalstack.core.disk.files import shown
 from evalstack.core.disk.yamltext import Document, parse_yaml, read_yaml
 from evalstack.core.errors import invalid
 from evalstack.datasets.readers.objects import GivenCases
@@ -33,14 +31,6 @@ class SpecSource:
             fix = "Do this from Python too, with the same dictionary."
             raise invalid("", "This run's spec was a dictionary in a program, and has no file.", fix)
         return cls(path.absolute(), read_yaml(path.absolute()))
-
-    @classmethod
-    def from_text(cls, text: str, path: Path) -> Self:
-        """YAML as it would be read if it were saved at `path`."""
-        name = shown(path.absolute())
-        if len(text.encode(errors="replace")) > limits.SPEC_BYTES:
-            raise invalid(name, f"The text is larger than the limit of {limits.SPEC_BYTES // 10**6} MB.")
-        return cls(path.absolute(), parse_yaml(text, name))
 
     @classmethod
     def from_python(cls, spec: object, data: object = None, target: object = None) -> Self:

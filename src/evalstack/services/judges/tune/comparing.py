@@ -1,6 +1,5 @@
 """The candidates' scores of the outputs that test them, as verdicts and a recommendation."""
 
-import difflib
 import math
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +9,7 @@ from evalstack.core.secrecy.secrets import scrub
 from evalstack.labels.outputs import LabelledOutput
 from evalstack.labels.tuning.records import Candidate
 from evalstack.labels.tuning.tables import kappa_of, tables_of
+from evalstack.reports.history import diff_of
 from evalstack.services.judges.tune.setting import Proposal, Setting
 from evalstack.services.judges.tune.trials import Trial, Trials
 from evalstack.stats.candidates import Contender, accuracy, decide
@@ -73,8 +73,7 @@ def recommended(candidates: Sequence[Candidate], *, by_cost: bool) -> Candidate:
 
 def diff(before: str, after: str) -> str:
     """A unified diff of two YAML texts, without headers or secrets."""
-    lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=2))[2:]
-    return scrub("\n".join(line for line in lines if not line.startswith("@@")))
+    return scrub(diff_of(before, after))
 
 
 def _cost(candidate: Candidate) -> float:
