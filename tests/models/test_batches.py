@@ -1,5 +1,6 @@
 """Runs whose calls wait in providers' batches."""
 
+import asyncio
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from support.workspace import questions, rows, wait_for
 
 from evalstack.core.errors import INTERRUPTED
 from evalstack.engine.evaluation import Evaluation
+from evalstack.models.batches.model_queue import ModelQueue
 from evalstack.models.providers.table import PROVIDERS
 from evalstack.registry.connection.location import store_url
 from evalstack.registry.connection.store import Store
@@ -372,6 +374,34 @@ def test_two_runs_that_need_one_batch_pay_and_count_it_once(ws, provider, is_fir
     ws.last = second.result()
     assert ws.scores("quality") == expected(6) and provider.sizes == [5] and is_tidy(ws, provider)
     assert ws.sql("SELECT COUNT(*) FROM calls WHERE reply IS NOT NULL") == [(6,)]
+
+
+@pytest.mark.both_stores
+def test_two_runs_that_gather_the_same_requests_at_once_send_them_once(ws, provider, monkeypatch):
+    async def until_both_have_gathered(queue):
+        while len(gathered) < 2:
+            if len(queue._waiting) == 6:
+                gathered.add(queue)
+            await asyncio.sleep(0.01)
+
+    def take_over(log, batch):
+        provider.holds = False
+
+    gathered, provider.holds = set(), True
+    monkeypatch.setattr(ModelQueue, "_until_quiet", until_both_have_gathered)
+    monkeypatch.setattr(SqlBatchLog, "take_over", take_over)
+    judged(ws, provider, 6, "azure/grader")  # which takes no live call first
+    Store.open(ws.store).close()
+    with ThreadPoolExecutor(2) as threads:
+        both = [threads.submit(ws.run, options=BATCH) for _ in range(2)]
+        try:
+            wait_for(lambda: not provider.holds or len(provider.jobs) > 1)
+        finally:
+            provider.holds = False
+    for each in both:
+        ws.last = each.result()
+        assert ws.scores("quality") == expected(6)
+    assert provider.sizes == [6] and is_tidy(ws, provider)
 
 
 def test_a_damaged_line_of_results_costs_only_its_own_row(ws, provider):

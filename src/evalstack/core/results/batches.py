@@ -51,7 +51,11 @@ class BatchLog(Protocol):
     def usable_rows(self, batch: BatchRecord) -> list[BatchRow]:
         """The rows whose replies this run may take."""
 
-    def add(self, batch: BatchRecord, rows: Sequence[BatchRow]) -> None: ...
+    def add(self, batch: BatchRecord, rows: Sequence[BatchRow], known: Collection[str]) -> set[str]:
+        """Store a batch, unless others than the `known` ones hold any of its requests. Returns their names."""
+
+    def is_being_sent(self, names: Collection[str]) -> bool:
+        """Whether a run that is still at work has yet to hand one of these batches to its provider."""
 
     def save(self, batch: BatchRecord) -> None:
         """Keep its id, its files and whether it was cancelled."""

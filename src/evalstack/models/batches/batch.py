@@ -9,7 +9,7 @@ from typing import Any
 
 from evalstack.core import limits
 from evalstack.core.errors import Halt, listed
-from evalstack.core.results.batches import BatchLog, BatchRecord, BatchRow
+from evalstack.core.results.batches import BatchLog, BatchRecord
 from evalstack.core.results.outcomes import Outcome
 from evalstack.core.results.progress import BatchProgress
 from evalstack.core.secrecy import secrets
@@ -31,6 +31,7 @@ class Batch:
 
     def __post_init__(self) -> None:
         self.state = BatchState("uploading" if self.record.provider_id is None else "validating")
+        self.is_withheld = False
         self._outcomes: dict[int, Outcome] = {}
         self._was_seen_at_work = False
         self._alike: list[str] = []  # where its id was lost: batches at work that may be it, or someone else's
@@ -53,10 +54,13 @@ class Batch:
         outcome = self._outcomes.pop(position, missing)
         return outcome | {"latency_ms": None, "batch": self.record.provider_id}
 
-    async def send(self, rows: Sequence[BatchRow], prepared: Sequence[dict[str, Any]]) -> None:
-        """Store it, and hand it to the provider."""
+    def withhold(self) -> None:
+        """It is neither stored nor sent, since another run has sent some of its requests."""
+        self.is_withheld = self.record.is_collected = True
+
+    async def send(self, prepared: Sequence[dict[str, Any]]) -> None:
+        """Hand it to the provider, once it is stored."""
         record = self.record
-        self.log.add(record, rows)
         async with self._changing:
             try:
                 record.files = await self.service.do("upload", name=record.name, rows=prepared)

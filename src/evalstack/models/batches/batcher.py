@@ -46,20 +46,28 @@ class _BatchRoute:
         self.used_row: BatchRow | None = None
 
     async def send(self, call: Call, arguments: Callable[[], dict[str, Any]]) -> Outcome:
-        own = len(self.messages)
+        sent = call.request | {"messages": call.request["messages"][len(self.messages) :]}
+        outcome = await self._from_another_run(call) if self.left_row else None
+        while outcome is None:
+            if added := await self.queue.add(self.key, sent, arguments):
+                self.used_row, outcome = added
+            else:
+                self.left_row = self.queue.claim(self.key)
+                outcome = await self._from_another_run(call)
+        return outcome
+
+    async def _from_another_run(self, call: Call) -> Outcome | None:
+        """What came of the row that it has claimed, or else of that run's own use of the reply."""
         if row := self.left_row:
             self.left_row, outcome = None, await self.queue.outcome_of(row)
             if "reply" in outcome:  # its call must show what was sent then
-                sent = revealed(row.sent, if_known=True)
-                call.request = sent | {"messages": [*call.request["messages"][:own], *sent["messages"]]}
-                self.used_row = row
+                sent, own = revealed(row.sent, if_known=True), call.request["messages"][: len(self.messages)]
+                call.request, self.used_row = sent | {"messages": [*own, *sent["messages"]]}, row
                 return outcome
-            if await self.is_stored():  # another run took the same row, and came first
-                self.was_stored = True
-                return failed("Another run has stored its reply.", "refused", sent=False) | {"latency_ms": None}
-        sent = call.request | {"messages": call.request["messages"][own:]}
-        self.used_row, outcome = await self.queue.add(self.key, sent, arguments)
-        return outcome
+        if not await self.is_stored():
+            return None
+        self.was_stored = True
+        return failed("Another run has stored its reply.", "refused", sent=False) | {"latency_ms": None}
 
 
 class Batcher:

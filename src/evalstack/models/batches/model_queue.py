@@ -42,6 +42,7 @@ class ModelQueue:
         self.service, self.log, self.model = service, log, service.model
         self.batches: dict[str, Batch] = {}  # those that this run sent or waits for
         self._left: dict[bytes, list[tuple[Batch, BatchRow]]] = defaultdict(list)
+        self._seen: set[str] = set()  # the batches that are its own, or whose rows it has looked at
         self._waiting: deque[_Waiting] = deque()
         self._watching: dict[str, asyncio.Task[None]] = {}
         self._sending: asyncio.Task[None] | None = None
@@ -81,8 +82,13 @@ class ModelQueue:
         await asyncio.shield(self._watching[row.batch])
         return self.batches[row.batch].outcome(row.position)
 
-    async def add(self, key: bytes, sent: Json, arguments: Callable[[], Json]) -> tuple[BatchRow | None, Outcome]:
-        """Put a request into the next batch, and wait for what comes of it."""
+    async def add(
+        self, key: bytes, sent: Json, arguments: Callable[[], Json]
+    ) -> tuple[BatchRow | None, Outcome] | None:
+        """Put a request into the next batch, and wait for what comes of it.
+
+        None where that batch was withheld. There may then be a row of another run to claim.
+        """
         while True:
             try:
                 placed = await self._enqueue(key, sent, arguments)
@@ -90,6 +96,8 @@ class ModelQueue:
                 return None, failed(str(failure), failure.kind, sent=False) | {"latency_ms": None}
             row = await placed
             outcome = await self.outcome_of(row)
+            if self.batches[row.batch].is_withheld:
+                return None
             if not self.batches[row.batch].is_turned_away:
                 return row, outcome
 
@@ -128,6 +136,7 @@ class ModelQueue:
         self._left.clear()
         for batch, row in [*watched, *((batch, row) for batch, row in found if row.batch not in self.batches)]:
             self._left[row.key].append((batch, row))
+            self._seen.add(row.batch)
 
     async def _enqueue(self, key: bytes, sent: Json, arguments: Callable[[], Json]) -> asyncio.Future[BatchRow]:
         """Rows are made only as fast as they are sent, so that about one batch is in memory, images and all."""
@@ -182,14 +191,32 @@ class ModelQueue:
         )
         rows = [BatchRow(record.name, position, each.key, each.sent) for position, each in enumerate(taken)]
         batch = Batch(record, self.service, self.log)
-        sending = self._start(batch.send(rows, [each.prepared for each in taken]))
+        sending = self._start(self._send_unless_sent(batch, rows, [each.prepared for each in taken]))
         self._watch(batch, self._follow_to_end(batch, sending, is_alone=not self._running()))
         for each, row in zip(taken, rows, strict=True):
             each.placed.set_result(row)
         await asyncio.wait([sending])
 
+    async def _send_unless_sent(self, batch: Batch, rows: list[BatchRow], prepared: list[Json]) -> None:
+        """Another run may have sent the same requests while this one gathered them."""
+        if any(self._left.get(row.key) for row in rows):
+            batch.withhold()
+        elif rivals := self.log.add(batch.record, rows, self._seen):
+            batch.withhold()
+            for number in count():
+                if not self.log.is_being_sent(rivals):
+                    break
+                await asyncio.sleep(pause(number))
+            await self._find_left_rows()
+            self._seen |= rivals
+        else:
+            self._seen.add(batch.record.name)
+            await batch.send(prepared)
+
     async def _follow_to_end(self, batch: Batch, sending: asyncio.Task[None], is_alone: bool) -> None:
         await sending
+        if batch.is_withheld:
+            return
         await batch.wait()
         if batch.is_turned_away:  # the limit on queued tokens differs by account, and no API tells it
             self._room = batch.record.size // 2 if is_alone else batch.record.size

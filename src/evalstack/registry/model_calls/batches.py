@@ -62,14 +62,26 @@ class SqlBatchLog:
         rows = self.store.rows(query.where(batch_rows.c.batch == batch.name))
         return [BatchRow(batch.name, row.position, row.key, row.sent) for row in rows]
 
-    def add(self, batch: BatchRecord, rows: Sequence[BatchRow]) -> None:
-        self._write(
-            (self.store.insert(batches).on_conflict_do_nothing(), [asdict(batch) | {"run": self.run}]),
-            (
-                self.store.insert(batch_rows).on_conflict_do_nothing(),
-                [vars(row) | {"sent": masked(row.sent)} for row in rows],
-            ),
-        )
+    def add(self, batch: BatchRecord, rows: Sequence[BatchRow], known: Collection[str]) -> set[str]:
+        """It looks and writes in one step, so of two runs that gathered the same requests only one sends them."""
+        unknown = (batches.c.model_version == batch.model_version) & batches.c.name.not_in([batch.name, *known])
+        held = select(batch_rows.c.batch, batch_rows.c.key).where(unknown, batch_rows.c.batch == batches.c.name)
+        keys, stored = {row.key for row in rows}, [vars(row) | {"sent": masked(row.sent)} for row in rows]
+
+        def add() -> set[str]:
+            with self.store.writing(alone=True) as connection:
+                if connection.scalar(select(batches.c.name).where(batches.c.name == batch.name)):
+                    return set()  # only the reply to the commit was lost
+                if not (rivals := {row.batch for row in connection.execute(held) if row.key in keys}):
+                    connection.execute(batches.insert(), [asdict(batch) | {"run": self.run}])
+                    connection.execute(batch_rows.insert(), stored)
+                return rivals
+
+        return self.store.patiently(add)
+
+    def is_being_sent(self, names: Collection[str]) -> bool:
+        unsent = batches.c.name.in_(names), batches.c.provider_id.is_(None), ~batches.c.is_collected
+        return any(self.is_at_work(row.run) for row in self.store.rows(select(batches.c.run).where(*unsent)))
 
     def save(self, batch: BatchRecord) -> None:
         facts = {"provider_id": batch.provider_id, "files": batch.files, "is_cancelled": batch.is_cancelled}
