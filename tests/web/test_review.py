@@ -104,12 +104,19 @@ def test_one_name_one_scale_and_old_queues(ws, provider, page):
         copy = f"SELECT id || '{doubling}', process, {columns} FROM runs WHERE spec = 'other'"
         ws.sql(f"INSERT INTO runs (id, process, {columns}) {copy}")
     page.goto("/review")
-    expect(page.locator("tbody tr")).to_have_text(
-        [
-            re.compile(rf"{rescaled}.*1 of 2 labelled\s+Ada 1\s", re.DOTALL),
-            re.compile(rf"{first}.*2 of 2 labelled\s+Ada 2\s", re.DOTALL),
-        ]
-    )
+    expect(page.locator("tbody tr")).to_have_text([re.compile(rf"{rescaled}.*1 of 2 labelled\s+Ada 1\s", re.DOTALL)])
+    follow(page.get_by_role("link", name="Fully labelled"))
+    expect(page.locator("tbody tr")).to_have_text([re.compile(rf"{first}.*2 of 2 labelled\s+Ada 2\s", re.DOTALL)])
+
+
+def test_queues_come_in_pages(ws, provider, page, monkeypatch):
+    monkeypatch.setattr("evalstack.services.judges.queues.QUEUES_AT_ONCE", 2)
+    runs = [judged(ws, provider, rows(1), name=name).run for name in "abcd"]
+    page.goto("/review")
+    expect(page.locator("tbody a.mono")).to_have_text([runs[3], runs[2]])
+    follow(page.get_by_role("link", name="Older queues"))
+    expect(page.locator("tbody a.mono")).to_have_text([runs[1], runs[0]])
+    expect(page.get_by_role("link", name="Older queues")).to_have_count(0)
 
 
 def test_equal_outputs_of_trials_count_once(ws, provider, page):

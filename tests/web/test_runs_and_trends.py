@@ -3,12 +3,14 @@
 import random
 import re
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from playwright.sync_api import expect
 from support.provider import grade
 from support.web import follow
-from support.workspace import rows
+from support.workspace import rows, wait_for
 
 from evalstack.registry.connection.store import Store
 from evalstack.registry.pruning import prune
@@ -98,6 +100,23 @@ def test_a_run_shows_all_its_slices_and_reuse_apart_from_outcomes(ws, page):
     expect(slices.locator("thead").first.locator("th")).to_have_text(["team", "Scored", "Value", "95% interval"])
     slices.get_by_text("The other 8").click()
     expect(slices.get_by_role("link")).to_have_count(20)
+
+
+def test_a_running_runs_page_follows_it_to_its_end(ws, provider, page):
+    may_answer = threading.Semaphore(0)
+    provider.answer = lambda request: may_answer.acquire() and grade(5)
+    with ThreadPoolExecutor() as background:
+        background.submit(ws.run, rows(3), **provider.judging(), gates=[{"metric": "quality", "min": 0.5}])
+        try:
+            wait_for(lambda: provider.in_flight, 240)
+            page.goto("/runs/latest")
+            expect(page.locator(".steps")).to_contain_text("0 of 3")
+            may_answer.release()
+            expect(page.locator(".steps")).to_contain_text("1 of 3")
+        finally:
+            may_answer.release(3)
+    expect(page.locator("h1 .badge")).to_have_text("passed")
+    expect(page.locator(".results")).to_contain_text("3 scored")
 
 
 def test_a_run_of_a_query_shows_its_window_with_the_time_zone(ws, page):

@@ -5,14 +5,17 @@ import sqlite3
 import stat
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
+from playwright.sync_api import expect
 from support.web import ServedApp
 from support.workspace import rows
 
 import evalstack
 from evalstack.core import limits
 from evalstack.services.runtime.environment import Environment
+from evalstack.services.workbench.files import WorkspaceFiles
 from evalstack.services.workbench.try_edit import TryRequest, try_edit
 
 SPEC = "# Ours.\nname: shop\ndataset: data/cases.jsonl  # by hand\nobjective:\n  - exact_match\n"
@@ -37,9 +40,7 @@ def checked(app, text, file="specs/shop.yaml"):
 
 
 def version(app, file="specs/shop.yaml"):
-    return (
-        app.editor.get("/workbench/edit", params={"file": file}).text.split('name="version" value="')[1].split('"')[0]
-    )
+    return app.editor.post("/workbench/text", data={"file": file}).json()["version"]
 
 
 def test_the_review_token_opens_no_address_of_the_workbench(ws):
@@ -58,8 +59,25 @@ def test_the_review_token_opens_no_address_of_the_workbench(ws):
 def test_loopback_needs_the_edit_token_too(app):
     assert app.client.get("/").status_code == 200
     assert app.client.get("/workbench", params={"token": "a guess"}).status_code == 403
-    assert app.client.get("/workbench", params={"token": app.guard.edit_token}).headers["location"] == "/workbench"
-    assert "specs/shop.yaml" in app.client.get("/workbench").text
+    opened = app.client.get("/workbench", params={"token": app.guard.edit_token}, follow_redirects=True)
+    assert (opened.url.query, "specs/shop.yaml" in opened.text) == (b"", True)
+
+
+def test_the_cookies_that_other_ports_are_sent_neither_act_nor_read_a_file(ws, app, editing_page):
+    page, before = editing_page, files_in(ws)
+    assert page.evaluate("location.href") == f"{app.url}/"
+    cookies = {cookie["name"]: cookie["value"] for cookie in page.context.cookies()}
+    app.client.cookies.update(cookies)
+    paths = app.server.config.app.openapi()["paths"]
+    acts = [(method, path) for path in paths for method in paths[path] if method != "get" and "/review" not in path]
+    for value in cookies.values():
+        headers = {"X-Edit-Token": value, "Authorization": f"Bearer {value}"}
+        assert {app.client.request(*act, headers=headers).status_code for act in acts} == {403}
+    shown = app.client.get("/workbench/edit?file=specs/shop.yaml")
+    assert (len(acts) > 15, shown.status_code, "by hand" in shown.text, files_in(ws)) == (True, 200, False, before)
+
+    page.goto("/workbench/edit?file=specs/shop.yaml")
+    expect(page.locator("textarea")).to_have_value(SPEC)
 
 
 def test_writes_stay_within_their_folders(ws, app):
@@ -75,7 +93,7 @@ def test_writes_stay_within_their_folders(ws, app):
         *("specs/a\0.yaml", f"specs/{'a' * 300}.yaml", "specs/shop.yaml/a.yaml"),
     ):
         assert app.editor.post("/workbench/save", data={"file": name, "text": "x"}).status_code == 400, name
-        assert "mine" not in app.editor.get("/workbench/edit", params={"file": name}).text, name
+        assert "mine" not in app.editor.post("/workbench/text", data={"file": name}).text, name
     for name in ("../a.csv", ".env", "a.py", "..", "a/b.csv", ""):
         assert app.editor.put("/workbench/uploads", params={"name": name}, content=b"x").is_client_error, name
     for folder in ("..", "specs/.."):
@@ -93,6 +111,17 @@ def test_an_upload_has_a_limit_and_replaces_nothing(ws, app, monkeypatch):
     assert files_in(ws) == before | {ws.folder / "specs/data/cases-2.jsonl": b"{}"}
 
 
+@pytest.mark.parametrize(
+    ("name", "saved"), [("a.csv", ["a.csv", "a-2.csv"]), ("a.md", ["documents/a.md", "documents-2/a.md"])]
+)
+def test_two_uploads_of_one_name_at_once_are_both_kept(ws, name, saved):
+    upload = partial(WorkspaceFiles(ws.folder).uploading, name, "", is_one_of_several=False)
+    with upload() as (first, _), upload() as (second, _):
+        first.write(b"first")
+        second.write(b"second")
+    assert [(ws.folder / "specs/data" / each).read_text() for each in saved] == ["first", "second"]
+
+
 def test_a_save_keeps_every_byte_and_is_refused_over_a_change_on_disk(ws, app):
     path = ws.write("specs/shop.yaml", SPEC.replace("\n", "\r\n").encode())
     path.chmod(0o640)
@@ -107,7 +136,8 @@ def test_a_save_keeps_every_byte_and_is_refused_over_a_change_on_disk(ws, app):
 
 def test_typing_runs_no_code_and_no_query_and_calls_nothing(ws, app, provider, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    ws.write("tasks/own.py", "open('ran', 'w')\n\ndef short(output):\n    return len(output) < 9\n")
+    own = "def short(output, most=open('ran', 'w').write('') + 9): ...\n\ndef answer(input): ...\n"
+    ws.write("tasks/own.py", own)
     with closing(sqlite3.connect(ws.folder / "specs/chats.db")):
         pass  # it has no table, so a query would be a mistake
     before = files_in(ws)
@@ -117,12 +147,22 @@ def test_typing_runs_no_code_and_no_query_and_calls_nothing(ws, app, provider, m
         ("  - similarity: {model: nobody/has-this}\n", "download nobody/has-this"),
     ):
         reply = checked(app, SPEC + addition)
-        assert "No mistake so far" in reply and (reason in reply or "extra `local`" in reply), reply
+        assert "No mistake so far" in reply and (reason in reply or "extra <code>local" in reply), reply
     query = "dataset: {sql: {url: 'sqlite:///chats.db', query: 'SELECT * FROM chats'}}"
     reply = checked(app, SPEC.replace("dataset: data/cases.jsonl", query) + "  - exact_macth\n")
-    assert all(words in reply for words in ("run the query", "1 mistake", "Line 6", "Did you mean `exact_match`?"))
+    assert all(
+        words in reply for words in ("run the query", "1 mistake", "Line 6", "Did you mean <code>exact_match</code>?")
+    )
     judged = SPEC + "".join(f"{key}: {json.dumps(value)}\n" for key, value in provider.judging().items())
     assert "about 6 calls" in checked(app, judged)
+    gate = "gates: [{metric: quality, min: 0.9}]\n"
+    for text, forecast in (
+        (judged.replace("- exact_match", "- short: {most: 3}"), "about 6 calls"),
+        (judged + "targets: {bot: {python: own.answer}}\nrepeats: 2\n", "about 12 calls"),
+        (judged.replace("dataset: data/cases.jsonl", query).replace('"id"', '"sample": 0.5, "id"'), "about 50 calls"),
+    ):
+        reply = checked(app, text + gate)
+        assert all(words in reply for words in ("A rough forecast", forecast, "Advice: calibration")), reply
     assert (files_in(ws), provider.received) == (before, [])
 
     form = {"file": "specs/shop.yaml", "text": SPEC + "  - short\n"}
@@ -135,7 +175,7 @@ def test_judges_and_flows_are_checked_at_their_own_lines(ws, app):
     for spec in (SPEC, SPEC + "judge_model: openai/gpt-4o-mini\njudge:\n  - use: tone\n"):
         ws.write("specs/shop.yaml", spec)
         reply = checked(app, "criteria: Polite.\nscael: pass_fail\n", "registry/judges/tone.yaml")
-        assert "1 mistake" in reply and "Line 2" in reply and "Did you mean `scale`?" in reply
+        assert "1 mistake" in reply and "Line 2" in reply and "Did you mean <code>scale</code>?" in reply
     assert "about 6 calls" in checked(app, "criteria: Kind.\n", "registry/judges/tone.yaml")
     ws.write("flows/shop.yaml", "spec: ../specs/shop.yaml\ninterval: 1h\n")
     assert "Line 2" in checked(app, "spec: ../specs/shop.yaml\ncron: 61 * * * *\n", "flows/shop.yaml")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-INTERRUPTED = "The run was interrupted. What was computed is kept, and the same command finishes the rest."
+INTERRUPTED = "The run was interrupted. What was computed is kept, and running it again finishes the rest."
 _NAMES_LISTED = 40
 
 

@@ -121,6 +121,19 @@ def forecast(plan: Plan, store: Store | None, reuse: Reuse, batch: bool = False)
     return _Forecaster(plan, store, reuse, batch).walk()
 
 
+def forecast_unseen(plan: Plan, cases: int) -> dict[str, Forecast]:
+    """The same for so many cases of which nothing is known: none is stored, and every condition holds."""
+    forecasts = {}
+    shares = {wired.id: wired.metric.sample or 1 for wired in plan.stack.metrics}  # a step's is filled up for no cases
+    for step in plan.steps:
+        share = shares[step.work.label] if isinstance(step.work, Metric) else 1
+        jobs = cases * (step.trials or 1) * share
+        forecasts[step.name] = Forecast(to_compute=round(jobs), is_upper_bound=bool(step.condition or step.signals))
+        for estimate in _guessed_estimates(plan, step, Case(0, "", 0, {})) if step.models else ():
+            forecasts[step.name].expect(estimate, jobs)
+    return forecasts
+
+
 def _guessed_estimates(plan: Plan, step: Step, case: Case) -> list[Estimate]:
     """For a case whose target has not answered yet."""
     given = {name: case.fields.get(source.name) for name, source in step.inputs.items()}

@@ -73,14 +73,19 @@ def load_with_variants(source: SpecSource, find_position: FindPosition) -> tuple
     return loader.load(), loader.variants
 
 
+def load_without_data(path: Path) -> Stack:
+    """A spec with no cases, after every check that needs none."""
+    return _Loader(SpecSource.from_file(path), None).load()
+
+
 def read_settings(path: Path) -> Spec:
     """Read a spec without its data, making every check that needs none."""
-    return _Loader(SpecSource.from_file(path), None).load().spec
+    return load_without_data(path).spec
 
 
 def read_models(path: Path) -> list[Model]:
     """The remote models that a spec calls. Its data is not read."""
-    stack = _Loader(SpecSource.from_file(path), None).load()
+    stack = load_without_data(path)
     of_metrics = [model for wired in stack.metrics for model in wired.metric.remote_models()]
     return of_metrics + [model for wired in stack.targets for model in wired.target.remote_models()]
 

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from evalstack.core import limits
 from evalstack.services.browsing.open_store import OpenStore, open_existing, open_if_any
-from evalstack.web.guard import may_edit
+from evalstack.web.guard import has_edit_token, may_edit
 
 LARGEST = 2**31 - 1
 _FORM_BYTES = 3 * limits.SPEC_BYTES  # a form spells a byte in up to three
@@ -46,8 +46,9 @@ async def _form(request: Request) -> dict[str, str]:
     return dict(parse_qsl(body.decode(errors="replace")))
 
 
-def _edit_token() -> None:
-    if not may_edit():
+def _edit_token(request: Request) -> None:
+    """A browser cannot add the token where it opens a page, so no GET may act, or give a file's text."""
+    if not (may_edit() if request.method == "GET" else has_edit_token()):
         raise Refused(403, "Editing and running need the edit token. Open the address that `evalstack ui` printed.")
 
 

@@ -1,6 +1,7 @@
 """Who may use the app. On loopback the dangers are other web pages; anywhere else, other people too.
 
-The review token lets a person read and label. The edit token also lets them write files and run code.
+The review token lets a person read and label. The edit token also lets them write files and run code. Browsers send a
+cookie to every port of a host, so none holds the edit token: pages keep it in their origin's storage, and send it.
 """
 
 import ipaddress
@@ -8,6 +9,7 @@ import socket
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from hashlib import sha256
 from secrets import compare_digest, token_urlsafe
 
 from fastapi import Request, Response
@@ -16,8 +18,10 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from evalstack.core.errors import invalid
 
 _COOKIE = "evalstack_token"
+_EDIT_HEADER = "x-edit-token"
 _SHORTEST_TOKEN = 16
 _may_edit = ContextVar("may_edit", default=False)
+_has_edit_token = ContextVar("has_edit_token", default=False)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -27,8 +31,13 @@ _HEADERS = {
 
 
 def may_edit() -> bool:
-    """Whether the request being answered carries the edit token."""
+    """Whether the request being answered comes from an editor's browser, which is shown the means to edit."""
     return _may_edit.get()
+
+
+def has_edit_token() -> bool:
+    """Whether the request being answered carries the edit token itself."""
+    return _has_edit_token.get()
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -58,10 +67,18 @@ class Guard:
 
     async def __call__(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
         if not (response := self._refusal(request)):
-            _may_edit.set(_carries(request, _edit_cookie(request), self.edit_token))
+            given = (_bearer(request), request.headers.get(_EDIT_HEADER, ""))
+            _has_edit_token.set(_is_among(self.edit_token, *given))
+            cookie = request.cookies.get(_edit_cookie(request), "")
+            _may_edit.set(has_edit_token() or _is_among(self._editors_mark, cookie))
             response = self._login(request) or await proceed(request)
         response.headers.update(_HEADERS)
         return response
+
+    @property
+    def _editors_mark(self) -> str:
+        """What an editor's cookie holds. The token cannot be had from it."""
+        return sha256(self.edit_token.encode()).hexdigest()
 
     def _refusal(self, request: Request) -> Response | None:
         host = request.headers.get("host", "")
@@ -78,17 +95,22 @@ class Guard:
         return is_loopback(name) or beyond or name in map(str.lower, (self.host, *self.names))
 
     def _login(self, request: Request) -> Response | None:
-        """A token in the address is exchanged for a cookie, so that it stays out of the history."""
+        """A token is taken out of the address. `keys.js` finds the edit token in the fragment, which is never sent."""
         given = _token_in_address(request)
-        for cookie, token in ((_edit_cookie(request), self.edit_token), (_COOKIE, self.token)):
-            if token and any(_equal(spelling, token) for spelling in given):
-                path, query = f"/{request.url.path.lstrip('/')}", request.url.remove_query_params("token").query
-                response = RedirectResponse(f"{path}?{query}" if query else path, 303)
-                response.set_cookie(cookie, token, httponly=True, samesite="lax", secure=request.url.scheme == "https")
-                return response
-        if not self.token or may_edit() or _carries(request, _COOKIE, self.token):
+        if _is_among(self.edit_token, *given):
+            return _logged_in(request, _edit_cookie(request), self._editors_mark, f"#edit={self.edit_token}")
+        if self.token and _is_among(self.token, *given):
+            return _logged_in(request, _COOKIE, self.token)
+        if not self.token or may_edit() or _is_among(self.token, request.cookies.get(_COOKIE, ""), _bearer(request)):
             return None
         return PlainTextResponse("This app needs its token: add ?token=... to the address.", 401)
+
+
+def _logged_in(request: Request, cookie: str, value: str, fragment: str = "") -> Response:
+    path, query = f"/{request.url.path.lstrip('/')}", request.url.remove_query_params("token").query
+    response = RedirectResponse((f"{path}?{query}" if query else path) + fragment, 303)
+    response.set_cookie(cookie, value, httponly=True, samesite="lax", secure=request.url.scheme == "https")
+    return response
 
 
 def _edit_cookie(request: Request) -> str:
@@ -103,10 +125,9 @@ def _token_in_address(request: Request) -> tuple[str, str]:
     return given, given.replace(" ", "+")
 
 
-def _carries(request: Request, cookie: str, token: str) -> bool:
-    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-    return _equal(request.cookies.get(cookie, ""), token) or _equal(bearer, token)
+def _bearer(request: Request) -> str:
+    return request.headers.get("authorization", "").removeprefix("Bearer ")
 
 
-def _equal(given: str, token: str) -> bool:
-    return compare_digest(given.encode(), token.encode())
+def _is_among(secret: str, *given: str) -> bool:
+    return any(compare_digest(each.encode(), secret.encode()) for each in given)

@@ -59,7 +59,7 @@ def link(path: str, **query: Any) -> str:
 
 def with_code(sentence: str) -> Markup:
     """One of our sentences, with what it has in backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
 def render(template: str, **context: Any) -> str:

@@ -9,6 +9,7 @@ HELD_BACK = "This is not checked while you type"
 
 _texts = ContextVar[Mapping[Path, str] | None]("unsaved_texts", default=None)
 _is_typing = ContextVar("is_typing", default=False)
+_is_sketching = ContextVar("is_sketching", default=False)
 
 
 @contextmanager
@@ -27,6 +28,20 @@ def unsaved_text(path: Path) -> str | None:
     """The text that stands for this file just now, if any."""
     texts = _texts.get()
     return texts.get(path.resolve()) if texts else None
+
+
+@contextmanager
+def sketching() -> Iterator[None]:
+    """Within the block, the user's functions are known by their source alone. That serves a forecast, and no check."""
+    before = _is_sketching.set(True)
+    try:
+        yield
+    finally:
+        _is_sketching.reset(before)
+
+
+def is_sketching() -> bool:
+    return _is_sketching.get()
 
 
 def refuse_while_typing(action: str) -> None:

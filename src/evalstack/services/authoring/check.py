@@ -11,8 +11,8 @@ from evalstack.authoring.advice import Advice, advise
 from evalstack.authoring.retirements import retirement_advice
 from evalstack.core.wording import count, dollars
 from evalstack.engine.batching import refuse_unbatchable
-from evalstack.engine.compiler.plan import Step, compile_plan
-from evalstack.engine.forecast import Forecast, forecast, refuse_before_spending
+from evalstack.engine.compiler.plan import Plan, Step, compile_plan
+from evalstack.engine.forecast import Forecast, forecast, forecast_unseen, refuse_before_spending
 from evalstack.engine.steps.reuse import Reuse
 from evalstack.engine.windows import position_by_hand
 from evalstack.formats.judge_text import left_out_as_examples
@@ -20,7 +20,7 @@ from evalstack.labels.held_out import HeldOut
 from evalstack.labels.outputs import JudgeLabels, case_ids
 from evalstack.registry import labels, versions
 from evalstack.registry.connection.store import Store
-from evalstack.specs.loader import Stack, load
+from evalstack.specs.loader import Stack, load, load_without_data
 
 
 @dataclass(frozen=True)
@@ -119,15 +119,25 @@ def check_spec(path: Path, store_url: str | None, fresh: bool = False, batch: bo
         plan, store, reuse = compile_plan(stack), Store.existing(store_url), Reuse(fresh)
         refuse_unbatchable(plan, batch)
         refuse_before_spending(plan, store, reuse)
-        forecasts = forecast(plan, store, reuse, batch)
-        advice = advise(stack, lambda judge_version: bool(store and labels.calibrations_of(store, judge_version)))
-        advice += _labelled_examples(stack, store)
+        return _checked(plan, len(stack.dataset), forecast(plan, store, reuse, batch), store)
+
+
+def check_without_data(path: Path, store_url: str | None, cases: int) -> CheckedPlan:
+    """The advice that needs no data, and the forecast for so many cases of a usual length."""
+    plan = compile_plan(load_without_data(path))
+    return _checked(plan, cases, forecast_unseen(plan, cases), Store.existing(store_url))
+
+
+def _checked(plan: Plan, cases: int, forecasts: dict[str, Forecast], store: Store | None) -> CheckedPlan:
+    stack = plan.stack
+    advice = advise(stack, lambda judge_version: bool(store and labels.calibrations_of(store, judge_version)))
+    advice += _labelled_examples(stack, store)
     advice += retirement_advice((model for step in plan.steps for model in step.models), datetime.now(UTC).date())
     steps = [_planned(step, forecasts[step.name], store) for step in plan.steps]
     cost = _known_cost(forecasts.values())
     return CheckedPlan(
         spec=stack.spec.name,
-        cases=len(stack.dataset),
+        cases=cases,
         columns={field: column for field, column in stack.dataset.columns.mapping.items() if field != column},
         chunks=len(plan.chunks),
         steps=steps,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 
 from evalstack.labels.reviewing.progress import GivenLabels, Progress
 from evalstack.registry.connection.store import Store
@@ -9,6 +10,8 @@ from evalstack.registry.queues import runs_with_queues
 from evalstack.registry.records import StoredRun
 from evalstack.registry.run_data import runs
 from evalstack.reports.queue_results import QueueResult, queue_results
+
+QUEUES_AT_ONCE = 25
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,27 @@ class Queue:
         return cls(run.id, run.spec, run.started_at, judges, *counts, is_pruned=bool(run.pruned_at))
 
 
-def list_queues(store: Store) -> list[Queue]:
-    """Every queue that holds an output, newest first, however old its run."""
-    known = GivenLabels(store)
-    queues = (Queue.of(run, Progress.of(run, known)) for run in runs_with_queues(store))
-    return [queue for queue in queues if queue.size]
+@dataclass(frozen=True)
+class QueueList:
+    """One page of queues, newest first."""
+
+    queues: list[Queue]
+    older: int | None  # the `before` that gives the next page, if there is one
+    has_any: bool  # whether any run has a queue, open or not
+
+
+def list_queues(store: Store | None, *, finished: bool = False, before: int | None = None) -> QueueList:
+    """The open queues or the finished ones, however old their runs. Only as many are read as fill the page."""
+    if store is None:
+        return QueueList([], None, has_any=False)
+    known, queuing = GivenLabels(store), runs_with_queues(store)
+    older = (run for run in queuing if before is None or run.number < before)
+    read = ((run.number, Queue.of(run, Progress.of(run, known))) for run in older)
+    wanted = ((number, queue) for number, queue in read if queue.size and queue.is_open != finished)
+    found = list(islice(wanted, QUEUES_AT_ONCE + 1))
+    page = dict(found[:QUEUES_AT_ONCE])
+    has_any = bool(page) or any(Progress.of(run, known).size for run in queuing)
+    return QueueList(list(page.values()), min(page) if len(found) > len(page) else None, has_any)
 
 
 def show_queue(store: Store, run: str) -> Queue:

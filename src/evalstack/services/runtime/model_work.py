@@ -31,7 +31,7 @@ from evalstack.tasks.metric import Estimate
 
 T = TypeVar("T")
 
-_CANCELLED = "It was cancelled. The replies so far are kept, and the same command finishes the rest."
+_CANCELLED = "It was cancelled. The replies so far are kept, and starting it again finishes the rest."
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,19 @@
 """Checking a text in the editor, as `check` would once it is saved."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
 from evalstack.core.disk.files import shown
-from evalstack.core.disk.unsaved import HELD_BACK, unsaved
+from evalstack.core.disk.unsaved import HELD_BACK, sketching, unsaved
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.secrecy import secrets
 from evalstack.registry.types import now
-from evalstack.services.authoring.check import CheckedPlan, check_spec
+from evalstack.services.authoring.check import CheckedPlan, check_spec, check_without_data
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.workbench.environment import reading_workspace
 from evalstack.services.workbench.files import EditedFile, Kind, WorkspaceFiles
@@ -20,6 +21,7 @@ from evalstack.specs.loader import read_settings
 from evalstack.specs.schedules import RecurringFlow
 
 _TIMES_SHOWN = 3
+_CASES_OF_A_QUERY = 100
 _SHARED: tuple[Kind, ...] = ("judges", "prompts", "models")
 
 
@@ -38,7 +40,8 @@ class CheckedDraft:
     mistakes: list[Remark] = field(default_factory=list)
     unchecked: list[Remark] = field(default_factory=list)  # what needs a query, a download or the user's code
     spec: str | None = None  # the one through which a shared file was checked
-    plan: CheckedPlan | None = None
+    plan: CheckedPlan | None = None  # a sketch, where anything is unchecked
+    is_without_data: bool = False  # the plan is for a round number of cases, since a query would give the real ones
     next_times: list[datetime] = field(default_factory=list)  # of a flow
     is_unused: bool = False  # no spec names this shared file, so little of it could be checked
 
@@ -88,7 +91,18 @@ def _check(files: WorkspaceFiles, file: EditedFile, text: str, store_url: str, *
         for problem in error.problems:
             if not problem.where.startswith(shown(stand_in)):
                 (checked.unchecked if HELD_BACK in problem.what else checked.mistakes).append(_remark(problem, file))
+    if checked.unchecked and not (checked.mistakes or checked.is_unused or file.kind == "flows"):
+        with unsaved(texts, is_typing=True), sketching(), suppress(InvalidInput):
+            _sketch(checked, files.path(checked.spec or file.name), store_url)
     return checked
+
+
+def _sketch(checked: CheckedDraft, spec: Path, store_url: str) -> None:
+    """Add the forecast and the advice, as far as they can be had without the user's code or a query's rows."""
+    if read_settings(spec).dataset.sql:
+        checked.plan, checked.is_without_data = check_without_data(spec, store_url, _CASES_OF_A_QUERY), True
+    else:
+        checked.plan = check_spec(spec, store_url)
 
 
 def _uses(files: WorkspaceFiles, spec: str, name: str) -> bool:

@@ -2,10 +2,11 @@
 
 import re
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from difflib import unified_diff
+from functools import partial
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal, Self
@@ -126,22 +127,36 @@ class WorkspaceFiles:
         names = (str(given.with_name(f"{stem}{f'-{n}' * (n > 1)}{dot}{endings}")) for n in count(1))
         return next(each for each in names if not self.path(each).exists())
 
-    def place_for_upload(self, file_name: str, folder: str, *, is_one_of_several: bool) -> tuple[str, str]:
-        """The name that an upload gets, which replaces nothing, and what a spec is made from: it, or its folder."""
+    @contextmanager
+    def uploading(self, file_name: str, folder: str, *, is_one_of_several: bool) -> Iterator[tuple[IO[bytes], str]]:
+        """A new file to write an upload to, and what a spec is made from: it, or its folder. A failure leaves none."""
         path = self.path(f"{_DATA}/{file_name}")
-        if "/" not in file_name and is_table(path) and not is_one_of_several:
-            return (name := self.unused(f"{_DATA}/{file_name}")), name
-        if "/" in file_name or path.is_dir() or not is_documents(path):
+        has_cases = is_table(path) and not is_one_of_several
+        if "/" in file_name or not (has_cases or (is_documents(path) and not path.is_dir())):
             fix = "Upload one file of cases (CSV, XLSX, JSON, Parquet), or documents (text, Markdown, HTML, PDF, DOCX)."
             raise invalid(file_name, "This file cannot be uploaded.", fix)
-        folder = self.unused(f"{_DATA}/documents") if not folder else f"{_DATA}/{PurePosixPath(folder).name}"
-        return self.unused(f"{folder}/{file_name}"), folder
+        with ExitStack() as on_failure:
+            if has_cases:
+                folder = _DATA
+            elif folder:
+                folder = f"{_DATA}/{PurePosixPath(folder).name}"
+            else:
+                folder = self._reserve(f"{_DATA}/documents", Path.mkdir)
+                on_failure.callback(self.path(folder).rmdir)
+            name = self._reserve(f"{folder}/{file_name}", partial(Path.touch, exist_ok=False))
+            on_failure.callback(self.path(name).unlink)
+            with replacing(self.path(name)) as file:
+                yield file, name if has_cases else folder
+            on_failure.pop_all()
 
-    @contextmanager
-    def uploading(self, name: str) -> Iterator[IO[bytes]]:
-        """The file appears only once the block has ended well."""
-        with replacing(self.path(name)) as file:
-            yield file
+    def _reserve(self, name: str, create: Callable[[Path], None]) -> str:
+        """An unused name, taken at once so that an upload that is under way beside this one gets another."""
+        with reading(parent := self.path(name).parent):
+            parent.mkdir(parents=True, exist_ok=True)
+            while True:
+                with suppress(FileExistsError):
+                    create(self.path(free := self.unused(name)))
+                    return free
 
 
 def _kind_of(name: str) -> Kind | None:

@@ -22,10 +22,11 @@ from uuid import UUID, uuid4
 from pydantic import PlainValidator, ValidationInfo
 
 from evalstack.core.disk.files import shown
-from evalstack.core.disk.unsaved import refuse_while_typing
+from evalstack.core.disk.unsaved import is_sketching, refuse_while_typing
 from evalstack.core.errors import describe, suggest
 from evalstack.core.options import names
 from evalstack.tasks.user_code.given_function import GivenFunction
+from evalstack.tasks.user_code.outline import outline
 from evalstack.tasks.watching.audit_hooks import INSTALLED, OUR_PACKAGE, on_behalf_of, watch
 from evalstack.tasks.watching.watched_code import (
     WatchedCode,
@@ -99,6 +100,8 @@ class Code:
 
     @cached_property
     def _result_of_import(self) -> tuple[Any, WatchedCode]:
+        if is_sketching() and (stand_in := outline(dict(self.files)[self.module], self.name)):
+            return stand_in, WatchedCode.unseen(self.name)
         refuse_while_typing(f"run {self.module}")
         with IMPORTING:
             self._forget_other_versions()

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Self, get_type_hints
 
 from evalstack.core.errors import describe
-from evalstack.tasks.watching.audit_hooks import ModuleReads
 from evalstack.tasks.watching.watched_code import WatchedCode
 
 _OPTION_TYPES = (str, int, float, list, tuple, dict, type(None))
@@ -43,9 +42,7 @@ class GivenFunction:
     @cached_property
     def watched(self) -> WatchedCode:
         """Nothing of it is reused, so the program is spared the hooks that would see what it reads."""
-        reads = ModuleReads()
-        reads.add("unseen", self.name)
-        return WatchedCode(Path.cwd(), [], [reads])
+        return WatchedCode.unseen(self.name)
 
     def explain(self, error: BaseException) -> str:
         """An exception with its place in the function's file or cell."""

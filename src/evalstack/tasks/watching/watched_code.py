@@ -33,6 +33,13 @@ class WatchedCode:
         return cls(root, names, [watch(name) for name in names])
 
     @classmethod
+    def unseen(cls, name: str) -> "WatchedCode":
+        """Code of which it is not known what it reads, so that nothing of it is reused."""
+        reads = ModuleReads()
+        reads.add("unseen", name)
+        return cls(Path.cwd(), [], [reads])
+
+    @classmethod
     def together(cls, several: Sequence["WatchedCode"]) -> "WatchedCode | None":
         """What any of them has read, as for the tools of one target."""
         names = [name for each in several for name in each.names]

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from evalstack.services.judges.queues import list_queues, results_so_far, show_queue
 from evalstack.services.judges.rating import LONGEST_NAME, LONGEST_NOTE, Rating
 from evalstack.services.workbench.calibrating import calibration_state, start_calibration
-from evalstack.web.dependencies import NEEDS_EDIT_TOKEN, AnyStore, Form, TheStore
+from evalstack.web.dependencies import NEEDS_EDIT_TOKEN, AnyStore, Count, Form, TheStore
 from evalstack.web.rating.choices import choices_on
 from evalstack.web.rendering import link, render
 from evalstack.web.workbench.state import Bench
@@ -27,8 +27,9 @@ Rater = Annotated[str, Depends(_rater)]
 
 
 @router.get("/review")
-def queues(store: AnyStore) -> Response:
-    return _page("queues", queues=list_queues(store) if store else [])
+def queues(store: AnyStore, finished: bool = False, before: Count = 0) -> Response:
+    listed = list_queues(store, finished=finished, before=before or None)
+    return _page("queues", listed=listed, finished=finished, is_newest=not before)
 
 
 @router.get("/runs/{run}/review")
@@ -91,7 +92,7 @@ def undo(store: TheStore, run: str, score: int, form: Form) -> Response:
 @router.post("/runs/{run}/calibrate", dependencies=[NEEDS_EDIT_TOKEN])
 def calibrate(bench: Bench, store: TheStore, run: str, form: Form) -> Response:
     start_calibration(bench.jobs, store, run, form.get("after", ""))
-    return RedirectResponse(f"/runs/{quote(run)}/review#calibration", 303)
+    return _go(run, None)
 
 
 @router.get("/runs/{run}/calibration")

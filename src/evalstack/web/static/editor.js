@@ -2,7 +2,7 @@
 const PAUSE_MS = 350;
 const form = document.querySelector("[data-editor]");
 const [area, gutter, checked] = ["textarea", ".gutter", "#checked"].map((part) => form.querySelector(part));
-let [saved, timer, isChecking] = [area.defaultValue, null, false];
+let [saved, timer, isChecking] = ["", null, false];
 
 function draw() {
   const marked = new Set([...checked.querySelectorAll(".mistakes [data-line]")].map((each) => Number(each.dataset.line)));
@@ -23,7 +23,7 @@ async function check() {
   isChecking = true;
   const text = area.value;
   try {
-    const reply = await fetch("/workbench/check", { method: "POST", body: new URLSearchParams({ file: form.elements.file.value, text }) });
+    const reply = await send("/workbench/check", new URLSearchParams({ file: form.elements.file.value, text }));
     if (text === area.value) await show(checked, reply);
   } catch {
     tell(checked, NO_APP);
@@ -69,5 +69,16 @@ document.addEventListener("keydown", (event) => {
 
 addEventListener("beforeunload", (event) => area.value === saved || event.preventDefault());
 
-draw();
-check();
+// A file may hold a password, so its text takes the edit token, and is not part of the page.
+async function load() {
+  const reply = await send("/workbench/text", new URLSearchParams({ file: form.elements.file.value }));
+  if (!reply.ok) return show(checked, reply);
+  const { text, version } = await reply.json();
+  [area.value, form.elements.namedItem("version").value] = [text, version];
+  saved = area.value;
+  for (const control of form.querySelectorAll("[data-needs-text]")) control.disabled = false;
+  draw();
+  check();
+}
+
+load().catch(() => tell(checked, NO_APP));

@@ -1,16 +1,23 @@
 // The workbench's forms are sent without leaving the page, so that a refusal loses nothing that was typed.
 const NO_APP = "The app does not answer. Nothing that you typed is lost.";
 
+function send(address, body, method = "POST") {
+  return fetch(address, { method, body, headers: { "X-Edit-Token": localStorage.editToken ?? "" } });
+}
+
+// `words` is text, or a list of nodes.
 function tell(place, words, style = "failed") {
-  const notice = Object.assign(document.createElement("p"), { className: `notice prose ${style}`, textContent: words });
+  const notice = Object.assign(document.createElement("p"), { className: `notice prose ${style}` });
+  notice.append(...[words].flat());
   place.replaceChildren(notice);
 }
 
 // A refusal is a whole page, of which only the message is wanted, or a line from the guard.
 async function show(place, reply) {
   const text = await reply.text();
-  if (reply.ok || reply.status === 409) place.innerHTML = text;
-  else tell(place, new DOMParser().parseFromString(text, "text/html").querySelector("main .prose")?.textContent ?? text);
+  if (reply.ok || reply.status === 409) return void (place.innerHTML = text);
+  const message = new DOMParser().parseFromString(text, "text/html").querySelector("main .prose");
+  tell(place, message ? [...message.childNodes] : text);
 }
 
 document.addEventListener("submit", async (event) => {
@@ -23,7 +30,7 @@ document.addEventListener("submit", async (event) => {
   if (button.name) body.set(button.name, button.value);
   button.ariaBusy = "true";
   try {
-    const reply = await fetch(button.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body });
+    const reply = await send(button.getAttribute("formaction") ?? form.getAttribute("action"), body);
     if (!reply.redirected) await show(place, reply);
     form.dispatchEvent(new CustomEvent("answered", { detail: { place, sent: body, isLeaving: reply.redirected } }));
     if (reply.redirected) location.assign(reply.url);

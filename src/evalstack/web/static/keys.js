@@ -1,4 +1,9 @@
-// Shortcuts and the theme switch. Every page works without them.
+// Shortcuts, the theme switch, and keeping the edit token where no other port of this host can get it.
+if (location.hash.startsWith("#edit=")) {
+  localStorage.editToken = location.hash.slice("#edit=".length);
+  history.replaceState(null, "", location.pathname + location.search);
+}
+
 const root = document.documentElement;
 if (localStorage.theme) root.dataset.theme = localStorage.theme;
 

@@ -7,7 +7,7 @@ async function upload(picker, notices) {
   for (const file of files) {
     tell(notices, `Uploading ${file.name}…`, "done");
     const query = new URLSearchParams({ name: file.name, folder: source, several: files.length > 1 });
-    const reply = await fetch(`/workbench/uploads?${query}`, { method: "PUT", body: file });
+    const reply = await send(`/workbench/uploads?${query}`, file, "PUT");
     if (!reply.ok) return show(notices, reply);
     source = await reply.json();
   }

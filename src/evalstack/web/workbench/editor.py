@@ -3,7 +3,7 @@
 from functools import partial
 
 from fastapi import Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 
 from evalstack.services.workbench import drafts, run_actions, work
 from evalstack.services.workbench.files import ChangedOnDisk
@@ -24,6 +24,12 @@ def editor(bench: Bench, store: AnyStore, file: str) -> str:
         related=drafts.files_of(bench.files, file)[1:] if is_spec else [],
         baselines=run_actions.runs_of_file(store, opened.source) if store and is_spec else [],
     )
+
+
+@router.post("/text")
+def text_of_file(bench: Bench, form: Form) -> Response:
+    opened = bench.files.open(form.get("file", ""))
+    return JSONResponse({"text": opened.text, "version": opened.version})
 
 
 @router.post("/check")

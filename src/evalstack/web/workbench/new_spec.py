@@ -22,8 +22,7 @@ def upload_page() -> str:
 @router.put("/uploads")
 async def upload(bench: Bench, request: Request, name: str, folder: str = "", several: bool = False) -> Response:
     """The body is one file. The reply names it or, for a document, the `folder` that takes the next one too."""
-    saved, source = bench.files.place_for_upload(name, folder, is_one_of_several=several)
-    with bench.files.uploading(saved) as file:
+    with bench.files.uploading(name, folder, is_one_of_several=several) as (file, source):
         async for piece in body_within(request, limits.UPLOAD_BYTES):
             file.write(piece)
     return JSONResponse(source)
