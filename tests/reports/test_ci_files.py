@@ -52,3 +52,10 @@ def test_a_broken_pipe_within_a_run_is_no_pass(ws, monkeypatch):
     ws.spec(rows(1, wrong=[0]), objective=["exact_match"], gates=HALF)
     monkeypatch.setattr("evalstack.services.runs.run.run", broken)
     ws.cli("run", "spec.yaml", code=3)
+
+
+def test_a_target_may_give_any_value_under_a_name_that_reports_read(ws):
+    def bot(reference):
+        return {"output": reference, "simulator_served": 3, "tool_errors": "1e999"}
+
+    assert ws.run(questions(1), {"target": bot}, objective=["exact_match"], gates=HALF).status == "passed"

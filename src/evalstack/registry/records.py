@@ -12,6 +12,7 @@ from evalstack.core.results.step_settings import StepSettings
 from evalstack.registry.types import AnyRow
 
 RunStatus: TypeAlias = Literal["running", "passed", "failed", "incomplete", "no_data", "crashed"]
+WITH_VERDICT: tuple[RunStatus, ...] = ("passed", "failed")  # it scored all that it should have
 DecidedBy: TypeAlias = Literal["metric", "judge", "screen"]
 
 

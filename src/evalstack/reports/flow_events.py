@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, TypedDict
 
+from evalstack.registry.records import WITH_VERDICT
 from evalstack.reports.report import Report
 
 _TROUBLES = {"crashed": "A run crashed.", "incomplete": "A run is incomplete.", None: "Runs complete again."}
@@ -37,7 +38,7 @@ def after_run(before: State, report: Report, drifts: dict[str, str]) -> State:
     state["trouble"] = "incomplete" if report.status == "incomplete" else None
     state["drift"] = drifts
     state["served"] = before.get("served", {}) | {name: sorted(models) for name, models in served.items() if models}
-    if report.status in ("passed", "failed"):
+    if report.status in WITH_VERDICT:
         state["gates"] = {
             f"{g.metric} [{g.target}] {g.rule}": {"passed": g.passed, "reason": g.reason} for g in report.gates
         }

@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
+    WITH_VERDICT,
     StoredRun,
 )
 from evalstack.registry.run_data.runs import ALL_RUNS, selected
@@ -15,7 +16,7 @@ from evalstack.registry.types import now
 
 def pinned_baseline(store: Store, flow: str) -> str | None:
     """The id of the flow's first complete run that scored enough for its `max_drop` gates."""
-    complete = runs.c.flow == flow, runs.c.pins_baseline, runs.c.status.in_(("passed", "failed"))
+    complete = runs.c.flow == flow, runs.c.pins_baseline, runs.c.status.in_(WITH_VERDICT)
     for row in store.rows(select(runs.c.id, runs.c.report).where(*complete).order_by(runs.c.number)):
         if all(gate["passed"] for gate in row.report["gates"] if gate["rule"].startswith("max_drop")):
             return str(row.id)

@@ -8,6 +8,7 @@ from typing import Self
 from evalstack.core.errors import invalid, listed, suggest
 from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
+    WITH_VERDICT,
     MetricStep,
     StoredRun,
     StoredStep,
@@ -90,7 +91,7 @@ class Selection:
     def refuse_as_baseline(self) -> None:
         """Raise InvalidInput unless the run finished: it would lack the very cases on which a later one may fall."""
         self.refuse_if_partial()
-        if (status := runs.status_of(self.run)) not in ("passed", "failed"):
+        if (status := runs.status_of(self.run)) not in WITH_VERDICT:
             what = f"This run cannot be a baseline: its status is `{status}`."
             raise invalid(
                 self.run.id, what, "Name one that passed or failed. Running its spec again finishes the rest."
@@ -189,7 +190,7 @@ def _notes(before: Selection, after: Selection) -> list[str]:
 
 
 def _notes_on(run: StoredRun) -> list[str]:
-    if (status := runs.status_of(run)) in ("passed", "failed", "no_data"):
+    if (status := runs.status_of(run)) in (*WITH_VERDICT, "no_data"):
         return origin_notes(run)
     unfinished = f"The run's status is `{status}`. Its cases without a score are left out, and may be the hardest."
     return [unfinished, *origin_notes(run)]

@@ -1,11 +1,12 @@
 """What a report says of the targets themselves."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from evalstack.core.cases import as_text, as_typed
+from evalstack.core.cases import as_list, as_text, as_typed
 from evalstack.core.errors import listed
 from evalstack.core.results.endings import ENDINGS
 from evalstack.core.secrecy.redaction import names_of_secrets
@@ -32,9 +33,9 @@ def target_summary(store: Store, step: StoredStep) -> TargetSummary:
         tally["reused"] += row.computed_in != step.run
         tally["truncated"] += fields.get("truncated") is True
         ended[as_text(fields.get("ended"))] += 1
-        simulators.update(fields.get("simulator_served", ()))
+        simulators.update(map(as_text, as_list(fields.get("simulator_served"))))
         for name, known in amounts.items():
-            if isinstance(amount := as_typed(fields.get(name)), int | float):
+            if isinstance(amount := as_typed(fields.get(name)), int | float) and math.isfinite(amount):
                 known.append(amount)
 
     def mean(name: str, *, of_all: bool = False) -> float | None:

@@ -12,7 +12,7 @@ from evalstack.core.wording import count
 from evalstack.models.budget import Budget
 from evalstack.registry import failure_kinds
 from evalstack.registry.connection.store import Store, StoreError
-from evalstack.registry.records import MetricStep, StoredRun, metric_steps
+from evalstack.registry.records import WITH_VERDICT, MetricStep, StoredRun, metric_steps
 from evalstack.registry.run_data import runs, scores
 from evalstack.reports.cases.matching_cases import matching, refuse_if_pruned
 from evalstack.reports.comparisons.comparison import Selection
@@ -138,6 +138,6 @@ def step_named(selection: Selection, metric: str | None) -> MetricStep:
 def _gaps(store: Store, run: StoredRun, step: MetricStep) -> list[str]:
     errors = sum(tally.n for tally in scores.tallies(store, run.number, step.id) if tally.status == "error")
     notes = [f"No kind holds the {count(errors, 'error')}, which have no score."] if errors else []
-    if (status := runs.status_of(run)) not in ("passed", "failed"):
+    if (status := runs.status_of(run)) not in WITH_VERDICT:
         notes.append(f"The run's status is `{status}`, so these may not be all of its failures.")
     return notes

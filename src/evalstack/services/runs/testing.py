@@ -12,6 +12,7 @@ from evalstack.core.records import JsonRecord
 from evalstack.core.secrecy import secrets
 from evalstack.formats import assertions
 from evalstack.registry.connection.store import Store
+from evalstack.registry.records import WITH_VERDICT
 from evalstack.reports.cases import failing_cases
 from evalstack.reports.evidence import is_short_through_outage
 from evalstack.reports.gates import by_gate
@@ -65,7 +66,7 @@ def _run_as_tests(spec: Path, store_url: str | None, fresh: bool, baseline: str 
         report = run(runner, RunRequest(spec, fresh, baseline=baseline if needs_baseline else None))
         if report.status == "no_data":
             return GateTests(run=report.run, skipped="No data in this window.")
-        if report.status not in ("passed", "failed"):
+        if report.status not in WITH_VERDICT:
             return GateTests(run=report.run, error=_undecided(runner.store, report))
         outcomes = by_gate(gates, report) or [report.gates]
         failures = {name: _failure(runner.store, report, own) for name, own in zip(names, outcomes, strict=True)}

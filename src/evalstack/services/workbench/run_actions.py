@@ -6,7 +6,7 @@ from pathlib import Path
 from evalstack.core.errors import invalid
 from evalstack.core.results.progress import StepProgress
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import MetricStep, StoredRun, metric_steps
+from evalstack.registry.records import WITH_VERDICT, MetricStep, StoredRun, metric_steps
 from evalstack.registry.run_data import runs, scores
 from evalstack.reports.failures import saved as saved_kinds
 from evalstack.reports.failures.kinds import current_kinds, quick_kinds
@@ -87,7 +87,7 @@ def _case_file(files: WorkspaceFiles, name: str) -> Path:
 def runs_of_file(store: Store, spec: Path) -> list[ListedRun]:
     """The recent runs of a spec's file that ended with a verdict, and so can be a baseline."""
     found = (in_brief(run) for run in runs.recent(store, limit=_RUNS_SEARCHED) if Path(run.spec_path).resolve() == spec)
-    return [run for run in found if run.status in ("passed", "failed")]
+    return [run for run in found if run.status in WITH_VERDICT]
 
 
 def specs_with_metric(files: WorkspaceFiles, store: Store, metric: str, spec: str) -> list[str]:

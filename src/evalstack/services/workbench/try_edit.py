@@ -47,6 +47,8 @@ class TryRequest:
 
 @dataclass(frozen=True)
 class Verdict:
+    """A score with the output that it is of."""
+
     status: Status
     value: float | None
     reason: str | None
@@ -73,6 +75,8 @@ class TriedEdit:
 
 @dataclass(frozen=True)
 class Tried:
+    """What an edit does to the cases on which it was tried."""
+
     cases: list[TriedEdit]
     asked_target: bool  # the edit changed the target, so the answers are new too
     direction: Direction
@@ -91,7 +95,7 @@ class Offer:
 
 
 def offer(files: WorkspaceFiles, store: Store, name: str, position: int, step_id: int) -> Offer:
-    """Where no step is named, the first judge is meant."""
+    """What can be edited and tried from one case. Where no step is named, the first judge is meant."""
     refuse_if_pruned(run := runs.find(store, name))
     steps, found = metric_steps(runs.steps_of(store, run.number)), cases.load(store, run.number, [position])
     if not found or not steps:
@@ -104,7 +108,7 @@ def offer(files: WorkspaceFiles, store: Store, name: str, position: int, step_id
 
 
 def try_edit(request: TryRequest, environment: Environment) -> Tried:
-    """The stored answers are scored again, unless the target is no longer the one that gave them."""
+    """Score some cases with the edited text. The stored answers serve, unless the edit changes their target."""
     with closing(Store.read(environment.store)) as store:
         refuse_if_pruned(run := runs.find(store, request.run))
         steps = runs.steps_of(store, run.number)
