@@ -12,10 +12,7 @@ from evalstack.core.results.labels import FEWEST_LABELS
 from evalstack.core.wording import count
 from evalstack.labels.levels import Levels
 from evalstack.labels.records import Calibration, Disagreement, RaterAgreement, TunedOn
-from evalstack.registry.records import (
-    MetricStep,
-    StoredScore,
-)
+from evalstack.registry.records import MetricStep, StoredScore
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval
 from evalstack.tasks.judging.judge import READING

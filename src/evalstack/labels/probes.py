@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from evalstack.core.cases import as_text
-from evalstack.registry.records import (
-    StoredScore,
-)
+from evalstack.registry.records import StoredScore
 from evalstack.stats import agreement, paired
 
 

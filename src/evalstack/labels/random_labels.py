@@ -9,11 +9,7 @@ from evalstack.core.results.labels import HUMAN, SHARE
 from evalstack.labels.review import answered_by, judged_cases, queued_positions
 from evalstack.registry import labels
 from evalstack.registry.connection.store import Store, batches
-from evalstack.registry.records import (
-    MetricStep,
-    StoredRun,
-    StoredStep,
-)
+from evalstack.registry.records import MetricStep, StoredRun, StoredStep
 from evalstack.registry.run_data import cases, scores
 from evalstack.registry.run_data.results import Slot
 from evalstack.stats.correction import FEWEST_RANDOM_LABELS

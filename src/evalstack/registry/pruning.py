@@ -11,9 +11,7 @@ from evalstack.registry import failure_kinds, images, rewriting
 from evalstack.registry.connection.store import Store, among
 from evalstack.registry.erasure.stand_ins import COUNTS_QUOTE_OUTPUTS
 from evalstack.registry.labels import scores_labelled
-from evalstack.registry.records import (
-    StoredStep,
-)
+from evalstack.registry.records import StoredStep
 from evalstack.registry.run_data import runs as run_records
 from evalstack.registry.seals.fingerprints import FREE_TEXTS
 from evalstack.registry.seals.removal import Removal

@@ -6,10 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 from evalstack.core.records import Interval, JsonRecord
 from evalstack.core.results.direction import Direction
 from evalstack.labels.records import Calibration, CalibrationInForce
-from evalstack.registry.records import (
-    RunStatus,
-    StoredRun,
-)
+from evalstack.registry.records import RunStatus, StoredRun
 
 RunState: TypeAlias = RunStatus | Literal["ungated"]
 

@@ -5,11 +5,7 @@ from collections.abc import Sequence
 from evalstack.core.records import JsonRecord
 from evalstack.registry import labels
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import (
-    StoredRun,
-    StoredScore,
-    metric_steps,
-)
+from evalstack.registry.records import StoredRun, StoredScore, metric_steps
 from evalstack.registry.run_data import runs, scores
 from evalstack.registry.seals.checker import Fault
 from evalstack.registry.seals.verification import check_run

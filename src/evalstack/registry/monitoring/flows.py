@@ -5,10 +5,7 @@ from typing import Any
 from sqlalchemy import select
 
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import (
-    WITH_VERDICT,
-    StoredRun,
-)
+from evalstack.registry.records import WITH_VERDICT, StoredRun
 from evalstack.registry.run_data.runs import ALL_RUNS, selected
 from evalstack.registry.tables import announcements, runs
 from evalstack.registry.types import now

@@ -17,12 +17,7 @@ from evalstack.core.results.step_settings import StepSettings
 from evalstack.core.versions import Lineage
 from evalstack.registry import versions
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import (
-    RunStatus,
-    StoredRun,
-    StoredStep,
-    columns_for,
-)
+from evalstack.registry.records import RunStatus, StoredRun, StoredStep, columns_for
 from evalstack.registry.seals import chain
 from evalstack.registry.seals.fingerprints import new_salt
 from evalstack.registry.tables import runs, steps

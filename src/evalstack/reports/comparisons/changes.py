@@ -9,10 +9,7 @@ from evalstack.core.cases import as_text
 from evalstack.core.wording import count
 from evalstack.registry import versions
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import (
-    StoredStep,
-    target_steps,
-)
+from evalstack.registry.records import StoredStep, target_steps
 from evalstack.registry.run_data import cases, runs, scores
 from evalstack.reports import history
 from evalstack.reports.comparisons.case_keys import CaseKeys

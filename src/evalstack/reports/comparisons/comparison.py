@@ -7,13 +7,7 @@ from typing import Self
 
 from evalstack.core.errors import invalid, listed, suggest
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import (
-    WITH_VERDICT,
-    MetricStep,
-    StoredRun,
-    StoredStep,
-    metric_steps,
-)
+from evalstack.registry.records import WITH_VERDICT, MetricStep, StoredRun, StoredStep, metric_steps
 from evalstack.registry.run_data import runs, scores
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.comparisons.case_keys import CaseKeys

@@ -9,9 +9,7 @@ import numpy as np
 
 from evalstack.core.results.scores import TOLERANCE
 from evalstack.core.wording import count
-from evalstack.registry.records import (
-    MetricStep,
-)
+from evalstack.registry.records import MetricStep
 from evalstack.reports.figures import coverage
 from evalstack.reports.figures.coverage import Unscored
 from evalstack.reports.figures.measures import Measured

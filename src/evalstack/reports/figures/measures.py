@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 from evalstack.core.results.direction import Direction
 from evalstack.core.results.scores import TOLERANCE
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import (
-    StoredStep,
-)
+from evalstack.registry.records import StoredStep
 from evalstack.registry.run_data import cases, scores, screens
 from evalstack.stats.bootstrap import ROWS, Counts, CountsBuilder, percentile_interval
 from evalstack.stats.intervals import Floats, Indices, Interval, bounded_interval, compact, means_by

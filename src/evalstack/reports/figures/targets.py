@@ -13,9 +13,7 @@ from evalstack.core.secrecy.redaction import names_of_secrets
 from evalstack.core.wording import count, dollars
 from evalstack.models.providers.families import family_of
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import (
-    StoredStep,
-)
+from evalstack.registry.records import StoredStep
 from evalstack.registry.run_data import results, scores
 from evalstack.reports.report import SimulatorSummary, TargetSummary
 

@@ -6,9 +6,7 @@ from evalstack.core import limits
 from evalstack.core.wording import count
 from evalstack.registry.connection.store import Store
 from evalstack.registry.monitoring import windows
-from evalstack.registry.records import (
-    StoredRun,
-)
+from evalstack.registry.records import StoredRun
 
 
 def window_notes(store: Store, run: StoredRun) -> Iterator[str]:

@@ -23,12 +23,7 @@ from evalstack.labels.outputs import JudgeLabels, LabelledOutput, case_ids, reco
 from evalstack.labels.probes import Probed, padded, probes
 from evalstack.labels.records import Calibration
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import (
-    MetricStep,
-    StoredRun,
-    StoredScore,
-    metric_steps,
-)
+from evalstack.registry.records import MetricStep, StoredRun, StoredScore, metric_steps
 from evalstack.registry.run_data import runs, scores
 from evalstack.reports.report import Calibrations
 from evalstack.services.runtime.runner import Runner
