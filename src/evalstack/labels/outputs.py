@@ -7,6 +7,7 @@ from typing import Any, Self
 from evalstack.core.cases import as_label, as_text
 from evalstack.core.results.labels import HUMAN, RaterNames
 from evalstack.labels import review
+from evalstack.labels.alterations import refuse_altered_labels
 from evalstack.registry import labels
 from evalstack.registry.connection.store import Store
 from evalstack.specs.loader import Stack
@@ -67,7 +68,8 @@ class JudgeLabels:
         return self.outputs.setdefault(self.labelling.subject(case), LabelledOutput(case, cluster))
 
     def _read_reviews(self, store: Store, spec: str) -> None:
-        stored = labels.reviewed(store, spec, self.wired.id)
+        if stored := labels.reviewed(store, spec, self.wired.id):
+            refuse_altered_labels(store, self.wired.id)
         given = [label for label in stored if self.labelling.is_own_scale(label.scale)]
         items = review.items_by_id(store, [label.score for label in given if label.made_by == HUMAN])
         for label in given:

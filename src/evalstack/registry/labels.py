@@ -17,7 +17,7 @@ from evalstack.registry.records import (
 from evalstack.registry.seals import chain
 from evalstack.registry.seals.chain import SealKind
 from evalstack.registry.seals.fingerprints import CALIBRATIONS, LABELS, Sealed, new_salt
-from evalstack.registry.tables import calibrations, labels, runs, scores, steps
+from evalstack.registry.tables import calibrations, labels, runs, scores, seal_parts, steps
 from evalstack.registry.types import AnyRow, Query, now
 
 _LABELS = select(*columns_for(StoredLabel, labels)).select_from(labels).order_by(labels.c.id)
@@ -30,6 +30,7 @@ _WITHDRAWN = "withdrawn"  # the origin of a row that takes back its rater's labe
 class StoredCalibration:
     """One measurement of a judge version against people."""
 
+    id: int
     run: int  # the number of the run that judged the labelled outputs
     created_at: datetime
     n: int
@@ -88,6 +89,10 @@ def _said(label: StoredLabel) -> tuple[object, ...]:
 
 def _add_sealed(connection: Connection, sealed: Sealed, kind: SealKind, rows: Sequence[Mapping[str, Any]]) -> None:
     key = sealed.table.c.id
+    if connection.dialect.name == "sqlite":  # it would give out the id of a deleted row again, which a seal lists
+        listed = select(func.max(seal_parts.c.high)).where(seal_parts.c.table_name == sealed.table.name)
+        last = max(connection.scalar(listed) or 0, connection.scalar(select(func.max(key))) or 0)
+        rows = [{**row, "id": number} for number, row in enumerate(rows, last + 1)]
     ids = connection.scalars(sealed.table.insert().returning(key), rows).all()
     chain.append(connection, kind, chain.listing(connection, sealed, key.between(min(ids), max(ids))))
 
@@ -155,13 +160,20 @@ def add_calibration(store: Store, judge_version: str, run: int, report: Mapping[
         _add_sealed(connection, CALIBRATIONS, "calibrations", [row | figures])
 
 
+def is_calibrated(store: Store, judge_version: str) -> bool:
+    """Whether a judge version has any calibration."""
+    return store.first(select(calibrations.c.id).where(calibrations.c.judge_version == judge_version)) is not None
+
+
 def calibrations_of(store: Store, judge_version: str, until: datetime | None = None) -> list[StoredCalibration]:
     """A judge version's calibrations, oldest first. A recomputed one has new figures, and its old date and place."""
     query = select(calibrations).where(calibrations.c.judge_version == judge_version).order_by(calibrations.c.id)
     found: dict[tuple[int, str], StoredCalibration] = {}
     for row in store.rows(query.where(calibrations.c.created_at <= until) if until else query):
         date = found.get((row.run, row.metric), row).created_at
-        found[row.run, row.metric] = StoredCalibration(row.run, date, row.n, row.accuracy, row.kappa, row.report)
+        found[row.run, row.metric] = StoredCalibration(
+            row.id, row.run, date, row.n, row.accuracy, row.kappa, row.report
+        )
     return list(found.values())
 
 

@@ -21,6 +21,11 @@ def show_verification(found: Verification) -> None:
     later = [receipt for receipt in found.receipts if receipt.number > (found.kept_seal or 0)]
     for receipt in later if found.kept_seal else later[-_RECEIPTS_SHOWN:]:
         say(f"Text was removed by {seal_text.receipt(receipt)}.")
+    for receipt in found.unfinished_removals:
+        what = (
+            f"The {seal_text.receipt(receipt)} has not rewritten the database's files, which may still hold the text."
+        )
+        say(f"{what} Repeat that command.", "yellow")
     for fault in found.faults[:_FAULTS_SHOWN]:
         say(f"✗ {fault}", "red")
     if found.faults:

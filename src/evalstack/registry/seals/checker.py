@@ -21,6 +21,7 @@ from evalstack.registry.tables import calls, cases, images, run_cases, runs, sea
 
 FaultKind: TypeAlias = Literal["altered", "missing", "added"]
 _IN_PLACE_OF_SECRETS = ("[secret", "${")  # a version's hash covers the values themselves
+_FAULTS_NAMED = 3
 _IS_RECEIPT = seals.c.kind.in_(chain.RECEIPT_KINDS)
 _IN_A_RECEIPT = seal_parts.c.run.is_(None)
 
@@ -36,6 +37,12 @@ class Fault:
     def __str__(self) -> str:
         verb = "is" if self.fault == "missing" else "was"
         return f"{self.record}{f' (run {self.run})' if self.run else ''} {verb} {self.fault}"
+
+
+def in_brief(faults: Sequence[Fault]) -> str:
+    """The first few faults, and how many more there are."""
+    rest = f"; and {len(faults) - _FAULTS_NAMED:,} more" if len(faults) > _FAULTS_NAMED else ""
+    return "; ".join(map(str, faults[:_FAULTS_NAMED])) + rest
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,14 @@ from evalstack.registry.records import (
     StoredStep,
 )
 from evalstack.registry.run_data.results import Slot
+from evalstack.registry.seals.labelling import label_faults
 from evalstack.reports.figures.measures import Measured
 from evalstack.reports.report import Corrected, Result
 from evalstack.stats.correction import FEWEST_RANDOM_LABELS, prediction_powered, rogan_gladen
 from evalstack.tasks.judging.labelling import Label, Labelling
 
 _WHOLE_CLUSTER_SHARE = 0.9  # of their clusters' rows that labels must cover, to be a sample of whole clusters
+_ALTERED = "labels in the store were altered, as `evalstack verify` shows"
 _RANKED = "the labels are of the share of relevant passages, and the value is of their ranks"
 _SAY_ONLY_WHETHER = (
     "its labels say only whether a case is wholly right, and the value rests on the share that is. "
@@ -42,6 +44,9 @@ def add_corrected(
     is_sampled = len(given) >= FEWEST_RANDOM_LABELS
     calibration = None if is_sampled else stored_in_force(store, step.judge_version)
     if not (is_sampled or calibration):
+        return
+    if is_sampled and step.settings.queue and label_faults(store):
+        result.corrected, result.not_corrected = None, _ALTERED
         return
     if reason := _other_quantity(store, step, labelling, measured, is_sampled and are_shares(given)):
         result.corrected, result.not_corrected = None, reason

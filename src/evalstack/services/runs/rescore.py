@@ -13,6 +13,8 @@ from evalstack.registry.records import (
     StoredRun,
 )
 from evalstack.registry.run_data import cases, results, runs
+from evalstack.registry.seals.verification import check_run
+from evalstack.reports.alterations import refuse_altered
 from evalstack.reports.comparisons import comparison
 from evalstack.reports.comparisons.comparison import Selection
 from evalstack.reports.report import Comparison
@@ -46,6 +48,8 @@ def rescore(runner: Runner, earlier: Selection, stack: Stack, versions: set[str]
     A metric that compares two targets is left out.
     """
     metrics = [w for w in stack.metrics if w.metric.lineage.own.hash in versions and not w.sources("output")]
+    if metrics:
+        refuse_altered(earlier.run, check_run(earlier.store, earlier.run.number).faults, "scored again")
     rescored = {}
     for target in earlier.targets if metrics else ():
         report = runner.execute(

@@ -10,6 +10,7 @@ from evalstack.core.process.event_loop import run_to_end
 from evalstack.core.results.calls import Call
 from evalstack.core.results.scores import Score
 from evalstack.core.templating import templates
+from evalstack.labels.alterations import faults_behind
 from evalstack.labels.records import Calibration
 from evalstack.labels.review import answered_by
 from evalstack.models.replay import ReplaySession
@@ -24,6 +25,8 @@ from evalstack.registry.records import (
     metric_steps,
 )
 from evalstack.registry.run_data import cases, runs, scores
+from evalstack.registry.seals.labelling import label_faults
+from evalstack.registry.seals.verification import check_run
 from evalstack.tasks.judging.judge import READING, Judge
 from evalstack.tasks.judging.labelling import Labelling
 from evalstack.tasks.metric import Metric, outcome_of
@@ -35,9 +38,14 @@ def update_calibrations(store: Store, metrics: Iterable[Metric]) -> None:
     for judge in metrics:
         if isinstance(judge, Judge) and not judge.is_local and (version := judge.lineage.judge):
             for stored in labels.calibrations_of(store, version.hash):
-                if Calibration.model_validate(stored.report).reading < READING:
+                if Calibration.model_validate(stored.report).reading < READING and _is_genuine(store, stored):
                     report = run_to_end(_recomputed(store, judge, stored))
                     labels.add_calibration(store, version.hash, stored.run, report.for_store())
+
+
+def _is_genuine(store: Store, stored: StoredCalibration) -> bool:
+    """Or else what was altered would come out of the recomputation under a new seal."""
+    return not (faults_behind(store, stored) or label_faults(store) or check_run(store, stored.run).faults)
 
 
 async def _recomputed(store: Store, judge: Judge, stored: StoredCalibration) -> Calibration:

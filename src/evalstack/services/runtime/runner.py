@@ -68,10 +68,14 @@ class Runner:
         All that can be refused is refused first, and helper processes start while Prefect is imported.
         """
         from evalstack.engine.evaluation import Evaluation
+        from evalstack.registry import rewriting
         from evalstack.services.runtime.recalibration import update_calibrations
 
         dask, verbose = self.environment.dask, self.environment.verbose
         with Evaluation(self.store, stack, settings, with_processes=not dask, verbose=verbose) as evaluation:
+            rewriting.finish_unfinished(self.store)
+            if settings.kind == "run":
+                _refuse_altered_calibrations(self.store, stack)
             update_calibrations(self.store, (wired.metric for wired in stack.metrics))
             try:
                 return self.carry_out(evaluation)
@@ -98,6 +102,14 @@ class Runner:
         from evalstack.flows.dask_cluster import DaskCluster
 
         return closing(DaskCluster(self.environment.dask, self.store.url))
+
+
+def _refuse_altered_calibrations(store: "Store", stack: "Stack") -> None:
+    from evalstack.labels.alterations import refuse_altered_calibration
+
+    for wired in stack.metrics:
+        if judge := wired.metric.lineage.judge:
+            refuse_altered_calibration(store, wired.id, judge.hash, stack.spec.min_labels(wired.id))
 
 
 def _check_dask(environment: Environment) -> None:
