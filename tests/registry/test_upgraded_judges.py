@@ -86,8 +86,8 @@ def test_replies_are_read_again_and_calibrations_recomputed(ws, provider):
     assert (ws.run().status, provider.take()) == ("passed", [])
     assert ws.sql("SELECT count(*) FROM calibrations") == [(14,)]
 
-    # A calibration whose replies are gone cannot be recomputed, and so is no evidence.
-    ws.sql("DELETE FROM calibrations WHERE id > 7")
+
+def test_a_calibration_whose_replies_are_gone_cannot_be_recomputed_and_is_no_evidence(ws, provider):
     ws.sql("UPDATE calls SET request = NULL, reply = NULL, key = NULL WHERE run = 1")
     assert {gate.passed for gate in ws.run().gates} == {False}
     assert "12 of 12 cases have no verdict" in ws.last.gates[0].reason

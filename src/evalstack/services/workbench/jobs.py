@@ -171,9 +171,8 @@ class Jobs:
 
 def forget_ended_jobs(store_url: str) -> None:
     """In every workspace that uses this store. A result or an error may quote cases."""
-    for about in _folder_of_store(store_url).glob("*/*/about"):
-        if (job := Job(about.parent)).outcome:
-            shutil.rmtree(job.folder)
+    for outcome in _folder_of_store(store_url).glob("*/*/outcome"):  # also of short work whose app was killed
+        shutil.rmtree(outcome.parent, ignore_errors=True)
 
 
 def _folder_of_store(store_url: str) -> Path:
