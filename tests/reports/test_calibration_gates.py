@@ -86,6 +86,16 @@ def test_the_evidence_that_min_kappa_needs(n, errors, calibrated, served, is_eno
     assert (lack is None) == is_enough
 
 
+def test_agreement_on_five_levels_does_not_vouch_for_a_later_pass_at(ws, provider):
+    labels = [1, 4] * 3  # near the judge's 1 and 5, but people pass nothing at the top level
+    write(ws, provider, labels, min_labels=6)
+    assert evalstack.calibrate("spec.yaml").judges[0].kappa > 0.9 and ws.run().gates[0].passed
+    write(ws, provider, labels, pass_at=1, min_labels=6)
+    [gate] = ws.run().gates
+    assert not gate.passed and "calibrated on 5 levels" in gate.reason
+    assert evalstack.calibrate("spec.yaml").judges[0].kappa == 0
+
+
 def test_min_labels_alone_is_a_mistake(ws, provider):
     gates = [{"metric": "quality", "min": 0.5, "min_labels": 9}]
     assert "Give `min_kappa` too" in ws.refusal(rows(1), **provider.judging(), gates=gates)

@@ -29,6 +29,7 @@ class CalibrationInForce(JsonRecord):
     kappa: float | None
     kappa_ci: Interval | None
     pass_at: float | None  # the threshold at which agreement was counted
+    levels: list[str] = []  # on which it was counted
     errors: int = 0  # labelled outputs that the judge gave no readable verdict on
     models_served: dict[str, int] = {}
     tuned: TunedOn | None = None

@@ -135,6 +135,8 @@ def _too_few_labels(gate: Gate, result: Result) -> str | None:
     again = "Run `evalstack calibrate` again."
     if found.pass_at not in (None, result.pass_at):
         return f"It was calibrated at `pass_at: {found.pass_at:g}`. {again}"
+    if result.pass_at is not None and found.pass_at is None and len(found.levels) > 2:
+        return f"It was calibrated on {len(found.levels)} levels, which says little of its passes and fails. {again}"
     if _is_too_little(labelled := Coverage(meant=found.n + found.errors, lost=found.errors), gate):
         return f"In its calibration, {_lost(labelled)} have no verdict, {_over(gate)}. {again}"
     if found.n < gate.min_labels:
