@@ -271,3 +271,11 @@ def test_a_file_that_is_only_tested_for_counts(ws, test):
     assert [outcome(ws), outcome(ws)] == [(0.5, 0), (0.5, 2)]
     ws.write("made/1", "xx")
     assert outcome(ws) == (1, 0)
+
+
+def test_the_copies_and_locks_of_editors_are_not_the_users_code(ws):
+    ws.write("tasks/checks.py", "def short(output): return True")
+    ws.write("tasks/.ipynb_checkpoints/checks-checkpoint.py", "def short(output): return False")
+    ws.write("tasks/._checks.py", "\0\5Mac OS X")
+    (ws.folder / "tasks/.#checks.py").symlink_to("someone@somewhere.1234")
+    assert Code.find("short", ws.folder).module == "tasks/checks.py"

@@ -10,9 +10,10 @@ from pkgutil import iter_modules
 
 from evalstack.tasks import metrics
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.user_code.code import Code, declared
+from evalstack.tasks.user_code.code import Code
 from evalstack.tasks.user_code.custom import declare
 from evalstack.tasks.user_code.plugins import Plugin
+from evalstack.tasks.user_code.source_files import declared
 
 ENTRY_POINTS = "evalstack.metrics"
 

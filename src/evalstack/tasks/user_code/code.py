@@ -8,26 +8,25 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from hashlib import sha256
-from itertools import product
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from uuid import UUID, uuid4
 
 from pydantic import PlainValidator, ValidationInfo
 
-from evalstack.core.disk.files import shown
 from evalstack.core.disk.unsaved import is_sketching, refuse_while_typing
 from evalstack.core.errors import describe, suggest
 from evalstack.core.options import names
 from evalstack.tasks.user_code.given_function import GivenFunction
 from evalstack.tasks.user_code.outline import outline
-from evalstack.tasks.watching.audit_hooks import INSTALLED, OUR_PACKAGE, on_behalf_of, watch
+from evalstack.tasks.user_code.source_files import declared, dotted_name, with_its_imports
+from evalstack.tasks.watching.audit_hooks import on_behalf_of, watch
 from evalstack.tasks.watching.watched_code import (
     WatchedCode,
     may_hold_old_data,
@@ -43,6 +42,11 @@ _THIS_PROCESS = uuid4()
 _copies: dict[tuple[UUID, str], Path] = {}  # on a worker, by the process and the workspace that sent them
 
 
+class _Import(NamedTuple):
+    loaded: Any
+    watched: WatchedCode
+
+
 @dataclass(frozen=True)
 class Code:
     """A function or class, with every file of the workspace that its module imports."""
@@ -55,13 +59,13 @@ class Code:
 
     @classmethod
     def find(cls, reference: str, root: Path) -> "Code | None":
-        """By `function`, `file.function` or `file:function`."""
+        """The code that a spec names as `function`, `file.function` or `file:function`. None where there is none."""
         dotted = reference.replace(".py:", ":").replace(":", ".").replace("/", ".")
         module, _, name = dotted.removeprefix("tasks.").rpartition(".")
         found = [(file, symbol) for file, symbol, known_as in declared(root) if name in (symbol, known_as)]
-        found = [(file, symbol) for file, symbol in found if module in ("", _dotted(file, root / "tasks"))]
+        found = [(file, symbol) for file, symbol in found if module in ("", dotted_name(file, root / "tasks"))]
         if len(found) > 1:
-            choices = " or ".join(f"`{_dotted(file, root / 'tasks')}.{name}`" for file, _ in found)
+            choices = " or ".join(f"`{dotted_name(file, root / 'tasks')}.{name}`" for file, _ in found)
             raise ValueError(f"Several files in tasks/ define `{name}`. Write {choices}.")
         if not found:
             return None
@@ -71,12 +75,11 @@ class Code:
 
     @classmethod
     def at(cls, file: Path, name: str, root: Path, package: str = "") -> "Code":
-        """With `package`, only the files of that package count: the others in site-packages are libraries."""
-        files, pending, folders = {}, [file], _import_folders(root)
-        while pending:
-            if (path := pending.pop()) not in files:
-                files[path] = path.read_bytes()
-                pending += [found for found in _imports(path, root, folders) if found.is_relative_to(root / package)]
+        """The code of a name in a file.
+
+        With `package`, only the files of that package count: the others in site-packages are libraries.
+        """
+        files = with_its_imports(file, root, package)
         relative = sorted((path.relative_to(root).as_posix(), text) for path, text in files.items())
         return cls(root, file.relative_to(root).as_posix(), name, tuple(relative))
 
@@ -85,21 +88,21 @@ class Code:
         return _received, ((_THIS_PROCESS, str(self.root)), self.module, self.name, self.files, self.load_id)
 
     def content(self) -> dict[str, Any]:
-        """Comments and layout are in no hash. The text itself is not stored, as it may hold a key."""
+        """Its part of a version, without comments and layout. The text itself is not stored, as it may hold a key."""
         sources = sorted(sha256(ast.unparse(ast.parse(text)).encode()).hexdigest()[:32] for _, text in self.files)
         return {"function": self.name, "sources": sources}
 
     @property
     def loaded(self) -> Any:
-        """Raises ValueError where the import fails."""
-        return self._result_of_import[0]
+        """The function or class itself. Raises ValueError where the import fails."""
+        return self._result_of_import.loaded
 
     @property
     def watched(self) -> WatchedCode:
-        return self._result_of_import[1]
+        return self._result_of_import.watched
 
     @cached_property
-    def _result_of_import(self) -> tuple[Any, WatchedCode]:
+    def _result_of_import(self) -> _Import:
         if is_sketching() and (stand_in := outline(dict(self.files)[self.module], self.name)):
             return stand_in, WatchedCode.unseen(self.name)
         refuse_while_typing(f"run {self.module}")
@@ -109,7 +112,7 @@ class Code:
             files = dict.fromkeys([self.module, *(name for name, _ in self.files)])
             watched = WatchedCode.of(self.root, [str(self.root / name) for name in files])
             with on_behalf_of(watched.at_import[0]):
-                return self._import(), watched
+                return _Import(self._import(), watched)
 
     def _watch_new_files(self) -> None:
         new = {self.root / name: text for name, text in self.files if self.root / name not in _imported}
@@ -128,7 +131,7 @@ class Code:
         writes_bytecode = sys.dont_write_bytecode
         sys.dont_write_bytecode = True  # it would hide an edit within a second
         try:
-            dotted = _dotted(self.root / self.module, self.root / "tasks")
+            dotted = dotted_name(self.root / self.module, self.root / "tasks")
             return getattr(importlib.import_module(f"{_PACKAGE}.{dotted}"), self.name)
         except (Exception, SystemExit) as error:
             raise ValueError(f"{self.module} cannot be imported. {self.explain(error)}") from None
@@ -200,57 +203,6 @@ def _received(
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 (root / path).write_bytes(text)
     return Code(root, module, name, files)
-
-
-def declared(root: Path) -> Iterator[tuple[Path, str, str]]:
-    """Each public function and class in tasks/, with the name that a spec gives it. Nothing is imported."""
-    for file in sorted((root / "tasks").rglob("*.py")):
-        for node in _parsed(file).body:
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node.name[0] != "_":
-                yield file, node.name, _own_name(node) or node.name
-
-
-def _own_name(node: Any) -> str | None:
-    for statement in node.body if isinstance(node, ast.ClassDef) else ():
-        match statement:
-            case ast.Assign(targets=[ast.Name(id="name")], value=ast.Constant(value=str(name))):
-                return name
-    return None
-
-
-def _parsed(file: Path) -> ast.Module:
-    try:
-        return ast.parse(file.read_bytes())
-    except SyntaxError as error:
-        raise ValueError(f"{shown(file)}:{error.lineno} is not valid Python: {error.msg}.") from None
-
-
-def _dotted(file: Path, folder: Path) -> str:
-    return ".".join(file.relative_to(folder).with_suffix("").parts)
-
-
-def _imports(file: Path, root: Path, import_folders: list[Path]) -> Iterator[Path]:
-    for node in ast.walk(_parsed(file)):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            level, base = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            folders = [file.parents[level - 1]] if level else import_folders
-            for folder, alias in product(folders, node.names):
-                parts = f"{base}.{alias.name}".strip(".").split(".")
-                for path in (folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))):
-                    candidates = path.with_name(f"{path.name}.py"), path / "__init__.py"
-                    yield from (found for found in candidates if found.is_file() and _is_own(found, root))
-
-
-def _import_folders(root: Path) -> list[Path]:
-    """With those on Python's path, such as the src/ of an editable install."""
-    real = root.resolve()
-    on_path = (Path(entry).resolve() for entry in sys.path if not INSTALLED.search(entry))
-    inner = (root / folder.relative_to(real) for folder in on_path if folder.is_relative_to(real))
-    return list(dict.fromkeys([root / "tasks", root, *inner]))
-
-
-def _is_own(file: Path, root: Path) -> bool:
-    return file.is_relative_to(root) and not file.is_relative_to(OUR_PACKAGE)
 
 
 def _function(given: Any, info: ValidationInfo) -> Code | GivenFunction:
