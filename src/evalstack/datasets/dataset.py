@@ -21,6 +21,8 @@ from evalstack.datasets.images import ImageFiles
 
 @dataclass
 class Dataset:
+    """The checked cases of a run, read by their position."""
+
     columns: Columns
     images: ImageFiles = field(default_factory=ImageFiles)
     _sum: int = 0
@@ -40,7 +42,7 @@ class Dataset:
 
     @property
     def hash(self) -> str:
-        """Of the cases, whatever their order."""
+        """The hash of the cases, whatever their order."""
         return f"{self._sum % 2**128:032x}"
 
     def count_made_by_model(self) -> int:

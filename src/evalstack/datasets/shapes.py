@@ -21,7 +21,7 @@ _STRUCTURED = frozenset({"contexts", "messages", "tool_calls", "expected_tool_ca
 
 
 def read_shapes(case: dict[str, Any], row: Row, columns: Mapping[str, str]) -> tuple[str, ...]:
-    """Changes `case` in place, and returns the fields that it has added."""
+    """Turn the text of lists and conversations into their values, in `case` itself. Returns the fields that it adds."""
     for field in _STRUCTURED.intersection(case):
         if isinstance(case[field], str):
             case[field] = _structured(field, case[field], row, columns.get(field, field))

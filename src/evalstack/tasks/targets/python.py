@@ -55,7 +55,7 @@ class PythonTarget(LiveTarget):
         return self.concurrency or (16 if inspect.iscoroutinefunction(self.python.loaded) else 1)
 
     def required(self) -> frozenset[str]:
-        return frozenset(parameters(self.python.loaded)[0])
+        return frozenset(parameters(self.python.loaded).needed)
 
     def optional(self) -> frozenset[str]:
         return frozenset(inspect.signature(self.python.loaded).parameters) - self.required()

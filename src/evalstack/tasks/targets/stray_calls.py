@@ -32,7 +32,7 @@ def calls_within(answer: object) -> dict[str, Any]:
 
 
 def refuse_calls_elsewhere(reply: bytes, path: str) -> None:
-    """For a service's reply that has nothing at the path of its calls, which otherwise means that it made none."""
+    """Raise CaseError where a reply has nothing at the path of its calls, but lists calls elsewhere."""
     if found := _LIST_OF_CALLS.search(reply):
         what = f"The reply has nothing at `{path}`, but lists calls under `{found[1].decode()}`."
         raise CaseError(f"{what} Give their path in `fields: {{tool_calls: ...}}`.")

@@ -64,9 +64,8 @@ class StreamForm(NamedTuple):
     """How to recognise and read the events of one API."""
 
     recognises: Callable[[Payload], bool]
-    read: Callable[
-        [Payload, Progress], str | None
-    ]  # the event's part of the answer; None where it has no place for one
+    # It gives the event's part of the answer, or None where the event has no place for one.
+    read: Callable[[Payload, Progress], str | None]
 
 
 def _objects(value: Any) -> list[Payload]:
