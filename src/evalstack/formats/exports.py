@@ -7,6 +7,7 @@ from datetime import datetime
 from io import TextIOWrapper
 from itertools import chain
 from pathlib import Path
+from types import NoneType
 from typing import IO, Any
 
 from evalstack.core.cases import as_text
@@ -37,8 +38,19 @@ def write_csv(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
     text = TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text)
     writer.writerow(map(_plain_cell, columns))
-    writer.writerows(map(_plain_cell, row) for row in rows)
+    for batch in batches(rows):
+        writer.writerows(zip(*map(_plain_column, zip(*batch, strict=True)), strict=True))
     text.detach()
+
+
+def _plain_column(cells: Sequence[Any]) -> Iterable[Any]:
+    """Most columns repeat a few texts, each of which is converted once."""
+    kinds = set(map(type, cells)) - {NoneType}
+    if kinds <= {int, float}:
+        return cells
+    if kinds <= {str, datetime}:
+        return map({cell: _plain_cell(cell) for cell in set(cells)}.__getitem__, cells)
+    return map(_plain_cell, cells)
 
 
 def write_jsonl(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
@@ -76,7 +88,10 @@ def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows, for_people: 
             return _plain_cell(value)
         if len(value) > _CELL_CHARACTERS:
             value = f"{value[:_CELL_CHARACTERS]} [cut here: a CSV file holds it all]"
-        written = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
+        text = ILLEGAL_CHARACTERS_RE.sub("\ufffd", value)
+        if not (for_people or text.startswith(("=", "#"))):  # openpyxl takes only these for a formula or an error
+            return text
+        written = WriteOnlyCell(sheet, text)
         written.data_type = "s"  # whatever it starts with
         if for_people:
             written.alignment = wrapped

@@ -24,6 +24,8 @@ from evalstack.registry.records import (
 from evalstack.registry.run_data import runs, scores
 from evalstack.registry.types import now
 from evalstack.reports import gates
+from evalstack.reports.comparisons.case_keys import CaseKeys
+from evalstack.reports.comparisons.packs import Packer
 from evalstack.reports.evidence import EarlyVerdicts
 from evalstack.reports.figures import coverage
 from evalstack.reports.figures.measures import Grouping, Measured
@@ -53,7 +55,8 @@ class Ending:
 def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     """Decide the run's status and freeze its report."""
     run = runs.by_number(store, number)
-    report = so_far(store, run, figures=ending.has_time, spec=spec)
+    packer = None if ending.stopped else Packer.if_worth_it(store, run)
+    report = so_far(store, run, figures=ending.has_time, spec=spec, packer=packer)
     if ending.baseline and ending.baseline.sides and ending.has_time:
         from evalstack.reports.comparisons import pairing
         from evalstack.reports.comparisons.baseline import OTHER_SIMULATOR, simulators_of
@@ -72,18 +75,23 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     report.seconds = round((now() - run.started_at).total_seconds(), 3)
     is_whole = not report.stopped and not any(result.missing for result in report.results)
     closes_window = is_whole and run.window_end is not None
-    report.seal = runs.finish(store, number, report.status, report.model_dump(mode="json"), closes_window)
+    pack = packer.content() if packer and is_whole else None
+    report.seal = runs.finish(store, number, report.status, report.model_dump(mode="json"), closes_window, pack)
     return report
 
 
-def so_far(store: Store, run: StoredRun, *, figures: bool = True, spec: Spec | None = None) -> Report:
+def so_far(
+    store: Store, run: StoredRun, *, figures: bool = True, spec: Spec | None = None, packer: Packer | None = None
+) -> Report:
     """The report of what a run has stored, without its gates.
 
-    Without `figures` there are only counts, which are quick on any size of run.
+    Without `figures` there are only counts, which are quick on any size of run. `packer` gets what is read.
     """
     grouping = Grouping.load(store, run.number, run.cases) if figures else None
+    if packer and grouping:
+        packer.add_cases(grouping, CaseKeys.load(store, run.number, grouping))
     steps = runs.steps_of(store, run.number)
-    results = [_result(store, run, step, steps, grouping, spec) for step in metric_steps(steps)]
+    results = [_result(store, run, step, steps, grouping, spec, packer) for step in metric_steps(steps)]
     produced = [target_summary(store, step) for step in steps if not step.metric and figures]
     spent = calls.usage(store, run.number)
     return Report(
@@ -135,6 +143,7 @@ def _result(
     steps: Sequence[StoredStep],
     grouping: Grouping | None,
     spec: Spec | None,
+    packer: Packer | None,
 ) -> Result:
     tallies, settings = scores.tallies(store, run.number, step.id), step.settings
     statuses = _summed((tally.status, tally.n) for tally in tallies)
@@ -176,6 +185,8 @@ def _result(
         has_unscored = result.errors or result.skipped_by.keys() & {*LOST, PASSED}
         unscored = coverage.Unscored.load(store, step.id, grouping) if has_unscored else coverage.Unscored()
         result.coverage = coverage.of_run(measured, unscored)
+        if packer:
+            packer.add_step(step, measured, unscored)
         has_labels = settings.random_labels or settings.queue or isinstance(result.calibration, CalibrationInForce)
         if has_labels and run.kind == "run" and not result.partial:
             from evalstack.reports.figures.correction import add_corrected

@@ -60,10 +60,18 @@ def positions_of_scores(store: Store, score_ids: Sequence[int]) -> dict[int, int
     return {row.id: row.position for part in among(scores.c.id, score_ids) for row in store.rows(query.where(part))}
 
 
-def keys(store: Store, run: int) -> dict[tuple[str, int], bytes]:
-    """The hash of each case's content, by id and trial."""
-    query = select(run_cases.c.case_id, run_cases.c.trial, run_cases.c.case_key).where(run_cases.c.run == run)
-    return {(case_id, trial): key for case_id, trial, key in store.plain_stream(query)}
+class KeyPage(NamedTuple):
+    """Some cases of a run, as columns."""
+
+    positions: Sequence[int]
+    trials: Sequence[int]
+    keys: Sequence[bytes]
+
+
+def key_pages(store: Store, run: int) -> Iterator[KeyPage]:
+    """The hash of each case's content, a page at a time and in the run's order."""
+    query = select(run_cases.c.position, run_cases.c.trial, run_cases.c.case_key).where(run_cases.c.run == run)
+    return starmap(KeyPage, store.columns(query.order_by(run_cases.c.position)))
 
 
 def contents(store: Store, wanted: Iterable[bytes]) -> dict[bytes, str | None]:

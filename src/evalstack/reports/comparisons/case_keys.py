@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalstack.registry.connection.store import Store
-from evalstack.registry.run_data import case_keys
+from evalstack.registry.run_data import cases
 from evalstack.reports.figures.measures import Grouping, RankedNames
 from evalstack.stats.intervals import Indices
 
@@ -29,7 +29,7 @@ class CaseKeys:
         positions: list[int] = []
         trials: list[int] = []
         keys: list[bytes] = []
-        for page in case_keys.key_pages(store, run):
+        for page in cases.key_pages(store, run):
             positions += page.positions
             trials += page.trials
             keys += page.keys

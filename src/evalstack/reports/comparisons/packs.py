@@ -9,7 +9,8 @@ import orjson
 from numpy.typing import NDArray
 
 from evalstack.registry.connection.store import Store
-from evalstack.registry.records import StoredRun, StoredStep
+from evalstack.registry.records import StoredRun, StoredStep, metric_steps
+from evalstack.registry.run_data import runs
 from evalstack.registry.seals import packs
 from evalstack.reports.comparisons.case_keys import CaseKeys
 from evalstack.reports.figures.coverage import Unscored
@@ -27,6 +28,12 @@ class Packer:
     def __init__(self) -> None:
         self._arrays: dict[str, NDArray[Any]] = {}
         self._notes: dict[str, object] = {}  # all that is no array
+
+    @classmethod
+    def if_worth_it(cls, store: Store, run: StoredRun) -> Self | None:
+        """None for a run that is too small or too large to get a pack."""
+        size = run.cases * sum(step.settings.trials for step in metric_steps(runs.steps_of(store, run.number)))
+        return cls() if FEWEST_SCORES < size <= MOST_SCORES else None
 
     def add_cases(self, grouping: Grouping, keys: CaseKeys) -> None:
         self._add_names("ids", grouping.cases)
