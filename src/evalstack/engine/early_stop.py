@@ -7,7 +7,8 @@ from statistics import fmean
 
 from evalstack.core.disk.files import shown
 from evalstack.core.errors import invalid
-from evalstack.core.results.scores import CHOSEN, LOST, TOLERANCE, Score
+from evalstack.core.results.direction import reaches
+from evalstack.core.results.scores import CHOSEN, LOST, Score
 from evalstack.datasets.dataset import Dataset
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.engine.steps.run_results import RunResults
@@ -41,7 +42,7 @@ class _RuleTest:
     def _values(self, trials: list[Score]) -> list[float]:
         pass_at = self.metric.pass_at
         values = (score.value for score in trials if score.value is not None)
-        return [value if pass_at is None else value >= pass_at - TOLERANCE for value in values]
+        return [value if pass_at is None else reaches(value, pass_at) for value in values]
 
     def _losses(self, trials: list[Score]) -> list[float]:
         return [score.skip_cause in LOST for score in trials if score.skip_cause not in CHOSEN]

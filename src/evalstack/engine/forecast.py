@@ -1,7 +1,7 @@
 """What a plan would compute and cost, given what is cached. Nothing is stored, and no model is called."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -11,7 +11,6 @@ from evalstack.core.cases import Case, Fields
 from evalstack.core.disk.files import shown
 from evalstack.core.errors import CaseError, Skip, invalid, missing_extra
 from evalstack.core.process.event_loop import run_to_end
-from evalstack.core.templating import templates
 from evalstack.engine.batching import batched_models
 from evalstack.engine.blind_models import refuse_blind_models
 from evalstack.engine.compiler.plan import Plan, Step
@@ -75,6 +74,12 @@ class Forecast:
     def likely_calls(self) -> float:
         """The ends of a range may lie a hundredfold apart, so this is their geometric mean."""
         return math.sqrt(self.calls * self.most_calls)
+
+
+def known_cost(forecasts: Collection[Forecast]) -> float | None:
+    """The cost of the models whose price is known. None where only others would be called."""
+    cost = sum(each.cost_usd for each in forecasts)
+    return cost if cost or not any(each.unpriced for each in forecasts) else None
 
 
 def _tokens(estimate: Estimate) -> tuple[float, float]:
@@ -157,8 +162,8 @@ def _extrapolate(forecast: Forecast, jobs: Sequence[T], estimates_of: Callable[[
 
 def _estimates(work: Metric | Target, case: Fields) -> list[Estimate]:
     with suppress(CaseError, Skip):
-        if isinstance(work, Metric) and work.templated:
-            work = work.with_options(templates.render(work.templated, case))
+        if isinstance(work, Metric):
+            work = work.for_case(case)
         return work.estimate(case)
     return [Estimate(model, 1, 0, 0) for model in work.remote_models()]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
 
+from evalstack.core.results.direction import reaches
 from evalstack.core.results.labels import FEWEST_LABELS, HUMAN
-from evalstack.core.results.scores import TOLERANCE
 from evalstack.core.wording import count
 from evalstack.registry import labels
 from evalstack.registry.connection.store import Store
@@ -76,7 +76,7 @@ def agrees(label: ReviewLabel) -> bool:
     labelling = Labelling.of(label.settings)
     assert labelling  # or there would have been nothing to review
     if (pass_at := label.settings.pass_at) is not None:
-        return (label.value >= pass_at - TOLERANCE) == (label.judged >= pass_at - TOLERANCE)
+        return reaches(label.value, pass_at) == reaches(label.judged, pass_at)
     if labelling.is_share:
         return (label.value >= 1) == (label.judged >= 1)
     steps = labelling.scale.high - labelling.scale.low

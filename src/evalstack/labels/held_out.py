@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from evalstack.core.cases import as_text
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.secrecy.redaction import masked
-from evalstack.core.templating import templates
 from evalstack.core.versions import digest, in_sample
 from evalstack.labels.outputs import JudgeLabels, LabelledOutput
 from evalstack.tasks.judging.judge import Judge
@@ -122,7 +121,7 @@ class HeldOut:
             examples: Sequence[Example] = () if "examples" in rubric.templated else rubric.examples
             with suppress(CaseError, Skip):
                 if "examples" in rubric.templated:
-                    examples = rubric.with_options(templates.render(rubric.templated, view)).examples
+                    examples = rubric.for_case(view).examples
                 if rubric.extract:
                     texts.add(_plain(extracted(rubric.extract, view.get("output"))))
             has_one_question = len(questions_of[self._answers[output]]) == 1

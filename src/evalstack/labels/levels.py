@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evalstack.core.results.scores import TOLERANCE
+from evalstack.core.results.direction import reaches
 from evalstack.registry.records import StoredScore
 from evalstack.stats import agreement
 from evalstack.stats.intervals import Indices
@@ -26,7 +26,7 @@ class Levels:
     def of(self, values: Sequence[float]) -> Indices:
         given = np.asarray(values, dtype=float)
         if self.pass_at is not None and not self.is_pairwise:
-            return (given >= self.pass_at - TOLERANCE).astype(int)
+            return reaches(given, self.pass_at).astype(int)
         return np.asarray(given * (len(self.names) - 1) + 0.5, dtype=int)
 
     def fit(self, values: Sequence[float]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -21,6 +21,7 @@ from evalstack.specs.checker import Checker
 from evalstack.specs.names import path_from
 from evalstack.specs.workspace import Workspace
 
+_TIMES_SHOWN = 3
 _SHORTEST_INTERVAL = timedelta(seconds=5)
 
 
@@ -108,6 +109,10 @@ class Schedule(Options):
     def anchor(self) -> datetime:
         """A fixed Monday, so that serving again does not shift the times."""
         return datetime(2024, 1, 1, tzinfo=ZoneInfo(self.timezone))
+
+    def next_times(self) -> list[datetime]:
+        """The first few times from now on, to be shown."""
+        return list(islice(self.times_after(datetime.now(UTC)), _TIMES_SHOWN))
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
         zone = ZoneInfo(self.timezone)

@@ -102,6 +102,10 @@ class MetricOptions(Options):
             del vars(copy)[cached]
         return copy
 
+    def for_case(self, case: Mapping[str, Any]) -> Self:
+        """This metric as it scores one case. Raises CaseError where an option's template fails on it."""
+        return self.with_options(templates.render(self.templated, case)) if self.templated else self
+
     def with_options(self, rendered: Mapping[str, Any]) -> Self:
         """This metric with its templated options filled in for one case."""
         given = {field.alias or name: getattr(self, name) for name, field in type(self).model_fields.items()}

@@ -48,11 +48,14 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host name or address is this machine's own."""
     return host == "localhost" or bool((address := _address(host)) and address.is_loopback)
 
 
 @dataclass(frozen=True)
 class Guard:
+    """The middleware that checks each request's host, origin and token."""
+
     host: str = "127.0.0.1"
     token: str | None = None  # the review token
     names: Sequence[str] = ()  # further names by which it is reached

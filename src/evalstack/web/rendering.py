@@ -53,6 +53,7 @@ def _environment() -> jinja2.Environment:
 
 
 def link(path: str, **query: Any) -> str:
+    """An address with a query, without the parts that are blank."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given)}" if given else path
 
@@ -63,6 +64,7 @@ def with_code(sentence: str) -> Markup:
 
 
 def render(template: str, **context: Any) -> str:
+    """A page or a part of one, from its template's name."""
     return without_surrogates(_environment().get_template(f"{template}.html").render(context))
 
 

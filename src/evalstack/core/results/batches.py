@@ -10,6 +10,8 @@ from evalstack.core.results.outcomes import Outcome
 
 @dataclass
 class BatchRecord:
+    """A batch at a provider, as the store keeps it."""
+
     name: str  # ours, which exists before the provider's
     model_version: str
     model: str
@@ -24,6 +26,8 @@ class BatchRecord:
 
 @dataclass(frozen=True)
 class BatchRow:
+    """One request in a batch."""
+
     batch: str
     position: int
     key: bytes  # of the request. Unlike a call's key, it is the same for every trial

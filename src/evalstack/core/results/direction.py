@@ -6,6 +6,11 @@ from typing import Any
 from evalstack.core.results.scores import TOLERANCE
 
 
+def reaches(value: Any, pass_at: float) -> Any:
+    """Whether a value is at `pass_at` or above, whatever the rounding. It may also be an array, or a column in SQL."""
+    return value >= pass_at - TOLERANCE
+
+
 @dataclass(frozen=True)
 class Direction:
     """Where lower is better, the metric measures what must not happen, and reaching `pass_at` is the failure."""
@@ -22,7 +27,7 @@ class Direction:
         """Whether a value fails. It may also be an array of values, or a column in SQL."""
         if not self.lower_is_better:
             return value < (1 if self.pass_at is None else self.pass_at) - TOLERANCE
-        return value > TOLERANCE if self.pass_at is None else value >= self.pass_at - TOLERANCE
+        return value > TOLERANCE if self.pass_at is None else reaches(value, self.pass_at)
 
     @property
     def failing_values(self) -> str:

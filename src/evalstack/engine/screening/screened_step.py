@@ -9,8 +9,9 @@ import numpy as np
 
 from evalstack.core.cases import as_text
 from evalstack.core.errors import CaseError, Skip
+from evalstack.core.results.direction import reaches
 from evalstack.core.results.progress import Tally
-from evalstack.core.results.scores import TOLERANCE, Score
+from evalstack.core.results.scores import Score
 from evalstack.core.versions import Version
 from evalstack.engine.compiler.plan import Plan, Step
 from evalstack.engine.screening.doubts import GateDoubts
@@ -125,7 +126,7 @@ class ScreenedStep:
                 if (row := rows.get(slot)) is not None:
                     self.rounds.is_open[row] = False
                     if score.value is not None:
-                        verdict = score.value if pass_at is None else score.value >= pass_at - TOLERANCE
+                        verdict = score.value if pass_at is None else reaches(score.value, pass_at)
                         self.rounds.verdicts[row] = verdict
 
     def _doubt(self, values: Floats, screened: ScreenedRows) -> str | None:

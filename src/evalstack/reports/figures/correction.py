@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from evalstack.core.results.scores import TOLERANCE
+from evalstack.core.results.direction import reaches
 from evalstack.labels.in_force import stored_in_force
 from evalstack.labels.random_labels import LabelsBySlot, are_shares, random_labels
 from evalstack.labels.records import Calibration
@@ -90,7 +90,7 @@ def _with_labels(given: LabelsBySlot, measured: Measured) -> Corrected | None:
 
 def _mean_of_raters(labels: Iterable[Label], pass_at: float | None) -> float:
     """With `pass_at`, the share of the raters who pass the output."""
-    return fmean(label.value if pass_at is None else label.value >= pass_at - TOLERANCE for label in labels)
+    return fmean(label.value if pass_at is None else reaches(label.value, pass_at) for label in labels)
 
 
 def _with_calibration(stored: StoredCalibration, step: MetricStep, measured: Measured) -> Corrected | None:

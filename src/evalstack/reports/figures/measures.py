@@ -12,8 +12,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from evalstack.core.results.direction import Direction
-from evalstack.core.results.scores import TOLERANCE
+from evalstack.core.results.direction import Direction, reaches
 from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredStep
 from evalstack.registry.run_data import cases, scores, screens
@@ -178,7 +177,7 @@ class Measured:
     @cached_property
     def values(self) -> Floats:
         """The values that figures rest on: with `pass_at`, 1 for a pass and 0 for a fail."""
-        return self.raw if self.pass_at is None else (self.raw >= self.pass_at - TOLERANCE).astype(float)
+        return self.raw if self.pass_at is None else reaches(self.raw, self.pass_at).astype(float)
 
     @property
     def failed(self) -> NDArray[np.bool_]:

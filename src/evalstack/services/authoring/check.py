@@ -1,6 +1,6 @@
 """`check`: every mistake in a spec and its data or, where there is none, the plan and what it would cost."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from evalstack.authoring.retirements import retirement_advice
 from evalstack.core.wording import count, dollars
 from evalstack.engine.batching import refuse_unbatchable
 from evalstack.engine.compiler.plan import Plan, Step, compile_plan
-from evalstack.engine.forecast import Forecast, forecast, forecast_unseen, refuse_before_spending
+from evalstack.engine.forecast import Forecast, forecast, forecast_unseen, known_cost, refuse_before_spending
 from evalstack.engine.steps.reuse import Reuse
 from evalstack.engine.windows import position_by_hand
 from evalstack.formats.judge_text import left_out_as_examples
@@ -134,7 +134,7 @@ def _checked(plan: Plan, cases: int, forecasts: dict[str, Forecast], store: Stor
     advice += _labelled_examples(stack, store)
     advice += retirement_advice((model for step in plan.steps for model in step.models), datetime.now(UTC).date())
     steps = [_planned(step, forecasts[step.name], store) for step in plan.steps]
-    cost = _known_cost(forecasts.values())
+    cost = known_cost(forecasts.values())
     return CheckedPlan(
         spec=stack.spec.name,
         cases=cases,
@@ -166,11 +166,6 @@ def _labelled_examples(stack: Stack, store: Store | None) -> Iterator[Advice]:
             yield Advice("labelled examples", left_out_as_examples(wired.id, case_ids(shown)))
 
 
-def _known_cost(forecasts: Collection[Forecast]) -> float | None:
-    cost = sum(forecast.cost_usd for forecast in forecasts)
-    return cost if cost or not any(forecast.unpriced for forecast in forecasts) else None
-
-
 def _planned(step: Step, forecast: Forecast, store: Store | None) -> PlannedStep:
     stored = step.stored()
     return PlannedStep(
@@ -186,7 +181,7 @@ def _planned(step: Step, forecast: Forecast, store: Store | None) -> PlannedStep
         skipped=forecast.skipped,
         to_compute=forecast.to_compute,
         is_upper_bound=forecast.is_upper_bound,
-        cost_usd=_known_cost([forecast]),
+        cost_usd=known_cost([forecast]),
         calls=round(forecast.calls),
         most_calls=round(forecast.most_calls),
         input_tokens=round(forecast.input_tokens),

@@ -11,6 +11,7 @@ from evalstack.engine.evaluation import RunSettings
 from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     StoredRun,
+    target_steps,
 )
 from evalstack.registry.run_data import cases, results, runs
 from evalstack.registry.seals.verification import check_run
@@ -64,9 +65,7 @@ def rescore(runner: Runner, earlier: Selection, stack: Stack, versions: set[str]
 def _outputs(store: Store, run: StoredRun, target: str) -> Iterator[tuple[Fields, str | None]]:
     if run.pruned_at:
         raise invalid(run.id, "This run's outputs were pruned, so they cannot be scored again.")
-    calling = next(
-        (step for step in runs.steps_of(store, run.number) if step.target == target and not step.metric), None
-    )
+    calling = target_steps(runs.steps_of(store, run.number)).get(target)
     clusters = {row.position: row.cluster for row in cases.groupings(store, run.number) if row.cluster}
     for start in range(0, run.cases, _ROWS):
         stored = cases.load(store, run.number, range(start, start + _ROWS))

@@ -9,7 +9,6 @@ from evalstack.core.errors import CaseError, Skip
 from evalstack.core.process.event_loop import run_to_end
 from evalstack.core.results.calls import Call
 from evalstack.core.results.scores import Score
-from evalstack.core.templating import templates
 from evalstack.labels.alterations import faults_behind
 from evalstack.labels.records import Calibration
 from evalstack.labels.review import answered_by
@@ -100,7 +99,6 @@ def _calls_behind(store: Store, score: StoredScore) -> list[Call]:
 
 async def _read_again(judge: Judge, case: Fields, session: ReplaySession) -> Score:
     try:
-        variant = judge.with_options(templates.render(judge.templated, case)) if judge.templated else judge
-        return await variant.assess(case, session)
+        return await judge.for_case(case).assess(case, session)
     except (CaseError, Skip) as error:
         return outcome_of(error)

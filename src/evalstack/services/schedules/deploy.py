@@ -4,20 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 
 from evalstack.flows.placement import Placement
 from evalstack.flows.prefect_api import PrefectApi
 from evalstack.registry.connection.location import shared_store_url
 from evalstack.registry.connection.store import Store
-from evalstack.registry.types import now
 from evalstack.specs.loader import read_settings
 from evalstack.specs.schedules import CheckedFlow, read_flows
 
 __all__ = ["Placement", "Serving", "Upcoming", "check_flows", "deploy", "serve"]
-
-_TIMES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -66,4 +62,4 @@ def deploy(paths: list[Path], store_url: str | None, placement: Placement) -> li
 
 
 def _upcoming(flows: Sequence[CheckedFlow]) -> list[Upcoming]:
-    return [Upcoming(flow.name, list(islice(flow.schedule.times_after(now()), _TIMES_SHOWN))) for flow, _ in flows]
+    return [Upcoming(flow.name, flow.schedule.next_times()) for flow, _ in flows]

@@ -17,7 +17,6 @@ from evalstack.core.results.calls import Call, MemoryCallLog
 from evalstack.core.results.scores import Score
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.redaction import masked, revealed
-from evalstack.core.templating import templates
 from evalstack.core.templating.templates import Prompt
 from evalstack.engine.forecast import refuse_uncallable
 from evalstack.labels.review import judged_cases
@@ -116,8 +115,7 @@ async def _verdict(audit: Audit, model: Model, case: Fields, session: _Resending
     try:
         if judge := _judge(audit["definition"], model):
             with suppress(_Unmatched):
-                variant = judge.with_options(templates.render(judge.templated, case)) if judge.templated else judge
-                return await variant.assess(case, session)
+                return await judge.for_case(case).assess(case, session)
         await session.ask_all(model)
         raise CaseError("This release cannot rebuild the judge from the store, so the new replies are shown unread.")
     except (CaseError, Skip) as error:

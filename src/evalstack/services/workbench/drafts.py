@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 
 from evalstack.core.disk.files import shown
@@ -12,7 +11,6 @@ from evalstack.core.disk.unsaved import HELD_BACK, sketching, unsaved
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.secrecy import secrets
-from evalstack.registry.types import now
 from evalstack.services.authoring.check import CheckedPlan, check_spec, check_without_data
 from evalstack.services.runtime.environment import Environment
 from evalstack.services.workbench.environment import reading_workspace
@@ -20,7 +18,6 @@ from evalstack.services.workbench.files import EditedFile, Kind, WorkspaceFiles
 from evalstack.specs.loader import read_settings
 from evalstack.specs.schedules import RecurringFlow
 
-_TIMES_SHOWN = 3
 _CASES_OF_A_QUERY = 100
 _SHARED: tuple[Kind, ...] = ("judges", "prompts", "models")
 
@@ -47,13 +44,13 @@ class CheckedDraft:
 
 
 def check_while_typing(files: WorkspaceFiles, name: str, text: str, store_url: str) -> CheckedDraft:
-    """It runs no query and none of the user's code, and calls and downloads nothing."""
+    """Check a text without running a query or the user's code, and without calling or downloading anything."""
     with reading_workspace():
         return _check(files, files.open(name), text, store_url, is_typing=True)
 
 
 def check_fully(files: WorkspaceFiles, name: str, text: str, environment: Environment) -> CheckedDraft:
-    """It imports the user's code and runs the query, so it belongs in a process of its own."""
+    """Check a text as `check` would. It runs the user's code and query, so it belongs in a process of its own."""
     return _check(files, files.open(name), text, environment.store_url, is_typing=False)
 
 
@@ -82,7 +79,7 @@ def _check(files: WorkspaceFiles, file: EditedFile, text: str, store_url: str, *
     try:
         with unsaved(texts, is_typing=is_typing):
             if file.kind == "flows":
-                checked.next_times = _next_times(file.source)
+                checked.next_times = RecurringFlow.read(file.source).schedule.next_times()
             elif not checked.is_unused:
                 checked.plan = check_spec(files.path(checked.spec or file.name), store_url)
             elif file.source.exists():
@@ -110,10 +107,6 @@ def _uses(files: WorkspaceFiles, spec: str, name: str) -> bool:
         return name in files_of(files, spec)
     except InvalidInput:  # the editor says so when that spec is opened
         return False
-
-
-def _next_times(flow: Path) -> list[datetime]:
-    return list(islice(RecurringFlow.read(flow).schedule.times_after(now()), _TIMES_SHOWN))
 
 
 def _spec_around(file: EditedFile) -> str:

@@ -11,7 +11,7 @@ from evalstack.core.disk.files import shown
 from evalstack.core.errors import Halt, invalid
 from evalstack.core.records import JsonRecord
 from evalstack.core.wording import count
-from evalstack.engine.forecast import Forecast, refuse_uncallable
+from evalstack.engine.forecast import Forecast, known_cost, refuse_uncallable
 from evalstack.engine.windows import position_by_hand
 from evalstack.labels.held_out import Split
 from evalstack.labels.outputs import LabelledOutput, case_ids
@@ -146,11 +146,10 @@ class _Tuner:
         models = [model for wired in metrics for model in wired.metric.remote_models()]
         refuse_uncallable([*models, *[self.writer][: self.rounds]], self.trials.budget, "tune", "--budget-calls")
         parts = [*self.trials.forecast(metrics, self.outputs), self._forecast_of_learning()]
-        cost, unpriced = sum(part.cost_usd for part in parts), {name for part in parts for name in part.unpriced}
         return TuningForecast(
             calls=round(sum(part.calls for part in parts)),
-            cost_usd=cost if cost or not unpriced else None,
-            unpriced=sorted(unpriced),
+            cost_usd=known_cost(parts),
+            unpriced=sorted({name for part in parts for name in part.unpriced}),
             is_upper_bound=bool(parts[-1].calls),
             budget=self.trials.budget.model_dump(exclude_none=True),
         )
