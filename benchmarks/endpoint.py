@@ -50,17 +50,20 @@ def check_claims(tool, case, prompt, request):
     }
 
 
+def serve(routes):
+    """Serve some routes from a thread, for as long as the program runs, and return the address."""
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    app = web.Application(client_max_size=10**9)
+    app.add_routes(routes)
+    options = {"sock": listener, "backlog": 1024, "print": None, "access_log": None, "handle_signals": False}
+    threading.Thread(target=web.run_app, args=[app], kwargs=options, daemon=True).start()
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
 class Endpoint:
     def __init__(self):
         self.reset()
-        listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        app = web.Application()
-        app.add_routes([web.post("/{tool}/v1/chat/completions", self._judge), web.post("/service", self._serve)])
-        quiet = {"print": None, "access_log": None, "handle_signals": False}
-        threading.Thread(
-            target=web.run_app, args=[app], kwargs={"sock": listener, "backlog": 1024, **quiet}, daemon=True
-        ).start()
+        self.url = serve([web.post("/{tool}/v1/chat/completions", self._judge), web.post("/service", self._serve)])
 
     def reset(self, with_contexts=(), latency=0.2, one_failure_in=4):
         self.with_contexts, self.latency, self.one_failure_in = list(with_contexts), latency, one_failure_in
@@ -85,10 +88,10 @@ class Endpoint:
             reply = grade(tool, passes(number, self.one_failure_in))
         await asyncio.sleep(self.latency)
         self.last = time.perf_counter()
-        return web.json_response(_completion(request, reply if isinstance(reply, str) else json.dumps(reply)))
+        return web.json_response(completion(request, reply if isinstance(reply, str) else json.dumps(reply)))
 
 
-def _completion(request, text):
+def completion(request, text):
     message = {"role": "assistant", "content": text}
     if tools := request.get("tools"):
         call = {"id": "1", "type": "function", "function": {"name": tools[0]["function"]["name"], "arguments": text}}

@@ -12,6 +12,7 @@ import psutil
 
 import texts
 from bench import EVALSTACK, LEXICAL, line, median
+from growth import tenfold_line
 
 CHECKS = ["exact_match", "token_f1", "edit_similarity", "numeric", "contains", "chrf"]
 
@@ -45,7 +46,7 @@ def tenfold(bench):
             bench.data(cases)
             bench.spec(dataset={"path": "cases.jsonl", **options}, objective=metrics)
             runs.append(bench.first_runs(1))
-        _tenfold_line(name, *runs)
+        tenfold_line(name, *runs)
 
 
 def tenfold_calls(bench):
@@ -68,12 +69,7 @@ def tenfold_calls(bench):
             bench.spec(**sections)
             bench.endpoint.reset(cases, latency=0)
             runs.append(bench.first_runs(1))
-        _tenfold_line(name, *runs)
-
-
-def _tenfold_line(name, tenth, whole):
-    memory = f"{whole.megabytes / tenth.megabytes:.1f}x the memory"
-    line(f"Ten times the {name}", whole.seconds, "a tenth", tenth.seconds, memory)
+        tenfold_line(name, *runs)
 
 
 def full_store(bench):

@@ -90,3 +90,42 @@ def labelled(count, seed=0):
             "marked": entities[:5],
             "found": entities[1:],
         }
+
+
+def document(paragraphs, seed=0):
+    """Markdown, of about 700 characters a paragraph."""
+    rng = random.Random(seed)
+    sections = (f"## {sentence(rng, 3)}\n\n{' '.join(sentence(rng) for _ in range(8))}" for _ in range(paragraphs))
+    return "\n\n".join(sections)
+
+
+def chats(count, turns, seed=0):
+    """Logged conversations."""
+    rng = random.Random(seed)
+    for number in range(count):
+        roles = ["user", "assistant"] * turns
+        yield {"id": number, "messages": [{"role": role, "content": sentence(rng, 30)} for role in roles]}
+
+
+def spans(traces, steps, seed=0):
+    """An agent's traces by OpenInference's conventions. Each step is a request and a tool's call."""
+    rng = random.Random(seed)
+    for trace in range(traces):
+        asked = {"input.value": sentence(rng), "output.value": sentence(rng)}
+        within = [("AGENT", asked)]
+        for step in range(steps):
+            messages = {"llm.input_messages.0.message.role": "user", "llm.output_messages.0.message.role": "assistant"}
+            messages["llm.input_messages.0.message.content"] = asked["input.value"]
+            messages["llm.output_messages.0.message.content"] = sentence(rng)
+            call = {"tool.name": "search", "input.value": json.dumps({"page": step}), "output.value": sentence(rng)}
+            within += [("LLM", messages), ("TOOL", call)]
+        for number, (kind, attributes) in enumerate(within, 1):
+            yield {
+                "traceId": f"{trace + 1:032x}",
+                "spanId": f"{number:016x}",
+                "parentSpanId": f"{1:016x}" if number > 1 else "",
+                "name": kind.lower(),
+                "startTimeUnixNano": str((1_800_000_000 + number) * 10**9),
+                "endTimeUnixNano": str((1_800_000_001 + number) * 10**9),
+                "attributes": {"openinference.span.kind": kind, **attributes},
+            }
