@@ -3,6 +3,7 @@
 from functools import wraps
 
 import loop_provider
+
 from bench import line
 
 

@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 
 import cluster
+import whole_loop
+import whole_loop_pages
 
 import breadth
 import features
@@ -19,7 +21,7 @@ from endpoint import Endpoint
 
 BENCHMARKS = {
     name: function
-    for module in (peers, features, breadth, scaling, cluster)
+    for module in (peers, features, breadth, scaling, whole_loop, whole_loop_pages, cluster)
     for name, function in vars(module).items()
     if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
 }

@@ -9,10 +9,10 @@ from contextlib import closing
 
 import httpx
 import psutil
+from growth import tenfold_line
 
 import texts
 from bench import EVALSTACK, LEXICAL, line, median
-from growth import tenfold_line
 
 CHECKS = ["exact_match", "token_f1", "edit_similarity", "numeric", "contains", "chrf"]
 

@@ -4,12 +4,12 @@ import json
 import random
 import sys
 
+import loop_provider
+from growth import at_two_sizes
 from PIL import Image
 
-import loop_provider
 import texts
 from bench import CRITERIA, EVALSTACK, Timing
-from growth import at_two_sizes
 
 JUDGE = {"rubric": {"criteria": CRITERIA, "scale": "binary"}}
 ANY_ANSWER = [{"length": {"min": 1}}]

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from statistics import median
 
 import httpx
+from growth import at_two_sizes
+from whole_loop import ANY_ANSWER, JUDGE
 
 import texts
 from bench import EVALSTACK, Timing
-from growth import at_two_sizes
-from whole_loop import ANY_ANSWER, JUDGE
 
 
 @contextmanager
@@ -82,7 +82,8 @@ def editing(bench, n):
 
 @at_two_sizes
 def reading_and_reviewing(bench, n):
-    dialogue = _run(bench, texts.chats(1, 100 * n), objective=ANY_ANSWER)
+    chats = (chat | {"output": chat["messages"][-1]["content"]} for chat in texts.chats(1, 100 * n))
+    dialogue = _run(bench, chats, objective=ANY_ANSWER)
     sections = {"judge_model": "judge", "judge": [JUDGE], "human": {"sample": 1}}
     run = _run(bench, texts.summaries(400 * n), "--batch", gates=[{"metric": "rubric", "min": 0.9}], **sections)
     yield "labels, `review import`", _label_half_of_the_queue(bench, bench.folder / f"sheet-{n}.csv")

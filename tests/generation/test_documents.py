@@ -1,6 +1,7 @@
 """Documents as passages, the sample of them, and quotes in them."""
 
 import io
+import random
 import zipfile
 from collections import Counter
 
@@ -13,7 +14,7 @@ from pypdfium2 import PdfDocument
 from evalstack.core import limits
 from evalstack.core.errors import InvalidInput
 from evalstack.datasets.corpus.passages import Passage, read_corpus
-from evalstack.tasks.generation.quotes import find_quote
+from evalstack.tasks.generation.quotes import find_quote, passages_holding
 from evalstack.tasks.generation.sampling import PassageIndex, evenly_over_documents
 
 PDF = b"""%PDF-1.4
@@ -165,6 +166,14 @@ def test_the_nearest_passages_share_rare_words_in_any_script():
 )
 def test_a_quote_is_the_sources_own_words(quote, passage, found):
     assert find_quote(quote, passage) == found
+
+
+def test_a_long_quote_is_found_at_any_place_in_any_passage():
+    text = "".join(random.Random(0).choices("ab 語", k=200))
+    passages = [Passage(str(start), "book", "", text[start : start + 90]) for start in range(0, 200, 7)]
+    quotes = [text[start : start + length] for start in range(100) for length in (40, 41, 75)]
+    expected = {quote: [passage for passage in passages if quote in passage.text] for quote in quotes}
+    assert passages_holding([*quotes, text[:39], text[:50] + "?"], passages) == expected
 
 
 @given(st.lists(st.text("aß5.é*`-語 ", min_size=1, max_size=5), min_size=1, max_size=8), st.data())

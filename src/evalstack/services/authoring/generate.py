@@ -1,6 +1,6 @@
 """`generate`: cases that a model writes from documents, each resting on quotes that code has found there."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import astuple, dataclass, field, fields, replace
@@ -26,11 +26,11 @@ from evalstack.specs.checker import Checker
 from evalstack.specs.names import SpecNames, model_named
 from evalstack.specs.workspace import Workspace
 from evalstack.tasks.generation.author import Author, Candidate, Cause, Kind
+from evalstack.tasks.generation.quotes import passages_holding
 from evalstack.tasks.generation.rounds import Rejection, Rounds
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _DEFAULT_SHARES: dict[Kind, int] = {"single": 3, "multi": 1, "unanswerable": 1}
-_TELLING_QUOTE = 40  # characters; a shorter one may stand in another passage by chance
 
 
 @dataclass(frozen=True)
@@ -140,10 +140,8 @@ class Generation:
                     work.stopped = f"Only {len(rounds.kept):,} of {self.request.count:,} cases could be made."
 
             work.run(make)
-        by_source = defaultdict(list)
-        for passage in rounds.index.passages:
-            by_source[passage.source].append(passage)
-        cases = [_case(kept, by_source, rounds.author.writer.model) for kept in rounds.kept]
+        holding = passages_holding((quote.text for kept in rounds.kept for quote in kept.quotes), rounds.index.passages)
+        cases = [_case(kept, holding, rounds.author.writer.model) for kept in rounds.kept]
         if cases:
             refuse_existing([output])
             write_table(output, [column.name for column in fields(GeneratedCase)], (masked(astuple(c)) for c in cases))
@@ -205,7 +203,7 @@ def _plan(request: GenerateRequest, rounds: Rounds) -> WorkPlan:
     return WorkPlan("generate", name, rounds.estimates(), budget, request.folder, dumps(settings), request.id)
 
 
-def _case(kept: Candidate, by_source: Mapping[str, Sequence[Passage]], model: str) -> GeneratedCase:
+def _case(kept: Candidate, holding: Mapping[str, Sequence[Passage]], model: str) -> GeneratedCase:
     quoted = [quote.passage for quote in kept.quotes]
     return GeneratedCase(
         id=digest(kept.question.encode())[:6].hex(),
@@ -213,14 +211,18 @@ def _case(kept: Candidate, by_source: Mapping[str, Sequence[Passage]], model: st
         reference=kept.answer,
         quotes=[quote.text for quote in kept.quotes],
         sources=list(dict.fromkeys(passage.source for passage in quoted or kept.assignment.passages)),
-        relevance=list(dict.fromkeys(passage.id for passage in [*quoted, *_saying_the_same(kept, by_source)])),
+        relevance=list(dict.fromkeys(passage.id for passage in [*quoted, *_saying_the_same(kept, holding)])),
         kind=kept.assignment.kind,
         made_by="model",
         written_by=model,
     )
 
 
-def _saying_the_same(kept: Candidate, by_source: Mapping[str, Sequence[Passage]]) -> list[Passage]:
+def _saying_the_same(kept: Candidate, holding: Mapping[str, Sequence[Passage]]) -> list[Passage]:
     """Chunks often overlap, and a retriever that finds a quote in the neighbour has done as well."""
-    telling = [quote for quote in kept.quotes if len(quote.text) >= _TELLING_QUOTE]
-    return [passage for quote in telling for passage in by_source[quote.passage.source] if quote.text in passage.text]
+    return [
+        passage
+        for quote in kept.quotes
+        for passage in holding.get(quote.text, ())
+        if passage.source == quote.passage.source
+    ]

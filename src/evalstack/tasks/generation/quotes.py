@@ -1,14 +1,19 @@
-"""Finding what a model quoted in the passage that it was shown."""
+"""Finding what a model quoted in the passage that it was shown, and in others."""
 
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 
+from evalstack.datasets.corpus.passages import Passage
 from evalstack.tasks.text.words import has_word_edges, plain_typography
 
 _LINK_TARGET = re.compile(r"\]\([^()\s]*\)")
 _MARKUP = frozenset("*_`#|[]\\\"'")
 _AT_THE_ENDS = ".,;:!?。"
 _NUMBER_GOES_ON = re.compile(r"\d[.,]\d")
+_TELLING_QUOTE = 40  # characters; a shorter one may stand in another passage by chance
+_PIECE = _TELLING_QUOTE // 2
 
 
 def find_quote(quote: str, passage: str) -> str | None:
@@ -24,6 +29,25 @@ def find_quote(quote: str, passage: str) -> str | None:
         if _is_edge(passage, start) and _is_edge(passage, end):
             return _with_marks(passage, start, end)
     return None
+
+
+def passages_holding(quotes: Iterable[str], passages: Iterable[Passage]) -> dict[str, list[Passage]]:
+    """For each quote that is long enough to tell, the passages that have it letter for letter.
+
+    It takes one pass, however many quotes there are: a passage is cut into pieces of half that length, so the start of
+    any quote in it covers a whole piece.
+    """
+    by_piece: dict[str, set[str]] = defaultdict(set)
+    for quote in quotes:
+        for start in range(_PIECE) if len(quote) >= _TELLING_QUOTE else ():
+            by_piece[quote[start : start + _PIECE]].add(quote)
+    holding = defaultdict(list)
+    for passage in passages:
+        pieces = (passage.text[start : start + _PIECE] for start in range(0, len(passage.text), _PIECE))
+        for quote in {quote for piece in pieces for quote in by_piece.get(piece, ())}:
+            if quote in passage.text:
+                holding[quote].append(passage)
+    return dict(holding)
 
 
 def folded(quote: str) -> str:
