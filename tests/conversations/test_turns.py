@@ -199,4 +199,4 @@ def test_a_function_that_says_nothing_is_not_credited_with_its_earlier_answer(ws
     ws.run(
         [case], targets={"bot": {"python": "mute.answer"}}, conversation={"turns": "turns"}, objective=["exact_match"]
     )
-    assert ws.scores("exact_match") == {"a": 0}
+    assert "In turn 2: The function returned the messages that it was given" in ws.scores("exact_match", "reason")["a"]

@@ -117,6 +117,13 @@ def test_messages_stand_in_for_an_output_of_none(ws):
     assert result_of({"output": None, "messages": [ASKED]}).errors == result_of({"messages": []}).errors == 1
 
 
+def test_the_history_that_a_function_hands_back_is_not_its_answer(ws):
+    case = {"input": "And of Italy?", "messages": [ASKED, MESSAGE], "reference": "Rome"}
+    spec = {"name": "echo", "objective": ["contains"]}
+    for target in (lambda input, messages: messages, lambda input, messages: {"messages": messages}):
+        assert evalstack.run(spec, data=[case], target=target).results[0].errors == 1
+
+
 def test_a_function_does_not_supply_what_it_is_checked_against(ws):
     returned = {"same": "Paris", "other": "Rome"}
     data = [{"id": name, "input": name, "city": "Paris"} for name in returned]

@@ -120,10 +120,12 @@ def _with_answer(fields: dict[str, Any], case: Fields) -> Fields:
     output, log = fields["output"], as_list(fields.get("messages"))
     if isinstance(output, BaseException):
         raise CaseError(f"The function returned an exception: {describe(output)}")
+    has_called, given = bool(as_list(fields.get("tool_calls"))), case.get("messages")
+    if given and not has_called and _as_json(log if output is None else output) == given:
+        raise CaseError("The function returned the messages that it was given, and no answer.")
     if (plain := _as_json(output)) is not None:  # which NaN also is, as JSON
         answered = unwrapped(fields | {"output": plain}, case)
         return answered if isinstance(answered["output"], str) else calls_within(plain) | fields
-    has_called = bool(as_list(fields.get("tool_calls")))
     if not (log or has_called):
         raise CaseError(f"The function's answer is {output}. Return the answer, or an empty text where it has none.")
     messages = read_messages(fields.get("messages"))
