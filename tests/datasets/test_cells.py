@@ -3,6 +3,7 @@
 import csv
 from contextlib import closing
 from datetime import date, datetime, time, timedelta
+from types import SimpleNamespace
 
 import pytest
 from openpyxl import Workbook
@@ -10,6 +11,7 @@ from openpyxl import Workbook
 from evalstack.core.errors import CaseError, InvalidInput
 from evalstack.core.overlay import with_output
 from evalstack.core.templating import templates
+from evalstack.datasets.readers.shown_cells import cell_text
 from evalstack.specs.loader import load
 from evalstack.tasks.metrics.checks import Latency
 
@@ -239,3 +241,16 @@ def test_cases_that_a_formatted_outcome_leaves_out_count_against_a_gate(ws):
     objective = [length, {"exact_match": {"fields": {"output": "result", "reference": "output"}}}]
     dataset = column(ws, "result", ["$1,200.00", *["$0.00"] * 9])
     assert ws.run(dataset, objective=objective, gates=[{"metric": "length", "min": 1}]).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "shown"),
+    [
+        (float("inf"), "0.00", "inf"),
+        (float("nan"), "0;(0)", "nan"),
+        (1e308, "0." + "0" * 200, "1e+308"),
+        (timedelta(days=10**8), "[h]:mm", "100000000 days, 0:00:00"),
+    ],
+)
+def test_a_value_that_its_format_cannot_show_is_given_as_it_is(value, form, shown):
+    assert cell_text(SimpleNamespace(value=value, number_format=form)) == shown

@@ -179,3 +179,14 @@ def test_a_run_leaves_its_programs_garbage_collector_alone(ws):
     ws.run(rows(1), objective=["exact_match"])
     assert gc.get_freeze_count() <= frozen
     assert (gc.isenabled(), gc.get_threshold()) == (True, thresholds)
+
+
+@pytest.mark.parametrize(("megabytes", "is_kept"), [(256, True), (257, False)])
+def test_a_history_that_has_grown_too_large_is_begun_anew(tmp_path, megabytes, is_kept):
+    database = tmp_path / "prefect.db"
+    with database.open("wb") as file:
+        file.truncate(megabytes * 2**20)
+    (server := LocalServer(tmp_path)).join()
+    server.leave()
+    server.stop()
+    assert (database.exists() and database.stat().st_size == megabytes * 2**20) == is_kept

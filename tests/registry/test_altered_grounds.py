@@ -119,3 +119,32 @@ def test_the_date_of_pruning_is_that_of_its_receipt(ws, statement):
     ws.cli("verify")
     ws.sql(statement)
     assert faults(ws) == ["date of pruning: altered"]
+
+
+@pytest.mark.parametrize(
+    "statement", ["UPDATE scores SET value = 0", "UPDATE run_cases SET case_id = 'x' WHERE position = 0"]
+)
+def test_an_altered_run_is_no_baseline_and_a_comparison_says_so(ws, statement):
+    sections = {"objective": ["exact_match"], "gates": [{"metric": "exact_match", "max_drop": 0.1}]}
+    first = ws.run(rows(4), {"baseline": "none"}, **sections).run
+    ws.sql(statement)
+    ws.spec(rows(4, wrong=[0]), **sections)
+    assert "not genuine, so it cannot be a baseline" in ws.cli("run", "spec.yaml", "--baseline", first, code=2).err
+    assert "not genuine" in ws.cli("export", "--baseline", "-o", "baseline.csv", code=2).err
+    compared = evalstack.compare(first, ws.run(options={"baseline": "none"}).run)
+    assert compared.altered and [note[:26] for note in compared.notes] == ["A: This run is not genuine"]
+
+
+def test_an_altered_output_is_not_scored_again(ws):
+    first = ws.run(rows(2), objective=["exact_match"]).run
+    ws.sql("UPDATE cases SET fields = replace(fields, 'reply', 'answer')")
+    ws.run(rows(3)[2:], objective=[{"exact_match": {"extract": "reply"}}])
+    assert "cannot be scored again" in ws.cli("compare", first, "latest", "--rescore", code=2).err
+
+
+def test_an_export_does_not_trust_the_view(ws):
+    ws.run(rows(1, wrong=[0]), **EXACT)
+    [(view,)] = ws.sql("SELECT sql FROM sqlite_master WHERE name = 'score_lineage'")
+    ws.sql("DROP VIEW score_lineage")
+    ws.sql(view.replace("s.value", "1.0 AS value"))
+    assert list(ws.last.to_frame()["value"]) == [0]

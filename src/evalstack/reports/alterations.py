@@ -6,8 +6,6 @@ from evalstack.core.errors import invalid
 from evalstack.registry.records import StoredRun
 from evalstack.registry.seals.checker import Fault, in_brief
 
-CHECKED_WHOLE = 20_000  # scores, past which checking all of them would hold up a report
-
 
 def altered_note(faults: Sequence[Fault]) -> str:
     """The warning that goes with anything that is shown of an altered run."""

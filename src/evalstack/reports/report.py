@@ -237,6 +237,7 @@ class Comparison(JsonRecord):
     not_in_both: list[str]
     kinds: list[KindChange] = []
     notes: list[str] = []
+    altered: bool = False  # a run does not match its seal, as the notes say
 
 
 class Usage(JsonRecord):

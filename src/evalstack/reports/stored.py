@@ -1,18 +1,16 @@
 """A stored run as people read it: its report, and the cases behind it."""
 
-from collections.abc import Sequence
 
 from evalstack.core.records import JsonRecord
 from evalstack.registry import labels
 from evalstack.registry.connection.store import Store
 from evalstack.registry.records import StoredRun, StoredScore, metric_steps
 from evalstack.registry.run_data import runs, scores
-from evalstack.registry.seals.checker import Fault
 from evalstack.registry.seals.verification import check_run
+from evalstack.reports.alterations import altered_note
 from evalstack.reports.report import Report
 
 _CHECKED_WHOLE = 20_000  # results, past which checking all of them would hold up a report
-_FAULTS_NAMED = 3
 
 
 class ScoreRow(JsonRecord):
@@ -47,13 +45,6 @@ def _with_seal(store: Store, run: StoredRun, report: Report) -> Report:
     report.seal, report.altered = checked.seal, bool(checked.faults)
     report.notes[:0] = [altered_note(checked.faults)] if checked.faults else []
     return report
-
-
-def altered_note(faults: Sequence[Fault]) -> str:
-    """The warning that goes with anything that is shown of an altered run."""
-    rest = f"; and {len(faults) - _FAULTS_NAMED:,} more" if len(faults) > _FAULTS_NAMED else ""
-    named = "; ".join(map(str, faults[:_FAULTS_NAMED]))
-    return f"This run is not genuine, and its report and scores may disagree: {named}{rest}. See `evalstack verify`."
 
 
 def _with_later_labels(store: Store, run: StoredRun, report: Report) -> Report:

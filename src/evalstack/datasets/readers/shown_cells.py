@@ -1,6 +1,7 @@
 """The text that a workbook's cell shows, by its number format."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
@@ -33,11 +34,15 @@ def cell_text(cell: Any) -> str:
     form = cell.number_format or "General"
     if isinstance(value, int | float):
         plain = str(value) if isinstance(value, int) else f"{value:.15g}"
-        text = None if form in ("General", "@") else _number(Decimal(plain), form)
+        text = None
+        with suppress(ArithmeticError):  # an infinity, or more digits than any format shows
+            text = None if form in ("General", "@") else _number(Decimal(plain), form)
         is_share = text is not None and "%" in _tokens(form)[0]
         return Shown(text or plain, f"{Decimal(plain).scaleb(2):f}%" if is_share else plain)
     plain = _iso(value, form)
-    return Shown(_moment(value, form) or plain, plain)
+    with suppress(OverflowError):  # a duration of thousands of years
+        return Shown(_moment(value, form) or plain, plain)
+    return Shown(plain, plain)
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,9 @@ from evalstack.core.errors import invalid, listed, suggest
 from evalstack.registry.connection.store import Store
 from evalstack.registry.records import WITH_VERDICT, MetricStep, StoredRun, StoredStep, metric_steps
 from evalstack.registry.run_data import runs, scores
+from evalstack.registry.seals.checker import Fault
+from evalstack.registry.seals.verification import check_figures, check_run
+from evalstack.reports.alterations import altered_note, refuse_altered
 from evalstack.reports.comparisons import pairing
 from evalstack.reports.comparisons.case_keys import CaseKeys
 from evalstack.reports.comparisons.changes import data_change, plan_changes, version_changes
@@ -56,6 +59,14 @@ class Selection:
         return Pack.of(self.store, self.run)
 
     @cached_property
+    def faults(self) -> list[Fault]:
+        """Of what a comparison reads. A pack has been checked already, and holds the figures as they were sealed."""
+        number = self.run.number
+        return (
+            check_run(self.store, number, only_scores=[]) if self.pack else check_figures(self.store, number)
+        ).faults
+
+    @cached_property
     def grouping(self) -> Grouping:
         return self.pack.grouping() if self.pack else Grouping.load(self.store, self.run.number, self.run.cases)
 
@@ -83,13 +94,16 @@ class Selection:
             raise invalid(self.run.id, what, "Run it again without --stop-early: what it scored is cached.")
 
     def refuse_as_baseline(self) -> None:
-        """Raise InvalidInput unless the run finished: it would lack the very cases on which a later one may fall."""
+        """Raise InvalidInput unless the run is genuine and finished: it would lack the very cases that may fall."""
         self.refuse_if_partial()
         if (status := runs.status_of(self.run)) not in WITH_VERDICT:
             what = f"This run cannot be a baseline: its status is `{status}`."
             raise invalid(
                 self.run.id, what, "Name one that passed or failed. Running its spec again finishes the rest."
             )
+        is_screened = any(step.settings.screen for step in self.steps)  # then its outputs may yet be judged
+        faults = check_run(self.store, self.run.number).faults if is_screened else self.faults
+        refuse_altered(self.run, faults, "a baseline")
 
 
 def selections(store: Store, first: str, second: str | None) -> tuple[Selection, Selection]:
@@ -148,6 +162,7 @@ def compare_runs(
         not_in_both=sorted(alone),
         kinds=kinds,
         notes=_notes(before, after),
+        altered=bool(before.faults or after.faults),
     )
 
 
@@ -179,8 +194,12 @@ def _data_changes(before: Selection, after: Selection) -> list[Change]:
 
 def _notes(before: Selection, after: Selection) -> list[str]:
     """One that holds for both sides is given once."""
-    first, second = _notes_on(before.run), _notes_on(after.run)
+    first, second = ([*_alteration(each), *_notes_on(each.run)] for each in (before, after))
     return first if first == second else [*(f"A: {note}" for note in first), *(f"B: {note}" for note in second)]
+
+
+def _alteration(selection: Selection) -> list[str]:
+    return [altered_note(selection.faults)] if selection.faults else []
 
 
 def _notes_on(run: StoredRun) -> list[str]:

@@ -8,8 +8,8 @@ from evalstack.core.errors import invalid
 from evalstack.registry.connection.store import Store
 from evalstack.registry.run_data import runs, scores
 from evalstack.registry.seals.verification import check_run
+from evalstack.reports.alterations import altered_note
 from evalstack.reports.cases import score_cases
-from evalstack.reports.stored import altered_note
 
 
 @dataclass(frozen=True)
