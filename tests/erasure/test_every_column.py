@@ -10,8 +10,8 @@ from sqlalchemy import LargeBinary
 from support.provider import failure, grade
 
 import evalstack
-from evalstack.registry.erasure.mentions import text_columns
 from evalstack.registry.tables import metadata
+from evalstack.registry.types import text_columns
 
 ADA = "ada.quill@example.org"
 

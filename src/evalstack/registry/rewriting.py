@@ -9,8 +9,8 @@ from contextlib import suppress
 from sqlalchemy import Connection, delete, select, text
 
 from evalstack.registry.connection.store import Store, StoreError
-from evalstack.registry.erasure.mentions import text_columns
 from evalstack.registry.tables import batch_rows, failure_kinds, images, metadata, metric_reads, pending_rewrites, seals
+from evalstack.registry.types import text_columns
 
 IS_PENDING = seals.c.number.in_(select(pending_rewrites.c.seal))
 _PENDING = select(seals.c.number, seals.c.kind).where(IS_PENDING)

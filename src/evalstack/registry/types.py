@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import orjson
-from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Row, Select, Text, TypeDecorator
+from sqlalchemy import BigInteger, Column, DateTime, Dialect, Integer, Row, Select, Table, Text, TypeDecorator
 
 from evalstack.core.json_values.jsontext import dumps, without_surrogates
 
@@ -50,6 +50,11 @@ class Moment(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def text_columns(table: Table) -> list[Column[Any]]:
+    """The columns of a table that hold text or JSON."""
+    return [column for column in table.c if isinstance(column.type, Text | AnyText | JsonText)]
 
 
 def now() -> datetime:

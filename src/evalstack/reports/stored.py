@@ -1,6 +1,5 @@
 """A stored run as people read it: its report, and the cases behind it."""
 
-
 from evalstack.core.records import JsonRecord
 from evalstack.registry import labels
 from evalstack.registry.connection.store import Store

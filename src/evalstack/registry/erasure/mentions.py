@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
 import orjson
-from sqlalchemy import Column, Table, Text, func, or_, select, type_coerce
+from sqlalchemy import Table, Text, func, or_, select, type_coerce
 
 from evalstack.core.phrases import Phrases
 from evalstack.registry.connection.store import Store
 from evalstack.registry.tables import cases, metadata
-from evalstack.registry.types import AnyText, JsonText
+from evalstack.registry.types import text_columns
 
 RowKey: TypeAlias = tuple[Any, ...]  # the values of a row's primary key
 
@@ -37,11 +37,6 @@ class Mentions:
     def ids(self, table: Table) -> set[Any]:
         """Of the rows in which they stand, the first part of each one's key."""
         return {key[0] for key in self.standing[table]}
-
-
-def text_columns(table: Table) -> list[Column[Any]]:
-    """The columns of a table that can hold text."""
-    return [column for column in table.c if isinstance(column.type, Text | AnyText | JsonText)]
 
 
 def _candidates(store: Store, table: Table, phrases: Phrases) -> Iterator[tuple[RowKey, list[Any]]]:

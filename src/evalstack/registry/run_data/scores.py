@@ -16,7 +16,7 @@ from sqlalchemy import (
     func,
     null,
     select,
-    table,
+    text,
     type_coerce,
 )
 
@@ -27,7 +27,7 @@ from evalstack.registry.records import (
     StoredScore,
     StoredStep,
 )
-from evalstack.registry.tables import outputs, run_cases, runs, scores, screened_cases, steps
+from evalstack.registry.tables import SCORE_LINEAGE, outputs, run_cases, runs, scores, screened_cases, steps
 from evalstack.registry.types import AnyRow, Moment
 
 LINEAGE_COLUMNS = (
@@ -35,7 +35,11 @@ LINEAGE_COLUMNS = (
     *("metric_version", "judge_version", "prompt_version", "model_version", "model_served", "target_version"),
     *("target_prompt_version", "target_model_version", "computed_in_run", "scored_at", "decided_by"),
 )
-_lineage = table("score_lineage", *(column(name, Moment if name == "scored_at" else None) for name in LINEAGE_COLUMNS))
+_lineage = (  # the view's own query, since the stored view is under no seal
+    text(SCORE_LINEAGE.partition(" AS\n")[2])
+    .columns(*(column(name, Moment if name == "scored_at" else None) for name in LINEAGE_COLUMNS))
+    .subquery()
+)
 _origin = scores.alias("origin")
 _reason = func.coalesce(scores.c.reason, _origin.c.reason)
 _is_settled = exists().where(
