@@ -128,3 +128,10 @@ def test_the_exit_code_outlasts_a_closed_pipe(ws, least, options, code):
     running = ws.start("run", "spec.yaml", *options)
     running.stdout.close()
     assert (running.wait(120), running.stderr.read()) == (code, "")
+
+
+def test_an_export_ends_quietly_once_its_reader_has_gone(ws):
+    ws.run(rows(200), objective=["exact_match"])
+    exporting = ws.start("export")
+    exporting.stdout.close()
+    assert (exporting.wait(120), exporting.stderr.read()) == (0, "")

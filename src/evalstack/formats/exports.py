@@ -4,7 +4,7 @@ import codecs
 import csv
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from io import TextIOWrapper
+from io import StringIO
 from itertools import chain
 from pathlib import Path
 from types import NoneType
@@ -35,12 +35,16 @@ def _plain_cell(cell: Any) -> Any:
 
 def write_csv(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
     """Write CSV in which no text is a formula."""
-    text = TextIOWrapper(file, encoding="utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(map(_plain_cell, columns))
+    file.write(_csv_lines([map(_plain_cell, columns)]))
     for batch in batches(rows):
-        writer.writerows(zip(*map(_plain_column, zip(*batch, strict=True)), strict=True))
-    text.detach()
+        file.write(_csv_lines(zip(*map(_plain_column, zip(*batch, strict=True)), strict=True)))
+
+
+def _csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
+    """Apart from the file: a text wrapper around standard output would close it once its reader has gone."""
+    text = StringIO(newline="")
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
 
 
 def _plain_column(cells: Sequence[Any]) -> Iterable[Any]:
