@@ -76,7 +76,7 @@ def agrees(label: ReviewLabel) -> bool:
     labelling = Labelling.of(label.settings)
     assert labelling  # or there would have been nothing to review
     if (pass_at := label.settings.pass_at) is not None:
-        return reaches(label.value, pass_at) == reaches(label.judged, pass_at)
+        return bool(reaches(label.value, pass_at) == reaches(label.judged, pass_at))
     if labelling.is_share:
         return (label.value >= 1) == (label.judged >= 1)
     steps = labelling.scale.high - labelling.scale.low

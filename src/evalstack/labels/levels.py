@@ -26,7 +26,7 @@ class Levels:
     def of(self, values: Sequence[float]) -> Indices:
         given = np.asarray(values, dtype=float)
         if self.pass_at is not None and not self.is_pairwise:
-            return reaches(given, self.pass_at).astype(int)
+            return np.asarray(reaches(given, self.pass_at), dtype=int)
         return np.asarray(given * (len(self.names) - 1) + 0.5, dtype=int)
 
     def fit(self, values: Sequence[float]) -> bool:
