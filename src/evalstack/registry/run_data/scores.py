@@ -219,7 +219,7 @@ def first_id(store: Store, step: int) -> int | None:
     return row.id if row else None
 
 
-def ids_of_case(store: Store, case_id: str, at: datetime | None, spec: str | None, run: int | None = None) -> list[int]:
+def ids_of_case(store: Store, case_id: str, at: datetime | None, spec: str | None) -> list[int]:
     """The ids of a case's scores in the last run that had it, up to a moment."""
     holders = select(run_cases.c.run, run_cases.c.position).join(runs, runs.c.number == run_cases.c.run)
     holders = holders.where(run_cases.c.case_id == case_id, runs.c.kind == "run").order_by(run_cases.c.run.desc())
@@ -227,8 +227,6 @@ def ids_of_case(store: Store, case_id: str, at: datetime | None, spec: str | Non
         holders = holders.where(runs.c.started_at <= at)
     if spec:
         holders = holders.where(runs.c.spec == spec)
-    if run:
-        holders = holders.where(runs.c.number == run)
     rows = store.rows(holders)
     for number in dict.fromkeys(row.run for row in rows):
         positions = [row.position for row in rows if row.run == number]
