@@ -104,7 +104,7 @@ class Code:
     @cached_property
     def _result_of_import(self) -> _Import:
         if is_sketching() and (stand_in := outline(dict(self.files)[self.module], self.name)):
-            return stand_in, WatchedCode.unseen(self.name)
+            return _Import(stand_in, WatchedCode.unseen(self.name))
         refuse_while_typing(f"run {self.module}")
         with IMPORTING:
             self._forget_other_versions()
