@@ -170,6 +170,18 @@ def test_typing_runs_no_code_and_no_query_and_calls_nothing(ws, app, provider, m
     assert (ws.folder / "ran").exists()
 
 
+@pytest.mark.parametrize(("limit", "size", "first"), [("CASES_WHILE_TYPING", 4, 4), ("BYTES_WHILE_TYPING", 1, 1)])
+def test_typing_reads_only_the_first_cases_of_large_data(ws, app, monkeypatch, limit, size, first):
+    monkeypatch.setattr(limits, limit, size)
+    with (ws.folder / "specs/data/cases.jsonl").open("a") as file:
+        file.write(json.dumps({"id": "late", "output": "a", "reference": "a", "team": "red"}) + "\n")
+    reply = checked(app, SPEC)
+    assert all(words in reply for words in ("No mistake so far", "Check fully", f"{first} case")), reply
+    sliced = SPEC.replace("data/cases.jsonl", "{path: data/cases.jsonl, slices: team}")
+    assert "No mistake so far" in checked(app, sliced)
+    assert "1 mistake" in checked(app, SPEC + "  - exact_macth\n")
+
+
 def test_judges_and_flows_are_checked_at_their_own_lines(ws, app):
     ws.write("registry/judges/tone.yaml", "criteria: Polite.\n")
     for spec in (SPEC, SPEC + "judge_model: openai/gpt-4o-mini\njudge:\n  - use: tone\n"):

@@ -33,6 +33,10 @@ class ImageFiles:
         self._names_of_files: dict[Path, str] = {}
         self._file: IO[bytes] | None = None
 
+    @property
+    def size_bytes(self) -> int:
+        return self._file.tell() if self._file else 0
+
     def content_of(self, name: str) -> bytes | None:
         if self._file is None or name not in self._places:
             return None

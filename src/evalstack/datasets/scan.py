@@ -1,7 +1,7 @@
 """One pass over the rows, which finds every fault in them before any call."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from evalstack.core import limits
 from evalstack.core.cases import FAULT, OUTPUT_SIDE, Fields, as_label, as_text, as_typed, excerpt, is_blank
+from evalstack.core.disk.unsaved import READ_ALL_DATA, is_sketching, is_typing, refuse_while_typing
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.json_values.json_paths import is_too_deep
 from evalstack.core.json_values.jsontext import encode
@@ -60,6 +61,18 @@ def _roles(columns: Columns, source: Source) -> object:
     return moved, [columns.stored_name(name) for name in (source.cluster or "", *source.slices)]
 
 
+def _within_typing_limits(rows: Iterable[Row | Problem], dataset: Dataset) -> Iterator[Row | Problem]:
+    """The first cases of large data serve a sketch. They serve no check, since a column may come only later."""
+    for row in rows:
+        size_bytes = dataset.size_bytes + dataset.images.size_bytes
+        if len(dataset) >= limits.CASES_WHILE_TYPING or size_bytes >= limits.BYTES_WHILE_TYPING:
+            if is_sketching():
+                return
+            dataset.close()
+            refuse_while_typing(READ_ALL_DATA)
+        yield row
+
+
 class _Scanner:
     def __init__(self, reading: Reading, columns: Columns) -> None:
         self.reading, self.columns = reading, columns
@@ -78,7 +91,7 @@ class _Scanner:
         dataset = Dataset(self.columns, self.images)
         problems: list[Problem] = []
         layouts: Layouts = {}
-        for row in rows:
+        for row in _within_typing_limits(rows, dataset) if is_typing() else rows:
             try:
                 if isinstance(row, Problem):
                     raise InvalidInput(row)

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 HELD_BACK = "This is not checked while you type"
+READ_ALL_DATA = "read all of this large data set"
 
 _texts = ContextVar[Mapping[Path, str] | None]("unsaved_texts", default=None)
 _is_typing = ContextVar("is_typing", default=False)
@@ -38,6 +39,10 @@ def sketching() -> Iterator[None]:
         yield
     finally:
         _is_sketching.reset(before)
+
+
+def is_typing() -> bool:
+    return _is_typing.get()
 
 
 def is_sketching() -> bool:

@@ -10,6 +10,7 @@ from evalstack.core.results.outcomes import Outcome
 from evalstack.models.batches.apis import files
 from evalstack.models.batches.apis.base import BatchApi, CannotBatch, Json, RowError
 from evalstack.models.batches.state import BatchState, failed
+from evalstack.models.litellm_process import shortcuts
 from evalstack.models.litellm_process.outcomes import chat_outcome, failure_outcome
 from evalstack.models.providers.known_errors import diagnose
 
@@ -24,6 +25,7 @@ _WHEN_GONE = {"state": asdict(BatchState("gone")), "delete": None, "is_ours": Fa
 
 async def perform(model: str, action: str, given: Json, **connection: Any) -> Outcome:
     """Call the method `action` of the model's `BatchApi` with the arguments `given`."""
+    shortcuts.begin_batch_operation()
     api = _api_class(litellm.get_llm_provider(model)[1])(model, connection)
     try:
         result = await (_results(api, **given) if action == "results" else getattr(api, action)(**given))

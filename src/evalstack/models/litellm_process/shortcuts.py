@@ -55,6 +55,11 @@ def begin_chat(arguments: Mapping[str, Any], provider: str) -> None:
         os.environ[_WITHOUT_SDK] = "False"
 
 
+def begin_batch_operation() -> None:
+    """For its record of a finished batch, LiteLLM would download and price all the results once more."""
+    _is_unlogged.set(True)
+
+
 class _LateTokenizer:
     """LiteLLM loads a tokenizer for every chat, in a fifth of a second, although few providers need one."""
 

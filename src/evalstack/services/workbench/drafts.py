@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from evalstack.core.disk.files import shown
-from evalstack.core.disk.unsaved import HELD_BACK, sketching, unsaved
+from evalstack.core.disk.unsaved import HELD_BACK, READ_ALL_DATA, sketching, unsaved
 from evalstack.core.errors import InvalidInput, Problem
 from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.secrecy import secrets
@@ -41,6 +41,11 @@ class CheckedDraft:
     is_without_data: bool = False  # the plan is for a round number of cases, since a query would give the real ones
     next_times: list[datetime] = field(default_factory=list)  # of a flow
     is_unused: bool = False  # no spec names this shared file, so little of it could be checked
+
+    @property
+    def is_of_first_cases(self) -> bool:
+        """Whether the plan leaves out the rest of the data, which is too large to be read at each pause."""
+        return any(READ_ALL_DATA in remark.text for remark in self.unchecked)
 
 
 def check_while_typing(files: WorkspaceFiles, name: str, text: str, store_url: str) -> CheckedDraft:
@@ -95,7 +100,7 @@ def _check(files: WorkspaceFiles, file: EditedFile, text: str, store_url: str, *
 
 
 def _sketch(checked: CheckedDraft, spec: Path, store_url: str) -> None:
-    """Add the forecast and the advice, as far as they can be had without the user's code or a query's rows."""
+    """Add the forecast and the advice, as far as they can be had without the user's code, a query or all the data."""
     if read_settings(spec).dataset.sql:
         checked.plan, checked.is_without_data = check_without_data(spec, store_url, _CASES_OF_A_QUERY), True
     else:

@@ -19,7 +19,11 @@ class JudgedText:
     """All the text of a case. Letter case, quotation marks and spacing are ignored: a judge copies loosely."""
 
     def __init__(self, case: Fields) -> None:
-        self._text = _folded("\n".join(_texts(case)))
+        self._case = case
+
+    @cached_property
+    def _text(self) -> str:
+        return _folded("\n".join(_texts(self._case)))
 
     @cached_property
     def holds_end_of_thoughts(self) -> bool:

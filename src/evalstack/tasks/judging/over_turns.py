@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from evalstack.core import limits
 from evalstack.core.cases import Fields, as_list, as_text, is_blank
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.json_values.cells import structure
@@ -33,12 +34,17 @@ class JudgedTurns:
         spans = answer_spans(messages)
         if not spans:
             raise CaseError("The conversation holds no answer to a message of the user's.")
+        if len(spans) > limits.JUDGED_TURNS:
+            what = f"The conversation has {len(spans):,} answers, and at most {limits.JUDGED_TURNS} are judged singly."
+            raise CaseError(f"{what} Divide it, or judge it `over: conversation`.")
         left = [each for each in messages[spans[-1][1] :] if each.role == "user"]
         causes = [_UNANSWERED] * (not all(map(is_farewell, left))) + [_NEVER_SENT] * int(case.get("turns_lost") or 0)
         lost = dict(enumerate(causes, len(spans) + 1))
         references = _references(case, len(spans) + len(lost))
+        log = as_log(messages)
         cases = {
-            number: _one_turn(case, messages[:end], start) | {"reference": reference}
+            number: _one_turn(case, messages[start - 1], messages[end - 1])
+            | {"messages": log[:end], "reference": reference}
             for number, ((start, end), reference) in enumerate(zip(spans, references, strict=False), 1)
             if not (needs_reference and all(map(is_blank, as_list(reference))))
         }
@@ -92,7 +98,6 @@ def _references(case: Fields, turns: int) -> list[Any]:
     return given
 
 
-def _one_turn(case: Fields, messages: list[Message], start: int) -> dict[str, Any]:
+def _one_turn(case: Fields, asked: Message, last: Message) -> dict[str, Any]:
     shared = {name: value for name, value in case.items() if name not in OF_THE_CONVERSATION}
-    answer = messages[-1].text if messages[-1].role == "assistant" else ""
-    return shared | {"input": messages[start - 1].text, "output": answer, "messages": as_log(messages)}
+    return shared | {"input": asked.text, "output": last.text if last.role == "assistant" else ""}

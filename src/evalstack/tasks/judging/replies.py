@@ -57,7 +57,7 @@ def _end_of_thoughts(content: str, has_reasoning: bool, judged: JudgedText) -> i
     tag counts without an opening one, unless it may be a quotation.
     """
     opening = _START_OF_THOUGHTS.match(content)
-    if not (opening or has_reasoning) and judged.holds_end_of_thoughts:
+    if not (opening or has_reasoning) and ("</think>" not in content or judged.holds_end_of_thoughts):
         return 0
     unopened = "</think(?:ing)?>" if has_reasoning else "</think>"
     closing = re.escape(f"{opening[1][0]}/{opening[1][1:]}") if opening else unopened
