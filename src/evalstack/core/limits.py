@@ -5,6 +5,7 @@ LINE_CHARACTERS = 50_000_000
 ID_CHARACTERS = 500
 SLICE_VALUES = 1_000
 NESTING = 100
+TOO_DEEP = f"Values are nested over {NESTING} deep."
 SPEC_BYTES = 20_000_000  # and any other YAML file
 UPLOAD_BYTES = 100_000_000  # of one file, in the web app
 CASES_WHILE_TYPING = 2_000  # the editor reads the data again at each pause, and so reads no more than this

@@ -199,7 +199,7 @@ def _trial(row: Row, value: Any) -> int:
 
 
 def _encoded(row: Row, case: dict[str, Any]) -> bytes:
-    too_deep = InvalidInput(Problem(row.where, f"Values are nested over {limits.NESTING} deep."))
+    too_deep = InvalidInput(Problem(row.where, limits.TOO_DEEP))
     try:
         fields = encode(case)
     except (TypeError, RecursionError):

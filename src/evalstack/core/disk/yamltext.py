@@ -64,7 +64,7 @@ def parse_yaml(text: str, name: str) -> Document:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         if isinstance(error, MaxDepthExceededError):
-            raise invalid(f"{name}:{mark.line + 1}", f"Values are nested over {limits.NESTING} deep.") from None
+            raise invalid(f"{name}:{mark.line + 1}", limits.TOO_DEEP) from None
         what = f"This is not valid YAML: {error.problem or error.context}."
         fix = "Indent with spaces, and put quotes around text that holds `: ` or starts with a sign."
         raise invalid(f"{name}:{mark.line + 1}", what, fix) from None
@@ -104,7 +104,7 @@ class _Builder:
         if self.allowance < 0:
             raise invalid(self._where(node), f"Aliases expand to over {limits.YAML_ALIAS_VALUES:,} values.")
         if depth > limits.NESTING:
-            raise invalid(self._where(node), f"Values are nested over {limits.NESTING} deep.")
+            raise invalid(self._where(node), limits.TOO_DEEP)
         if _kind(node) == "scalar":
             return self._scalar(node)
         if _kind(node) == "sequence":

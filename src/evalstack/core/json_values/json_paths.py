@@ -45,7 +45,7 @@ def is_too_deep(value: Any) -> bool:
 def within_depth(value: Any) -> Any:
     """The value itself. Raises ValueError where it is nested past the limit."""
     if is_too_deep(value):
-        raise ValueError(f"Values are nested over {limits.NESTING} deep.")
+        raise ValueError(limits.TOO_DEEP)
     return value
 
 

@@ -111,6 +111,6 @@ def _row(name: str, line: int, value: Any) -> Row | Problem:
 
 def _broken(where: str, error: Exception) -> Problem:
     if isinstance(error, RecursionError):
-        return Problem(where, f"Values are nested over {limits.NESTING} deep.")
+        return Problem(where, limits.TOO_DEEP)
     cause = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
     return Problem(where, f"This is not valid JSON: {cause}.")

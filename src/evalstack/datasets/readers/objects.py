@@ -77,7 +77,7 @@ def _case(item: object, where: str) -> dict[str, Any] | Problem:
     try:
         case = plain_value(item)
     except RecursionError:
-        return Problem(where, f"Values are nested over {limits.NESTING} deep.")
+        return Problem(where, limits.TOO_DEEP)
     if not isinstance(case, dict):
         return Problem(where, f"A case is a dictionary of named fields, and this is of the type {type(item).__name__}.")
     for name, value in case.items():

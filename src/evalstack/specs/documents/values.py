@@ -55,7 +55,7 @@ class ValuesReader:
     def _value(self, given: Any, location: tuple[str | int, ...]) -> Any:
         self._allowance -= 1
         if len(location) > limits.NESTING:
-            raise invalid(self._where(location[:1]), f"Values are nested over {limits.NESTING} deep.")
+            raise invalid(self._where(location[:1]), limits.TOO_DEEP)
         if self._allowance < 0:
             raise invalid(self._name, f"The settings hold over {limits.YAML_ALIAS_VALUES:,} values.")
         if isinstance(given, Metric):
