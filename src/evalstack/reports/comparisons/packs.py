@@ -53,7 +53,7 @@ class Packer:
 
     def content(self) -> bytes:
         file, notes = BytesIO(), np.frombuffer(orjson.dumps(self._notes), np.uint8)
-        np.savez(file, **self._arrays, **{_NOTES: notes})
+        np.savez(file, allow_pickle=False, **self._arrays | {_NOTES: notes})
         return file.getvalue()
 
     def _add_names(self, name: str, ranked: RankedNames) -> None:
