@@ -1,4 +1,4 @@
-"""Computation on Dask, through Prefect's task runner.
+"""Computation on Dask, as Prefect tasks that run on its workers.
 
 A worker gets a step's declaration, and its cases from the store.
 """
@@ -8,13 +8,15 @@ import logging
 import os
 import pickle
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 from distributed import Semaphore
 from prefect.client.schemas import State
+from prefect.context import SettingsContext, get_settings_context, serialize_context
 from prefect.states import Cancelled, Failed
+from prefect.task_engine import run_task_sync
 from prefect_dask.task_runners import DaskTaskRunner
 
 from evalstack.core.errors import Halt, describe, invalid
@@ -37,6 +39,17 @@ class _Pickled:
 
     def __init__(self, *content: object) -> None:
         self.pickled = cloudpickle.dumps(content)
+
+
+def _as_prefect_task(parameters: dict[str, Any], upstream: list[Any], flow_context: _Pickled) -> Any:
+    """Do `_work` on a worker, as a task of the run's flow.
+
+    Prefect's own `submit` would have the worker read all settings anew for each task, which takes longer than most.
+    """
+    profile, settings, context = pickle.loads(flow_context.pickled)
+    with SettingsContext(profile=profile, settings=settings):
+        task = as_task(_work, parameters["step"])
+        return run_task_sync(task, parameters=parameters, wait_for=upstream, return_type="state", context=context)
 
 
 def _work(run: str, step: str, version: str, start: int, stop: int, release: str, payload: _Pickled) -> State[Any]:
@@ -108,10 +121,15 @@ class DaskCluster:
         client: Any = self._runner.client
         return max(1, sum(client.nthreads().values()))
 
+    @cached_property
+    def _flow_context(self) -> _Pickled:
+        """What a worker must know of the flow run. It is first asked for within the flow."""
+        current = get_settings_context()
+        return _Pickled(current.profile, current.settings, serialize_context() | {"settings_context": {}})
+
     async def compute(self, piece: Piece, upstream: list[Any]) -> tuple[State[Any], Tally]:
         """When a worker dies, Dask gives its tasks to another, which does only what is missing."""
         step = piece.cache.step
-        work = as_task(_work, step.name)
         references = {
             "run": piece.run,
             "step": step.name,
@@ -121,17 +139,19 @@ class DaskCluster:
             "release": VERSION,
         }
         payload = _Pickled(self.store_url, self._connections, piece)
-        future: Any = self._runner.submit(work, references | {"payload": payload}, wait_for=upstream)
+        client: Any = self._runner.client
+        parameters = references | {"payload": payload}
+        future = client.submit(_as_prefect_task, parameters, upstream, self._flow_context, pure=False)
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
         def wake(_: object) -> None:
             with suppress(RuntimeError):  # an interrupted run's loop is closed by now
                 loop.call_soon_threadsafe(ended.set)
 
-        future.wrapped_future.add_done_callback(wake)
+        future.add_done_callback(wake)
         await ended.wait()
         try:
-            state = await asyncio.to_thread(future.wrapped_future.result)  # it is fetched from the worker
+            state = await asyncio.to_thread(future.result)  # it is fetched from the worker
         except Exception as error:
             return Failed(message=secrets.scrub(describe(error))), Tally()
         return state, await state.aresult() if state.is_completed() else Tally()

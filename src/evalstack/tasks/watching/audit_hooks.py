@@ -8,9 +8,10 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from copy import copy
 from functools import cache, wraps
 from importlib.util import source_from_cache
 from pathlib import Path
@@ -78,6 +79,7 @@ watched: dict[str, ModuleReads] = {}  # by a module's file, or by the name of a 
 _calling: ContextVar[ModuleReads | None] = ContextVar("calling", default=None)
 _threads: WeakKeyDictionary[threading.Thread, set[ModuleReads]] = WeakKeyDictionary()  # those that watched code started
 _temporary: set[str] = set()
+_unwatched_environ = copy(os.environ)  # a shallow copy: it has the same variables, now and later
 
 
 def watch(name: str) -> ModuleReads:
@@ -210,6 +212,10 @@ class _WatchedEnviron(os._Environ):  # type: ignore[type-arg]
     def __iter__(self) -> Iterator[str]:
         _went_live("went through all variables")(_watchers(sys._getframe().f_back))
         return super().__iter__()
+
+    def items(self) -> ItemsView[str, str]:
+        """Prefect reads all variables hundreds of times over, and a look at the stack for each would take seconds."""
+        return super().items() if _watchers(sys._getframe().f_back) else _unwatched_environ.items()
 
 
 @cache
