@@ -195,7 +195,8 @@ def test_pruning_blanks_text_and_keeps_figures(ws, provider):
 
 
 @pytest.mark.parametrize(
-    "form", [datetime.isoformat, str, lambda at: int(at.timestamp()), lambda at: int(at.timestamp() * 1000)]
+    "form",
+    [datetime.isoformat, str, *(lambda at, power=power: int(at.timestamp()) * 10**power for power in (0, 3, 6, 9))],
 )
 def test_times_in_sqlite_are_compared_in_the_form_of_the_rows(ws, form):
     with closing(sqlite3.connect("chats.db")) as database, database:

@@ -84,6 +84,8 @@ def test_nothing_outweighs_a_sure_contradiction(yes, contradiction, coverage):
         ("Hi, sorry but it ships from Mars.", ["it ships from Mars."]),
         ("I don't know the date, but it costs $9.", ["it costs $9."]),
         ("Thanks, John! I'm sorry, but I cannot answer that. I'm afraid I don't know. Can I help?", []),
+        ("It costs $9, okay? Refunds take 90 days; anything else?", ["It costs $9", "Refunds take 90 days"]),
+        ("For your security, can you confirm it? Is it the red one - or the blue? Sure, is that all?", []),
         ("I don't know its price, weight or colour. Let me know if you need more, or less, of it.", []),
     ],
 )

@@ -41,7 +41,7 @@ class Query(Options):
     longest: Duration | None = Field(
         None, description="The longest window, so that a backlog is worked off over several runs."
     )
-    time_as: Literal["timestamp", "iso", "epoch", "epoch_ms"] | None = Field(
+    time_as: Literal["timestamp", "iso", "epoch", "epoch_ms", "epoch_us", "epoch_ns"] | None = Field(
         None, description="How the bounds are sent. By default as timestamps; to SQLite, as the rows have them."
     )
     timezone: ZoneName | None = Field(

@@ -21,6 +21,7 @@ from evalstack.datasets.rows import QUERY_ROW, Row, repeated_names
 from evalstack.datasets.source import Query, Window
 
 _USUAL_PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306, "mssql": 1433}
+_TICKS_IN_A_SECOND = {"epoch": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
 _LOCATING_OPTIONS = (
     *("host", "hostaddr", "port", "unix_socket", "service", "service_name"),
     *("dbname", "database", "catalog", "schema", "options"),
@@ -142,7 +143,7 @@ def _stored_form(connection: Connection, query: Query, window: Window) -> str:
         return "timestamp"
     if any(finds(f"{day}T", f"{day}U") for day in {moment.date() for moment in window}):
         return "iso"
-    epochs = (form for form in ("epoch", "epoch_ms") if finds(*(bound.value for bound in _bounds(window, form))))
+    epochs = (form for form in _TICKS_IN_A_SECOND if finds(*(bound.value for bound in _bounds(window, form))))
     return next(epochs, "timestamp")
 
 
@@ -153,6 +154,6 @@ def _bounds(window: Window, form: str) -> list[Any]:
 def _bound(name: str, moment: datetime, form: str) -> Any:
     if form == "timestamp":
         return bindparam(name, moment, DateTime(timezone=True))
-    seconds = int(moment.timestamp())
-    forms = {"iso": moment.isoformat()[:19], "epoch": seconds, "epoch_ms": seconds * 1000}
-    return bindparam(name, forms[form])
+    if form == "iso":
+        return bindparam(name, moment.isoformat()[:19])
+    return bindparam(name, int(moment.timestamp()) * _TICKS_IN_A_SECOND[form])

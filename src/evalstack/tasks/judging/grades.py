@@ -16,6 +16,7 @@ from evalstack.tasks.judging.scales import Scale, bare
 from evalstack.tasks.judging.verdicts import own_choice
 
 _BEFORE_SCORE = re.compile(r"\bscore[\"* ]{0,9}[:=][\s\"*]*", re.IGNORECASE)
+_NEGLIGIBLE = 0.01  # a probability
 _ACKNOWLEDGEMENTS = ("ok", "done", "completed")  # an outcome in a log, but from a judge only a nod
 
 
@@ -48,13 +49,21 @@ def weigh(grade: Score, reply: Reply, scale: Scale) -> Score:
     ends = accumulate(len(token) for token, _ in tokens)
     if not (choices := next((choices for (_, choices), end in zip(tokens, ends, strict=True) if end > start), None)):
         raise CaseError("The model gave no token probabilities for its score, which `weighted` needs.")
-    levels = {level.lower(): level for level in scale.levels}
     mass: dict[str, float] = defaultdict(float)
     for token, logprob in choices:
-        if level := levels.get(token.strip(' \n":*},').lower()):
-            mass[level] += math.exp(logprob)
+        levels = _levels_from(start_of_level := token.strip(' \n":*},').lower(), scale)
+        if len(levels) == 1:
+            mass[levels[0]] += math.exp(logprob)
+        elif levels and math.exp(logprob) > _NEGLIGIBLE:
+            raise CaseError(f"The token `{start_of_level}` starts more than one level, so `weighted` cannot place it.")
     if (total := sum(mass.values())) < 0.5:
         raise CaseError(f"Only {total:.0%} of the probability at the score is on levels of the scale.")
     grade.value = sum(scale.value(level) * share for level, share in mass.items()) / total
     grade.details = {**(grade.details or {}), "probabilities": {level: round(p, 4) for level, p in mass.items()}}
     return grade
+
+
+def _levels_from(token: str, scale: Scale) -> list[str]:
+    """The level that a token is, or else the labels that it starts."""
+    whole = [level for level in scale.levels if level.lower() == token]
+    return whole or [label for label in scale.labels if token and label.lower().startswith(token)]

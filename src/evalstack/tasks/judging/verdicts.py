@@ -21,6 +21,7 @@ _OTHER_NAMES = ("verdict", "grade", "rating", "decision")  # under which a judge
 _WORD = re.compile(r"\w")
 _MARKUP = re.compile(r"<[^<>\n]{1,30}>|```\w*|\Ajson\b")
 _ENDS_IN_MID_SENTENCE = re.compile(r"(?<!`json)(?<!^json)(?<=\w)[ \t,(]*[\"'`“‘]?\Z")
+_ONE_WORD_REMARK = re.compile(r"[ *]{0,9}[-–(,;:][ *]{0,9}(\w+)[ *\r]{0,9}(?:[.,;)](?!\d)|or\b|$)", re.MULTILINE)
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=lambda pairs: _unambiguous(pairs))
 
 
@@ -68,17 +69,22 @@ def own_choice(key: str, answer: Answer, value_of: Callable[[Any], T]) -> Verdic
         verdict = _only_own(key, candidates, value_of)
     except ValueError as error:
         raise Unreadable(f"The reply has no usable `{key}`: {error}") from None
-    if any(value != verdict.value for value in _restated(answer, spans, value_of)):
+    if any(value != verdict.value for value in _restated(key, answer, spans, value_of)):
         raise Unreadable(f"The reply's `{key}` contradicts another verdict that it gives.")
     return verdict
 
 
-def _restated(answer: Answer, spans: list[Span], value_of: Callable[[Any], T]) -> Iterator[T]:
-    """The allowed choices that the answer gives under another name, as in `Verdict: fail`, and does not quote."""
+def _restated(key: str, answer: Answer, spans: list[Span], value_of: Callable[[Any], T]) -> Iterator[T]:
+    """The allowed choices that the answer adds, as in `Score: 1 - fail` or `Verdict: fail`, and does not quote."""
+    prose = _outside(answer.text, spans)
+    for found in _labelled(key).finditer(prose):
+        if (remark := _ONE_WORD_REMARK.match(prose, found.end(1))) and not answer.judged.gives(key, found[1]):
+            with suppress(ValueError):
+                yield value_of(remark[1])
     for name in _OTHER_NAMES:
         if name not in answer.text.casefold():
             continue
-        for each in (*_in_objects(name, answer, spans), *_in_lines(name, answer, _outside(answer.text, spans))):
+        for each in (*_in_objects(name, answer, spans), *_in_lines(name, answer, prose)):
             if not (each.is_set_off and each.is_repeated):
                 with suppress(ValueError):
                     yield value_of(each.written)

@@ -77,7 +77,7 @@ class Rubric(Judge):
     )
     samples: int = Field(1, ge=1, le=100, description="Ask this often, at temperature 1, and take the mean.")
     panel: list[ModelOption] = Field([], description="Ask each of these models instead of one, and take the mean.")
-    weighted: bool = Field(False, description="Weight the levels by their token probabilities. Each must be one token.")
+    weighted: bool = Field(False, description="Weight the levels by their token probabilities. No two may start alike.")
     blend: Blend | None = Field(
         None, description="For the local judge: weights of its log-odds and of other metrics, as `tune` fits them."
     )

@@ -23,6 +23,13 @@ _NO_CLAIM = re.compile(
     r".*?(;\s+|\s(?=(but|however|although|though)\b)|$)",
     re.IGNORECASE,
 )
+_CLOSING_QUESTION = re.compile(
+    r"(;|\s[-–—]|—|,(?= (ok(ay)?|(all ?)?right|correct|you know|\w+n['’]t (it|they|you)|(is|does) that)\b))[^;,]*\?$",
+    re.IGNORECASE,
+)
+_QUESTION_WORD = re.compile(
+    r"(wh(at|ich|o|y|en|ere)|how|(c|w|sh)ould|can|may|shall|will|do(es)?|did|is|are|ha(ve|s))\b", re.IGNORECASE
+)
 _JOINING_WORD = re.compile(r"(but|however|although|though|unfortunately)\b[\s,]*", re.IGNORECASE)
 _SHORTEST_REST = 3  # words. What follows "Thanks," may be only a name
 
@@ -37,8 +44,17 @@ def sentences(text: str) -> list[str]:
 
 def statements(text: str) -> list[str]:
     """Its sentences, less questions, greetings and refusals. What such a sentence goes on to state is kept."""
-    stated = (_without_preamble(sentence) for sentence in sentences(text) if not sentence.endswith("?"))
+    stated = (_without_preamble(_without_question(sentence)) for sentence in sentences(text))
     return list(dict.fromkeys(filter(None, stated)))
+
+
+def _without_question(sentence: str) -> str:
+    """A question states nothing, but `It costs $9, okay?` does."""
+    if not sentence.endswith("?"):
+        return sentence
+    closing = _CLOSING_QUESTION.search(sentence)
+    stated = sentence[: closing.start()] if closing and not _QUESTION_WORD.match(sentence) else ""
+    return stated if len(stated.split()) >= _SHORTEST_REST else ""
 
 
 def _without_preamble(sentence: str) -> str:
