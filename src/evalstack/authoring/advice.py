@@ -9,7 +9,7 @@ from evalstack.authoring.profile import Profile
 from evalstack.specs.checks.screens import has_two_verdicts, why_all_are_judged
 from evalstack.specs.loader import Stack
 from evalstack.specs.sections import Gate
-from evalstack.stats.intervals import Z
+from evalstack.stats.significance import Z
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.metrics.rubric import Rubric

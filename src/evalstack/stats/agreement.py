@@ -7,7 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from evalstack.stats.bootstrap import DRAWS, FEWEST_UNITS, percentile_interval
-from evalstack.stats.intervals import Floats, Indices, Interval, Z, compact
+from evalstack.stats.intervals import Floats, Indices, Interval, compact
+from evalstack.stats.significance import Z
 
 DRIFT_ALPHA = 0.01
 _RESAMPLED_CELLS = 4_000_000  # bounds the work of a bootstrap that cannot be a product of matrices

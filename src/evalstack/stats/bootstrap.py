@@ -8,12 +8,14 @@ from functools import lru_cache
 from itertools import chain, count
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evalstack.stats.intervals import Floats, Indices, Interval, compact
 
 DRAWS = 2000
 BUCKETS = 2000
 FEWEST_UNITS = 10
+_BLOCKS = 40  # of draws
 MOST_NAMES = 6000  # the draws of more would not fit in memory
 ROWS = "rows"  # every total comes with the number of rows that it sums
 
@@ -84,14 +86,21 @@ class Counts:
         cells += slots[self.columns]
         sums = np.bincount(cells, self.values, size * width).reshape(size, width).astype(float)
         sums[:, -1] = np.bincount(units, minlength=size)
-        return dict(zip([*names, ROWS], (weights(size) @ sums).T, strict=True))
+        return dict(zip([*names, ROWS], drawn_totals(sums).T, strict=True))
+
+
+def drawn_totals(sums: Floats) -> Floats:
+    """For each draw, the total of the units that it draws. `sums` has a row for each unit."""
+    blocks = np.split(weights(len(sums)), _BLOCKS)  # as floats, all weights together would take 32 MB
+    return np.concatenate([np.tensordot(block.astype(float), sums, 1) for block in blocks])
 
 
 @lru_cache(maxsize=1)
-def weights(size: int) -> Floats:
+def weights(size: int) -> NDArray[np.uint8]:
     """How often each of `size` units is drawn, in each draw."""
-    drawn = np.random.default_rng(1).integers(0, size, (DRAWS, size), dtype=np.int32)
-    return np.fromiter((np.bincount(draw, minlength=size) for draw in drawn), np.dtype((float, size)), DRAWS)
+    random = np.random.default_rng(1)
+    draws = (draw for _ in range(_BLOCKS) for draw in random.integers(0, size, (DRAWS // _BLOCKS, size), np.int32))
+    return np.fromiter((np.bincount(draw, minlength=size) for draw in draws), np.dtype((np.uint8, size)), DRAWS)
 
 
 def percentile_interval(draws: Floats) -> Interval | None:

@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from evalstack.stats import agreement, paired
-from evalstack.stats.bootstrap import BUCKETS, FEWEST_UNITS, percentile_interval, weights
-from evalstack.stats.intervals import Floats, Indices, Interval, Z, compact
-from evalstack.stats.significance import ALPHA
+from evalstack.stats.bootstrap import BUCKETS, FEWEST_UNITS, drawn_totals, percentile_interval
+from evalstack.stats.intervals import Floats, Indices, Interval, compact
+from evalstack.stats.significance import ALPHA, Z
 
 Verdict: TypeAlias = Literal["better", "as good", "unclear", "worse"]
 
@@ -92,7 +92,7 @@ def _kappa_difference(
     def drawn(tables: Floats) -> Floats:
         sums = np.zeros((size, *tables.shape[1:]))
         np.add.at(sums, groups % size, tables)
-        return agreement.kappas(np.tensordot(weights(size), sums, 1), is_ordered)
+        return agreement.kappas(drawn_totals(sums), is_ordered)
 
     low, high = percentile_interval(drawn(candidate) - drawn(present)) or (difference, difference)
     # A bootstrap cannot draw a disagreement that it has not seen. Wilson's bound allows for a few.

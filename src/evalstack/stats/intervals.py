@@ -6,11 +6,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from evalstack.stats.significance import Z
+
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 Interval: TypeAlias = tuple[float, float]
-
-Z = 1.959963984540054
 
 
 def t_quantile(degrees: float) -> float:

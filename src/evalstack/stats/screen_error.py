@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from evalstack.stats.intervals import Floats, Indices, Interval, Z
+from evalstack.stats.intervals import Floats, Indices, Interval
+from evalstack.stats.significance import Z
 
 GATE_ERRORS = 2.6  # a limit within so many standard errors is not the screen's to decide
 

@@ -72,15 +72,15 @@ def export(
     from evalstack.services.runs.export import score_table
 
     with score_table(store, run, as_baseline=baseline, with_cases=with_cases) as table:
-        facts = {"run": table.run, "altered": table.warning is not None}
         if output:
             write_table(output, table.columns, table.rows, form)
-            tell(facts | {"file": output}, f"Wrote the scores of run {table.run} to {output}.", as_json)
+            facts = {"run": table.run, "altered": table.warning is not None, "file": output}
+            tell(facts, f"Wrote the scores of run {table.run} to {output}.", as_json)
         elif as_json:
             scores = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
-            print_json(facts | {"scores": scores})
+            print_json({"run": table.run, "altered": table.warning is not None, "scores": scores})
         else:
             with suppress(BrokenPipeError):  # its reader, such as `head`, has seen enough
                 writer_for(form or "csv", "--format")(sys.stdout.buffer, table.columns, table.rows)
-    if table.warning:
-        say(table.warning, "bold red", errors=True)
+        if table.warning:
+            say(table.warning, "bold red", errors=True)

@@ -23,13 +23,18 @@ def can_fork() -> bool:
     return sys.platform == "linux" and is_own_process() and threading.active_count() == 1
 
 
+def ignore_ctrl_c() -> None:
+    """For a process that its parent ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 class ForkedProcess(Executor):
     """Does one call at a time, and ends with its parent. It starts no thread until it is given work.
 
     Close the store first: a copy of an open SQLite connection believes in locks that it does not hold.
     """
 
-    def __init__(self, prepare: Callable[[], None]) -> None:
+    def __init__(self, prepare: Callable[[], None] = ignore_ctrl_c) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs, prepare))
         self._process.start()

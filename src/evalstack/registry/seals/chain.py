@@ -121,6 +121,6 @@ def seal_late_calls(connection: Connection, run: int, ids: Sequence[int]) -> Non
 
 
 def _new_versions(connection: Connection) -> list[Part]:
-    listed = {name for part in parts.selected(connection, versions) for name, _, _ in part.rows()}
+    listed = {name for part in parts.selected(connection, versions) for name, _ in part.rows()}
     new = [version for version in connection.scalars(select(versions.c.hash)) if version_name(version) not in listed]
     return [part for batch in batches(new) for part in listing(connection, VERSIONS, versions.c.hash.in_(batch))]

@@ -134,7 +134,7 @@ class Checker:
                     self.report(sealed.describe(name), "added", run)
                 elif expected is not None and expected != (figures, text):
                     self.report(sealed.describe(name), "altered", run)
-        for name in listing.hashes:
+        for name in sorted(listing.hashes):
             self.report(sealed.describe(name), "missing", run)
         self.receipts.update(listing.receipts.values())
 
@@ -190,9 +190,8 @@ class Checker:
         where = [parts.spanning(names)] if names else []
         where += [seal_parts.c.run == run.number] if run else []
         where += [seal_parts.c.step == step] if step is not None else []
-        listing = Listing()
         own = [part for part in self.parts(table, *where) if _counts(part, run)]
-        listing.add(own, set(names) if names else None)
+        listing = Listing.of(own, names or None)
         for batch in batches(sorted(listing.hashes), 100_000):
             removals = self.parts(table, _IN_A_RECEIPT, parts.spanning(batch))
             listing.apply(part for part in removals if part.seal in self._receipt_dates)
@@ -251,7 +250,7 @@ class Checker:
     def _blanked_cases(self) -> dict[int, int]:
         """By the name of each one's place, the last receipt that lists it."""
         listed = self.parts(cases, seal_parts.c.seal.in_(select(seals.c.number).where(_IS_RECEIPT)))
-        return {name: part.seal for part in listed if part.seal for name, _, _ in part.rows()}
+        return {name: part.seal for part in listed if part.seal for name, _ in part.rows()}
 
     @cached_property
     def _prunings(self) -> dict[int, int]:

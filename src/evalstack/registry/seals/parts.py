@@ -51,12 +51,13 @@ class Part:
         heading = orjson.dumps([self.table_name, self.run, self.step, self.low, self.high, *map(len, lists)], repr)
         return sha256(b"".join([heading, *lists])).digest()
 
-    def rows(self) -> Iterator[tuple[int, bytes, bytes]]:
+    def rows(self) -> Iterator[tuple[int, tuple[bytes, bytes]]]:
         """The name of each row, with the hashes of its figures and of its text."""
-        names, figures, texts = map(_as_bytes, (self.names, self.figures, self.texts))
-        for index, name in enumerate(struct.unpack_from(f"<{len(names) // 8}q", names)):
-            place = slice(index * SIZE, (index + 1) * SIZE)
-            yield name, figures[place], texts[place] or NO_TEXT
+        names = _as_bytes(self.names)
+        size = len(names) // 8
+        lists = (_as_bytes(packed).ljust(size * SIZE, NO_TEXT[:1]) for packed in (self.figures, self.texts))
+        figures, texts = map(struct.Struct(f"{SIZE}s" * size).unpack_from, lists)
+        return zip(struct.unpack_from(f"<{size}q", names), zip(figures, texts, strict=True), strict=True)
 
     def hashes_of(self, wanted: Iterable[int]) -> dict[int, tuple[bytes, bytes]]:
         """As `rows`, by name and for only some of them."""

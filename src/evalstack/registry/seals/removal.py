@@ -104,8 +104,8 @@ class Removal:
         return {name: text for page in pages for name, text in zip(page.names, page.texts, strict=True)}
 
     def _expected_texts(self, sealed: Sealed, names: list[int]) -> dict[int, bytes]:
-        listing, found = Listing(), parts.selected(self.connection, sealed.table, parts.spanning(names))
-        listing.add(found, set(names))
+        found = parts.selected(self.connection, sealed.table, parts.spanning(names))
+        listing = Listing.of(found, names)
         listing.apply(found)
         earlier = self._texts.get(sealed.table, {})
         return {name: earlier.get(name, text) for name, (_, text) in listing.hashes.items()}

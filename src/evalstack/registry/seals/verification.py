@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Table, func, select, true
+from sqlalchemy import ColumnElement, Table, func, or_, select, true
 
 from evalstack.registry import rewriting
 from evalstack.registry.connection.store import Store, batches
@@ -45,6 +46,7 @@ from evalstack.registry.tables import (
     versions,
 )
 
+_SHORTEST_SPAN = 50  # ids
 _NAMING_A_VERSION = ("judge", "prompt", "model", "simulator")
 _VERSION_COLUMNS = steps.c.version, steps.c.judge_version, steps.c.prompt_version, steps.c.model_version
 
@@ -132,7 +134,9 @@ def verify(store: Store, kept_seal: str | None = None) -> Verification:
         )
 
 
-def check_run(store: Store, number: int, *, only_scores: Sequence[int] | None = None) -> Checked:
+def check_run(
+    store: Store, number: int, *, only_scores: Sequence[int] | None = None, with_reused: bool = True
+) -> Checked:
     """Check a run with the results that it reused. With `only_scores`, its report, its versions and those scores."""
     with store.snapshot() as connection:
         checker = Checker(connection)
@@ -143,10 +147,17 @@ def check_run(store: Store, number: int, *, only_scores: Sequence[int] | None = 
             _with_origins(checker, SCORES, only_scores)
             return _checked(checker, run)
         _contents(checker, run)
-        for sealed in (OUTPUTS, SCORES):
-            own = sealed.table.c.step.in_(select(steps.c.id).where(steps.c.run == number))
-            reused = select(sealed.table.c.origin).where(own, sealed.table.c.origin.is_not(None))
-            _by_ids(checker, sealed, connection.scalars(reused).all())
+        if with_reused:
+            _reused(checker, run)
+        return _checked(checker, run)
+
+
+def check_reused(store: Store, number: int) -> Checked:
+    """Check only the results that a run reused, which hold the text of its own."""
+    with store.snapshot() as connection:
+        checker = Checker(connection)
+        run = checker.run(number)
+        _reused(checker, run)
         return _checked(checker, run)
 
 
@@ -236,6 +247,13 @@ def _results(checker: Checker, run: RunSeals, *kinds: Sealed) -> None:
             checker.rows(sealed, sealed.table.c.step == step, run, step=step)
 
 
+def _reused(checker: Checker, run: RunSeals) -> None:
+    for sealed in (OUTPUTS, SCORES):
+        own = sealed.table.c.step.in_(select(steps.c.id).where(steps.c.run == run.number))
+        reused = select(sealed.table.c.origin).where(own, sealed.table.c.origin.is_not(None))
+        _by_ids(checker, sealed, checker.connection.scalars(reused).all())
+
+
 def _strays(checker: Checker) -> None:
     """Rows that belong to no run or step that the store knows."""
     known_runs = select(runs.c.number).union(select(seals.c.run).where(seals.c.run.is_not(None)))
@@ -263,15 +281,23 @@ def _by_ids(checker: Checker, sealed: Sealed, ids: Iterable[int]) -> None:
         owners = select(table.c.id, steps.c.run, steps.c.id).join_from(table, steps, steps.c.id == table.c.step)
     for batch in batches(sorted({number for number in ids if isinstance(number, int)}), 5000):
         groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        for number, *owner in checker.connection.execute(owners.where(table.c.id.in_(batch))):
+        for number, *owner in checker.connection.execute(owners.where(_with_ids(table, batch))):
             groups[tuple(owner)].append(number)
         for (run_number, *step), names in groups.items():
             run = checker.run(run_number)
             unlisted = _unlisted_until(run) if table is calls else 0
-            here = table.c.id.in_(names)
+            here = _with_ids(table, sorted(names))
             checker.rows(sealed, here, run, step=step[0] if step else None, names=names, unsealed_until=unlisted)
         for number in sorted(set(batch).difference(*groups.values())):
             checker.report(sealed.describe(number), "missing")
+
+
+def _with_ids(table: Table, ids: Sequence[int]) -> ColumnElement[bool]:
+    """Selects distinct, sorted ids. Most follow one another, and a span is far quicker than a list of thousands."""
+    spans = [[number for _, number in span] for _, span in groupby(enumerate(ids), lambda at: at[1] - at[0])]
+    listed = [number for span in spans if len(span) < _SHORTEST_SPAN for number in span]
+    long = (table.c.id.between(span[0], span[-1]) for span in spans if len(span) >= _SHORTEST_SPAN)
+    return or_(*long, table.c.id.in_(listed)) if listed else or_(*long)
 
 
 def _with_origins(checker: Checker, sealed: Sealed, ids: Sequence[int]) -> list[int]:
