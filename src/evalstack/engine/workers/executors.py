@@ -1,12 +1,11 @@
 """Where computation runs: in a thread or, when there is enough of it, in a process for each core."""
 
 import gc
-import signal
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 from evalstack.core.process.machine import usable_cores
 from evalstack.engine.compiler.plan import Plan, Step
-from evalstack.engine.workers.forked_process import ForkedProcess, can_fork
+from evalstack.engine.workers.forked_process import ForkedProcess, can_fork, ignore_ctrl_c
 from evalstack.registry.connection.store import Store
 from evalstack.tasks import catalog
 from evalstack.tasks.metric import Metric
@@ -74,6 +73,6 @@ def _new_process() -> Executor:
 
 
 def _prepare() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    ignore_ctrl_c()
     gc.freeze()
     gc.set_threshold(100_000)  # scoring makes many short-lived objects and few cycles

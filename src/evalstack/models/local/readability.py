@@ -6,12 +6,10 @@ from collections import Counter
 from functools import cache, lru_cache
 from typing import Any
 
-import regex
-
 from evalstack.core.cases import excerpt
 
-_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
-_SYMBOL = regex.compile(r"\p{Greek}{1,2}")  # as in `2π` or `5 Ω`
+_WORD = r"\p{L}[\p{L}\p{M}]*"
+_SYMBOL = r"\p{Greek}{1,2}"  # as in `2π` or `5 Ω`
 # English vocabularies hold a script's commonest letters: under 100 tokens, or 500 of Chinese. Multilingual ones have
 # from 270 up, and over 3,000 of Chinese or Korean.
 _TOKENS_OF_A_KNOWN_SCRIPT = 200
@@ -26,7 +24,9 @@ def unreadable(tokenizer: Any, text: str) -> str | None:
     """Words that name the text, if most of its letters are unknown to the model or outside its scripts."""
     if text.isascii():
         return None
-    words = [word for word in _WORD.findall(text) if not _SYMBOL.fullmatch(word)]
+    import regex  # slow to import, and every spec loads this module
+
+    words = [word for word in regex.findall(_WORD, text) if not regex.fullmatch(_SYMBOL, word)]
     lost = _lost_letters(tokenizer, words)
     scripts = Counter(_script(letter) for letters in lost for letter in letters)
     if 2 * scripts.total() <= sum(letter.isalpha() for word in words for letter in word) or _only_names(words, lost):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 _Rules = Sequence[tuple[str, str]]  # a pattern that starts a reason, and the kind's name; the first that matches holds
 
@@ -59,6 +60,7 @@ _INDEX = re.compile(r"(?<=\[)\d+(?=\])|(?<=/)\d+\b")
 _READ = 1000  # characters of a reason
 
 
+@lru_cache(maxsize=4096)  # a reason is asked about when it is grouped, and again when its kind is named
 def own_kind(metric_kind: str, reason: str) -> str | None:
     """The name of the kind, or None where the reason is free text."""
     for pattern, name in _RULES.get(metric_kind, ()):
