@@ -27,5 +27,9 @@ def test_an_erased_case_says_so_and_is_not_tried(ws, app):
 
 def test_an_altered_run_has_no_green_badge(ws, app):
     ws.run(rows(2), objective=["exact_match"], gates=[{"metric": "exact_match", "min": 0.5}])
+    assert "badge passed" in app.client.get("/").text
     ws.sql("UPDATE scores SET value = 0")
+    assert "badge passed" not in app.client.get("/runs/latest").text
     assert '<span class="badge failed">not genuine</span></h1>' in app.client.get("/runs/latest").text
+    ws.sql("UPDATE runs SET cases = 3")
+    assert "not genuine" in app.client.get("/").text

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from evalstack.core.errors import invalid
 from evalstack.registry.connection.store import Store
 from evalstack.registry.run_data import browsing, runs
+from evalstack.registry.seals.verification import check_run
 from evalstack.reports.trends import Point, trends
 from evalstack.services.runs.list_runs import Headline, ListedRun, in_brief
 
@@ -19,6 +20,7 @@ class SpecInBrief:
     name: str
     runs: int
     last: ListedRun
+    is_altered: bool  # the report of that run, which is all that is shown of it, does not match its seal
 
     @property
     def headlines(self) -> list[Headline]:
@@ -39,7 +41,13 @@ def all_specs(store: Store | None) -> list[SpecInBrief]:
     """Every spec that has been run, the most recently run first."""
     if store is None:
         return []
-    return [SpecInBrief(name, n, in_brief(runs.recent(store, name, 1)[0])) for name, n in browsing.specs(store)]
+    return [_in_brief(store, name, n) for name, n in browsing.specs(store)]
+
+
+def _in_brief(store: Store, name: str, count: int) -> SpecInBrief:
+    (last,) = runs.recent(store, name, 1)
+    is_altered = bool(last.report and check_run(store, last.number, only_scores=()).faults)
+    return SpecInBrief(name, count, in_brief(last), is_altered)
 
 
 def spec_history(store: Store, name: str, before: int | None = None) -> SpecHistory:
