@@ -10,7 +10,6 @@ from support.provider import grade
 from support.web import follow, press, start_rating
 from support.workspace import questions, rows
 
-from evalstack.tasks.metrics.agent import ToolArguments
 from evalstack.web.rendering import with_code
 
 BOT = {"targets": {"bot": {"python": "bot.answer"}}}
@@ -74,7 +73,7 @@ def test_the_arrows_go_through_trials(ws, page):
     ws.run([row | {"trial": trial} for row in rows(2) for trial in (1, 2)], objective=["exact_match"])
     page.goto("/runs/latest/cases/0")
     for heading in ("c0 trial 2", "c1 trial 1", "c1 trial 2"):
-        follow(page.get_by_label("Next case"))
+        press(page, "ArrowRight")
         expect(page.locator("h1")).to_have_text(f"Case {heading}")
         expect(page.locator(".score")).to_have_count(1)
 
@@ -109,9 +108,10 @@ def test_steps_are_marked_by_the_metric_with_their_results(ws, page):
     expect(page.locator(".steps li")).to_contain_text(["Returned Found.", "Failed: Declined."])
 
 
-def test_tool_arguments_says_when_none_were_expected():
-    (score,) = ToolArguments().score_all([{"tool_calls": [call("find")], "expected_tool_calls": ["find"]}])
-    assert (score.status, score.reason) == ("skipped", "No expected call has arguments to check.")
+def test_tool_arguments_says_when_none_were_expected(ws, page):
+    ws.run([rows(1)[0] | {"tool_calls": [call("find")], "expected_tool_calls": ["find"]}], agent=["tool_arguments"])
+    page.goto("/runs/latest/cases/0")
+    expect(page.locator(".score")).to_contain_text(re.compile("skipped.*No expected call has arguments", re.DOTALL))
 
 
 def test_a_custom_detail_named_claims_is_a_detail(ws, page):

@@ -104,9 +104,9 @@ def test_one_name_one_scale_and_old_queues(ws, provider, page):
         copy = f"SELECT id || '{doubling}', process, {columns} FROM runs WHERE spec = 'other'"
         ws.sql(f"INSERT INTO runs (id, process, {columns}) {copy}")
     page.goto("/review")
-    expect(page.locator("tbody tr")).to_have_text([re.compile(rf"{rescaled}.*1 of 2 labelled\s+Ada 1\s", re.DOTALL)])
+    expect(page.locator("tbody tr")).to_have_text([re.compile(rf"{rescaled}.*1 of 2 labelled\s+Ada \(1\)", re.DOTALL)])
     follow(page.get_by_role("link", name="Fully labelled"))
-    expect(page.locator("tbody tr")).to_have_text([re.compile(rf"{first}.*2 of 2 labelled\s+Ada 2\s", re.DOTALL)])
+    expect(page.locator("tbody tr")).to_have_text([re.compile(rf"{first}.*2 of 2 labelled\s+Ada \(2\)", re.DOTALL)])
 
 
 def test_queues_come_in_pages(ws, provider, page, monkeypatch):

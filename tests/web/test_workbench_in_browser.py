@@ -58,7 +58,7 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     editor = page.locator("textarea")
     text = editor.input_value().replace("sample: 0.02", "sample: 0.5") + "gates:\n  - {metric: corectness, min: 0.9}\n"
     editor.fill(text)
-    expect(page.locator(".gutter .wrong")).to_have_text(str(text.count("\n")))
+    expect(page.locator(".gutter .wrong")).to_have_attribute("data-number", str(text.count("\n")))
     editor.fill(text := text.replace("corectness", "correctness"))
     expect(page.locator(".gutter .wrong")).to_have_count(0)
     click(page, "Save and run")

@@ -7,8 +7,10 @@ let [saved, timer, isChecking] = ["", null, false];
 function draw() {
   const marked = new Set([...checked.querySelectorAll(".mistakes [data-line]")].map((each) => Number(each.dataset.line)));
   const lines = new DocumentFragment();
-  area.value.split("\n").forEach((_, at) => {
-    lines.append(Object.assign(document.createElement("div"), { textContent: at + 1, className: marked.has(at + 1) ? "wrong" : "" }));
+  area.value.split("\n").forEach((textContent, at) => {
+    const line = Object.assign(document.createElement("div"), { textContent, className: marked.has(at + 1) ? "wrong" : "" });
+    line.dataset.number = at + 1;
+    lines.append(line);
   });
   gutter.replaceChildren(lines);
   gutter.scrollTop = area.scrollTop;
