@@ -1,9 +1,11 @@
 """Cells as people write them: numbers with separators and units, rows of totals, and a workbook's formats."""
 
 import csv
+import re
 from contextlib import closing
 from datetime import date, datetime, time, timedelta
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import pytest
 from openpyxl import Workbook
@@ -254,3 +256,25 @@ def test_cases_that_a_formatted_outcome_leaves_out_count_against_a_gate(ws):
 )
 def test_a_value_that_its_format_cannot_show_is_given_as_it_is(value, form, shown):
     assert cell_text(SimpleNamespace(value=value, number_format=form)) == shown
+
+
+def test_a_formula_that_was_saved_without_its_value_is_named(ws):
+    book = Workbook()
+    for row in (["output", "reference"], ["4", "4"], ["5", "=2+2"]):
+        book.active.append(row)
+    book.save(ws.folder / "cases.xlsx")
+    said = ws.refusal("cases.xlsx", objective=["exact_match"])
+    assert "cases.xlsx:3: The formula in B3, under `reference`, was saved without its value" in said
+
+
+def test_a_formula_with_a_saved_value_is_read_and_so_is_a_formatted_blank(ws):
+    book = Workbook()
+    for row in (["output", "reference", "note"], ["4", "=2+2", '=""'], ["5", "5"]):
+        book.active.append(row)
+    book.active["C3"].number_format = "0.00"
+    book.save(ws.folder / "bare.xlsx")
+    with ZipFile(ws.folder / "bare.xlsx") as bare, ZipFile(ws.folder / "cases.xlsx", "w") as computed:
+        for name in bare.namelist():
+            content = re.sub(rb"(<f>2\+2</f>)<v ?(/>|></v>)", rb"\1<v>4</v>", bare.read(name))
+            computed.writestr(name, content.replace(b'<c r="C2"', b'<c r="C2" t="str"'))
+    assert [case["reference"] for case in loaded(ws, "cases.xlsx", "exact_match")[1]] == ["4", "5"]

@@ -279,3 +279,27 @@ def test_the_copies_and_locks_of_editors_are_not_the_users_code(ws):
     ws.write("tasks/._checks.py", "\0\5Mac OS X")
     (ws.folder / "tasks/.#checks.py").symlink_to("someone@somewhere.1234")
     assert Code.find("short", ws.folder).module == "tasks/checks.py"
+
+
+def test_two_files_of_a_package_that_imports_both_are_two_metrics(ws):
+    for name, verdict in (("lax", True), ("strict", False)):
+        ws.write(f"tasks/graders/{name}.py", f"import graders\ndef grade(output): return {verdict}")
+    ws.write("tasks/graders/__init__.py", "def both():\n    from . import lax, strict")
+    values = [ws.run(rows(2), objective=[f"graders.{name}.grade"]).results[0].value for name in ("lax", "strict")]
+    assert values == [1, 0]
+
+
+def test_helpers_that_swap_their_contents_are_a_change(ws):
+    prepare(ws, "import new, old\ndef clean(output): return new.LIMIT > old.LIMIT")
+    values = []
+    for new, old in ((2, 1), (1, 2)):
+        ws.write("tasks/new.py", f"LIMIT = {new}")
+        ws.write("tasks/old.py", f"LIMIT = {old}")
+        values.append(outcome(ws))
+    assert values == [(1, 0), (0, 0)]
+
+
+def test_ordinary_code_is_known_by_its_sources_alone(ws):
+    ws.write("tasks/helper.py", "logger = None\ndef tidy(text): return text")
+    ws.write("tasks/checks.py", "from helper import tidy\nlogger = None\ndef clean(output): return bool(tidy(output))")
+    assert Code.find("clean", ws.folder).content().keys() == {"function", "sources"}

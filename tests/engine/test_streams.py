@@ -197,3 +197,10 @@ def test_thoughts_and_sources_under_the_answers_key_are_no_part_of_it():
     assert read(events(*KNOWN["responses"]), output="delta")["output"] == "Zurich"
     with pytest.raises(CaseError, match="reports an error"):
         read(typed + events({"type": "RUN_ERROR", "message": "Lost."}), output="content")
+
+
+@pytest.mark.parametrize(("status", "said"), [(200, "charset, `utf8mb4`, is unknown"), (404, "It answered 404")])
+def test_an_unknown_charset_is_named(ws, provider, status, said):
+    provider.answer = lambda request: Http(status, {"output": "a"}, {"Content-Type": "text/plain; charset=utf8mb4"})
+    ws.run([{"id": "c", "input": "q"}], targets={"bot": {"http": {"url": provider.url}}}, objective=[{"regex": "a"}])
+    assert said in ws.scores("regex", "reason")["c"]

@@ -3,6 +3,7 @@
 import os
 from xml.etree import ElementTree
 
+import pytest
 from support.workspace import questions, rows
 
 from evalstack.formats.junit import junit_of
@@ -59,3 +60,43 @@ def test_a_target_may_give_any_value_under_a_name_that_reports_read(ws):
         return {"output": reference, "simulator_served": 3, "tool_errors": "1e999"}
 
     assert ws.run(questions(1), {"target": bot}, objective=["exact_match"], gates=HALF).status == "passed"
+
+
+def test_a_refused_command_leaves_no_earlier_report_to_be_published(ws):
+    ws.spec(rows(1), objective=["exact_match"], gates=HALF)
+    run = "run", "spec.yaml", "--junit", "out/junit.xml", "--markdown", "out/summary.md"
+    ws.cli(*run)
+    ws.cli("show", "--html", "out/report.html")
+    assert len(list((ws.folder / "out").iterdir())) == 3
+    ws.spec(rows(1), objective=["exact_mach"], gates=HALF)
+    ws.cli(*run, code=2)
+    ws.cli("show", "nothing", "--html", "out/report.html", code=2)
+    assert not list((ws.folder / "out").iterdir())
+
+
+def test_a_private_report_stays_private(ws):
+    ws.run(rows(1), objective=["exact_match"])
+    (page := ws.write("report.html", "")).chmod(0o600)
+    ws.cli("show", "--html", page)
+    assert page.stat().st_mode & 0o777 == 0o600 and "exact_match" in page.read_text()
+
+
+def test_a_failure_within_a_run_is_not_blamed_on_its_report(ws, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    ws.spec(rows(1), objective=["exact_match"], gates=HALF)
+    monkeypatch.setattr("evalstack.services.runs.run.run", full)
+    said = ws.cli("run", "spec.yaml", "--junit", "junit.xml", code=3).err
+    assert "No space left" in said and "junit.xml" not in said
+
+
+def test_a_run_whose_report_cannot_be_made_does_not_stay_running(ws, monkeypatch):
+    def failing(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("evalstack.reports.gates.outcomes", failing)
+    with pytest.raises(MemoryError):
+        ws.run(rows(1), objective=["exact_match"], gates=HALF)
+    assert ws.sql("SELECT status FROM runs") == [("crashed",)]
+    assert ws.cli("verify", "--json").json["faults"] == []

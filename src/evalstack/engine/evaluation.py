@@ -93,6 +93,7 @@ class Evaluation:
         """Record the run, after which any process can watch it or cancel it."""
         store, steps, run_id, reuse = self.store, self.plan.steps, self.settings.id, self.settings.reuse
         self.crashed_runs = runs.mark_crashed(store)  # earlier runs whose processes were killed
+        self._held.callback(self._abandon_unless_concluded)
         number = self._record()
         caches = [StepCache.of(store, step, reuse, number) for step in steps]
         self.results = StoredResults.find(store, run_id, caches, reuse.resumed | {number} if reuse.fresh else None)
@@ -124,6 +125,11 @@ class Evaluation:
         baseline = execution.screening.baseline if execution.screening else self.settings.baseline
         ending = Ending(execution.stopped, baseline, early.verdicts() if early else {}, has_time)
         return conclude(self.store, self.results.run, self.stack.spec, ending)
+
+    def _abandon_unless_concluded(self) -> None:
+        """Or else it would stay `running` for as long as its process, such as a notebook's, lives."""
+        if self.report is None and not self._concluding.locked():
+            runs.abandon(self.store, self.settings.id)
 
     def _screening(self) -> "ScreenedWalk | None":
         baseline = self.settings.baseline

@@ -19,7 +19,7 @@ from evalstack.engine.steps.run_results import MemoryResults
 from evalstack.engine.steps.step_runner import StepRunner
 from evalstack.engine.walk import Chunk, walk
 from evalstack.engine.workers.executors import is_light
-from evalstack.models.budget import Budget
+from evalstack.models.budget import Budget, refuse_without_budget
 from evalstack.models.gateway import CHARACTERS_PER_TOKEN
 from evalstack.models.model import Model
 from evalstack.models.parameters.reply_length import usual_reasoning_tokens
@@ -195,11 +195,7 @@ def refuse_before_spending(plan: Plan, store: Store | None, reuse: Reuse) -> Non
     if has_budget or _rough_calls(plan, remote) < limits.CALLS_WITHOUT_BUDGET / _ROUGH_MARGIN:
         return
     calls = round(sum(each.likely_calls for each in forecast(plan.only(remote), store, reuse).values()))
-    if calls > limits.CALLS_WITHOUT_BUDGET:
-        what = f"This run needs about {calls:,} calls to models; over {limits.CALLS_WITHOUT_BUDGET:,} take a budget."
-        raise invalid(
-            where, what, f"Add `budget: {{calls: {round(calls * 1.1)}}}` or `budget: {{usd: ...}}`, or use `sample`."
-        )
+    refuse_without_budget(where, calls, "Add `budget: {{calls: {}}}` or `budget: {{usd: ...}}`, or use `sample`.")
 
 
 def refuse_uncallable(models: Sequence[Model], budget: Budget, where: str, budget_in_calls: str) -> None:

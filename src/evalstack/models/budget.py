@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from evalstack.core.errors import Halt
+from evalstack.core import limits
+from evalstack.core.errors import Halt, invalid
 from evalstack.core.options import Options
 from evalstack.models.model import Model
 from evalstack.models.parameters.reply_length import ReplyLimit
@@ -19,6 +20,13 @@ class Budget(Options):
 
     usd: float | None = Field(None, ge=0, description="The most that one run may spend on models, in dollars.")
     calls: int | None = Field(None, ge=0, description="The most requests that one run may send to models.")
+
+
+def refuse_without_budget(where: str, calls: int, fix: str = "Add --budget-calls {}, or --budget-usd.") -> None:
+    """Raise InvalidInput where work that has no budget needs too many calls. `fix` gets a number that would do."""
+    if calls > limits.CALLS_WITHOUT_BUDGET:
+        what = f"This needs about {calls:,} calls to models; over {limits.CALLS_WITHOUT_BUDGET:,} take a budget."
+        raise invalid(where, what, fix.format(round(calls * 1.1)))
 
 
 class BudgetSpent(Halt):

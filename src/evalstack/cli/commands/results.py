@@ -9,7 +9,7 @@ import typer
 
 from evalstack.cli.options import JsonOption, RunArgument, SpecName, StoreOption
 from evalstack.cli.terminal import print_json, say, tell
-from evalstack.core.disk.files import replacing
+from evalstack.core.disk.files import superseding
 
 commands = typer.Typer()
 
@@ -46,7 +46,7 @@ def show(
     else:
         from evalstack.web.standalone import run_page
 
-        with replacing(html) as file:
+        with superseding(html) as file:
             file.write(run_page(store, run, worst).encode())
         tell({"file": html}, f"Wrote {html}. It quotes the worst cases.", as_json)
 

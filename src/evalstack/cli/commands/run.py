@@ -9,7 +9,7 @@ import typer
 from evalstack.cli.exit_codes import GATE_FAILED, INCOMPLETE
 from evalstack.cli.options import FreshOption, JsonOption, RunArgument, SpecArgument, StoreOption, VerboseOption
 from evalstack.cli.terminal import tell
-from evalstack.core.disk.files import replacing
+from evalstack.core.disk.files import superseding
 
 if TYPE_CHECKING:
     from evalstack.reports.report import Report
@@ -50,8 +50,8 @@ def run(
     from evalstack.cli.environment import terminal_environment
 
     with ExitStack() as files:  # opened first, so that a path that cannot be written is found before any call
-        junit_file = files.enter_context(replacing(junit)) if junit else None
-        markdown_file = files.enter_context(replacing(markdown)) if markdown else None
+        junit_file = files.enter_context(superseding(junit)) if junit else None
+        markdown_file = files.enter_context(superseding(markdown)) if markdown else None
         with terminal_environment(store, verbose, dask) as environment:
             from evalstack.services.runtime.runner import Interrupted, Runner
 

@@ -3,7 +3,8 @@
 import fcntl
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
 from typing import IO
 
@@ -40,14 +41,42 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
     A pipe or a device, such as /dev/stdout, is written to as it is.
     """
-    if path.is_dir():
-        raise invalid(shown(path), "This is a folder.", "Name a file.")
+    with _writing(path), _opened(path) as file:
+        yield file
+
+
+@contextmanager
+def superseding(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for a report that the block has yet to make. An earlier one goes at once, lest it be taken for it.
+
+    A path that cannot be written is refused before the block, whose own failures are not blamed on the file.
+    """
+    with ExitStack() as held:
+        with _writing(path):
+            file = held.enter_context(_opened(path))
+            if not _is_stream(path):
+                path.unlink(missing_ok=True)
+        yield (content := BytesIO())
+        with _writing(path), held.pop_all():
+            file.write(content.getvalue())
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        is_stream = path.is_fifo() or path.is_char_device() or (path.parent == _DEVICES and path.exists())
-        with path.open("ab") if is_stream else _draft_for(path) as file:
-            yield file
+        yield
     except OSError as error:
         raise invalid(shown(path), f"The file cannot be written: {error.strerror or error}.") from None
+
+
+def _opened(path: Path) -> AbstractContextManager[IO[bytes]]:
+    if path.is_dir():
+        raise invalid(shown(path), "This is a folder.", "Name a file.")
+    return path.open("ab") if _is_stream(path) else _draft_for(path)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device() or (path.parent == _DEVICES and path.exists())
 
 
 @contextmanager

@@ -4,8 +4,9 @@ import csv
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from functools import cache, partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -151,7 +152,9 @@ def read_workbook(path: Path, name: str, source: Source) -> Iterator[Row | Probl
             closing(load_workbook(path, read_only=True, data_only=True)) as book,
         ):
             sheet = _chosen_sheet(book, name, source.sheet, known)
-            yield from _table(_cells(sheet), name, known, None)
+            formulas = cache(partial(_formula_cells, path, sheet.title))  # a second reading, which few sheets need
+            for row in _table(_cells(sheet, formulas), name, known, None):
+                yield _unless_uncomputed(row) if isinstance(row, Row) else row
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError, IndexError) as error:
         raise invalid(name, f"This is not a readable workbook ({error}).", "Save it again as .xlsx.") from None
 
@@ -174,8 +177,37 @@ def _chosen_sheet(book: Any, name: str, wanted: str | None, known: frozenset[str
     return book[best[0]] if best else book.worksheets[0]
 
 
-def _cells(sheet: Any) -> Iterator[Record]:
+class _Uncomputed(str):
+    """The address of a formula that was saved without its value, as libraries that write workbooks do."""
+
+
+def _cells(sheet: Any, formulas: Callable[[], Container[str]] = frozenset) -> Iterator[Record]:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
     from evalstack.datasets.readers.shown_cells import cell_text
 
+    def text_of(cell: Any) -> str:
+        has_no_value = cell.value is None and cell is not EMPTY_CELL and cell.data_type != "str"  # that is `=""`
+        return _Uncomputed(cell.coordinate) if has_no_value and cell.coordinate in formulas() else cell_text(cell)
+
+    return ((line, [text_of(cell) for cell in row]) for line, row in enumerate(_rows(sheet), 1))
+
+
+def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
     sheet.reset_dimensions()  # some programs write wrong ones, which would hide rows
-    return ((line, [cell_text(cell) for cell in row]) for line, row in enumerate(sheet.iter_rows(), 1))
+    yield from sheet.iter_rows()
+
+
+def _formula_cells(path: Path, sheet: str) -> set[str]:
+    from openpyxl import load_workbook
+
+    with closing(load_workbook(path, read_only=True)) as book:
+        return {cell.coordinate for row in _rows(book[sheet]) for cell in row if cell.data_type == "f"}
+
+
+def _unless_uncomputed(row: Row) -> Row | Problem:
+    for column, cell in row.values.items():
+        if isinstance(cell, _Uncomputed):
+            what = f"The formula in {cell}, under `{column}`, was saved without its value."
+            return Problem(row.where, what, "Open the workbook in a spreadsheet program, and save it again.")
+    return row

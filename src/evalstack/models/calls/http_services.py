@@ -1,6 +1,7 @@
 """Requests to the HTTP services that a spec names."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 
 from evalstack.core import limits
 from evalstack.core.cases import excerpt
-from evalstack.core.errors import describe
+from evalstack.core.errors import CaseError, describe
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.results.outcomes import FailureKind
 from evalstack.core.secrecy import secrets
@@ -50,7 +51,14 @@ class Reply:
 
     @property
     def text(self) -> str:
-        return self.content.decode(self.charset or "utf-8", "replace")
+        """Raises CaseError where the service names a charset that does not exist."""
+        try:
+            return self.content.decode(self.charset or "utf-8", "replace")
+        except (LookupError, ValueError):
+            raise CaseError(
+                f"The reply's charset, `{excerpt(self.charset or '', 40)}`, is unknown. "
+                "Have the service name another, such as utf-8, in its Content-Type."
+            ) from None
 
 
 class HttpServices:
@@ -110,7 +118,10 @@ class HttpServices:
         if response.status >= 300:
             # A 404 may mean only that this one case is unknown to it.
             kind = "refused" if response.status == 404 else kind_of_status(response.status)
-            message = f"It answered {response.status}: {excerpt(secrets.scrub(reply.text), 200) or response.reason}"
+            said = ""
+            with suppress(CaseError):  # the status still says whether to try again
+                said = excerpt(secrets.scrub(reply.text), 200)
+            message = f"It answered {response.status}: {said or response.reason}"
             if response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
                 kind, message = diagnose(response.status, message)
             raise Failure(kind, message, wait_asked_for(response.headers))

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from secrets import token_hex
@@ -16,7 +16,7 @@ from evalstack.core.results.progress import StepProgress
 from evalstack.core.results.step_settings import StepSettings
 from evalstack.core.versions import Lineage
 from evalstack.registry import versions
-from evalstack.registry.connection.store import Store
+from evalstack.registry.connection.store import Store, StoreError
 from evalstack.registry.records import RunStatus, StoredRun, StoredStep, columns_for
 from evalstack.registry.seals import chain
 from evalstack.registry.seals.fingerprints import new_salt
@@ -27,6 +27,7 @@ _SILENCE = timedelta(minutes=3)  # after which a run on another machine counts a
 ALL_RUNS = select(*columns_for(StoredRun, runs))
 _CANCELLED_AT = select(runs.c.cancelled_at).where(runs.c.number == bindparam("run"))
 _FINISHED_AT = select(runs.c.finished_at).where(runs.c.number == bindparam("run"))
+_abandoned: set[str] = set()  # the ids of runs that this process, which lives on, could not finish
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,8 @@ def is_dead(run: StoredRun) -> bool:
     """Whether a run that is stored as running has lost its process."""
     import psutil
 
+    if run.id in _abandoned:
+        return True
     host, pid, started = run.process
     if host != socket.gethostname():
         return now() - run.alive_at > _SILENCE
@@ -188,6 +191,13 @@ def mark_crashed(store: Store) -> list[StoredRun]:
             if connection.execute(crashed).rowcount:
                 chain.seal_run(connection, run.number, is_crashed=True)
     return dead
+
+
+def abandon(store: Store, run_id: str) -> None:
+    """Mark a run of this process as crashed. If the store is what failed, the process's next run does it."""
+    _abandoned.add(run_id)
+    with suppress(StoreError):
+        mark_crashed(store)
 
 
 def find(store: Store, name: str) -> StoredRun:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from evalstack.core import limits
 from evalstack.core.errors import CaseError, Halt, invalid
 from evalstack.core.process.event_loop import run_to_end
 from evalstack.core.release import VERSION
@@ -18,7 +17,7 @@ from evalstack.core.results.progress import StepProgress, Tally
 from evalstack.core.versions import Lineage
 from evalstack.engine.forecast import Forecast, refuse_uncallable
 from evalstack.engine.monitor import Monitor
-from evalstack.models.budget import Budget
+from evalstack.models.budget import Budget, refuse_without_budget
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.gateway import Gateway, Session
 from evalstack.registry import versions
@@ -59,10 +58,8 @@ class WorkPlan:
         for model in (model for model in models if model.is_local_judge):
             raise invalid(model.model, f"The local judge answers only yes or no, which cannot serve `{self.kind}`.")
         refuse_uncallable(models, self.budget, self.kind, "--budget-calls")
-        calls = round(self.forecast().calls)
-        if self.budget == Budget() and calls > limits.CALLS_WITHOUT_BUDGET:
-            what = f"This needs about {calls:,} calls to models; over {limits.CALLS_WITHOUT_BUDGET:,} take a budget."
-            raise invalid(self.kind, what, f"Add --budget-calls {round(calls * 1.1)}, or --budget-usd.")
+        if self.budget == Budget():
+            refuse_without_budget(self.kind, round(self.forecast().calls))
 
 
 class ModelWork:
@@ -148,7 +145,11 @@ class ModelWork:
     def _finish(self, number: int, is_complete: bool) -> None:
         from evalstack.reports.summary import so_far  # NumPy
 
-        report = so_far(self.store, runs.by_number(self.store, number), figures=False)
-        report.status, report.stopped = "passed" if is_complete else "incomplete", self.stopped
-        self.usage = report.usage
-        runs.finish(self.store, number, report.status, report.model_dump(mode="json"), window_closed=False)
+        try:
+            report = so_far(self.store, runs.by_number(self.store, number), figures=False)
+            report.status, report.stopped = "passed" if is_complete else "incomplete", self.stopped
+            self.usage = report.usage
+            runs.finish(self.store, number, report.status, report.model_dump(mode="json"), window_closed=False)
+        except BaseException:
+            runs.abandon(self.store, self.id)
+            raise

@@ -25,7 +25,7 @@ from evalstack.core.errors import describe, suggest
 from evalstack.core.options import names
 from evalstack.tasks.user_code.given_function import GivenFunction
 from evalstack.tasks.user_code.outline import outline
-from evalstack.tasks.user_code.source_files import declared, dotted_name, with_its_imports
+from evalstack.tasks.user_code.source_files import declared, dotted_name, have_rival_names, with_its_imports
 from evalstack.tasks.watching.audit_hooks import on_behalf_of, watch
 from evalstack.tasks.watching.watched_code import (
     WatchedCode,
@@ -88,9 +88,14 @@ class Code:
         return _received, ((_THIS_PROCESS, str(self.root)), self.module, self.name, self.files, self.load_id)
 
     def content(self) -> dict[str, Any]:
-        """Its part of a version, without comments and layout. The text itself is not stored, as it may hold a key."""
-        sources = sorted(sha256(ast.unparse(ast.parse(text)).encode()).hexdigest()[:32] for _, text in self.files)
-        return {"function": self.name, "sources": sources}
+        """Its part of a version, without comments and layout. The text itself is not stored, as it may hold a key.
+
+        The names of files count only where they decide which definition is used, so that a rename is no change.
+        """
+        trees = {file: ast.parse(text) for file, text in self.files}
+        digests = {file: sha256(ast.unparse(tree).encode()).hexdigest()[:32] for file, tree in trees.items()}
+        places = {"module": self.module, "files": digests} if have_rival_names(list(trees.values()), self.name) else {}
+        return {"function": self.name, "sources": sorted(digests.values()), **places}
 
     @property
     def loaded(self) -> Any:

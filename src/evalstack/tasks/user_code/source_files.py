@@ -2,7 +2,8 @@
 
 import ast
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -52,6 +53,30 @@ def with_its_imports(file: Path, root: Path, package: str = "") -> dict[Path, by
             files[path] = path.read_bytes()
             pending += [found for found in _imports(path, root, folders) if found.is_relative_to(root / package)]
     return files
+
+
+def have_rival_names(modules: Sequence[ast.Module], wanted: str) -> bool:
+    """Whether several modules define a name that is taken from one of them, as `v1.score` and `v2.score` are."""
+    defined = Counter(name for module in modules for name in set(_defined_names(module)))
+    taken = {wanted}
+    for node in (node for module in modules for node in ast.walk(module)):
+        match node:
+            case ast.Attribute(attr=name) | ast.alias(name=name) | ast.Call(args=[_, ast.Constant(str(name)), *_]):
+                taken.add(name)  # the call may be of `getattr`
+    return any(files > 1 and (name in taken or "*" in taken) for name, files in defined.items())
+
+
+def _defined_names(scope: ast.AST) -> Iterator[str]:
+    for node in ast.iter_child_nodes(scope):
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                yield node.name
+            case ast.Name(ctx=ast.Store()):
+                yield node.id
+            case ast.ImportFrom():
+                yield from (alias.asname for alias in node.names if alias.asname)
+            case _:
+                yield from _defined_names(node)
 
 
 def _imports(file: Path, root: Path, import_folders: list[Path]) -> Iterator[Path]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from evalstack.core import limits
 from evalstack.core.disk.files import shown
 from evalstack.core.errors import Halt, invalid
 from evalstack.core.records import JsonRecord
@@ -17,7 +16,7 @@ from evalstack.labels.held_out import Split
 from evalstack.labels.outputs import LabelledOutput, case_ids
 from evalstack.labels.tuning.lessons import CASES_FOR_WRITER, EXAMPLES
 from evalstack.labels.tuning.records import Candidate, TuningForecast, WrittenJudge
-from evalstack.models.budget import Budget
+from evalstack.models.budget import Budget, refuse_without_budget
 from evalstack.models.model import CHARACTERS_PER_TOKEN, Model
 from evalstack.reports.report import Usage
 from evalstack.services.judges.tune import comparing, learning, saving
@@ -107,9 +106,8 @@ class _Tuner:
 
     def tune(self) -> Tuning:
         setting, trials, expected = self.setting, self.trials, self.forecast()
-        if not expected.budget and expected.calls > limits.CALLS_WITHOUT_BUDGET:
-            what = f"This needs up to {expected.calls:,} calls; over {limits.CALLS_WITHOUT_BUDGET:,} take a budget."
-            raise invalid("tune", what, f"Add --budget-calls {round(expected.calls * 1.1)}, or --budget-usd.")
+        if not expected.budget:
+            refuse_without_budget("tune", expected.calls)
         tested = trials.judge([setting.wired, *self.signals, *(each.wired for each in self.others)], self.outputs)
         present, others = tested[setting.wired.id], self.others
         testing = self._scored_by(present)
