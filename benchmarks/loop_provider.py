@@ -92,7 +92,7 @@ async def _batch_replies(http):
         response = {"status_code": 200, "body": _reply(http.match_info["part"], row["body"])}
         return json.dumps({"id": "1", "custom_id": row["custom_id"], "response": response, "error": None})
 
-    rows = map(json.loads, _files.pop(http.match_info["name"]).splitlines())
+    rows = map(json.loads, _files[http.match_info["name"]].splitlines())
     return web.Response(text="\n".join(map(answered, rows)))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -92,7 +93,10 @@ def waiting_run(ws, provider, batch="batch_0", *, polls=False):
 @pytest.mark.parametrize("name", [*MODELS, "anthropic/claude-sonnet-4-5"])  # whose JSON is no call of a tool
 def test_a_batch_sends_and_scores_what_live_calls_do(ws, provider, name):
     judged(ws, provider, 6, name, price=PRICE)
+    asked = []
+    provider.before = lambda _, path: asked.append(path)
     ws.run(options=BATCH)
+    assert max(Counter(path for path in asked if path.endswith("/content")).values(), default=1) == 1
     number, went_live = number_in(provider.billed[0]), provider.take()
     batched = ws.audit("quality", f"c{number}")
     assert ws.scores("quality") == expected(6) and is_tidy(ws, provider) and provider.deleted

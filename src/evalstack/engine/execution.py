@@ -14,7 +14,8 @@ from evalstack.core.errors import INTERRUPTED, Halt
 from evalstack.core.results.progress import StepProgress, Tally
 from evalstack.engine.batching import batched_models
 from evalstack.engine.compiler.plan import Plan, Step
-from evalstack.engine.steps.run_results import Finished, RunResults, StoredResults
+from evalstack.engine.steps.result_saver import ResultSaver
+from evalstack.engine.steps.run_results import RunResults, StoredResults
 from evalstack.engine.steps.select_jobs import Job
 from evalstack.engine.steps.step_runner import StepRunner, result_of
 from evalstack.engine.walk import Chunk, first_failure, walk
@@ -22,6 +23,7 @@ from evalstack.engine.workers.executors import Executors, is_light
 from evalstack.engine.workers.worker import compute_in_worker
 from evalstack.models.gateway import Gateway, Session
 from evalstack.registry.connection.store import StoreError
+from evalstack.tasks.targets.python import PythonTarget
 
 if TYPE_CHECKING:
     from evalstack.engine.early_stop import EarlyStop
@@ -213,19 +215,8 @@ class Execution:
         work = await _on(self.executors.store, lambda: runner.open_work(chunk.positions, chunk.cases))
         report(work.tally)
         scope = self.id if step.name in self.own_calls_only else None
-        finished: list[Finished] = []
-        saved_at, patience = time.monotonic(), self._seconds_between_saves(step)
-
-        def save_finished() -> None:
-            if group := finished[:]:
-                report(runner.save(group))
-                del finished[: len(group)]
-
-        async def save() -> None:
-            """In one thread, so results that finish during one commit share the next."""
-            nonlocal saved_at
-            saved_at = time.monotonic()
-            await asyncio.shield(_on(self.gateway.calls.thread, save_finished))
+        saver = ResultSaver(lambda group: report(runner.save(group)), self.gateway.calls.thread)
+        patience = self._seconds_between_saves(step)
 
         async def do(job: Job) -> None:
             try:
@@ -235,9 +226,11 @@ class Execution:
                 if self.gateway.batcher:
                     self.gateway.batcher.give_up_after(halt)
             else:
-                finished.append((job.slot, job.key, result))
-                if time.monotonic() - saved_at >= patience:
-                    await save()
+                saver.finished.append((job.slot, job.key, result))
+                if isinstance(step.work, PythonTarget):  # a commit for each call can take far longer than the call
+                    saver.save_soon(doing)
+                elif time.monotonic() - saver.saved_at >= patience:
+                    await saver.save()
 
         try:
             async with asyncio.TaskGroup() as doing, admission.turn:
@@ -250,7 +243,7 @@ class Execution:
         except ExceptionGroup as failures:
             raise first_failure(failures) from None
         finally:
-            await save()
+            await saver.save()
 
     def _is_spared(self, step: Step, job: Job) -> bool:
         if self.screening and self.screening.spares(step, job):
