@@ -204,3 +204,11 @@ def test_an_unknown_charset_is_named(ws, provider, status, said):
     provider.answer = lambda request: Http(status, {"output": "a"}, {"Content-Type": "text/plain; charset=utf8mb4"})
     ws.run([{"id": "c", "input": "q"}], targets={"bot": {"http": {"url": provider.url}}}, objective=[{"regex": "a"}])
     assert said in ws.scores("regex", "reason")["c"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r", "\r\n"])
+def test_a_stream_of_too_many_lines_is_refused_unread(monkeypatch, end):
+    monkeypatch.setattr("evalstack.core.limits.STREAM_LINES", 4)
+    assert read(events("a", "b", end=end))["output"] == "ab"
+    with pytest.raises(CaseError, match="over the limit of 4 lines"):
+        read(events("[ERROR]", "b", "c", end=end))

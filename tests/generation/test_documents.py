@@ -148,6 +148,12 @@ def test_the_nearest_passages_share_rare_words_in_any_script():
     assert index.partners(index.passages[2])[0].text == texts[3]
 
 
+def test_related_passages_are_found_among_many_that_share_the_common_words():
+    texts = ["the bell of the shop rings", *(f"the shop of number{n}" for n in range(2500)), "a brass bell"]
+    index = PassageIndex([Passage(text, text, "", text) for text in texts])
+    assert [each.text for each in index.partners(index.passages[0])[:3]] == [texts[-1], *texts[1:3]]
+
+
 @pytest.mark.parametrize(
     ("quote", "passage", "found"),
     [

@@ -21,6 +21,7 @@ GENERATED_CASES = 10_000
 IMAGE_BYTES = 20_000_000
 IMAGE_PIXELS = 64_000_000
 IMAGES_IN_A_CASE = 100  # in its `images`
+STREAM_LINES = 1_000_000  # an event takes from one to three
 TURNS = 100  # of the user, in one conversation
 JUDGED_TURNS = 500  # with `over: turns`, where each is sent with all that came before it
 STEPS = 100  # calls to a model in one turn

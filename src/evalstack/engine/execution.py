@@ -18,7 +18,7 @@ from evalstack.engine.steps.result_saver import ResultSaver
 from evalstack.engine.steps.run_results import RunResults, StoredResults
 from evalstack.engine.steps.select_jobs import Job
 from evalstack.engine.steps.step_runner import StepRunner, result_of
-from evalstack.engine.walk import Chunk, first_failure, walk
+from evalstack.engine.walk import Chunk, walk
 from evalstack.engine.workers.executors import Executors, is_light
 from evalstack.engine.workers.worker import compute_in_worker
 from evalstack.models.gateway import Gateway, Session
@@ -227,23 +227,16 @@ class Execution:
                     self.gateway.batcher.give_up_after(halt)
             else:
                 saver.finished.append((job.slot, job.key, result))
-                if isinstance(step.work, PythonTarget):  # a commit for each call can take far longer than the call
-                    saver.save_soon(doing)
-                elif time.monotonic() - saver.saved_at >= patience:
+                if time.monotonic() - saver.saved_at >= patience:
                     await saver.save()
 
-        try:
-            async with asyncio.TaskGroup() as doing, admission.turn:
-                for job in work.jobs:
-                    await admission.places.acquire()
-                    if self.stopped or self._is_spared(step, job):
-                        admission.places.release()
-                        continue
-                    doing.create_task(do(job)).add_done_callback(lambda _: admission.places.release())
-        except ExceptionGroup as failures:
-            raise first_failure(failures) from None
-        finally:
-            await saver.save()
+        async with saver.saving_every(patience or _SAVE_SECONDS), asyncio.TaskGroup() as doing, admission.turn:
+            for job in work.jobs:
+                await admission.places.acquire()
+                if self.stopped or self._is_spared(step, job):
+                    admission.places.release()
+                    continue
+                doing.create_task(do(job)).add_done_callback(lambda _: admission.places.release())
 
     def _is_spared(self, step: Step, job: Job) -> bool:
         if self.screening and self.screening.spares(step, job):
@@ -251,6 +244,8 @@ class Execution:
         return self.spares(step) and not job.is_queued
 
     def _seconds_between_saves(self, step: Step) -> float:
+        if isinstance(step.work, PythonTarget):
+            return _SAVE_SECONDS / 10  # a commit for each call can take far longer than the call
         if not step.models:
             return 0  # a live target's output is in no call log
         return _SAVE_SECONDS / 10 if self.early else _SAVE_SECONDS  # an early stop decides on what is saved

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Executor
+from contextlib import asynccontextmanager
 
 from evalstack.engine.steps.run_results import Finished
-
-_SOON_SECONDS = 0.05
+from evalstack.engine.walk import first_failure
 
 
 class ResultSaver:
@@ -17,21 +17,30 @@ class ResultSaver:
         self.finished: list[Finished] = []
         self.saved_at = time.monotonic()
         self._commit, self._thread = commit, thread
-        self._saving: asyncio.Task[None] | None = None
 
     async def save(self) -> None:
         """Save all that has finished."""
         self.saved_at = time.monotonic()
         await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._thread, self._save_finished))
 
-    def save_soon(self, tasks: asyncio.TaskGroup) -> None:
-        """Have it saved within a moment, while the calls go on."""
-        if self._saving is None or self._saving.done():
-            self._saving = tasks.create_task(self._keep_saving())
+    @asynccontextmanager
+    async def saving_every(self, seconds: float) -> AsyncIterator[None]:
+        """Within the block no result waits longer, even while the other calls hang. At its end, all is saved."""
 
-    async def _keep_saving(self) -> None:
-        while self.finished:
-            await asyncio.sleep(_SOON_SECONDS)
+        async def keep_saving() -> None:
+            while True:
+                await asyncio.sleep(seconds)
+                if self.finished:
+                    await self.save()
+
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                saving = tasks.create_task(keep_saving())
+                yield
+                saving.cancel()
+        except ExceptionGroup as failures:
+            raise first_failure(failures) from None
+        finally:
             await self.save()
 
     def _save_finished(self) -> None:

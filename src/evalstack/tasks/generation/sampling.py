@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _FEWEST_CHARACTERS = 150
 _CODE_OR_MARKUP = re.compile(r"^ *```.*?(?:^ *```|\Z)|^(?:[#|]| {4})[^\n]*|\]\([^()\s]*\)", re.MULTILINE | re.DOTALL)
 _NEIGHBOURS = 30
+_COMMON_IN = 1000  # passages. A word in more of them says little about which are related, and takes long to look up
 
 
 def evenly_over_documents(passages: Sequence[Passage], seed: int) -> list[Passage]:
@@ -52,14 +53,28 @@ class PassageIndex:
 
     def nearest(self, text: str, count: int) -> list[Passage]:
         """The nearest first. Equally near ones keep their order."""
-        scores = self._index.get_scores(_words(text))
-        return [self.passages[number] for number in (-scores).argsort(kind="stable")[:count]]
+        return self._nearest(_words(text), count)
 
     def partners(self, passage: Passage) -> list[Passage]:
         """Related passages that say something else, those under another id first, so that retrieval must find two."""
-        near = self.nearest(passage.text, _NEIGHBOURS)
+        own = _words(passage.text)
+        near = self._nearest([word for word in own if word not in self._common_words] or own, _NEIGHBOURS)
         others = [other for other in near if other.text not in passage.text and passage.text not in other.text]
         return sorted(others, key=lambda other: other.id == passage.id)
+
+    def _nearest(self, wanted: list[str], count: int) -> list[Passage]:
+        import numpy as np
+
+        distances, last = -self._index.get_scores(wanted), min(count, len(self.passages)) - 1
+        close = np.flatnonzero(distances <= np.partition(distances, last)[last])  # so that not all have to be sorted
+        return [self.passages[number] for number in close[distances[close].argsort(kind="stable")[:count]]]
+
+    @cached_property
+    def _common_words(self) -> set[str]:
+        """A sample of the passages shows them."""
+        step = max(1, len(self.passages) // _COMMON_IN)
+        counts = Counter(word for passage in self.passages[::step] for word in set(words(passage.text)))
+        return {word for word, count in counts.items() if count * step > _COMMON_IN}
 
     @cached_property
     def _index(self) -> "BM25":

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from evalstack.core import limits
 from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError, listed
 from evalstack.core.json_values.json_paths import steps, value_at
@@ -23,6 +24,7 @@ _ERRORS = ("error", "failed", "response.failed", "run_error")
 _BESIDE_THE_ANSWER = re.compile(r"think|thought|reasoning|source|citation|document|context|tool|function|status")
 _OF_THE_ANSWER = re.compile(r"answer|final|with")  # as in `response_with_sources`
 _NOT_JSON = object()
+_DECODER = json.JSONDecoder(strict=False)
 
 
 class Event(NamedTuple):
@@ -49,6 +51,8 @@ def is_stream(reply: Reply) -> bool:
 
 def joined(reply: Reply, paths: Mapping[str, str]) -> dict[str, Any]:
     """The fields of the answer. Raises CaseError where the stream is not certainly whole."""
+    if max(map(reply.content.count, (b"\n", b"\r"))) > limits.STREAM_LINES:
+        raise CaseError(f"The stream is over the limit of {limits.STREAM_LINES:,} lines.")
     received = list(_server_sent_events(reply) if reply.media_type == _EVENTS else _json_lines(reply))
     for event in received:
         _refuse_fault(event)
@@ -120,7 +124,7 @@ def _json_lines(reply: Reply) -> Iterator[Event]:
 
 def _parsed(data: str) -> Any:
     try:
-        return json.loads(data, strict=False)
+        return _DECODER.decode(data)
     except (ValueError, RecursionError):
         return _NOT_JSON
 
