@@ -41,6 +41,7 @@ COME_FROM_HER_TEXT = {  # images, and hashes against which a guess could be test
     "runs": "salt",
     "calibrations": "salt",
 }
+OF_LARGE_RUNS = {"packs": "content"}  # tests/reports/test_packs.py sees it go
 STAY = {
     "versions": "hash kind content",  # `erase` names one that holds her text
     "version_names": "name hash",
@@ -84,13 +85,13 @@ def named(columns):
 
 
 def test_every_column_is_accounted_for():
-    """A new column belongs in one of the three lists. If it can hold a case's text, `erase` must learn to reach it."""
+    """A new column belongs in one of the lists. If it can hold a case's text, `erase` must learn to reach it."""
     stored = {
         (table.name, column.name)
         for table in metadata.tables.values()
         for column in (*text_columns(table), *(column for column in table.c if isinstance(column.type, LargeBinary)))
     }
-    assert stored == named(HOLD_HER_TEXT) | named(COME_FROM_HER_TEXT) | named(STAY)
+    assert stored == named(HOLD_HER_TEXT) | named(COME_FROM_HER_TEXT) | named(OF_LARGE_RUNS) | named(STAY)
 
 
 def picture(colour):
@@ -164,7 +165,10 @@ def files_holding_her(ws):
 
 
 def figures(ws):
-    reports = [ws.cli("show", run, "--json").json for (run,) in ws.sql("SELECT id FROM runs WHERE kind = 'run'")]
+    reports = [
+        ws.cli("show", run, "--json").json
+        for (run,) in ws.sql("SELECT id FROM runs WHERE kind = 'run' ORDER BY number")
+    ]
     compared = ws.cli("compare", "latest:recorded", "latest:bot", "--json").json["results"]
     return [
         (result["value"], result["ci"], sorted(str(part["value"]) for part in result["slices"]))

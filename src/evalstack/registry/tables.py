@@ -368,7 +368,7 @@ seal_parts = Table(
     _column("high", Serial, "The highest."),
     _column("hash", LargeBinary, "Of the other columns but `seal`."),
     _column("names", LargeBinary, "The rows' ids, as 64-bit integers."),
-    _column("figures", LargeBinary, "For each row, 16 bytes of SHA-256 of all but its text. Empty in a receipt."),
+    _column("figures", LargeBinary, "For each row, a 16-byte hash of all but its text. Empty in a receipt."),
     _column("texts", LargeBinary, "The same of its salt and its text. Empty if none has text."),
     Index("seal_parts_by_run", "run", "table_name"),
     Index("seal_parts_by_span", "table_name", "high", "low"),

@@ -5,11 +5,14 @@ A cache key counts as text, since it is a hash of the text of a case.
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from hashlib import sha256
+from hashlib import blake2b, sha256
+from itertools import compress, repeat
+from operator import is_, itemgetter
+from struct import Struct
 from typing import Any, NamedTuple, TypeAlias
 
 import orjson
@@ -25,6 +28,8 @@ NO_TEXT = bytes(SIZE)
 _POSITION_BITS = 32
 _VERSION_DIGITS = 15  # of a version's hash, which fit in a 64-bit integer
 _PAGE = 5000
+_NO_NUMBERS = str, bytes  # SQLite lets any column be given any type
+_DIGEST, _START = blake2b.digest, itemgetter(slice(SIZE))
 
 
 class Fingerprints(NamedTuple):
@@ -64,27 +69,39 @@ class Sealed:
         return f"{self.noun} {self.shown(name)}"
 
     def figure_hashes(self, columns: Columns, size: int) -> list[bytes]:
-        rows = zip(*self._values(self.figure_columns, columns, size), strict=True)
-        return [sha256(orjson.dumps(row, repr)).digest()[:SIZE] for row in rows]
+        return _hashes(_as_json(self._values(self.figure_columns, columns, size)))
 
     def text_hashes(self, columns: Columns, size: int) -> list[bytes]:
-        if not any(_is_given(columns.get(name)) for name in self.text_columns.split()):
+        blank = self._without_text(columns, size)
+        if len(blank) == size:
             return [NO_TEXT] * size
-        rows = zip(*self._values(self.text_columns, columns, size), strict=True)
-        blank = (None,) * len(self.text_columns.split())
-        return [
-            NO_TEXT if row == blank else sha256(_as_bytes(salt) + orjson.dumps(row, repr)).digest()[:SIZE]
-            for row, salt in zip(rows, columns.get("salt") or [None] * size, strict=True)
-        ]
+        names = self.text_columns.removesuffix(" key")  # the key is appended, as most rows have no other text
+        values = list(self._values(names, columns, size))
+        is_blank = all(column.count(None) == size for column in values)
+        texts = repeat(orjson.dumps([None] * len(values))) if is_blank else _as_json(values)
+        salts, keys = (_as_bytes(columns.get(name), size) for name in ("salt", "key"))
+        hashes = _hashes(map(b"".join, zip(salts, texts, keys, strict=False)))
+        for row in blank:
+            hashes[row] = NO_TEXT
+        return hashes
 
     def new_salts(self, columns: Columns, size: int) -> list[bytes | None]:
         """One for each row that has text."""
-        texts = [columns[name] for name in self.text_columns.split() if _is_given(columns.get(name))]
-        if not texts:
+        blank = self._without_text(columns, size)
+        if len(blank) == size:
             return [None] * size
-        random, blank = os.urandom(SIZE * size), (None,) * len(texts)
-        rows = zip(range(0, len(random), SIZE), zip(*texts, strict=True), strict=True)
-        return [None if row == blank else random[start : start + SIZE] for start, row in rows]
+        salts = list(Struct(f"{SIZE}s" * size).unpack(os.urandom(SIZE * size)))
+        for row in blank:
+            salts[row] = None
+        return salts
+
+    def _without_text(self, columns: Columns, size: int) -> Sequence[int]:
+        """The indexes of the rows that have none."""
+        blank: Sequence[int] = range(size)
+        for name in reversed(self.text_columns.split()):  # the cache key is last, and most rows have one
+            if blank and (values := columns.get(name)):
+                blank = list(compress(blank, map(is_, map(values.__getitem__, blank), repeat(None))))
+        return blank
 
     def read(self, connection: Connection, *where: ColumnElement[bool]) -> Iterator[Fingerprints]:
         """The fingerprints of rows as they are stored now, some thousand at a time."""
@@ -121,12 +138,23 @@ def moment_text(moment: object) -> object:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}" if isinstance(moment, datetime) else moment
 
 
-def _is_given(values: Sequence[Any] | None) -> bool:
-    return values is not None and values.count(None) < len(values)
+def _as_json(columns: Iterable[Sequence[Any]]) -> Iterator[bytes]:
+    return map(orjson.dumps, zip(*columns, strict=True), repeat(repr))
 
 
-def _as_bytes(salt: object) -> bytes:
-    return salt if isinstance(salt, bytes) else b""
+def _hashes(contents: Iterable[bytes]) -> list[bytes]:
+    """Without a loop in Python, as every row of a run passes through here twice."""
+    return list(map(_START, map(_DIGEST, map(blake2b, contents))))
+
+
+def _are_all(kind: type, values: Sequence[Any]) -> bool:
+    return set(map(type, values)) == {kind}
+
+
+def _as_bytes(values: Sequence[Any] | None, size: int) -> Sequence[bytes]:
+    if not values:
+        return [b""] * size
+    return values if _are_all(bytes, values) else [value if isinstance(value, bytes) else b"" for value in values]
 
 
 def _alike_in_both_stores(column: Column[Any], values: Sequence[Any]) -> Sequence[Any]:
@@ -135,9 +163,11 @@ def _alike_in_both_stores(column: Column[Any], values: Sequence[Any]) -> Sequenc
             texts = {moment: moment_text(moment) for moment in set(values)}
             return list(map(texts.__getitem__, values))
         case Double():  # 1 and -0.0 come back as 1.0 and 0.0
-            return [value if value is None or isinstance(value, str | bytes) else float(value) + 0 for value in values]
+            return [value if value is None or type(value) in _NO_NUMBERS else float(value) + 0.0 for value in values]
         case Boolean():
             return [int(value) if isinstance(value, bool) else value for value in values]
+        case LargeBinary() if _are_all(bytes, values):
+            return list(map(bytes.hex, values))
         case LargeBinary():
             return [value.hex() if isinstance(value, bytes) else value for value in values]
     return values

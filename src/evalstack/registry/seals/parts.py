@@ -59,6 +59,17 @@ class Part:
         figures, texts = map(struct.Struct(f"{SIZE}s" * size).unpack_from, lists)
         return zip(struct.unpack_from(f"<{size}q", names), zip(figures, texts, strict=True), strict=True)
 
+    def has_in_a_row(self, rows: Fingerprints) -> bool:
+        """Whether it lists just these hashes for these rows, one after another. That takes three comparisons."""
+        names, figures, texts = map(_as_bytes, (self.names, self.figures, self.texts))
+        wanted = struct.pack(f"<{len(rows.names)}q", *rows.names)
+        index, is_askew = divmod(names.find(wanted[:8]), 8)
+        if is_askew or not names.startswith(wanted, index * 8):
+            return False
+        return figures.startswith(b"".join(rows.figures), index * SIZE) and texts.startswith(
+            b"".join(rows.texts), index * SIZE
+        )
+
     def hashes_of(self, wanted: Iterable[int]) -> dict[int, tuple[bytes, bytes]]:
         """As `rows`, by name and for only some of them."""
         names, figures, texts = map(_as_bytes, (self.names, self.figures, self.texts))
