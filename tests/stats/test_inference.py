@@ -67,6 +67,12 @@ def test_kappa_equals_scikit_learn(pairs):
     )
 
 
+@pytest.mark.parametrize("levels", [2, 5, 1000])
+def test_spearman_is_scipys_with_and_without_ties(levels):
+    first, noise = np.random.default_rng(0).integers(0, levels, (2, 60)) / levels
+    assert agreement.spearman(first, first + noise) == pytest.approx(stats.spearmanr(first, first + noise).statistic)
+
+
 def test_spearman_goes_by_rank_and_needs_an_order_on_both_sides():
     rising = np.array([0, 0.1, 0.2, 1])
     assert agreement.spearman(rising, np.array([1.0, 3, 2, 4])) == pytest.approx(0.8)

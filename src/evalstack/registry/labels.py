@@ -8,7 +8,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from evalstack.core.results.labels import HUMAN, RaterNames, question_of
-from evalstack.registry.connection.store import Store
+from evalstack.core.results.step_settings import StepSettings
+from evalstack.registry.connection.store import Store, among, batches
 from evalstack.registry.records import (
     ReviewLabel,
     StoredLabel,
@@ -43,7 +44,9 @@ def add(store: Store, spec: str, new: Sequence[StoredLabel]) -> int:
     """Store labels, and return how many were added. One that repeats its rater's latest of that output is not."""
     names = rater_names(store)
     with store.writing(alone=True) as connection:
-        stored = (StoredLabel(*row) for row in connection.execute(_LABELS.where(labels.c.spec == spec)))
+        of_spec, subjects = _LABELS.where(labels.c.spec == spec), {label.subject for label in new}
+        found = (connection.execute(of_spec.where(labels.c.subject.in_(some))) for some in batches(subjects))
+        stored = (StoredLabel(*row) for rows in found for row in rows)
         latest = {_identity(label, names): _said(label) for label in stored}
         rows = [
             asdict(label)
@@ -99,7 +102,7 @@ def _add_sealed(connection: Connection, sealed: Sealed, kind: SealKind, rows: Se
 
 def _reviewed(store: Store, wanted: ColumnElement[bool], origin: str = _REVIEW) -> list[ReviewLabel]:
     """A label may have been taken back beside another score than those wanted, and so every withdrawal is read."""
-    of_score = runs.c.id.label("run_id"), scores.c.step, steps.c.settings, scores.c.value.label("judged")
+    of_score = runs.c.id.label("run_id"), scores.c.step, scores.c.value.label("judged")
     query = (
         _LABELS.add_columns(labels.c.spec, labels.c.created_at, *of_score)
         .join(scores, scores.c.id == labels.c.score)
@@ -107,7 +110,13 @@ def _reviewed(store: Store, wanted: ColumnElement[bool], origin: str = _REVIEW) 
         .join(runs, runs.c.number == steps.c.run)
         .where((labels.c.origin == origin) & wanted | (labels.c.origin == _WITHDRAWN))
     )
-    return [replace(ReviewLabel.from_row(row), rater=rater) for row, rater in _latest(store, query)]
+    found = _latest(store, query)
+    settings = {
+        step.id: StepSettings.from_json(step.settings)
+        for some in among(steps.c.id, [row.step for row, _ in found])
+        for step in store.rows(select(steps.c.id, steps.c.settings).where(some))
+    }
+    return [ReviewLabel(**row._asdict() | {"rater": rater, "settings": settings[row.step]}) for row, rater in found]
 
 
 def _latest(store: Store, query: Query) -> list[tuple[AnyRow, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import Column, Table
 
@@ -19,10 +19,6 @@ DecidedBy: TypeAlias = Literal["metric", "judge", "screen"]
 def columns_for(record: type, table: Table) -> list[Column[Any]]:
     """The columns that a record has fields for, in the order of the fields."""
     return [table.c[field.name] for field in fields(record)]
-
-
-def _with_settings(row: AnyRow) -> dict[str, Any]:
-    return {**row._asdict(), "settings": StepSettings.from_json(row.settings)}
 
 
 @dataclass(frozen=True)
@@ -82,7 +78,7 @@ class StoredStep:
     @staticmethod
     def from_row(row: AnyRow) -> "StoredStep":
         kind = MetricStep if row.metric else StoredStep
-        return kind(**_with_settings(row))
+        return kind(**row._asdict() | {"settings": StepSettings.from_json(row.settings)})
 
 
 @dataclass(frozen=True)
@@ -179,7 +175,3 @@ class ReviewLabel(StoredLabel):
     step: int
     settings: StepSettings
     judged: float
-
-    @classmethod
-    def from_row(cls, row: AnyRow) -> Self:
-        return cls(**_with_settings(row))

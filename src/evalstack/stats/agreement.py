@@ -73,9 +73,15 @@ def spearman(first: Floats, second: Floats) -> float | None:
     """Spearman's rank correlation. None where either side has only one value, and so no order."""
     if len(first) < 2 or not np.ptp(first) or not np.ptp(second):
         return None
-    from scipy.stats import spearmanr  # slow to import, and only a calibration needs it
+    # A bootstrap asks for it thousands of times, and SciPy's takes several times as long.
+    one, other = _centred_ranks(first), _centred_ranks(second)
+    return float(np.clip(one @ other / math.sqrt((one @ one) * (other @ other)), -1, 1))
 
-    return float(spearmanr(first, second).statistic)
+
+def _centred_ranks(values: Floats) -> Floats:
+    """Equal values share the mean of their ranks."""
+    ordered = np.sort(values)
+    return np.asarray((ordered.searchsorted(values) + ordered.searchsorted(values, "right") - len(values)) / 2)
 
 
 def krippendorff_alpha(items: Sequence[Sequence[float]], *, nominal: bool = False) -> float | None:
