@@ -112,6 +112,8 @@ def screening(bench, n):
 
 @at_two_sizes
 def talking(bench, n):
+    """Each request repeats the turns before it, so ten times the turns are a hundred times the text."""
+
     def goals(count):
         return ({"goal": case["reference"]} for case in texts.summaries(count))
 
