@@ -7,11 +7,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from sqlalchemy import URL, Connection, Executable, Table, create_engine, event, inspect, make_url, text
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Executable,
+    Table,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+    or_,
+    text,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from evalstack.core.disk.files import locked
@@ -30,6 +42,7 @@ VERSION_TABLE = "evalstack_schema"
 _BUSY_SECONDS = 60
 _OUTAGE_SECONDS = 30  # enough for a restart or a failover
 _PLAIN_PAGE = 500  # rows; more at once would wake the garbage collector
+_SHORTEST_SPAN = 50  # ids
 _ADVISORY_LOCK = 0x6576616C  # "eval"
 
 
@@ -270,6 +283,15 @@ def among(column: Any, positions: Sequence[int]) -> Iterator[Any]:
         yield column.between(positions.start, positions.stop - 1)
     else:
         yield from map(column.in_, batches(sorted(set(positions))))
+
+
+def one_of(column: ColumnElement[Any], numbers: Iterable[int]) -> ColumnElement[bool]:
+    """Selects some thousand ids. Most follow one another, and a span is far quicker than a list."""
+    ranked = enumerate(sorted(set(numbers)))
+    spans = [[number for _, number in span] for _, span in groupby(ranked, lambda at: at[1] - at[0])]
+    listed = [number for span in spans if len(span) < _SHORTEST_SPAN for number in span]
+    long = [column.between(span[0], span[-1]) for span in spans if len(span) >= _SHORTEST_SPAN]
+    return or_(*long) if long and not listed else or_(*long, column.in_(listed))
 
 
 def _revision(connection: Connection) -> str | None:

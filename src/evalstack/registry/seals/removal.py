@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, null, or_, select, update
+from sqlalchemy import Column, ColumnElement, Connection, Table, and_, bindparam, null, select, update
 
-from evalstack.registry.connection.store import batches
+from evalstack.registry.connection.store import batches, one_of
 from evalstack.registry.seals import chain, packs, parts
 from evalstack.registry.seals.chain import ReceiptKind, Seal
-from evalstack.registry.seals.fingerprints import BY_TABLE, Fingerprints, Sealed, new_salt, place_name
+from evalstack.registry.seals.fingerprints import BY_TABLE, Columns, Fingerprints, Sealed, as_stored, place_name
 from evalstack.registry.seals.listings import Listing
 from evalstack.registry.seals.parts import Part
 from evalstack.registry.tables import cases, pending_rewrites, run_cases, runs
-from evalstack.registry.types import AnyRow, now
+from evalstack.registry.types import AnyRow, PlainRow, now
 
 _PART_ROWS = 5000
 
@@ -89,19 +89,25 @@ class Removal:
         for leading, group in groupby(sorted(map(tuple, found)), lambda key: key[:-1]):
             for keys in batches(group):
                 same = (column == value for column, value in zip(sealed.keys, leading, strict=False))
-                batch = and_(*same, sealed.keys[-1].in_([key[-1] for key in keys]))
+                batch = and_(*same, _among(sealed.keys[-1], [key[-1] for key in keys]))
                 before = self._texts_now(sealed, batch)
-                expected = self._expected_texts(sealed, list(before))
                 yield batch
-                changed = {name for name, text in self._texts_now(sealed, batch).items() if text != before[name]}
-                self._renew_salts(sealed, batch, changed)
-                for name, text in self._texts_now(sealed, batch).items():
-                    if name in changed and expected.get(name) == before[name]:
-                        self._texts.setdefault(sealed.table, {})[name] = text
+                after, unchanged = self._texts_now(sealed, batch), set(before)
+                if changed := [row for row in after if row not in unchanged]:
+                    self._note(sealed, _as_columns(sealed, before), _as_columns(sealed, changed))
 
-    def _texts_now(self, sealed: Sealed, batch: ColumnElement[bool]) -> dict[int, bytes]:
-        pages = sealed.read(self.connection, batch)
-        return {name: text for page in pages for name, text in zip(page.names, page.texts, strict=True)}
+    def _texts_now(self, sealed: Sealed, batch: ColumnElement[bool]) -> list[PlainRow]:
+        query = select(*(as_stored(sealed.table.c[name]) for name in _text_columns(sealed))).where(batch)
+        return list(map(tuple, self.connection.execute(query).all()))
+
+    def _note(self, sealed: Sealed, before: Columns, changed: Columns) -> None:
+        """Give the changed rows new salts, and list those that matched their seal before."""
+        salted = self._with_new_salts(sealed, changed) if sealed.is_salted else changed
+        old, new = _text_hashes(sealed, before), _text_hashes(sealed, salted)
+        expected = self._expected_texts(sealed, list(new))
+        for name, text in new.items():
+            if expected.get(name) == old[name]:
+                self._texts.setdefault(sealed.table, {})[name] = text
 
     def _expected_texts(self, sealed: Sealed, names: list[int]) -> dict[int, bytes]:
         found = parts.selected(self.connection, sealed.table, parts.spanning(names))
@@ -110,15 +116,31 @@ class Removal:
         earlier = self._texts.get(sealed.table, {})
         return {name: earlier.get(name, text) for name, (_, text) in listing.hashes.items()}
 
-    def _renew_salts(self, sealed: Sealed, batch: ColumnElement[bool], changed: set[int]) -> None:
-        if not (sealed.is_salted and changed):
-            return
-        table = sealed.table
-        has_text = or_(*(table.c[name].is_not(None) for name in sealed.text_columns.split()))
-        self.connection.execute(update(table).where(batch, ~has_text).values(salt=null()))
-        rows = self.connection.execute(select(*sealed.keys).where(batch, has_text)).all()
-        if salts := [{"salt": new_salt(), **_key_of(sealed, row)} for row in rows if sealed.name_of(*row) in changed]:
-            self.connection.execute(_update_by_key(sealed), salts)
+    def _with_new_salts(self, sealed: Sealed, rows: Columns) -> Columns:
+        """A row that has no text left gets none."""
+        salts = sealed.new_salts(rows, len(rows["salt"]))
+        names = ["salt", *(f"key_{key.name}" for key in sealed.keys)]
+        values = zip(salts, *(rows[key.name] for key in sealed.keys), strict=True)
+        self.connection.execute(_update_by_key(sealed), [dict(zip(names, row, strict=True)) for row in values])
+        return {**rows, "salt": salts}
+
+
+def _among(column: Column[Any], keys: list[Any]) -> ColumnElement[bool]:
+    return one_of(column, keys) if all(isinstance(key, int) for key in keys) else column.in_(keys)
+
+
+def _text_columns(sealed: Sealed) -> list[str]:
+    """The primary key, and all that the hash of a row's text rests on."""
+    return [*(key.name for key in sealed.keys), *sealed.text_columns.split(), *["salt"] * sealed.is_salted]
+
+
+def _as_columns(sealed: Sealed, rows: list[PlainRow]) -> Columns:
+    return dict(zip(_text_columns(sealed), zip(*rows, strict=True), strict=True))
+
+
+def _text_hashes(sealed: Sealed, rows: Columns) -> dict[int, bytes]:
+    names = list(map(sealed.name_of, *(rows[key.name] for key in sealed.keys)))
+    return dict(zip(names, sealed.text_hashes(rows, len(names)), strict=True))
 
 
 def _with_nulls(values: Mapping[str, Any]) -> dict[str, Any]:

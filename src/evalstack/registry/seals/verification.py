@@ -5,14 +5,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import groupby
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Table, func, or_, select, true
+from sqlalchemy import ColumnElement, Table, func, select, true
 
 from evalstack.registry import rewriting
-from evalstack.registry.connection.store import Store, batches
+from evalstack.registry.connection.store import Store, batches, one_of
 from evalstack.registry.seals import chain, packs
 from evalstack.registry.seals.checker import Checker, Fault, RunSeals
 from evalstack.registry.seals.fingerprints import (
@@ -46,7 +45,6 @@ from evalstack.registry.tables import (
     versions,
 )
 
-_SHORTEST_SPAN = 50  # ids
 _NAMING_A_VERSION = ("judge", "prompt", "model", "simulator")
 _VERSION_COLUMNS = steps.c.version, steps.c.judge_version, steps.c.prompt_version, steps.c.model_version
 
@@ -281,23 +279,15 @@ def _by_ids(checker: Checker, sealed: Sealed, ids: Iterable[int]) -> None:
         owners = select(table.c.id, steps.c.run, steps.c.id).join_from(table, steps, steps.c.id == table.c.step)
     for batch in batches(sorted({number for number in ids if isinstance(number, int)}), 5000):
         groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        for number, *owner in checker.connection.execute(owners.where(_with_ids(table, batch))):
+        for number, *owner in checker.connection.execute(owners.where(one_of(table.c.id, batch))):
             groups[tuple(owner)].append(number)
         for (run_number, *step), names in groups.items():
             run = checker.run(run_number)
             unlisted = _unlisted_until(run) if table is calls else 0
-            here = _with_ids(table, sorted(names))
+            here = one_of(table.c.id, names)
             checker.rows(sealed, here, run, step=step[0] if step else None, names=names, unsealed_until=unlisted)
         for number in sorted(set(batch).difference(*groups.values())):
             checker.report(sealed.describe(number), "missing")
-
-
-def _with_ids(table: Table, ids: Sequence[int]) -> ColumnElement[bool]:
-    """Selects distinct, sorted ids. Most follow one another, and a span is far quicker than a list of thousands."""
-    spans = [[number for _, number in span] for _, span in groupby(enumerate(ids), lambda at: at[1] - at[0])]
-    listed = [number for span in spans if len(span) < _SHORTEST_SPAN for number in span]
-    long = (table.c.id.between(span[0], span[-1]) for span in spans if len(span) >= _SHORTEST_SPAN)
-    return or_(*long, table.c.id.in_(listed)) if listed else or_(*long)
 
 
 def _with_origins(checker: Checker, sealed: Sealed, ids: Sequence[int]) -> list[int]:
