@@ -188,3 +188,9 @@ def test_whatever_is_copied_is_found_and_stands_in_the_passage(words, data):
     quote, passage = " ".join(words[start : start + 3]), " ".join(words)
     found = find_quote(quote, passage)
     assert found in passage if any(map(str.isalnum, quote)) else found is None
+
+
+def test_a_page_of_tags_that_never_end_is_refused_before_it_is_parsed(tmp_path):
+    (page := tmp_path / "page.html").write_text("<p>Bells ring.</p>" + "<a " * 100_000)
+    with pytest.raises(InvalidInput, match="follow its last"):
+        read_corpus(page)

@@ -16,6 +16,7 @@ from evalstack.core.errors import InvalidInput, describe, invalid
 _FRONT_MATTER = re.compile(r"\A---\n[\w-]+:.*?\n---\n", re.DOTALL)
 _TITLE = re.compile(r"""^(?:# +|title: *["']?)(.+?)["']?$""", re.MULTILINE)
 _TITLE_WITHIN = 1000  # characters from the start
+_MOST_UNENDED_TAGS = 1000  # Python's parser searches the rest of the file for the end of each
 _NOT_CONTENT = "script, style, template, noscript, svg, nav, title, body > footer, [hidden]"
 _HEADINGS = {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)}
 _PARAGRAPHS = ("p", "div", "section", "article", "header", "footer", "blockquote", "pre", "table", "ul", "ol", "dl")
@@ -50,7 +51,10 @@ def _title_in(markdown: str) -> str:
 def _html_file(path: Path) -> FileText:
     if path.stat().st_size > limits.DOCUMENT_TEXT_BYTES:
         raise _too_large(path, limits.DOCUMENT_TEXT_BYTES)
-    return _html(path.read_bytes())
+    markup = path.read_bytes()
+    if markup.rpartition(b">")[2].count(b"<") > _MOST_UNENDED_TAGS:
+        raise invalid(shown(path), f"It is damaged: over {_MOST_UNENDED_TAGS:,} `<` follow its last `>`.")
+    return _html(markup)
 
 
 def _html(markup: str | bytes) -> FileText:
