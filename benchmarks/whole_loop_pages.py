@@ -25,7 +25,7 @@ def _app(bench):
             addresses = json.loads("".join(next(server.stdout) for _ in range(4)))
             url = addresses["url"].rstrip("/")
             with httpx.Client(base_url=url, headers={"Origin": url}, timeout=120, follow_redirects=True) as client:
-                client.get(addresses["edit_url"])
+                client.headers["Authorization"] = f"Bearer {httpx.URL(addresses['edit_url']).params['token']}"
                 client.cookies["evalstack_rater"] = "first"
                 yield client
         finally:

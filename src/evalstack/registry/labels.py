@@ -116,7 +116,7 @@ def _reviewed(store: Store, wanted: ColumnElement[bool], origin: str = _REVIEW) 
         for some in among(steps.c.id, [row.step for row, _ in found])
         for step in store.rows(select(steps.c.id, steps.c.settings).where(some))
     }
-    return [ReviewLabel(**row._asdict() | {"rater": rater, "settings": settings[row.step]}) for row, rater in found]
+    return [replace(ReviewLabel(**row._asdict(), settings=settings[row.step]), rater=rater) for row, rater in found]
 
 
 def _latest(store: Store, query: Query) -> list[tuple[AnyRow, str]]:

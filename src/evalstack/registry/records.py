@@ -78,7 +78,9 @@ class StoredStep:
     @staticmethod
     def from_row(row: AnyRow) -> "StoredStep":
         kind = MetricStep if row.metric else StoredStep
-        return kind(**row._asdict() | {"settings": StepSettings.from_json(row.settings)})
+        values = row._asdict()
+        values["settings"] = StepSettings.from_json(row.settings)
+        return kind(**values)
 
 
 @dataclass(frozen=True)
