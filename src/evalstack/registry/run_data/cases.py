@@ -5,7 +5,7 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import ColumnElement, Text, select, type_coerce
+from sqlalchemy import ColumnElement, Text, bindparam, select, type_coerce
 
 from evalstack.core.cases import Case
 from evalstack.core.json_values.jsontext import encode
@@ -76,11 +76,8 @@ def key_pages(store: Store, run: int) -> Iterator[KeyPage]:
 
 def contents(store: Store, wanted: Iterable[bytes]) -> dict[bytes, str | None]:
     """By key, the fields of cases as JSON; None for those that were pruned."""
-    return {
-        row.key: row.fields
-        for batch in batches(wanted)
-        for row in store.rows(select(cases).where(cases.c.key.in_(batch)))
-    }
+    query = select(cases.c.key, cases.c.fields).where(cases.c.key.in_(bindparam("keys", expanding=True)))
+    return {key: fields for batch in batches(wanted) for key, fields in store.rows(query, {"keys": batch})}
 
 
 class GroupingPage(NamedTuple):
