@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
+from itertools import takewhile
 
 import httpx
 import psutil
@@ -128,9 +129,8 @@ def _pages(bench, run):
     command = [EVALSTACK, "ui", "--port", "0", "--json"]
     with subprocess.Popen(command, env=bench.env, stdout=subprocess.PIPE, text=True) as server:
         try:
-            with httpx.Client(
-                base_url=json.loads("".join(next(server.stdout) for _ in range(3)))["url"], timeout=60
-            ) as client:
+            announced = json.loads("".join(takewhile(lambda text: text != "}\n", server.stdout)) + "}")
+            with httpx.Client(base_url=announced["url"], timeout=60) as client:
                 for name, path in paths.items():
                     cpu_before = sum(psutil.Process(server.pid).cpu_times()[:2])
                     first = _load(client, path)
