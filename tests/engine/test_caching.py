@@ -1,5 +1,5 @@
 import pytest
-from support.provider import KEY, grade
+from support.provider import KEY, Http, grade
 from support.workspace import rows
 
 
@@ -80,3 +80,17 @@ def test_no_secret_is_kept(ws, provider):
     stored = ws.everything_stored()
     assert "You sent [secret:" in stored
     assert [secret for secret in (KEY, "url-password-1", "org-header-value") if secret in stored] == []
+
+
+@pytest.mark.parametrize("place", ["headers", "url", "body"])
+def test_services_that_differ_only_in_a_key_never_share_outputs(ws, provider, place):
+    def service(key):
+        parts = {"headers": {"X-Api-Key": key}, "url": f"{provider.url}/?api_key={key}", "body": {"api_key": key}}
+        return {"http": {"url": provider.url, place: parts[place]}}
+
+    provider.answer = lambda request: Http(200, {"output": "a"})
+    targets = {name: service(f"app-{name}-1234567890abcdef") for name in ("old", "new")}
+    ws.run(rows(1), targets=targets, objective=["exact_match"])
+    assert "one would get the other's outputs" in ws.cli("run", "spec.yaml", "--resume", "latest", code=2).err
+    versioned = {name: target | {"version": "1"} for name, target in targets.items()}
+    assert "would share outputs" in ws.refusal(rows(1), targets=versioned, objective=["exact_match"])

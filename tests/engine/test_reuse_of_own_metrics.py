@@ -4,6 +4,7 @@ import importlib
 import os
 import pickle
 import shutil
+import sys
 
 import pytest
 from support.workspace import rows
@@ -303,3 +304,46 @@ def test_ordinary_code_is_known_by_its_sources_alone(ws):
     ws.write("tasks/helper.py", "logger = None\ndef tidy(text): return text")
     ws.write("tasks/checks.py", "from helper import tidy\nlogger = None\ndef clean(output): return bool(tidy(output))")
     assert Code.find("clean", ws.folder).content().keys() == {"function", "sources"}
+
+
+def test_a_password_that_a_metric_looks_for_decides_its_score(ws):
+    ws.write("tasks/checks.py", "def keeps(output, password='', region=''): return password not in output")
+    found = []
+    for password in ("opensesame", "swordfish", "swordfish"):
+        ws.spec([{"output": "It is swordfish."}], objective=[{"keeps": password}])
+        found.append(outcome(ws))
+    assert found == [(1, 0), (0, 0), (0, 1)]
+
+
+@pytest.fixture
+def app(tmp_path_factory, monkeypatch):
+    """A package of the user's own outside the workspace, as that of an editable install is."""
+    package = tmp_path_factory.mktemp("src") / "shop_rules"
+    package.mkdir()
+    (package / "__init__.py").write_text("from .words import is_clean")
+    (package / "words.py").write_text(
+        "from pathlib import Path\nWORD = Path(__file__).with_name('banned' + '.txt').read_text()\n"
+        "def is_clean(text): return WORD not in text"
+    )
+    (package / "banned.txt").write_text("zzzzz")
+    monkeypatch.syspath_prepend(package.parent)
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    yield package
+    for name in ("shop_rules", "shop_rules.words"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize(("file", "edit"), [("banned.txt", "reply"), ("words.py", "def is_clean(text): return False")])
+def test_each_metric_that_imports_a_package_from_elsewhere_follows_it(ws, app, file, edit):
+    for name in ("first", "second"):
+        ws.write(f"tasks/{name}.py", f"import shop_rules\ndef {name}(output): return shop_rules.is_clean(output)")
+    ws.spec(rows(2), objective=["first", "second"])
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    (app / file).write_text(edit)
+    assert [outcome(ws), outcome(ws)] == [(0, 0), (0, 2)]
+
+
+def test_a_package_from_elsewhere_that_the_program_imported_first_is_not_trusted(ws, app):
+    importlib.import_module("shop_rules")
+    prepare(ws, "import shop_rules\ndef clean(output): return shop_rules.is_clean(output)")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 0)]

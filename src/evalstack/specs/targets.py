@@ -1,6 +1,6 @@
 """The `targets` section: each entry is one target, or a matrix of them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -49,19 +49,27 @@ def read_targets(section: Mapping[str, Any], place: Place, names: SpecNames, che
             if name in entries:
                 checker.add(place / key, f"Two targets are called `{name}`.", "Rename one.")
             entries[name] = TargetEntry(name, place / key, _build(name, options, place / key, names, checker))
-    _check_apart(entries.values(), checker)
+    _check_apart(entries, checker)
     return list(entries.values())
 
 
-def _check_apart(entries: Iterable[TargetEntry], checker: Checker) -> None:
-    """Credentials and session ids are in no version, yet a service may answer each in its own way."""
-    first: dict[str, tuple[str, Target]] = {}
-    for entry in entries:
-        if (target := entry.target) and not target.is_live:
-            name, twin = first.setdefault(target.lineage.own.hash, (entry.name, target))
-            if twin.headers() != target.headers():
-                what = f"`{entry.name}` differs from `{name}` only in keys or session ids, so they would share outputs."
-                checker.add(entry.place, what, "Give each its own `version` or, for a model, its own `params.user`.")
+def twins(targets: Mapping[str, Target]) -> Iterator[tuple[str, str]]:
+    """Each target that differs from an earlier one only in what no version covers, with that one's name.
+
+    Credentials and session ids are in no version, yet a service may answer each in its own way.
+    """
+    first: dict[str, str] = {}
+    for name, target in targets.items():
+        earlier = first.setdefault(target.lineage.own.hash, name)
+        if targets[earlier].as_sent() != target.as_sent():
+            yield name, earlier
+
+
+def _check_apart(entries: Mapping[str, TargetEntry], checker: Checker) -> None:
+    reused = {name: entry.target for name, entry in entries.items() if entry.target and not entry.target.is_live}
+    for twin, first in twins(reused):
+        what = f"`{twin}` differs from `{first}` only in keys or session ids, so they would share outputs."
+        checker.add(entries[twin].place, what, "Give each its own `version` or, for a model, its own `params.user`.")
 
 
 def _combinations(key: str, given: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -120,6 +120,13 @@ class Wiring:
             if not any(choice in inputs or choice in metric.fields | metric.compared() for choice in _choices(need)):
                 prompt = next((key for key, prompt in metric.prompts().items() if name in prompt.names), name)
                 self.lacks(templated.get(name, entry.place / prompt), f"`{entry.id}`", name)
+        for name in metric.blank_options() if self.columns else ():
+            if self.field(name):
+                what = (
+                    f"`{name}` has a default, and so is an option: `{entry.id}` would not get the column of that name."
+                )
+                fix = f"To read the column, remove the default. Otherwise set `{name}` here."
+                self.checker.add(entry.place, what, fix)
         condition, signals = self._condition(entry, metric), self._signals(entry, metric)
         return WiredMetric(metric, entry.layer, str(entry.place), inputs, condition, signals)
 

@@ -55,6 +55,10 @@ class MetricHooks(MetricOptions):
         """Fields that are read where the data has them."""
         return ()
 
+    def blank_options(self) -> list[str]:
+        """The parameters of a user's function that are left empty, and that the user may have taken for columns."""
+        return []
+
     def compared(self) -> dict[str, str]:
         """Fields that each stand for a target's output, or else for a column."""
         return {}
@@ -62,6 +66,11 @@ class MetricHooks(MetricOptions):
     def outcomes(self) -> list[str]:
         """The columns that it reads as the system's answer or result."""
         return [*self.compared().values(), *(column for name, column in self.fields.items() if name in OUTPUT_SIDE)]
+
+    @property
+    def is_ban(self) -> bool:
+        """Whether blank text passes it. Where `extract` finds nothing, it then reads the whole output."""
+        return bool(getattr(self, "negate", False))
 
     # The models that it uses, and how it is run.
 
@@ -107,6 +116,10 @@ class MetricHooks(MetricOptions):
     def is_reusable(self) -> bool:
         """False where nothing can show that it would give a stored score again."""
         return True
+
+    def unversioned_options(self) -> dict[str, Any]:
+        """Options that are in no version, since they are secret, and yet may decide a score."""
+        return {}
 
     @cached_property
     def lineage(self) -> Lineage:

@@ -101,6 +101,7 @@ class _Selector:
         self.answer_columns = (
             [*self.metric.compared(), *({"output"} & self.metric.fields.keys())] if self.metric else []
         )
+        self.unversioned = self.metric.unversioned_options() if self.metric else {}
         self.variants: dict[bytes, Metric] = {}
 
     def job(self, case: Case, slot: Slot) -> Job:
@@ -126,11 +127,14 @@ class _Selector:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
         self._leave_bare_answers(view, fields)
-        if metric.extract and "output" in view:
-            is_ban = bool(getattr(metric, "negate", False))
-            view["output"] = extracted(metric.extract, view["output"], for_a_ban=is_ban)
+        whole, rule = view.get("output"), metric.extract if "output" in view else None
+        if rule:
+            view["output"] = extracted(rule, whole)
         variant = self._variant(metric, view) if metric.templated else metric
-        return Job(slot, self.key(view, slot[1]), variant, view, is_queued)
+        if rule and view["output"] == "" and variant.is_ban:
+            view["output"] = extracted(rule, whole, for_a_ban=True)
+        key = self.key([view, self.unversioned] if self.unversioned else view, slot[1])
+        return Job(slot, key, variant, view, is_queued)
 
     def _leave_bare_answers(self, view: dict[str, Any], fields: Fields) -> None:
         if "output" not in self.answer_columns and may_be_wrapped(view.get("output")):

@@ -14,6 +14,7 @@ from evalstack.reports.report import Report
 from evalstack.services.runtime.runner import Runner
 from evalstack.specs.documents.sources import SpecSource
 from evalstack.specs.loader import Stack
+from evalstack.specs.targets import twins
 
 if TYPE_CHECKING:
     from evalstack.reports.comparisons.baseline import Baseline
@@ -36,7 +37,7 @@ def run(runner: Runner, request: RunRequest) -> Report:
     """Score a spec's cases, store the results and check its gates."""
     with runner.loaded(request.spec) as stack:
         baseline = _baseline(runner, request.baseline, stack)
-        resumed = _resumed(runner.store, request.resume, stack.spec.name) if request.resume else frozenset()
+        resumed = _resumed(runner.store, request.resume, stack) if request.resume else frozenset()
         reuse = Reuse(request.fresh, resumed=resumed)
         settings = RunSettings(reuse, request.id, baseline=baseline, stop_early=request.stop_early, batch=request.batch)
         return runner.execute(stack, settings)
@@ -53,9 +54,12 @@ def _baseline(runner: Runner, name: str | None, stack: Stack) -> "Baseline | Non
     return None
 
 
-def _resumed(store: Store, name: str, spec: str) -> frozenset[int]:
+def _resumed(store: Store, name: str, stack: Stack) -> frozenset[int]:
     """The run, and those whose outputs it took over in its turn."""
-    earlier = runs.find(store, name)
+    for twin, first in twins({wired.name: wired.target for wired in stack.targets}):
+        what = f"`{twin}` differs from `{first}` only in keys or session ids, so one would get the other's outputs."
+        raise invalid("--resume", what, "Run without it.")
+    earlier, spec = runs.find(store, name), stack.spec.name
     if earlier.spec != spec:
         fix = f"`evalstack runs --spec {spec}` lists those."
         raise invalid(name, f"This is a run of `{earlier.spec}`, not of `{spec}`.", fix)

@@ -1,6 +1,6 @@
 """A target in a conversation. To the rest of a run it is one target, whose output is the whole dialogue."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 from evalstack.core.cases import Fields
 from evalstack.core.errors import CaseError
 from evalstack.core.messages import Message, as_log
-from evalstack.core.options import Secret
 from evalstack.core.results.endings import Ending
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
@@ -64,8 +63,8 @@ class Dialogue(Target):
     def remote_models(self) -> list[Model]:
         return self.target.remote_models() + ([self.conversation.user.model] if self.conversation.user else [])
 
-    def headers(self) -> Mapping[str, Secret]:
-        return self.target.headers()
+    def as_sent(self) -> object:
+        return self.target.as_sent()
 
     def watched_code(self) -> WatchedCode | None:
         return self.target.watched_code()

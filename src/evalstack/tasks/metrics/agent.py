@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import Skip
@@ -147,6 +147,11 @@ def _value(arguments: dict[str, Any], key: str) -> str:
     return excerpt(dumps(arguments[key]), 50) if key in arguments else "absent"
 
 
+def _tool_names(texts: list[str]) -> list[str]:
+    """A cell lists several with commas. As one name, which no tool has, they would forbid nothing."""
+    return [name for text in texts for part in re.split(r"[,;|\n]", text) if (name := part.strip())]
+
+
 class ToolSelection(_AgainstExpected):
     """The F1 of the tools called against those expected, by name and number, with precision and recall.
 
@@ -156,7 +161,7 @@ class ToolSelection(_AgainstExpected):
 
     name = "tool_selection"
     needs = (CALLS,)
-    forbidden: Texts = Field([], description="Tools that must not be called.")
+    forbidden: Annotated[Texts, AfterValidator(_tool_names)] = Field([], description="Tools that must not be called.")
 
     def required(self) -> tuple[Need, ...]:
         return self.needs if self.forbidden else (CALLS, "expected_tool_calls")

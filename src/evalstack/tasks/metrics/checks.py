@@ -1,7 +1,7 @@
 """Rules that an output keeps or breaks. None needs a reference."""
 
 import re
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -9,6 +9,7 @@ from evalstack.core.cases import Fields, as_text, as_typed, excerpt, is_blank, r
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.options import Texts
 from evalstack.core.results.scores import Score
+from evalstack.core.secrecy.redaction import with_texts
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.text import patterns
 from evalstack.tasks.text.phrases import SearchedText
@@ -17,7 +18,23 @@ from evalstack.tasks.text.words import words
 _APOSTROPHE = re.compile(r"(?<=\w)['’ʼ](?=\w)")
 
 
-class Contains(Metric):
+class _Search(Metric):
+    """The base of the checks that look for a text or a pattern."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ban_without_final_line_break(cls, options: Any) -> Any:
+        """YAML ends a `|` or `>` block with one, and a ban would then find only what ends a line."""
+        if not (isinstance(options, dict) and options.get("negate") and cls.main_option in options):
+            return options
+        return options | {cls.main_option: with_texts(options[cls.main_option], _without_final_line_break)}
+
+
+def _without_final_line_break(text: str) -> str:
+    return text.removesuffix("\n") if text.strip() else text
+
+
+class Contains(_Search):
     """1 when the output contains a text, or all or any of several.
 
     Typography is ignored, so `can't` is found whichever apostrophe it has. A `value` may stand anywhere. A reference
@@ -53,7 +70,7 @@ class Contains(Metric):
         )
 
 
-class Regex(Metric):
+class Regex(_Search):
     """1 when a regular expression matches somewhere in the output.
 
     Anchor it with `^` and `$` to match the whole. An apostrophe within a word matches its curly form too. A match that
@@ -67,6 +84,10 @@ class Regex(Metric):
     pattern: Annotated[str, AfterValidator(patterns.check_pattern)] = Field(description="In Python's syntax.")
     negate: bool = Field(False, description="Score 1 when it does not match.")
     case_sensitive: bool = Field(True, description="Tell capitals from small letters.")
+
+    @property
+    def is_ban(self) -> bool:
+        return self.negate and not patterns.search(self.pattern, "")
 
     def score(self, case: Fields) -> Score:
         if not self.pattern:
@@ -98,6 +119,10 @@ class Length(Metric):
         if isinstance(self.min, int) and isinstance(self.max, int) and self.min > self.max:
             raise ValueError("`min` is above `max`, so no output could pass.")
         return self
+
+    @property
+    def is_ban(self) -> bool:
+        return not self.min
 
     def score(self, case: Fields) -> Score:
         output = as_text(case["output"])

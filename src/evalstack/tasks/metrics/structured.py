@@ -17,7 +17,7 @@ from evalstack.core.options import names
 from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, Totals
 from evalstack.tasks.text.extraction import json_within, parse_json
-from evalstack.tasks.text.schemas import check_schema, first_violation
+from evalstack.tasks.text.schemas import check_schema, first_violation, refuse_schema_without_rules
 from evalstack.tasks.text.values import same
 from evalstack.tasks.text.words import Normalization, normalized
 
@@ -35,6 +35,7 @@ def _schema(given: Any, info: ValidationInfo) -> Any:
     if not isinstance(given, dict | bool):
         raise ValueError("A schema is a mapping, JSON text, or the path of a .json or .yaml file.")
     check_schema(given)
+    refuse_schema_without_rules(given)
     return given
 
 

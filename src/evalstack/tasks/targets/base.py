@@ -1,12 +1,11 @@
 """A target produces the outputs that metrics score."""
 
-from collections.abc import Mapping
 from typing import Self
 
 from pydantic import Field
 
 from evalstack.core.cases import Fields
-from evalstack.core.options import Options, Secret
+from evalstack.core.options import Options
 from evalstack.core.versions import Lineage
 from evalstack.models.gateway import Session
 from evalstack.models.model import Model
@@ -68,8 +67,9 @@ class Target(Options):
     def remote_models(self) -> list[Model]:
         return []
 
-    def headers(self) -> Mapping[str, Secret]:
-        return {}
+    def as_sent(self) -> object:
+        """The parts of its requests that may hold credentials, which no version covers."""
+        return None
 
     def estimate(self, case: Fields) -> list[Estimate]:
         return []

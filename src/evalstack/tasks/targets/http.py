@@ -15,7 +15,7 @@ from evalstack.core.json_values.json_paths import check_path, value_at
 from evalstack.core.messages.answers import unwrapped
 from evalstack.core.messages.made_calls import with_logged_calls
 from evalstack.core.messages.wrappers import wrapped_items
-from evalstack.core.options import Headers, Secret, Url
+from evalstack.core.options import Headers, Url
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
 from evalstack.core.templating import templates
@@ -109,8 +109,8 @@ class HttpTarget(LiveTarget):
         body = {"input": "{{ input }}", "messages": "{{ messages }}", "session": "{{ session }}"}
         return type(self)(http=self.http.model_copy(update={"body": body}), version=self.version)
 
-    def headers(self) -> dict[str, Secret]:
-        return self.http.headers
+    def as_sent(self) -> object:
+        return self.http.url, self.http.headers, self.http.sent_body
 
     def provides(self) -> frozenset[str]:
         return frozenset({"output", "latency_ms", "first_token_ms", *self.http.fields})

@@ -11,7 +11,7 @@ from evalstack.core.errors import CaseError
 from evalstack.core.messages import Chat, Message, as_chat, as_log, read_messages
 from evalstack.core.messages.image_parts import images_of, with_parts
 from evalstack.core.messages.writing import refuse_attachments
-from evalstack.core.options import PromptOption, Secret
+from evalstack.core.options import PromptOption
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.models.local import loading
@@ -85,7 +85,7 @@ class ModelTarget(Target):
     def remote_models(self) -> list[Model]:
         return [] if self.model.is_local_judge else [self.model]
 
-    def headers(self) -> dict[str, Secret]:
+    def as_sent(self) -> object:
         return self.model.headers
 
     def estimate(self, case: Fields) -> list[Estimate]:

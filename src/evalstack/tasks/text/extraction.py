@@ -38,16 +38,17 @@ def extracted(rule: str, output: Any, *, for_a_ban: bool = False) -> Any:
     """The part of an output that the option `extract` asks for.
 
     It is blank where the output has no such part: that is the system's own bad answer. Blank text would pass a ban, so
-    a ban gets the whole of an output whose JSON cannot be read.
+    a ban then gets the whole output.
     """
+    missing = output if for_a_ban else ""
     if rule == "json" or rule.startswith("$"):
         try:
             document = json_within(output)
         except ValueError:
-            return output if for_a_ban else ""
-        return as_text(document) if rule == "json" else json_paths.value_at(document, rule, "")
+            return missing
+        return as_text(document) if rule == "json" else json_paths.value_at(document, rule, missing)
     if (found := patterns.search(rule, as_text(output))) is None:
-        return ""
+        return missing
     return next((group for group in found.groups() if group is not None), found[0])
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from regex import Match, Pattern
 
 _COUNTED_REPEAT = re.compile(r"([)}]?)\{(\d{1,12})")
+_AS_IN_JAVASCRIPT = re.compile(r"/.+/(?:[gi]|gi|ig|gm|im|gim|gmi)")
 _LARGEST_EXPANSION = 200_000  # the engine writes counted repeats out when it compiles
 _MOST_TIMEOUTS = 5
 _timeouts: Counter[str] = Counter()
@@ -37,6 +38,10 @@ def compiled(pattern: str, ignore_case: bool = False) -> Pattern[str]:
 
 def check_pattern(pattern: str) -> str:
     """Validate an option that holds a pattern. Raises ValueError."""
+    if "\b" in pattern:
+        raise ValueError("Within double quotes `\\b` is a backspace, not a word's edge. Use single quotes, or `\\\\b`.")
+    if _AS_IN_JAVASCRIPT.fullmatch(pattern):
+        raise ValueError("Write the pattern without slashes and flags, as in `(?i)sorry`. A real slash is `[/]`.")
     compiled(pattern)
     return pattern
 

@@ -7,6 +7,24 @@ import orjson
 
 from evalstack.core.json_values.jsontext import encode
 
+# Those of any draft that can reject a value. A validator passes over all other keys.
+_RULES = frozenset(
+    "$ref $dynamicRef $recursiveRef type enum const format allOf anyOf oneOf not if multipleOf minimum maximum "  # noqa: SIM905
+    "exclusiveMinimum exclusiveMaximum minLength maxLength pattern items prefixItems contains unevaluatedItems "
+    "minItems maxItems uniqueItems properties patternProperties additionalProperties unevaluatedProperties required "
+    "propertyNames minProperties maxProperties dependencies dependentRequired dependentSchemas".split()
+)
+
+_WRAPPED_UNDER = ("schema", "json_schema", "parameters", "input_schema")
+
+
+def refuse_schema_without_rules(schema: Any) -> None:
+    """Raise ValueError for an example of the output, or a provider's wrapper of a schema, which any JSON would pass."""
+    if isinstance(schema, dict) and schema and _RULES.isdisjoint(schema):
+        inner = next((key for key, value in schema.items() if key in _WRAPPED_UNDER and isinstance(value, dict)), None)
+        fix = f"Give what stands under `{inner}`." if inner else "Describe the output with `type` and `properties`."
+        raise ValueError(f"This schema has no rule, so any JSON would pass. {fix}")
+
 
 def check_schema(schema: Any) -> None:
     """Raise ValueError where this is no usable JSON Schema."""

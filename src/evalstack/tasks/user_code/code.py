@@ -25,7 +25,13 @@ from evalstack.core.errors import describe, suggest
 from evalstack.core.options import names
 from evalstack.tasks.user_code.given_function import GivenFunction
 from evalstack.tasks.user_code.outline import outline
-from evalstack.tasks.user_code.source_files import declared, dotted_name, have_rival_names, with_its_imports
+from evalstack.tasks.user_code.source_files import (
+    declared,
+    dotted_name,
+    have_rival_names,
+    imported_from_elsewhere,
+    with_its_imports,
+)
 from evalstack.tasks.watching.audit_hooks import on_behalf_of, watch
 from evalstack.tasks.watching.watched_code import (
     WatchedCode,
@@ -116,6 +122,7 @@ class Code:
             self._watch_new_files()
             files = dict.fromkeys([self.module, *(name for name, _ in self.files)])
             watched = WatchedCode.of(self.root, [str(self.root / name) for name in files])
+            self._note_imports_from_elsewhere(watched)
             with on_behalf_of(watched.at_import[0]):
                 return _Import(self._import(), watched)
 
@@ -127,6 +134,17 @@ class Code:
         for file, text in new.items():
             note_source(watch(str(file)), text, [file.parent, self.root, Path.cwd()])
         _imported.update(new)
+
+    def _note_imports_from_elsewhere(self, watched: WatchedCode) -> None:
+        """No version covers code outside the workspace, and a module that is loaded already is not opened again."""
+        own = {self.root / name for name, _ in self.files}
+        resolved = {file.resolve() for file in own}
+        elsewhere = {file for file in imported_from_elsewhere(own) if file.resolve() not in resolved}
+        for file in modules_of(elsewhere).values():
+            if not was_seen_loading(file):
+                watched.at_import[0].add("unseen", str(file))
+        for file in elsewhere:
+            watched.at_import[0].add("file", str(file))
 
     def _import(self) -> Any:
         package = sys.modules.setdefault(_PACKAGE, ModuleType(_PACKAGE))

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import numbers
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, cast, get_type_hints
@@ -59,6 +59,11 @@ class Custom(Metric):
         options: dict[str, Any] = hashed_settings(super().options(), are_options=True)
         return options
 
+    def unversioned_options(self) -> dict[str, Any]:
+        """A `password` may be what it looks for. Code that signs in with one is reused only under a `version`."""
+        given, hashed = super().options(), self.options()
+        return {} if self.has_named_version else {name: value for name, value in given.items() if value != hashed[name]}
+
     def watched_code(self) -> WatchedCode:
         return self.watched_modules
 
@@ -91,6 +96,11 @@ class _FromFunction(Custom):
     def optional(self) -> tuple[str, ...]:
         return self.reads_if_present
 
+    def blank_options(self) -> list[str]:
+        return [
+            name for name in self.option_names if name not in self.model_fields_set and _is_empty(getattr(self, name))
+        ]
+
     def score(self, case: Fields) -> Score:
         arguments = {name: value for name, value in case.items() if name in (*self.needs, *self.reads_if_present)}
         if "output" in arguments and arguments["output"] is None:
@@ -98,6 +108,10 @@ class _FromFunction(Custom):
         options = {name: getattr(self, name) for name in self.option_names}
         code = None if isinstance(self.user_code, Plugin) else self.user_code
         return as_score(call(type(self).given, code, arguments | options))
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, Sized) and not len(value))
 
 
 @contextmanager

@@ -3,7 +3,9 @@
 import ast
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
@@ -53,6 +55,37 @@ def with_its_imports(file: Path, root: Path, package: str = "") -> dict[Path, by
             files[path] = path.read_bytes()
             pending += [found for found in _imports(path, root, folders) if found.is_relative_to(root / package)]
     return files
+
+
+def imported_from_elsewhere(files: Collection[Path]) -> set[Path]:
+    """The further files that these import, however indirectly, and that are no installed library's."""
+    found, pending = set(files), list(files)
+    while pending:
+        with suppress(ValueError, OSError):  # that is for the import itself to report, if it is ever made
+            file = pending.pop()
+            imported = _imports(file, Path(file.anchor), list(_folders_on_path(file)))
+            new = {path for path in imported if not INSTALLED.search(str(path))} - found
+            found |= new
+            pending += new
+    return found.difference(files)
+
+
+def _folders_on_path(file: Path) -> Iterator[Path]:
+    """Those in which Python finds what a file imports. An editable install need not be on `sys.path`."""
+    for node in ast.walk(_parsed(file)):
+        match node:
+            case ast.Import():
+                modules = [alias.name for alias in node.names]
+            case ast.ImportFrom(module=str(module), level=0):
+                modules = [module]
+            case _:
+                continue
+        for package in {module.partition(".")[0] for module in modules} - sys.stdlib_module_names:
+            with suppress(ValueError, ImportError):
+                if spec := find_spec(package):
+                    yield from (
+                        Path(place).parent for place in spec.submodule_search_locations or [spec.origin] if place
+                    )
 
 
 def have_rival_names(modules: Sequence[ast.Module], wanted: str) -> bool:

@@ -58,7 +58,11 @@ class WatchedCode:
             yield
 
     def reads(self) -> set[Read]:
-        return {read for notes in {*self.at_import, *map(watch, self.names)} for read in notes.all()}
+        """With those of code that shares a module from outside the workspace, which may keep what it has read."""
+        own = {*self.at_import, *map(watch, self.names)}
+        modules = {key for notes in own for key in list(notes.reads) if key[0] == "file" and key[1].endswith(".py")}
+        sharing = (notes for notes in list(watched.values()) if any(key in notes.reads for key in modules))
+        return {read for notes in own.union(sharing) for read in notes.all()}
 
 
 def note_source(notes: ModuleReads, source: bytes, folders: Iterable[Path]) -> None:
