@@ -80,3 +80,12 @@ def test_a_column_that_a_default_would_hide_is_refused(ws):
     data = [{"output": "bad", "banned": ["bad"], "language": "de"}]
     assert "`banned` has a default, and so is an option" in ws.refusal(data, objective=["clean"])
     assert ws.run(data, objective=[{"clean": {"banned": "{{ banned }}"}}]).results[0].value == 0
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"), [("cost", {"max_usd": 0.05}), ("contains", {"value": "x", "negate": True})]
+)
+def test_a_cap_on_the_share_that_keeps_a_rule_is_refused_unless_it_is_meant(ws, metric, options):
+    data, gates = [{"output": "x", "cost_usd": 9}], [{"metric": metric, "max": 0.05}]
+    assert "passes when all break it" in ws.refusal(data, objective=[{metric: options}], gates=gates)
+    assert ws.run(data, objective=[{metric: options | {"lower_is_better": True}}], gates=gates).status == "passed"

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from support.provider import grade
 
 TOKEN = "sk-madeup3Rr81LmQw75zK"
@@ -30,3 +31,20 @@ def test_in_a_condition_or_a_judges_criteria(ws, provider):
     )
     assert (run.results[0].scored, run.results[0].skipped) == (1, 1)
     assert TOKEN[:12] not in ws.everything_stored() + provider.received[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("name", "address", "key"),
+    [
+        ("SLACK_WEBHOOK_URL", "https://hooks.example/services/T0/B0/", "XyZ1aB2cD3eF4gH5iJ6kL7mN"),
+        ("SEARCH_URL", "https://search.example/v1?api_key=", "Qq9wW8eE7rR6tT5yY4uU3"),
+    ],
+)
+def test_the_key_within_an_address_in_the_environment_is_not_stored(ws, name, address, key):
+    def bot():
+        raise RuntimeError(f"404 for url: {address}{key}")
+
+    ws.write(".env", f"{name}={address}{key}")
+    ws.run([{"id": "c", "reference": "a"}], {"target": bot}, objective=["exact_match"])
+    assert f"404 for url: {address}[secret" in ws.scores("exact_match", "reason")["c"]
+    assert key not in repr(ws.sql("SELECT * FROM outputs"))

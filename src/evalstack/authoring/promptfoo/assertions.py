@@ -61,7 +61,7 @@ def _negated(check: Check) -> Check | None:
     if check.metric == "pairwise":
         return None
     remark = "becomes a metric of what must not happen, with the gate `max: 0`: there, lower is better"
-    options = {"pass_at": 1} | check.options
+    options = {"pass_at": 1, "lower_is_better": True} | check.options
     return check._replace(options=options, remark=remark, is_reversed=True)
 
 

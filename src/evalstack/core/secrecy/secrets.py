@@ -92,6 +92,18 @@ def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None
         remember(value, name, level, is_in_spec=is_in_spec)
     for password in passwords_in(value):
         remember(password, name, is_in_spec=is_in_spec)
+    for key in _keys_in_address(value, is_webhook="hook" in name.lower()):
+        remember(key, name, Secrecy.IN_DOUBT, is_in_spec=is_in_spec)
+
+
+def _keys_in_address(text: str, *, is_webhook: bool) -> list[str]:
+    """Clients quote an address in their errors. The end of a webhook's path is all that it takes to use it."""
+    if not text.startswith(("http://", "https://")):
+        return []
+    address, _, query = text.partition("?")
+    keys = [value for name, value in parse_qsl(query.replace("+", "%2B")) if names_a_secret(name)]
+    path = address.rstrip("/").split("/")[3:] if is_webhook else []
+    return list(filter(looks_like_a_key, [*keys, *path[-1:]]))
 
 
 def remember_environment() -> None:

@@ -9,8 +9,10 @@ from evalstack.specs.sections import Spec
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Metric
+from evalstack.tasks.user_code.custom import Custom
 
 _RIGHT_ANSWERS = frozenset({"reference", "expected_tool_calls", "relevance"})
+_LIMITS = frozenset({"latency", "cost", "tokens", "length"})
 
 
 def has_right_answer(metric: Metric) -> bool:
@@ -33,7 +35,11 @@ def with_directions(entries: Mapping[str, Entry], spec: Spec, top: Place, checke
             _refuse_upside_down_scale(entry.metric, entry.place, checker)
     for index, gate in enumerate(spec.gates):
         metric = settled[gate.metric].metric if gate.metric in settled else None
-        if gate.max_drop is not None and metric and _is_in_doubt(metric, gate.target, spec):
+        if gate.max is not None and metric and _is_capped_by_mistake(metric, spec):
+            what = f"`{gate.metric}` is the share of cases that keep its rule, so `max` passes when all break it."
+            fix = "Gate it with `min`, such as `min: 0.95`. If the cap is meant, give the metric `lower_is_better`."
+            checker.add(top / "gates" / index / "max", what, fix)
+        elif gate.max_drop is not None and metric and _is_in_doubt(metric, gate.target, spec):
             what = f"`{gate.metric}` has a `max` and no `min`, so it is not clear whether a rise or a fall is worse."
             fix = "Give the metric `lower_is_better: true` or `false`."
             checker.add(top / "gates" / index / "max_drop", what, fix)
@@ -44,6 +50,13 @@ def _refuse_upside_down_scale(metric: Metric, place: Place, checker: Checker) ->
     if isinstance(scale := getattr(metric, "scale", None), Scale) and scale.ends_with_its_worst:
         what = f"A scale runs from worst to best, so `{scale.best}` would score 1 and `{scale.worst}` 0."
         checker.add(place, what, "Turn the scale round, or give the metric `lower_is_better: true`.")
+
+
+def _is_capped_by_mistake(metric: Metric, spec: Spec) -> bool:
+    """`{metric: cost, max: 0.05}` reads as a limit in dollars, and a ban with `max: 0` as "never"."""
+    is_a_rule = metric.name in _LIMITS or getattr(metric, "negate", None) is True
+    is_undirected = metric.lower_is_better is None and not isinstance(metric, Custom)
+    return is_a_rule and is_undirected and bool(spec.is_only_capped(metric.label))
 
 
 def _is_in_doubt(metric: Metric, target: str | None, spec: Spec) -> bool:

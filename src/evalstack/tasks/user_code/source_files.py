@@ -83,9 +83,8 @@ def _folders_on_path(file: Path) -> Iterator[Path]:
         for package in {module.partition(".")[0] for module in modules} - sys.stdlib_module_names:
             with suppress(ValueError, ImportError):
                 if spec := find_spec(package):
-                    yield from (
-                        Path(place).parent for place in spec.submodule_search_locations or [spec.origin] if place
-                    )
+                    places = spec.submodule_search_locations or filter(None, [spec.origin])
+                    yield from (Path(place).parent for place in places)
 
 
 def have_rival_names(modules: Sequence[ast.Module], wanted: str) -> bool:
