@@ -103,20 +103,25 @@ def test_a_run_shows_all_its_slices_and_reuse_apart_from_outcomes(ws, page):
 
 
 def test_a_running_runs_page_follows_it_to_its_end(ws, provider, page):
-    may_answer = threading.Semaphore(0)
-    provider.answer = lambda request: may_answer.acquire() and grade(5)
+    may_answer = {"first": threading.Event(), "second": threading.Event()}
+    provider.answer = lambda request: (
+        may_answer["first" if "Is first" in request.prompt else "second"].wait() and grade(5)
+    )
+    judges = provider.judging(*({"rubric": {"id": name, "criteria": f"Is {name}."}} for name in may_answer))
     with ThreadPoolExecutor() as background:
-        background.submit(ws.run, rows(3), **provider.judging(), gates=[{"metric": "quality", "min": 0.5}])
+        background.submit(ws.run, rows(1), **judges, gates=[{"metric": "second", "min": 0.5}])
         try:
             wait_for(lambda: provider.in_flight, 240)
             page.goto("/runs/latest")
-            expect(page.locator(".steps")).to_contain_text("0 of 3")
-            may_answer.release()
-            expect(page.locator(".steps")).to_contain_text("1 of 3")
+            expect(page.locator(".steps tr")).to_contain_text(["0 of 1", "0 of 1"])
+            expect(page.locator(".tiles")).not_to_contain_text("Cost")
+            may_answer["first"].set()
+            expect(page.locator(".steps tr")).to_contain_text(["1 of 1", "0 of 1"])
         finally:
-            may_answer.release(3)
+            for each in may_answer.values():
+                each.set()
     expect(page.locator("h1 .badge")).to_have_text("passed")
-    expect(page.locator(".results")).to_contain_text("3 scored")
+    expect(page.locator(".results")).not_to_contain_text("not reached")
 
 
 def test_a_run_of_a_query_shows_its_window_with_the_time_zone(ws, page):

@@ -189,6 +189,9 @@ def test_judges_and_flows_are_checked_at_their_own_lines(ws, app):
         reply = checked(app, "criteria: Polite.\nscael: pass_fail\n", "registry/judges/tone.yaml")
         assert "1 mistake" in reply and "Line 2" in reply and "Did you mean <code>scale</code>?" in reply
     assert "about 6 calls" in checked(app, "criteria: Kind.\n", "registry/judges/tone.yaml")
+    ws.write("specs/a.yaml", spec + "  - use: correctness\n")
+    form = {"file": "registry/judges/tone.yaml", "text": "criteria: Kind.\n", "spec": "specs/shop.yaml"}
+    assert "about 6 calls" in app.editor.post("/workbench/check", data=form).text
     ws.write("flows/shop.yaml", "spec: ../specs/shop.yaml\ninterval: 1h\n")
     assert "Line 2" in checked(app, "spec: ../specs/shop.yaml\ncron: 61 * * * *\n", "flows/shop.yaml")
 

@@ -173,7 +173,7 @@ def _notes(report: Calibration) -> Iterator[str]:
     elif report.n and report.kappa is None:
         yield "The judge and the people use one level only, so kappa says nothing. Label some of the other kind."
     if report.n < FEWEST_LABELS:
-        yield f"{count(report.n, 'label')} say little: aim for {FEWEST_LABELS} or more."
+        yield f"{count(report.n, 'label')} can say little: aim for {FEWEST_LABELS} or more."
     elif len(report.confusion) == 2 and min(map(sum, report.confusion)) < _FEWEST_IN_A_CLASS:
         yield f"People gave one label under {_FEWEST_IN_A_CLASS} times, so little is known of the judge there."
     if report.errors:

@@ -23,6 +23,15 @@ _SHARED: tuple[Kind, ...] = ("judges", "prompts", "models")
 
 
 @dataclass(frozen=True)
+class Draft:
+    """A file's text as the editor has it."""
+
+    file: str
+    text: str
+    spec: str | None = None  # the one to check a shared file through, where several use it
+
+
+@dataclass(frozen=True)
 class Remark:
     """A problem, with its line where that is in the edited file."""
 
@@ -48,15 +57,15 @@ class CheckedDraft:
         return any(READ_ALL_DATA in remark.text for remark in self.unchecked)
 
 
-def check_while_typing(files: WorkspaceFiles, name: str, text: str, store_url: str) -> CheckedDraft:
+def check_while_typing(files: WorkspaceFiles, draft: Draft, store_url: str) -> CheckedDraft:
     """Check a text without running a query or the user's code, and without calling or downloading anything."""
     with reading_workspace():
-        return _check(files, files.open(name), text, store_url, is_typing=True)
+        return _check(files, draft, store_url, is_typing=True)
 
 
-def check_fully(files: WorkspaceFiles, name: str, text: str, environment: Environment) -> CheckedDraft:
+def check_fully(files: WorkspaceFiles, draft: Draft, environment: Environment) -> CheckedDraft:
     """Check a text as `check` would. It runs the user's code and query, so it belongs in a process of its own."""
-    return _check(files, files.open(name), text, environment.store_url, is_typing=False)
+    return _check(files, draft, environment.store_url, is_typing=False)
 
 
 def files_of(files: WorkspaceFiles, spec: str) -> list[str]:
@@ -74,10 +83,12 @@ def _names(text: str, kind: Kind, name: str) -> bool:
     return bool(re.search(rf"""{key}["']?:\s*["']?{re.escape(name)}(?![\w/-])""", text))
 
 
-def _check(files: WorkspaceFiles, file: EditedFile, text: str, store_url: str, *, is_typing: bool) -> CheckedDraft:
-    checked, texts = CheckedDraft(), {file.source: text}
+def _check(files: WorkspaceFiles, draft: Draft, store_url: str, *, is_typing: bool) -> CheckedDraft:
+    file = files.open(draft.file)
+    checked, texts = CheckedDraft(), {file.source: draft.text}
     if file.kind in _SHARED:
-        checked.spec = next((spec for spec in files.names("specs") if _uses(files, spec, file.name)), None)
+        specs = sorted(files.names("specs"), key=lambda spec: spec != draft.spec)
+        checked.spec = next((spec for spec in specs if _uses(files, spec, file.name)), None)
         checked.is_unused = checked.spec is None or not file.source.exists()
     stand_in = files.root / "specs" / "(any spec)"
     texts[stand_in] = _spec_around(file)

@@ -25,7 +25,7 @@ async function check() {
   isChecking = true;
   const text = area.value;
   try {
-    const reply = await send("/workbench/check", new URLSearchParams({ file: form.elements.file.value, text }));
+    const reply = await send("/workbench/check", new URLSearchParams({ ...Object.fromEntries(new FormData(form)), text }));
     if (text === area.value) await show(checked, reply);
   } catch {
     tell(checked, NO_APP);

@@ -34,13 +34,13 @@ def text_of_file(bench: Bench, form: Form) -> Response:
 
 @router.post("/check")
 def check_while_typing(bench: Bench, form: Form) -> str:
-    checked = drafts.check_while_typing(bench.files, form.get("file", ""), form.get("text", ""), bench.jobs.store_url)
+    checked = drafts.check_while_typing(bench.files, _draft(form), bench.jobs.store_url)
     return render("workbench/checked", checked=checked)
 
 
 @router.post("/check-fully")
 def check_fully(bench: Bench, form: Form) -> str:
-    check = partial(drafts.check_fully, bench.files, form.get("file", ""), form.get("text", ""))
+    check = partial(drafts.check_fully, bench.files, _draft(form))
     return render("workbench/checked", checked=bench.jobs.answer(check, drafts.CheckedDraft))
 
 
@@ -54,3 +54,7 @@ def save(bench: Bench, form: Form) -> Response:
     if "run" in form and saved.kind == "specs":
         return to_job(work.start_run(bench.jobs, saved.name, form.get("baseline")))
     return HTMLResponse(render("workbench/saved", file=saved))
+
+
+def _draft(form: dict[str, str]) -> drafts.Draft:
+    return drafts.Draft(form.get("file", ""), form.get("text", ""), form.get("spec"))
