@@ -72,7 +72,7 @@ def _matches(rows: Fingerprints, found: Sequence[Part]) -> list[bool | None]:
         start, end = bisect_left(rows.names, part.low), bisect_right(rows.names, part.high)
         if start >= end or part.computed_hash() != part.hash:
             continue
-        within = Fingerprints(*(column[start:end] for column in rows))
+        within = Fingerprints(rows.names[start:end], rows.figures[start:end], rows.texts[start:end])
         if part.has_in_a_row(within):
             matches[start:end] = [True] * (end - start)
             continue
