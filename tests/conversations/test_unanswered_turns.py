@@ -17,7 +17,9 @@ def scored(*last_words, **fields):
     return turns.score([Score(1.0)] * len(turns.cases))
 
 
-@pytest.mark.parametrize("words", [["Cancel it."], ["Thanks. Now cancel it."], ["Ok?"], ["Hello?", "Bye."]])
+@pytest.mark.parametrize(
+    "words", [["Cancel it."], ["Thanks. Now cancel it."], ["Ok?"], ["It works badly."], ["Hello?", "Bye."]]
+)
 def test_an_unanswered_message_counts_as_a_failed_turn(words):
     assert scored(*words).value == scored(*words, output="On its way.").value == 0.5
     assert scored(*words).reason == "Turn 2 is the worst of 2. The user's last message has no answer."
@@ -30,6 +32,17 @@ def test_more_answers_than_the_limit_are_refused():
         JudgedTurns.of({"messages": LOG * (limits.JUDGED_TURNS + 1)}, needs_reference=False)
 
 
-@pytest.mark.parametrize("words", ["Great, thank you so much for your help! Bye 👋", "No, that’s all.", "###STOP###"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("Great, thank you so much for your help! Bye 👋", "No, that’s all.", "###STOP###"),
+        *(
+            "Awesome, thanks!",
+            "Thanks, that worked.",
+            "That was very helpful. Have a good one!",
+            "Nope, that's all I need",
+        ),
+    ],
+)
 def test_a_farewell_needs_no_answer(words):
     assert scored(words).value == 1

@@ -112,6 +112,15 @@ def test_a_reference_is_unwrapped_unless_it_is_a_dialogue():
         assert with_bare_answers({"reference": WRAPPED[name]})["reference"] == expected
 
 
+@pytest.mark.parametrize("source", ["function"])
+def test_an_output_beside_the_reply_that_it_was_made_from_is_the_answer(ws, provider, source):
+    raw = {"role": "assistant", "content": "Paris or Rome"}
+    beside = {"message": {"message": raw, "model": "small"}, "choices": {"choices": [{"message": raw}]}, "itself": raw}
+    answers = {name: {"output": "Rome"} | reply for name, reply in beside.items()}
+    answered(ws, provider, source, answers, objective=[{"regex": "^Rome$"}])
+    assert ws.scores("regex") == dict.fromkeys(beside, 1)
+
+
 def test_messages_stand_in_for_an_output_of_none(ws):
     assert result_of({"output": None, "messages": [ASKED, {"role": "assistant", "content": "Paris"}]}).value == 1
     assert result_of({"output": None, "messages": [ASKED]}).errors == result_of({"messages": []}).errors == 1

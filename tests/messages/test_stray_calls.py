@@ -113,6 +113,20 @@ def test_a_list_of_calls_hides_no_further_one(ws):
     assert ws.scores("tool_selection") == expected
 
 
+def test_a_call_counts_in_a_reply_that_stands_beside_the_output(ws):
+    returned = {"output": "Snow.", "tool_calls": [], "choices": [{"message": CALLING}]}
+    run = evalstack.run({"name": "ban"} | BAN, data=[{"input": "Weather?"}], target=lambda input: returned)
+    assert run.results[0].value == 0
+
+
+def test_without_an_input_the_calls_before_the_answered_message_are_history(ws):
+    log = [ASKED, CALLING, SNOW, {"role": "user", "content": "Thanks, and tomorrow?"}]
+    outputs = {"answered apart": "Rain.", "one task": SNOW["content"]}
+    data = [{"id": name, "messages": log, "output": text, "tool_calls": ["look"]} for name, text in outputs.items()]
+    ws.run(data, **BAN)
+    assert ws.scores("tool_selection") == {"answered apart": 1, "one task": 0}
+
+
 def test_a_call_that_stands_in_both_counts_once():
     logged = [ToolCall("get", {"id": 1}), ToolCall("get", {"id": 2})]
     second = {"name": "get", "arguments": {"id": 2}, "result": "Sent."}

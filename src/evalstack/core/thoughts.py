@@ -20,16 +20,18 @@ _OUTSIDE_A_SENTENCE = (
     r"(?:(?<=[\w.!?。！？])|(?<=[.!?] )(?<!e\.g\. )(?<!i\.e\. )|(?<=^answer: )|(?<=^assistant: ))"
     rf"(?!{OPENING}(?:(?-i: [a-z]+ )(?![^<]{{0,2000}}</)|[.,;:)]))|(?={OPENING}\r?\n)"
 )
+_TYPE = r"\w(?-i:<Th[a-z]{3,6}>)(?![^<]{0,2000}</th)"  # as in `List<Thought>`, which nothing closes
 _BLOCKS = re.compile(
-    rf"(?P<kept>{_CODE_BLOCK}|`[^`\n]{{1,200}}`)|{_AT_LINE_START}|(?P<within>{_OUTSIDE_A_SENTENCE}){_THOUGHTS}", _FLAGS
+    rf"(?P<kept>{_CODE_BLOCK}|`[^`\n]{{1,200}}`|{_TYPE})|{_AT_LINE_START}|(?P<within>{_OUTSIDE_A_SENTENCE}){_THOUGHTS}",
+    _FLAGS,
 )
 # These are also ordinary names in XML and in a prompt's own format, so they hold thoughts only ahead of the answer.
 _OTHER_NAME = "reasoning|thoughts|scratchpad|inner_monologue|reflection"
 _OTHER_OPENING = rf"<(?:{_OTHER_NAME})>(?! (?:is|and|tags?|marks) )|<\|(?:begin_of_thought|START_THINKING)\|>"
 _OTHER_CLOSING = rf"</(?:{_OTHER_NAME})>|<\|(?:end_of_thought|END_THINKING)\|>"
-_AHEAD_OF_THE_ANSWER = re.compile(
-    rf"[\s\ufeff\u200b]*(?:(?:{_OTHER_OPENING}).*?(?:(?:{_OTHER_CLOSING})\s*|\Z)|{_THOUGHTS})+", _FLAGS
-)
+_IS_THE_ANSWER = rf"<(reflection|thoughts)>(?:(?!{_OTHER_CLOSING}).)*+</\1>\s*\Z"  # a prompt may ask for just that
+_OTHER_THOUGHTS = rf"(?!{_IS_THE_ANSWER})(?:{_OTHER_OPENING}).*?(?:(?:{_OTHER_CLOSING})\s*|\Z)"
+_AHEAD_OF_THE_ANSWER = re.compile(rf"[\s\ufeff\u200b]*(?:{_OTHER_THOUGHTS}|{_THOUGHTS})+", _FLAGS)
 # A tag that a sentence speaks of: in quotes, or as one of its words.
 _MENTION = re.compile(rf"(?<=[`'\"]){CLOSING}[`'\"]|(?<=\w ){CLOSING}(?: [a-z]+ |[.,;:)])")
 

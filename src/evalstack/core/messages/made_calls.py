@@ -9,9 +9,9 @@ from evalstack.core.cases import Fields, as_list, as_text
 from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages.calls import tool_call
-from evalstack.core.messages.model import ToolCall, UnknownForm
+from evalstack.core.messages.model import Message, ToolCall, UnknownForm
 from evalstack.core.messages.reading import read_messages
-from evalstack.core.messages.turns import is_history, question_of, since_question
+from evalstack.core.messages.turns import is_history, last_text, question_of, since_question
 
 _ALIKE: tuple[Callable[[ToolCall], Hashable], ...] = (
     lambda call: (call.name, encode(call.arguments, canonical=True)),
@@ -28,11 +28,18 @@ def with_logged_calls(fields: Fields, case: Fields, *, is_recorded: bool = False
         return fields
     with suppress(UnknownForm):  # which a metric of calls will then raise
         log = read_messages(fields["messages"])
-        question = as_text(case.get("input")) if is_recorded else question_of(case)
+        question = _recorded_question(case, log) if is_recorded else question_of(case)
         if not (is_recorded and is_history(log, question, [as_text(fields.get("output"))])):
             logged = [call for message in since_question(log, question) for call in message.calls]
             return {**fields, "tool_calls": with_further_calls(fields["tool_calls"], logged)}
     return fields
+
+
+def _recorded_question(case: Fields, log: Sequence[Message]) -> str:
+    """Without an `input`, it is the user's message that ends the log, if `output` answers that."""
+    answer = as_text(case.get("output")).strip()
+    is_answered_apart = answer and log and log[-1].role == "user" and answer != last_text(log, "assistant").strip()
+    return as_text(case.get("input")) or (log[-1].text if is_answered_apart else "")
 
 
 def with_further_calls(listed: Any, logged: Sequence[ToolCall]) -> Any:

@@ -89,7 +89,10 @@ class PythonTarget(LiveTarget):
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
             return {"output": result}
         if result.keys() != {"messages"} and wrapped_items(_as_json(result)) is not None:
-            return {name: result[name] for name in self.provides() & result.keys()} | {"output": result}
+            if not isinstance(result.get("output"), str):  # or else that is its answer, beside the reply behind it
+                return {name: result[name] for name in self.provides() & result.keys()} | {"output": result}
+            if not as_list(result.get("tool_calls")):
+                result = result | calls_within(result)
         is_answered = "output" in result or as_list(result.get("messages"))
         if not is_answered and (strays := result.keys() - self.provides()):
             raise CaseError(f"The function returned {listed(map(str, strays))} but no `output`. Name the answer so.")

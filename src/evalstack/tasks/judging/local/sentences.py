@@ -17,10 +17,18 @@ _COURTESY = re.compile(
     r".*?([,;:.!]\s+|[–—]\s*|\s-\s+|\s(?=but\b)|$)",
     re.IGNORECASE,
 )
+_REST_OF_A_CLAUSE = r".*?(;\s+|\s(?=(but|however|although|though)\b)|$)"
 _NO_CLAIM = re.compile(
     r"(i['’]?(m| am) (unable|not (able|sure))|i (do not|don['’]t|cannot|can['’]t|could not|couldn['’]t) "
-    r"(know|have|find|answer|help|say|tell|provide)|let me know|i hope|hope (this|that|it|you)\b)"
-    r".*?(;\s+|\s(?=(but|however|although|though)\b)|$)",
+    rf"(know|have|find|answer|help|say|tell|provide)|let me know|i hope|hope (this|that|it|you)\b){_REST_OF_A_CLAUSE}",
+    re.IGNORECASE,
+)
+_NO_CLAIM_AFTER_A_COURTESY = re.compile(  # the reason for a refusal, or a further courtesy
+    r"(and )?((the|this|these|that|my)( \w+)? (context|documents?|passages?|sources?|texts?|information)( \w+){0,2} "
+    r"((does|do|is|are)( not|n['’]t)|(has|have|contains?) no|lacks?)\b"
+    r"|there( is|['’]s| are)( no| not enough|n['’]t (any|enough)) (information|mention|details?)\b"
+    r"|(i['’]?(m| am) )?(happy|glad) to (help|assist)|have an? \w+ (day|evening|weekend)"
+    rf"|(that|this) (must be|sounds) (\w+ )?(frustrating|annoying|upsetting|stressful)){_REST_OF_A_CLAUSE}",
     re.IGNORECASE,
 )
 _CLOSING_QUESTION = re.compile(
@@ -59,6 +67,9 @@ def _without_question(sentence: str) -> str:
 
 def _without_preamble(sentence: str) -> str:
     start = 0
-    while preamble := _COURTESY.match(sentence, start) or _NO_CLAIM.match(sentence, start):
+    preamble = _COURTESY.match(sentence) or _NO_CLAIM.match(sentence)
+    while preamble:
         start = (_JOINING_WORD.match(sentence, preamble.end()) or preamble).end()
+        found = (pattern.match(sentence, start) for pattern in (_COURTESY, _NO_CLAIM, _NO_CLAIM_AFTER_A_COURTESY))
+        preamble = next(filter(None, found), None)
     return sentence[start:] if not start or len(sentence[start:].split()) >= _SHORTEST_REST else ""
