@@ -112,7 +112,7 @@ def test_a_reference_is_unwrapped_unless_it_is_a_dialogue():
         assert with_bare_answers({"reference": WRAPPED[name]})["reference"] == expected
 
 
-@pytest.mark.parametrize("source", ["function"])
+@pytest.mark.parametrize("source", ["function", "service"])
 def test_an_output_beside_the_reply_that_it_was_made_from_is_the_answer(ws, provider, source):
     raw = {"role": "assistant", "content": "Paris or Rome"}
     beside = {"message": {"message": raw, "model": "small"}, "choices": {"choices": [{"message": raw}]}, "itself": raw}

@@ -138,7 +138,7 @@ class HttpTarget(LiveTarget):
         is_encoded = isinstance(reply, dict | list) or (is_json and isinstance(reply, str | None))
         if takes_the_whole and not is_encoded:  # parsing would turn 1.10 into 1.1
             return {"output": text.strip()}
-        is_mapping = isinstance(reply, dict) and wrapped_items(reply) is None
+        is_mapping = isinstance(reply, dict) and (isinstance(reply.get("output"), str) or wrapped_items(reply) is None)
         paths = {"output": "output" if is_mapping else "$"} | self.http.fields
         fields = {name: value_at(reply, path, _ABSENT) for name, path in paths.items()}
         if fields.get("tool_calls") is _ABSENT:
