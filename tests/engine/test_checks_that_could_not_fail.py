@@ -89,3 +89,40 @@ def test_a_cap_on_the_share_that_keeps_a_rule_is_refused_unless_it_is_meant(ws, 
     data, gates = [{"output": "x", "cost_usd": 9}], [{"metric": metric, "max": 0.05}]
     assert "passes when all break it" in ws.refusal(data, objective=[{metric: options}], gates=gates)
     assert ws.run(data, objective=[{metric: options | {"lower_is_better": True}}], gates=gates).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("metric", "options", "column"),
+    [
+        ("same", {}, "prediction"),
+        ("exact_match", {"fields": {"output": "prediction"}}, "prediction"),
+        ("task_completion", {"field": "success"}, "success"),
+        ("retrieval", {}, "retrieved_ids"),
+    ],
+)
+def test_a_gate_does_not_credit_a_target_with_a_recorded_column(ws, metric, options, column):
+    ws.write("tasks/own.py", "def same(prediction, reference): return prediction == reference")
+    recorded = {"prediction": "Paris", "success": True, "retrieved_ids": ["d1"]}
+    ws.spec(
+        [{"id": "c", "reference": "Paris", "relevance": ["d1"]} | recorded],
+        objective=[{metric: options}],
+        gates=[{"metric": metric, "min": 1}],
+    )
+    assert ws.run().status == "passed"
+    assert ws.run(options={"target": lambda: "Rome"}).status == "incomplete"
+    assert f"gave no `{column}`" in ws.scores(metric, "reason")["c"]
+
+
+def test_a_gate_on_the_passages_that_a_target_is_given_still_passes(ws):
+    case = {"contexts": ["Paris"], "retrieved_ids": ["d1"], "relevance": ["d1"]}
+    given = {"target": lambda contexts: contexts[0]}
+    assert ws.run([case], given, rag=["retrieval"], gates=[{"metric": "retrieval", "min": 1}]).status == "passed"
+
+
+@pytest.mark.parametrize("field", ["retrieved_ids", "contexts", "tables"])
+def test_a_gate_on_what_a_target_returns_may_read_a_column_beside_it(ws, field):
+    ws.write("tasks/own.py", f"def bot(): return {{'output': 'a', '{field}': ['d1']}}")
+    ws.write("tasks/found.py", f"def found({field}, gold): return gold in {field}")
+    targets = {"bot": {"python": "bot", "returns": ["tables"]}}
+    gates = [{"metric": "found", "min": 1}]
+    assert ws.run([{"input": "q", "gold": "d1"}], targets=targets, objective=["found"], gates=gates).status == "passed"

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from evalstack.core.cases import OUTPUT_SIDE, RECORDED, Fields
+from evalstack.core.cases import FIELDS, OUTPUT_SIDE, RECORDED, Fields
+from evalstack.core.overlay import OF_ONE_ANSWER
 from evalstack.core.results.labels import HUMAN
 from evalstack.core.results.step_settings import ReviewQueue, StepSettings
 from evalstack.core.secrecy.redaction import SecretsForWorkers, masked
@@ -54,6 +55,7 @@ class Step:
     answer_columns: Sequence[str] = ()
     target_fields: Fields = field(default_factory=dict)  # those that every output of its target has
     guarded_columns: Sequence[str] = ()  # those of the data that it reads, and that its target must not replace
+    awaited_columns: Sequence[str] = ()  # its target must give one, or a gate on it would judge the data alone
 
     @property
     def after(self) -> list[str]:
@@ -167,6 +169,7 @@ def _with_meaning(step: Step, stack: Stack) -> Step:
         step,
         target_fields=target.constant_fields() if target else {},
         guarded_columns=_guarded_columns(step, target, stack) if target else (),
+        awaited_columns=_awaited_columns(step, metric, target, stack) if target else (),
         lower_is_better=stack.spec.direction_of(metric, step.target).lower_is_better,
         answer_columns=[*outcomes, *stack.label_columns.get(metric.label, [])],
     )
@@ -179,6 +182,19 @@ def _guarded_columns(step: Step, target: Target, stack: Stack) -> list[str]:
     sources = (*step.inputs.values(), *step.condition.values(), *step.signals.values())
     read = {column_behind(name) for kind, name in sources if kind == "field"}
     return sorted(read & stack.dataset.columns.names - target.provides() - OUTPUT_SIDE - {STATE, "session"})
+
+
+def _awaited_columns(step: Step, metric: Metric, target: Target, stack: Stack) -> list[str]:
+    """Such as a recorded `prediction` or `success`, where a gated metric reads nothing else of an answer."""
+    read = {name for kind, name in step.inputs.values() if kind == "field"}
+    is_gated = any(gate.covers(metric.label, step.target) for gate in stack.spec.gates)
+    reads_other_steps = any(kind != "field" for kind, _ in step.inputs.values())
+    if not is_gated or reads_other_steps or not read.isdisjoint({*OF_ONE_ANSWER, "messages", "contexts", STATE}):
+        return []
+    is_given_passages = not {"contexts", "retrieved_ids"}.isdisjoint(target.required() | target.optional())
+    if "retrieved_ids" in read and is_given_passages:
+        return []
+    return sorted(read - (set(FIELDS) - OUTPUT_SIDE) - {"expected_state"})
 
 
 def _signals(wired: WiredMetric, target: str, names: Mapping[tuple[str, str], str], stack: Stack) -> dict[str, Input]:

@@ -167,6 +167,11 @@ class _Selector:
                     f"The target `{self.step.target}` returned `{name}`, which is also a column of the data. "
                     "Give one of them another name or, if it is to replace the column, name it under `returns`."
                 )
+        if (awaited := self.step.awaited_columns) and produced.keys().isdisjoint(awaited):
+            raise CaseError(
+                f"The target `{self.step.target}` gave no `{'` or `'.join(awaited)}`, so this gate would judge the "
+                "data's column and not the target. Read `output`, or have the target return that field."
+            )
         fields = with_output(fields, produced, slot[1])
         for name in {"contexts", "retrieved_ids"}.intersection(self.always_given):
             if self.step.inputs[name].name not in fields:
