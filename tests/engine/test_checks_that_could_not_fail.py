@@ -54,7 +54,7 @@ def test_a_schema_that_any_json_would_pass_is_refused(ws, schema, said):
     assert said in ws.refusal(rows(1), objective=[{"json_schema": {"schema": schema}}])
 
 
-@pytest.mark.parametrize("forbidden", ["delete_user, refund", "{{ not_these }}"])
+@pytest.mark.parametrize("forbidden", ["delete_user, refund", '["delete_user", "refund"]', "{{ not_these }}"])
 def test_forbidden_tools_may_be_listed_with_commas(ws, forbidden):
     case = {"output": "Done.", "not_these": "delete_user; refund", "tool_calls": [{"name": "refund"}]}
     assert scored(ws, {"tool_selection": {"forbidden": forbidden}}, "agent", **case) == 0

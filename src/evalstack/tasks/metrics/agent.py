@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import Skip
+from evalstack.core.json_values.cells import items
 from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.messages import ToolCall, read_messages, tool_call
 from evalstack.core.messages.turns import last_text
@@ -149,7 +150,7 @@ def _value(arguments: dict[str, Any], key: str) -> str:
 
 def _tool_names(texts: list[str]) -> list[str]:
     """A cell lists several with commas. As one name, which no tool has, they would forbid nothing."""
-    return [name for text in texts for part in re.split(r"[,;|\n]", text) if (name := part.strip())]
+    return [as_text(name) for text in texts for name in items(text)]
 
 
 class ToolSelection(_AgainstExpected):
