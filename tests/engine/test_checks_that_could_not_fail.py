@@ -54,6 +54,10 @@ def test_a_schema_that_any_json_would_pass_is_refused(ws, schema, said):
     assert said in ws.refusal(rows(1), objective=[{"json_schema": {"schema": schema}}])
 
 
+def test_a_schema_of_the_standards_own_words_may_allow_anything():
+    assert value("json_schema", "1", schema={"title": "Anything", "contentEncoding": "base64"}) == 1
+
+
 @pytest.mark.parametrize("forbidden", ["delete_user, refund", '["delete_user", "refund"]', "{{ not_these }}"])
 def test_forbidden_tools_may_be_listed_with_commas(ws, forbidden):
     case = {"output": "Done.", "not_these": "delete_user; refund", "tool_calls": [{"name": "refund"}]}

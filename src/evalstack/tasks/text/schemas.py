@@ -15,12 +15,16 @@ _RULES = frozenset(
     "propertyNames minProperties maxProperties dependencies dependentRequired dependentSchemas".split()
 )
 
+_WITHOUT_EFFECT_ALONE = frozenset(
+    "$schema $id $anchor $comment $defs definitions title description default examples then else additionalItems "  # noqa: SIM905
+    "minContains maxContains contentEncoding contentMediaType contentSchema".split()
+)
 _WRAPPED_UNDER = ("schema", "json_schema", "parameters", "input_schema")
 
 
 def refuse_schema_without_rules(schema: Any) -> None:
     """Raise ValueError for an example of the output, or a provider's wrapper of a schema, which any JSON would pass."""
-    if isinstance(schema, dict) and schema and _RULES.isdisjoint(schema):
+    if isinstance(schema, dict) and _RULES.isdisjoint(schema) and schema.keys() - _WITHOUT_EFFECT_ALONE:
         inner = next((key for key, value in schema.items() if key in _WRAPPED_UNDER and isinstance(value, dict)), None)
         fix = f"Give what stands under `{inner}`." if inner else "Describe the output with `type` and `properties`."
         raise ValueError(f"This schema has no rule, so any JSON would pass. {fix}")
