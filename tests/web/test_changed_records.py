@@ -33,3 +33,14 @@ def test_an_altered_run_has_no_green_badge(ws, app):
     assert '<span class="badge failed">not genuine</span></h1>' in app.client.get("/runs/latest").text
     ws.sql("UPDATE runs SET cases = 3")
     assert "not genuine" in app.client.get("/").text
+
+
+def test_an_altered_run_is_a_gap_in_the_trend(ws, app):
+    first, *_ = (
+        ws.run(rows(2), objective=["exact_match"], gates=[{"metric": "exact_match", "min": 0.5}]) for _ in "abc"
+    )
+    assert "not genuine" not in app.client.get("/spec?name=test").text
+    ws.sql("UPDATE runs SET cases = 3 WHERE id = :id", id=first.run)
+    page = app.client.get("/spec?name=test").text
+    assert [page.count(part) for part in ("<circle", '<path class="gap"', "badge passed")] == [2, 1, 2]
+    assert "no value not genuine" in page

@@ -162,6 +162,8 @@ def test_a_screened_figure_and_who_decided_each_score(ws, page):
     }.items():
         page.goto(path)
         expect(page.locator("main")).to_contain_text(told)
+    kinds = ws.cli("failures", "latest", "--embeddings", "none", "--json").json["kinds"]
+    assert [(kind["name"], kind["count"]) for kind in kinds] == [("No reason was given", 350)]
 
 
 def test_the_page_to_send_has_the_worst_cases_asked_for_and_fits_a_phone(ws, page):

@@ -1,6 +1,6 @@
 """A spec's figures from run to run, with the points at which their meaning changed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -18,7 +18,7 @@ class Point:
 
     run: str
     at: datetime
-    state: str  # the run's
+    state: str  # the run's, or `not_genuine`
     result: Result | None = None
     changes: list[str] = field(default_factory=list)  # since the last run that had this metric
     limits: list[float] = field(default_factory=list)  # of its `min` and `max` gates
@@ -35,27 +35,41 @@ class Point:
         return result is not None and (result.is_partial or (self.state == "incomplete" and result.errors > 0))
 
 
-def trends(store: Store, newest_first: Sequence[StoredRun]) -> dict[tuple[str, str], list[Point]]:
-    """For each metric and target of the newest run that has results, a point for every run that has ended."""
-    ended = [(run, Report.frozen_in(run)) for run in reversed(newest_first) if runs.status_of(run) != "running"]
+def trends(
+    store: Store, newest_first: Sequence[StoredRun], altered: Collection[str]
+) -> dict[tuple[str, str], list[Point]]:
+    """For each metric and target of the newest run that has results, a point for every run that has ended.
+
+    The reports of the runs whose ids are in `altered` are not read, so those runs are gaps.
+    """
+    ended = [
+        (run, None if run.id in altered else Report.frozen_in(run))
+        for run in reversed(newest_first)
+        if runs.status_of(run) != "running"
+    ]
     steps = runs.steps_of(store, *(run.number for run, _ in ended))
     target_labels = {(step.run, step.target): step.label for step in steps if not step.metric}
     newest = next((report.results for _, report in reversed(ended) if report and report.results), [])
     return {
-        (result.metric, result.target): list(_points(ended, result.metric, result.target, target_labels))
+        (result.metric, result.target): list(_points(ended, result.metric, result.target, target_labels, altered))
         for result in newest
     }
 
 
 def _points(
-    ended: Sequence[tuple[StoredRun, Report | None]], metric: str, target: str, labels: dict[tuple[int, str], str]
+    ended: Sequence[tuple[StoredRun, Report | None]],
+    metric: str,
+    target: str,
+    labels: dict[tuple[int, str], str],
+    altered: Collection[str],
 ) -> Iterator[Point]:
     known: dict[str, str] = {}
     for run, report in ended:
         results = report.results if report else []
         result = next((each for each in results if (each.metric, each.target) == (metric, target)), None)
         if not (report and result):
-            yield Point(run.id, run.started_at, report.state if report else runs.status_of(run))
+            state = "not_genuine" if run.id in altered else report.state if report else runs.status_of(run)
+            yield Point(run.id, run.started_at, state)
             continue
         facts = {name: fact for name, fact in _facts(result, report, labels.get((run.number, target))).items() if fact}
         changes = [f"{name}: {known[name]} → {now}" for name, now in facts.items() if known.get(name, now) != now]

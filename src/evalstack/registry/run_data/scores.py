@@ -52,6 +52,7 @@ _decided_by = case(
     (steps.c.judge_version.is_(None), "metric"),
     else_="judge",
 ).label("decided_by")
+_why_it_fails = case((_is_settled, ""), else_=_reason)  # a screen says how sure it is, not what went wrong
 
 
 def tallies(store: Store, run: int, step: int) -> list[ScoreCount]:
@@ -181,7 +182,7 @@ def failures(store: Store, step: StoredStep, limit: int | None = None) -> list[F
     if limit is not None:  # drawn first, so that only the sample's ids and reasons are looked up
         wanted = scores.c.id.in_(select(scores.c.id).where(wanted).order_by(*order).limit(limit).correlate(None))
     query = (
-        select(scores.c.id, run_cases.c.case_id, scores.c.position, scores.c.value, _reason)
+        select(scores.c.id, run_cases.c.case_id, scores.c.position, scores.c.value, _why_it_fails)
         .join(run_cases, (run_cases.c.run == step.run) & (run_cases.c.position == scores.c.position))
         .outerjoin(_origin, _origin.c.id == scores.c.origin)
     )
@@ -191,7 +192,7 @@ def failures(store: Store, step: StoredStep, limit: int | None = None) -> list[F
 
 def explains_failures(store: Store, step: StoredStep) -> bool:
     """Whether any failing score of a step has a reason."""
-    query = select(scores.c.id).outerjoin(_origin, _origin.c.id == scores.c.origin).where(_reason != "")
+    query = select(scores.c.id).outerjoin(_origin, _origin.c.id == scores.c.origin).where(_why_it_fails != "")
     query = query.where(scores.c.step == step.id, step.settings.direction.fails(scores.c.value))
     return store.first(query.limit(1)) is not None
 

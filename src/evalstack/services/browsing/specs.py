@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from evalstack.core.errors import invalid
 from evalstack.registry.connection.store import Store
 from evalstack.registry.run_data import browsing, runs
-from evalstack.registry.seals.verification import check_run
+from evalstack.reports.alterations import with_altered_reports
 from evalstack.reports.trends import Point, trends
 from evalstack.services.runs.list_runs import Headline, ListedRun, in_brief
 
@@ -35,6 +35,7 @@ class SpecHistory:
     runs: list[ListedRun]
     trends: dict[tuple[str, str], list[Point]]
     older: int | None  # the `before` that gives the next runs, if there are any
+    altered: frozenset[str]  # the ids of the runs whose report does not match its seal
 
 
 def all_specs(store: Store | None) -> list[SpecInBrief]:
@@ -46,8 +47,7 @@ def all_specs(store: Store | None) -> list[SpecInBrief]:
 
 def _in_brief(store: Store, name: str, count: int) -> SpecInBrief:
     (last,) = runs.recent(store, name, 1)
-    is_altered = bool(last.report and check_run(store, last.number, only_scores=()).faults)
-    return SpecInBrief(name, count, in_brief(last), is_altered)
+    return SpecInBrief(name, count, in_brief(last), bool(with_altered_reports(store, [last])))
 
 
 def spec_history(store: Store, name: str, before: int | None = None) -> SpecHistory:
@@ -56,7 +56,8 @@ def spec_history(store: Store, name: str, before: int | None = None) -> SpecHist
     if not (shown := found[:RUNS_AT_ONCE]):
         raise invalid(name, "There is no run of a spec with this name.")
     older = shown[-1].number if len(found) > RUNS_AT_ONCE else None
-    return SpecHistory(list(map(in_brief, shown)), trends(store, shown), older)
+    altered = with_altered_reports(store, shown)
+    return SpecHistory(list(map(in_brief, shown)), trends(store, shown, altered), older, altered)
 
 
 def recent_runs(store: Store | None, limit: int) -> list[ListedRun]:

@@ -13,6 +13,7 @@ from evalstack.core.wording import count
 from evalstack.registry.connection.store import Store
 from evalstack.registry.monitoring import flows
 from evalstack.registry.types import now
+from evalstack.reports.alterations import with_altered_reports
 from evalstack.services.runs.list_runs import ListedRun, in_brief
 from evalstack.services.workbench.environment import reading_workspace
 from evalstack.services.workbench.files import WorkspaceFiles
@@ -33,6 +34,7 @@ class ListedFlow:
     rhythm: str = ""
     next: datetime | None = None
     runs: tuple[ListedRun, ...] = ()
+    altered: frozenset[str] = frozenset()  # the ids of the runs whose report does not match its seal
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,10 @@ def _listed(files: WorkspaceFiles, store: Store | None, name: str) -> ListedFlow
         return ListedFlow(name, secrets.scrub(str(error)))
     when = flow.schedule
     rhythm = f"cron {when.cron}" if when.cron else f"every {_spelt(when.interval or timedelta())}"
-    last = tuple(map(in_brief, flows.last_runs(store, flow.name, _RUNS_SHOWN))) if store else ()
-    return ListedFlow(name, None, files.name_of(flow.spec_path), rhythm, next(when.times_after(now()), None), last)
+    last = flows.last_runs(store, flow.name, _RUNS_SHOWN) if store else []
+    altered = with_altered_reports(store, last) if store else frozenset()
+    due = next(when.times_after(now()), None)
+    return ListedFlow(name, None, files.name_of(flow.spec_path), rhythm, due, tuple(map(in_brief, last)), altered)
 
 
 def _spelt(interval: timedelta) -> str:
