@@ -230,6 +230,16 @@ def test_a_queue_in_part_gives_agreement_and_a_corrected_rate(ws, provider, page
     assert (abs(corrected - 0.5) < 0.1, provider.take()) == (True, [])
 
 
+@pytest.mark.parametrize(("limit", "is_doubted"), [(0.7, True), (0.2, False)])
+def test_a_gate_that_the_corrected_rate_would_fail_is_pointed_out(ws, provider, app, limit, is_doubted):
+    provider.answer = lambda request: grade("pass")
+    judge = provider.judging({"rubric": {"id": "ok", "criteria": "Right.", "scale": "pass_fail"}})
+    ws.run(rows(50), **judge, human=EVERY_CASE, gates=[{"metric": "ok", "min": limit}])
+    import_labels(ws, "Ada", lambda i: "pass" if i % 2 else "fail")
+    for shown in (ws.cli("show").out, app.client.get("/runs/latest").text):
+        assert ("it is 0.500, which would not meet it." in " ".join(shown.split())) == is_doubted
+
+
 def test_calibrate_pressed_twice_pays_once(ws, provider, app, editing_page):
     page = editing_page
     judged(ws, provider, rows(3))

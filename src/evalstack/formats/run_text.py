@@ -1,5 +1,6 @@
 """A run's results in words, for the terminal and the pages alike."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -95,7 +96,21 @@ def pruned(at: datetime) -> str:
 
 def notes(report: Report) -> list[str]:
     """All that a reader must know beside a run's figures."""
-    return [*report.notes, *([pruned(report.pruned_at)] if report.pruned_at else [])]
+    return [*report.notes, *_doubted_gates(report), *([pruned(report.pruned_at)] if report.pruned_at else [])]
+
+
+def _doubted_gates(report: Report) -> Iterator[str]:
+    """A sentence for each limit that the judge's rate meets and the corrected rate does not."""
+    for result in report.results:
+        for gate in report.gates_of(result):
+            if not (result.corrected and gate.passed):
+                continue
+            (rule, limit), value = gate.rule.split(), result.corrected.value
+            if (rule == "min" and value < float(limit)) or (rule == "max" and value > float(limit)):
+                yield (
+                    f"{named(gate, report)} met `{gate.rule}` by the judge's rate, which is what a gate reads. "
+                    f"Corrected by people's labels it is {number(value)}, which would not meet it."
+                )
 
 
 def named(about: Result | GateOutcome, report: Report) -> str:
@@ -227,7 +242,7 @@ def verdict(report: Report) -> str:
         "failed": f"Failed {failed} of {count(gates, 'gate')}.",
         "incomplete": f"Incomplete. {report.stopped or f'{errors} left{retry}'}",
         "no_data": "No data in this window.",
-        "crashed": "Crashed: its process was killed. What it computed is kept.",
+        "crashed": "Crashed: its process was killed, so no gate was decided. What it computed is kept.",
         "running": "Still running.",
     }[report.state]
 
