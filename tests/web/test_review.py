@@ -240,6 +240,19 @@ def test_a_gate_that_the_corrected_rate_would_fail_is_pointed_out(ws, provider, 
         assert ("it is 0.500, which would not meet it." in " ".join(shown.split())) == is_doubted
 
 
+def test_a_judge_that_drifted_is_not_corrected_from_its_calibration(ws, provider):
+    def run(output):
+        return judged(ws, provider, [row | {"output": f"{row['output']} {output}"} for row in rows(100)]).results[0]
+
+    run("first")
+    import_labels(ws, "Ada", lambda i: "pass" if i % 4 else "fail")
+    evalstack.calibrate("spec.yaml")
+    assert run("second").corrected.method == "Rogan-Gladen"
+    import_labels(ws, "Bo", lambda i: "fail" if i % 4 else "pass")
+    drifted = run("third")
+    assert (drifted.corrected, "has drifted" in drifted.not_corrected) == (None, True)
+
+
 def test_calibrate_pressed_twice_pays_once(ws, provider, app, editing_page):
     page = editing_page
     judged(ws, provider, rows(3))

@@ -27,6 +27,7 @@ from evalstack.tasks.judging.labelling import Label, Labelling
 
 _WHOLE_CLUSTER_SHARE = 0.9  # of their clusters' rows that labels must cover, to be a sample of whole clusters
 _ALTERED = "labels in the store were altered, as `evalstack verify` shows"
+_DRIFTED = "the judge has drifted, so it may not err here as it did in its calibration. Label a random sample"
 _RANKED = "the labels are of the share of relevant passages, and the value is of their ranks"
 _SAY_ONLY_WHETHER = (
     "its labels say only whether a case is wholly right, and the value rests on the share that is. "
@@ -52,7 +53,9 @@ def add_corrected(
         result.corrected, result.not_corrected = None, reason
         return
     corrected = _with_calibration(calibration, step, measured) if calibration else _with_labels(given, measured)
-    if corrected:
+    if corrected and calibration and result.drift:
+        result.corrected, result.not_corrected = None, _DRIFTED
+    elif corrected:
         result.corrected, result.not_corrected = corrected, None
 
 
