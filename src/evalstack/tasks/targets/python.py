@@ -89,10 +89,10 @@ class PythonTarget(LiveTarget):
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
             return {"output": result}
         if result.keys() != {"messages"} and wrapped_items(_as_json(result)) is not None:
-            if not isinstance(result.get("output"), str):  # or else that is its answer, beside the reply behind it
-                return {name: result[name] for name in self.provides() & result.keys()} | {"output": result}
-            if not as_list(result.get("tool_calls")):
-                result = result | calls_within(result)
+            if isinstance(result.get("output"), str):  # its own answer, beside the reply from which that was made
+                fields = calls_under_other_names(result) | result
+                return fields if as_list(fields.get("tool_calls")) else fields | calls_within(result)
+            return {name: result[name] for name in self.provides() & result.keys()} | {"output": result}
         is_answered = "output" in result or as_list(result.get("messages"))
         if not is_answered and (strays := result.keys() - self.provides()):
             raise CaseError(f"The function returned {listed(map(str, strays))} but no `output`. Name the answer so.")
