@@ -1,7 +1,10 @@
 """Text that is in no row any more is in no file either, also after a kill."""
 
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
+import psycopg
 import pytest
 from support.workspace import rows
 
@@ -41,7 +44,20 @@ def test_no_receipt_keeps_a_part_of_the_hash_of_her_case(ws):
 
 
 @pytest.mark.parametrize("store_url", ["postgresql"], indirect=True)
-def test_postgresqls_statistics_forget_her(ws):
+def test_postgresqls_statistics_forget_her_although_the_server_is_busy(ws, postgres_server, monkeypatch):
+    def then_another_program_writes(connection):
+        has_waited = outwait(connection)
+        if not begun:
+            begun.append(other.execute("SELECT txid_current()"))  # it ends only once it is waited for
+        return has_waited
+
+    def pause(seconds):
+        other.commit()
+        time.sleep(seconds)
+
+    outwait, begun = rewriting._outwait_older_transactions, []
+    monkeypatch.setattr(rewriting, "_outwait_older_transactions", then_another_program_writes)
+    monkeypatch.setattr(rewriting, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pause))
     ws.run({"rows": DATA, "cluster": "customer"}, objective=["exact_match"])
     for position in range(2):
         ws.sql("INSERT INTO batch_rows VALUES ('b', :at, 'k', :said, :said)", at=position, said=f'"{ADA}"')
@@ -49,7 +65,8 @@ def test_postgresqls_statistics_forget_her(ws):
     ws.sql("ANALYZE")
     in_statistics = "SELECT tablename FROM pg_stats WHERE concat(most_common_vals, histogram_bounds) LIKE '%quill%'"
     assert {"batch_rows", "run_cases"} <= {table for (table,) in ws.sql(in_statistics)}
-    ws.cli(*ERASE)
+    with psycopg.connect(f"{postgres_server}/postgres") as other:
+        ws.cli(*ERASE)
     ws.sql("CHECKPOINT")
     in_file = "SELECT position('quill' IN pg_read_binary_file(pg_relation_filepath('pg_statistic')))"
     assert (ws.sql(in_statistics), ws.sql(in_file)) == ([], [(0,)])

@@ -6,7 +6,7 @@ A receipt stays in `pending_rewrites` until that is done, so a later command can
 import time
 from contextlib import suppress
 
-from sqlalchemy import Connection, delete, select, text
+from sqlalchemy import Connection, delete, select, text, update
 
 from evalstack.registry.connection.store import Store, StoreError
 from evalstack.registry.tables import batch_rows, failure_kinds, images, metadata, metric_reads, pending_rewrites, seals
@@ -16,10 +16,11 @@ IS_PENDING = seals.c.number.in_(select(pending_rewrites.c.seal))
 _PENDING = select(seals.c.number, seals.c.kind).where(IS_PENDING)
 _DELETED_FROM = batch_rows, failure_kinds, images, metric_reads
 _PATIENCE_SECONDS = 60
-# A writer holds VACUUM back from any database of the server, and a reader only from its own. Autovacuum has no user.
+# A writer holds VACUUM back from any database of the server, and a reader only from its own.
+# A plain VACUUM holds nobody back, and may take hours.
 _OLDER_TRANSACTION = """
 SELECT 1 FROM pg_stat_activity a, pending_rewrites p
-WHERE a.pid <> pg_backend_pid() AND a.usesysid IS NOT NULL
+WHERE a.pid <> pg_backend_pid() AND a.pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
   AND (age(a.backend_xid) > age(p.xmin) OR a.datname = current_database() AND age(a.backend_xmin) >= age(p.xmin))
 """
 
@@ -75,6 +76,10 @@ def _in_postgresql(connection: Connection, *, in_full: bool) -> bool:
         retyped = ", ".join(f'ALTER "{column.name}" TYPE text' for column in text_columns(table))
         connection.exec_driver_sql(f"ALTER TABLE {table.name} {retyped}")
     connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(metadata.tables)}")
+    # The old samples were removed only now, so transactions count as older up to this change of the pending rows.
+    connection.execute(update(pending_rewrites).values(seal=pending_rewrites.c.seal))
+    if not _outwait_older_transactions(connection):
+        return False
     connection.exec_driver_sql("VACUUM FULL pg_statistic")  # it is skipped for all but the database's owner
     return True
 
