@@ -174,3 +174,23 @@ def test_stopping_early_waits_until_the_share_of_skips_is_known(ws, provider):
         run = ws.run(data, {"stop_early": True}, **sections, objective=[VALID], gates=gated("quality", min=0.3))
         assert run.status == status
     assert "`max_skipped`" in run.gates[0].reason
+
+
+def test_a_gate_needs_a_targets_own_field_only_where_its_metric_applies(ws):
+    ws.write(
+        "tasks/own.py",
+        """
+        def bot(input):
+            return {"output": "Done."} | ({"sql": "SELECT 1"} if input == "query" else {})
+
+        def selects(sql):
+            return sql.startswith("SELECT")
+        """,
+    )
+    run = ws.run(
+        [{"input": "query"}, {"input": "greeting"}],
+        targets={"bot": {"python": "bot", "returns": ["sql"]}},
+        objective=[{"selects": {"when": "input == 'query'"}}],
+        gates=gated("selects"),
+    )
+    assert (run.status, run.results[0].skipped_by) == ("passed", {"when": 1})

@@ -126,6 +126,7 @@ class _Selector:
         for choices in self.needed:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
+        self._require_own_field(slot)
         self._leave_bare_answers(view, fields)
         whole, rule = view.get("output"), metric.extract if "output" in view else None
         if rule:
@@ -135,6 +136,14 @@ class _Selector:
             view["output"] = extracted(rule, whole, for_a_ban=True)
         key = self.key([view, self.unversioned] if self.unversioned else view, slot[1])
         return Job(slot, key, variant, view, is_queued)
+
+    def _require_own_field(self, slot: Slot) -> None:
+        awaited = self.step.awaited_columns
+        if awaited and self._is_produced and self._produced(slot).keys().isdisjoint(awaited):
+            raise CaseError(
+                f"The target `{self.step.target}` gave no `{'` or `'.join(awaited)}`, so this gate would judge the "
+                "data's column and not the target. Read `output`, or have the target return that field."
+            )
 
     def _leave_bare_answers(self, view: dict[str, Any], fields: Fields) -> None:
         if "output" not in self.answer_columns and may_be_wrapped(view.get("output")):
@@ -167,11 +176,6 @@ class _Selector:
                     f"The target `{self.step.target}` returned `{name}`, which is also a column of the data. "
                     "Give one of them another name or, if it is to replace the column, name it under `returns`."
                 )
-        if (awaited := self.step.awaited_columns) and produced.keys().isdisjoint(awaited):
-            raise CaseError(
-                f"The target `{self.step.target}` gave no `{'` or `'.join(awaited)}`, so this gate would judge the "
-                "data's column and not the target. Read `output`, or have the target return that field."
-            )
         fields = with_output(fields, produced, slot[1])
         for name in {"contexts", "retrieved_ids"}.intersection(self.always_given):
             if self.step.inputs[name].name not in fields:
