@@ -74,6 +74,13 @@ def test_the_question_tells_an_initial_from_a_letter(question):
     assert [value("choice", output, "A", case={"input": question}) for output in outputs] == [0, 0, 1, 1, 1]
 
 
+def test_the_speakers_of_a_dialogue_are_not_its_choices():
+    dialogue = "A: Did you go?\nB: No.\nWhere was B?"
+    case = {"input": f"{dialogue} (A) at school (B) at work (C) at home"}
+    assert [value("choice", "No.", "B", case=case), value("choice", "at home", "C", case=case)] == [0, 1]
+    assert value("choice", "C", 2, case={"input": dialogue}, first_index=0) == 1
+
+
 def test_a_reference_as_a_text_or_a_number():
     case = {"choices": ["Venus", "Mars"]}
     assert value("choice", "The answer is Mars.", "B) Mars", case=case) == value("choice", "B", "mars", case=case) == 1

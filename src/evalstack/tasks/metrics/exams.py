@@ -54,14 +54,15 @@ class Choice(_ReadsAnAnswer):
     def score(self, case: Fields) -> Score:
         listed = structure(case.get("choices"))
         choices = [as_label(choice) for choice in listed] if isinstance(listed, list) else []
+        most = len(choices) or len(ascii_uppercase)  # a question may have more choices than can be read from it
         choices = choices or listed_choices(as_text(case.get("input")))
-        expected = [self._expected(reference, choices) for reference in references(case)]
+        expected = [self._expected(reference, choices, most) for reference in references(case)]
         output = as_text(case["output"])
         if (letter := chosen_letter(output, choices)) is None:
             return self.unreadable(f'No single choice can be read from "{excerpt(output)}".')
         return self.compared_with(letter, expected, letter in expected)
 
-    def _expected(self, reference: str, choices: list[str]) -> str:
+    def _expected(self, reference: str, choices: list[str], most: int) -> str:
         number = as_typed(reference)
         if type(number) not in (int, float):
             if letter := chosen_letter(reference, choices):
@@ -71,7 +72,7 @@ class Choice(_ReadsAnAnswer):
             raise CaseError(
                 f"The reference is the number {reference}. Give its letter, or set `first_index` to the number of A."
             )
-        if number - self.first_index not in range(len(choices) or len(ascii_uppercase)):
+        if number - self.first_index not in range(most):
             raise CaseError(f"The reference {reference} numbers no choice, counting from {self.first_index}.")
         return ascii_uppercase[int(number) - self.first_index]
 

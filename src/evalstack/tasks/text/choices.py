@@ -49,8 +49,12 @@ _IN_A_NAME = re.compile(
     re.VERBOSE,
 )
 _INITIAL = re.compile(r"[A-Z]\.? (?=\w)")
-_CHOICE_ON_ITS_LINE = re.compile(r"^[ \t*-]*\(?([A-Za-z])[.):、]\**[ \t]*(\S.*?)\r?$", re.MULTILINE)
-_CHOICE_WITHIN_A_LINE = re.compile(r"(?<!\S)\(?([A-Za-z])\) ((?:(?! \(?[A-Za-z]\) )[^\n])+)")
+_ON_ITS_LINE = r"^[ \t*-]*\(?([A-Za-z]){}\**[ \t]*(\S.*?)\r?$"
+_FORMS_OF_A_CHOICE = (
+    re.compile(_ON_ITS_LINE.format("[.)、]"), re.MULTILINE),
+    re.compile(r"(?<!\S)\(?([A-Za-z])\) ((?:(?! \(?[A-Za-z]\) )[^\n])+)"),
+    re.compile(_ON_ITS_LINE.format(":"), re.MULTILINE),  # last, since `A:` and `B:` may be the speakers of a dialogue
+)
 _BRACKETED = re.compile(r"(?<!\S)\(([A-Z])\)")
 
 
@@ -69,7 +73,7 @@ def listed_choices(question: str) -> list[str]:
     """The choices that a question lists under letters. Of several lists, as after worked examples, the last."""
     choices: list[str] = []
     text = plain_typography(question)
-    for pattern in (_CHOICE_ON_ITS_LINE, _CHOICE_WITHIN_A_LINE):
+    for pattern in _FORMS_OF_A_CHOICE:
         run: list[str] = []
         for found in pattern.finditer(text):
             run = [] if found[1] in "Aa" else run
