@@ -70,8 +70,9 @@ def test_a_spreadsheet_becomes_a_scheduled_gated_reviewed_evaluation(ws, provide
     expect(page.get_by_role("button", name="Run only the 1 error again")).to_be_visible()
     provider.take()
     refused.clear()
+    with_error = page.url
     click(page, "Run only the 1 error again")
-    expect(page.locator("h1")).to_contain_text("Finish what run")
+    page.wait_for_url(lambda url: "/runs/" in url and url != with_error)  # the job's page may show only for an instant
     expect(page.locator("main")).to_contain_text("Failed 1 of 1 gate.")
     expect(page.locator(".kind").first).to_be_visible()
     assert [number(request) for request in provider.take()] == [3]
