@@ -4,6 +4,8 @@ import pytest
 from support.scoring import value
 from support.workspace import rows
 
+import evalstack
+
 
 def scored(ws, metric, layer="objective", **case):
     return ws.run([case], **{layer: [metric]}).results[0].value
@@ -130,3 +132,51 @@ def test_a_gate_on_what_a_target_returns_may_read_a_column_beside_it(ws, field):
     targets = {"bot": {"python": "bot", "returns": ["tables"]}}
     gates = [{"metric": "found", "min": 1}]
     assert ws.run([{"input": "q", "gold": "d1"}], targets=targets, objective=["found"], gates=gates).status == "passed"
+
+
+def cancels_in_place(input, state):
+    state["A17"] = "cancelled"
+    return "Cancelled."
+
+
+@pytest.mark.parametrize("target", [lambda input: "Cancelled.", cancels_in_place])
+@pytest.mark.parametrize("gated", ["task_completion", "overall"])
+def test_a_gate_does_not_take_the_datas_state_for_the_targets(ws, target, gated):
+    ws.spec(
+        [{"id": "c", "input": "Cancel A17.", "state": {"A17": "shipped"}, "expected_state": {"A17": "shipped"}}],
+        objective=[{"length": {"min": 1}}],
+        agent=[{"task_completion": {"state": "state"}}],
+        composite={"overall": {"task_completion": 2, "length": 1}},
+        gates=[{"metric": gated, "min": 1}],
+    )
+    assert ws.run(options={"target": target}).status == "incomplete"
+    assert "gave no `state`" in ws.scores("task_completion", "reason")["c"]
+    returns_changes = {"bot": {"python": lambda state: "It is too late.", "returns": "state"}}
+    assert ws.run(options={"target": returns_changes}).status == "passed"
+
+
+def test_a_gate_on_retrieval_does_not_credit_a_target_with_recorded_passages(ws, provider):
+    provider.answer = lambda _: '{"passages": [{"number": 1, "relevant": true}]}'
+    ws.spec(
+        [{"id": "c", "input": "Capital?", "retrieved_contexts": ["Paris"]}],
+        **provider.judging("context_precision", layer="rag"),
+        gates=[{"metric": "context_precision", "min": 1}],
+    )
+    assert ws.run(options={"target": lambda input: "Rome"}).status == "incomplete"
+    assert "gave no `contexts`" in ws.scores("context_precision", "reason")["c"]
+    for target in (lambda retrieved_contexts: "Paris", lambda input: {"output": "Rome", "contexts": ["Rome"]}):
+        assert ws.run(options={"target": target}).status == "passed"
+
+
+def test_a_gate_on_a_conversation_needs_the_targets_answer_in_it(ws):
+    def polite(messages):
+        return all("idiot" not in message["content"] for message in messages)
+
+    asked = {"role": "user", "content": "Help me."}
+    spec = {"name": "chats", "objective": [polite], "gates": [{"metric": "polite", "min": 1}]}
+    cases = [{"messages": [asked, {"role": "assistant", "content": "Gladly."}]}]
+    targets = (
+        lambda messages: "You idiot.",
+        lambda messages: {"messages": [*messages, {"role": "assistant", "content": "You idiot."}]},
+    )
+    assert [evalstack.run(spec, data=cases, target=target).status for target in targets] == ["incomplete", "failed"]

@@ -17,11 +17,14 @@ from evalstack.engine.compiler.skip_rules import SkipRules
 from evalstack.models.model import Model
 from evalstack.registry.run_data.runs import NewStep
 from evalstack.specs.loader import Stack
+from evalstack.specs.targets import WiredTarget
 from evalstack.specs.wiring import Input, WiredMetric
 from evalstack.tasks.agents.signatures import STATE
 from evalstack.tasks.composite import Composite
+from evalstack.tasks.judging.judge import Judge
 from evalstack.tasks.judging.labelling import review_question
 from evalstack.tasks.metric import Metric
+from evalstack.tasks.metrics.agent import CALLS
 from evalstack.tasks.targets.base import LiveTarget, Target
 
 # A task costs tens of milliseconds in Prefect's client and server together, so a run aims at about this many.
@@ -30,6 +33,7 @@ _TASKS_TO_STOP_EARLY = 200  # a target answers a whole chunk before any of it is
 _CHUNK_BYTES = 16_000_000
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = {"target": 25, "model": 500, "computation": 2500}
+_PASSAGES = frozenset({"contexts", "retrieved_ids"})
 
 
 @dataclass(frozen=True)
@@ -164,12 +168,12 @@ def _with_meaning(step: Step, stack: Stack) -> Step:
     if not isinstance(metric := step.work, Metric):
         return step
     outcomes = filter(None, map(stack.dataset.columns.stored_name, metric.outcomes()))
-    target = next((wired.target for wired in stack.targets if wired.name == step.target), None)
+    called = next((wired for wired in stack.targets if wired.name == step.target), None)
     return replace(
         step,
-        target_fields=target.constant_fields() if target else {},
-        guarded_columns=_guarded_columns(step, target, stack) if target else (),
-        awaited_columns=_awaited_columns(step, metric, target, stack) if target else (),
+        target_fields=called.target.constant_fields() if called else {},
+        guarded_columns=_guarded_columns(step, called.target, stack) if called else (),
+        awaited_columns=_awaited_columns(step, metric, called, stack) if called else (),
         lower_is_better=stack.spec.direction_of(metric, step.target).lower_is_better,
         answer_columns=[*outcomes, *stack.label_columns.get(metric.label, [])],
     )
@@ -184,17 +188,28 @@ def _guarded_columns(step: Step, target: Target, stack: Stack) -> list[str]:
     return sorted(read & stack.dataset.columns.names - target.provides() - OUTPUT_SIDE - {STATE, "session"})
 
 
-def _awaited_columns(step: Step, metric: Metric, target: Target, stack: Stack) -> list[str]:
-    """Such as a recorded `prediction` or `success`, where a gated metric reads nothing else of an answer."""
-    read = {name for kind, name in step.inputs.values() if kind == "field"}
-    is_gated = any(gate.covers(metric.label, step.target) for gate in stack.spec.gates)
-    reads_other_steps = any(kind != "field" for kind, _ in step.inputs.values())
-    if not is_gated or reads_other_steps or not read.isdisjoint({*OF_ONE_ANSWER, "messages", "contexts", STATE}):
+def _awaited_columns(step: Step, metric: Metric, called: WiredTarget, stack: Stack) -> list[str]:
+    """Such as a recorded `prediction`, `state` or `contexts`, where a gated metric reads nothing else of an answer."""
+    fields = {name: stored for name, (kind, stored) in step.inputs.items() if kind == "field"}
+    if len(fields) < len(step.inputs) or not _is_gated(metric.label, step.target, stack):
         return []
-    is_given_passages = not {"contexts", "retrieved_ids"}.isdisjoint(target.required() | target.optional())
-    if "retrieved_ids" in read and is_given_passages:
+    if isinstance(metric, Judge) and not metric.shows_conversation():
+        fields.pop("messages", None)  # it is shown only the turns before the question
+    read, given = set(fields.values()), {stored for _, stored in called.inputs.values()}
+    passages = {fields[name] for name in _PASSAGES & fields.keys()}
+    is_given_passages = bool(passages) and not given.isdisjoint(passages | _PASSAGES)
+    may_keep_state = STATE in read & given & called.target.provides()  # it need return only one that it has changed
+    if is_given_passages or may_keep_state or CALLS in metric.needs or not read.isdisjoint(OF_ONE_ANSWER):
         return []
     return sorted(read - (set(FIELDS) - OUTPUT_SIDE) - {"expected_state"})
+
+
+def _is_gated(metric: str, target: str, stack: Stack) -> bool:
+    """By a gate of its own, or by that of a composite."""
+    wholes = (each.id for each in stack.metrics if isinstance(each.metric, Composite) and metric in each.waits_for)
+    return any(gate.covers(metric, target) for gate in stack.spec.gates) or any(
+        _is_gated(whole, target, stack) for whole in wholes
+    )
 
 
 def _signals(wired: WiredMetric, target: str, names: Mapping[tuple[str, str], str], stack: Stack) -> dict[str, Input]:
