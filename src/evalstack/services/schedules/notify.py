@@ -51,9 +51,13 @@ def announce(
     }
     recipients = flow.schedule.notify if events else []
     delivered = [_deliver(notify, payload) for notify in recipients]
-    if store and all(delivered):
+    after.pop("untold", None)
+    known = (
+        after if all(delivered) else flow_events.after_failed_delivery(before, after, report.run if report else None)
+    )
+    if store:
         with suppress(EvalstackError):
-            flows.set_announced(store, flow.name, dict(after))
+            flows.set_announced(store, flow.name, dict(known))
 
 
 def _deliver(notify: Notify, payload: dict[str, Any]) -> bool:

@@ -94,7 +94,8 @@ def _run(runner: Runner, recurring_flow: RecurringFlow) -> Report:
     drifts = {
         r.version: drift for r in report.results if r.judge_version and (drift := drift_of(store, r.judge_version))
     }
-    announce(store, recurring_flow, lambda before: flow_events.after_run(before, report, drifts), report)
+    gates = stack.spec.gates
+    announce(store, recurring_flow, lambda before: flow_events.after_run(before, report, gates, drifts), report)
     return report
 
 
