@@ -197,3 +197,21 @@ def test_too_many_combinations_of_variables_are_refused_and_not_cut(ws):
     ws.write("promptfooconfig.yaml", json.dumps({"prompts": ["{{a}} {{b}} {{c}}"], "tests": [{"vars": variables}]}))
     with pytest.raises(InvalidInput, match=r"test 1: .* past the limit of 1,000,000"):
         to_draft(ws.folder, ws.folder / "promptfooconfig.yaml", None)
+
+
+def test_a_provider_takes_the_prompts_that_it_names_in_any_way(ws):
+    ws.write("both.txt", "One {{ q }}\n---\nTwo {{ q }}")
+    named = {"by_id": ["brief"], "wild": ["math:*"], "group": ["math"], "file": ["both"], "lost": ["brief", "gone"]}
+    config = {
+        "prompts": [
+            {"id": "brief", "raw": "Briefly: {{ q }}"},
+            {"label": "math:easy", "raw": "Add: {{ q }}"},
+            {"label": "both", "id": "file://both.txt"},
+        ],
+        "providers": [{"id": "openai:gpt-5", "label": label, "prompts": names} for label, names in named.items()],
+        "tests": [{"vars": {"q": "Hi"}}],
+    }
+    converted = convert(ws, config)
+    targets = read_yaml(ws.folder / converted["spec"]).data["targets"]
+    assert " ".join(targets) == "prompt1/by_id math-easy/wild math-easy/group both/file both_2/file prompt1/lost"
+    assert any("provider lost" in note and "`gone`" in note for note in converted["notes"])

@@ -66,10 +66,11 @@ class _Conversion:
         self.recorded = 0  # cases that bring their own output
         config.unknown_keys("the configuration", config.data, _SECTIONS)
         self.default: dict[str, Any] = next(config.listed(config.data.get("defaultTest"), "defaultTest"), {})
-        self._move_environment_into_prompts(prompts := prompts_of(config))
+        prompts = prompts_of(config)
+        self._move_environment_into_prompts(chats := [prompt.messages for prompt in prompts.values()])
         made = targets_of(config, prompts)
         self.models, self.targets, self.transforms = made.models, made.targets, made.transforms
-        self.prompt_names = sorted(templates.names_in(list(prompts.values())))
+        self.prompt_names = sorted(templates.names_in(chats))
         for number, test in enumerate(self._tests(), 1):
             self._add_test(f"test {number}", test)
         for name in self.prompt_names:  # Nunjucks prints nothing for a name that it lacks
@@ -129,7 +130,7 @@ class _Conversion:
             self.summary.remark(f"The configuration names no judge, so the spec has {SUGGESTED_MODEL}.")
         return given or SUGGESTED_MODEL
 
-    def _move_environment_into_prompts(self, prompts: dict[str, Messages]) -> None:
+    def _move_environment_into_prompts(self, prompts: list[Messages]) -> None:
         """A data file has no `${NAME}`, so a variable that all tests take from the environment goes into the spec."""
         variables = self.default.get("vars")
         if not isinstance(variables, dict):
@@ -139,9 +140,9 @@ class _Conversion:
             name for name, value in variables.items() if nunjucks.reads_environment(value) and name not in own
         ]:
             text = as_text(self.config.with_variables(variables[name])).replace("\\", r"\\")
-            for message in chain.from_iterable(prompts.values()):
+            for message in chain.from_iterable(prompts):
                 message["content"] = re.sub(rf"\{{\{{\s*{re.escape(name)}\s*\}}\}}", text, message["content"])
-            if name not in templates.names_in(list(prompts.values())):
+            if name not in templates.names_in(prompts):
                 del variables[name]
 
     def _tests(self) -> Iterator[dict[str, Any]]:

@@ -8,13 +8,26 @@ from typing import Any
 from evalstack.authoring.promptfoo import providers
 from evalstack.authoring.promptfoo.files import Config
 from evalstack.authoring.promptfoo.nunjucks import jinja
-from evalstack.core.cases import as_text
+from evalstack.core.cases import as_list, as_text
 from evalstack.core.json_values.cells import structure
 
 Messages = list[dict[str, str]]
 
 _PROMPT_FILE = re.compile(r"\w+://.+|exec:.+|\S+\.(txt|md|j2|jsonl?|ya?ml|[cm]?js|ts|py)(:[\w.]+)?")
 _TO_WRITE = "to_write"  # the name of a prompt that does not exist yet, so that `check` asks for it
+
+
+@dataclass
+class Prompt:
+    """A prompt that can be converted."""
+
+    messages: Messages
+    known_as: list[str]  # its label and its id
+
+    def is_meant_by(self, reference: str) -> bool:
+        """`math:*` and `math` both stand for the group that has `math:easy`."""
+        start = reference[:-1] if reference.endswith("*") else f"{reference}:"
+        return any(name == reference or name.startswith(start) for name in self.known_as)
 
 
 @dataclass
@@ -26,19 +39,20 @@ class Targets:
     transforms: list[Any] = field(default_factory=list)  # of the output, where all providers have the same one
 
 
-def prompts_of(config: Config) -> dict[str, Messages]:
+def prompts_of(config: Config) -> dict[str, Prompt]:
     """The prompts that can be converted, by name."""
-    prompts: dict[str, Messages] = {}
+    prompts: dict[str, Prompt] = {}
     given = config.data.get("prompts") or ["{{prompt}}"]
     if isinstance(given, dict):
         given = [{"id": key, "label": label} for key, label in given.items()]
     for item in given if isinstance(given, list) else [given]:
         entry = item if isinstance(item, dict) else {"raw": item}
         config.unknown_keys("prompts", entry, {"id", "raw", "label"})
+        known_as = [as_text(entry.get("label") or entry.get("raw")), as_text(entry.get("id"))]
         for text in _texts(config, entry.get("raw") or entry.get("id")):
             name = unused(slug(entry.get("label")) or f"prompt{len(prompts) + 1}", prompts)
             try:
-                prompts[name] = _messages(config.with_variables(structure(text)))
+                prompts[name] = Prompt(_messages(config.with_variables(structure(text))), known_as)
             except ValueError as error:
                 config.leave_out(f"prompt {name}", str(error))
     return prompts
@@ -60,7 +74,7 @@ def _texts(config: Config, prompt: Any) -> Iterator[Any]:
         yield from map(str.strip, re.split(r"(?m)^---\s*$", content)) if is_divided else [content]
 
 
-def targets_of(config: Config, prompts: dict[str, Messages]) -> Targets:
+def targets_of(config: Config, prompts: dict[str, Prompt]) -> Targets:
     """A target for each provider and each prompt that it takes."""
     given = config.data.get("providers") or config.data.get("targets")
     listed = [providers.provider_of(config, each) for each in config.listed(given, "providers")]
@@ -80,11 +94,19 @@ def targets_of(config: Config, prompts: dict[str, Messages]) -> Targets:
             made.models[name] = model
         if not prompts:
             made.targets[name] = _target(config, provider, name, None)
-        for label, messages in prompts.items():
-            if label in map(slug, provider.get("prompts") or [label]):
-                parts = [part for part, among in ((label, prompts), (name, listed)) if len(among) > 1]
-                made.targets["/".join(parts) or name] = _target(config, provider, name, messages)
+        for label in _prompts_for(config, provider, name, prompts):
+            parts = [part for part, among in ((label, prompts), (name, listed)) if len(among) > 1]
+            made.targets["/".join(parts) or name] = _target(config, provider, name, prompts[label].messages)
     return made
+
+
+def _prompts_for(config: Config, provider: providers.Provider, name: str, prompts: dict[str, Prompt]) -> list[str]:
+    """Those that a provider names, or else all."""
+    references = list(map(as_text, as_list(provider.get("prompts"))))
+    for reference in references if prompts else ():
+        if not any(prompt.is_meant_by(reference) for prompt in prompts.values()):
+            config.leave_out(f"provider {name}", f"Its prompt `{reference}` is not among those that were converted.")
+    return [label for label, prompt in prompts.items() if not references or any(map(prompt.is_meant_by, references))]
 
 
 def _target(config: Config, provider: providers.Provider, name: str, messages: Messages | None) -> dict[str, Any]:
