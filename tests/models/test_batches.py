@@ -18,6 +18,7 @@ from support.workspace import questions, rows, wait_for
 
 from evalstack.core.errors import INTERRUPTED
 from evalstack.engine.evaluation import Evaluation
+from evalstack.models.batches.batch import Batch
 from evalstack.models.batches.model_queue import ModelQueue
 from evalstack.models.providers.table import PROVIDERS
 from evalstack.registry.connection.location import store_url
@@ -388,20 +389,19 @@ def test_two_runs_that_gather_the_same_requests_at_once_send_them_once(ws, provi
                 gathered.add(queue)
             await asyncio.sleep(0.01)
 
-    def take_over(log, batch):
-        provider.holds = False
+    async def send_and_lag(batch, prepared):
+        """The other run uses up the replies before the sender looks for them."""
+        await send(batch, prepared)
+        while not any(each.done() for each in both) and len(provider.jobs) == 1:
+            await asyncio.sleep(0.01)
 
-    gathered, provider.holds = set(), True
+    gathered, send = set(), Batch.send
     monkeypatch.setattr(ModelQueue, "_until_quiet", until_both_have_gathered)
-    monkeypatch.setattr(SqlBatchLog, "take_over", take_over)
+    monkeypatch.setattr(Batch, "send", send_and_lag)
     judged(ws, provider, 6, "azure/grader")  # which takes no live call first
     Store.open(ws.store).close()
     with ThreadPoolExecutor(2) as threads:
         both = [threads.submit(ws.run, options=BATCH) for _ in range(2)]
-        try:
-            wait_for(lambda: not provider.holds or len(provider.jobs) > 1)
-        finally:
-            provider.holds = False
     for each in both:
         ws.last = each.result()
         assert ws.scores("quality") == expected(6)

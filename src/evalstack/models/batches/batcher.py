@@ -51,6 +51,8 @@ class _BatchRoute:
         while outcome is None:
             if added := await self.queue.add(self.key, sent, arguments):
                 self.used_row, outcome = added
+                if "reply" not in outcome:  # a run that waited for this batch too may have used the row up
+                    outcome = await self._from_another_run(call) or outcome
             else:
                 self.left_row = self.queue.claim(self.key)
                 outcome = await self._from_another_run(call)
