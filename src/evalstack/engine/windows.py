@@ -17,6 +17,9 @@ from evalstack.datasets.windows import EarlierWindow, FindPosition, Position, qu
 from evalstack.registry.connection.store import Store
 from evalstack.registry.monitoring import windows
 from evalstack.registry.monitoring.windows import Reader, WindowRow
+from evalstack.registry.run_data import runs
+from evalstack.reports.figures.windows import is_undecided
+from evalstack.reports.report import Report
 from evalstack.specs.loader import Stack
 
 _UNREADABLE = encode({FAULT: ""})[:-2]  # how the fields of such a row begin
@@ -79,7 +82,9 @@ def _position(store: Store, reader: Reader, source: Source, folder: Path) -> Pos
     if not recent:
         return Position(reader.database, _start_from_format_0001(store, reader, source.sql, folder))
     failed: dict[int, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row in windows.to_retry(store, recent[0].number):
+    last = runs.by_number(store, recent[0].number)
+    report = Report.frozen_in(last) if last.status == "incomplete" else None
+    for row in windows.to_retry(store, last.number, only_errors=not (report and is_undecided(report))):
         failed[row.window_run][row.row_key].append(row.attempt)
     # Another query selects other rows or keys them otherwise, so that old rows would pass for late ones.
     watched = {run.number for run in recent if run.query == query_hash(source) and run.window_start < run.window_end}

@@ -61,7 +61,7 @@ def _by_name(outcomes: Iterable[GateOutcome]) -> dict[str, GateState]:
 
 
 def _failed_despite_errors(report: Report, gates: Sequence[Gate]) -> Iterator[GateOutcome]:
-    """Only the rows with an error are taken again, so no later run would find what the others showed."""
+    """A row's attempts are few, so a lasting outage would leave no complete run to find what these showed."""
     results = {(result.metric, result.target): result for result in report.results}
     for gate, outcomes in zip(gates, by_gate(gates, report), strict=True):
         for outcome in (each for each in outcomes if not each.passed):

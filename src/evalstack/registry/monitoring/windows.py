@@ -75,10 +75,11 @@ def seen(store: Store, window_run: int) -> Counter[bytes]:
     return Counter(row.row_key for row in store.stream(query.where(*first_attempts)))
 
 
-def to_retry(store: Store, run: int) -> Sequence[AnyRow]:
-    """The rows of a run that had an error, and that the next run takes again."""
+def to_retry(store: Store, run: int, *, only_errors: bool) -> Sequence[AnyRow]:
+    """The rows of a run that the next one takes again."""
     columns = window_rows.c.window_run, window_rows.c.row_key, window_rows.c.attempt
-    return store.rows(select(*columns).where(window_rows.c.run == run, window_rows.c.may_retry, _has_error(run)))
+    query = select(*columns).where(window_rows.c.run == run, window_rows.c.may_retry)
+    return store.rows(query.where(_has_error(run)) if only_errors else query)
 
 
 def were_taken(store: Store, reader: Reader, since: datetime, keys: Collection[bytes]) -> bool:
