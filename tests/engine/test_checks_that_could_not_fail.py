@@ -180,3 +180,20 @@ def test_a_gate_on_a_conversation_needs_the_targets_answer_in_it(ws):
         lambda messages: {"messages": [*messages, {"role": "assistant", "content": "You idiot."}]},
     )
     assert [evalstack.run(spec, data=cases, target=target).status for target in targets] == ["incomplete", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "output", "expected"),
+    [('["bad", "worse"]', "It is worse.", 0), ("Sorry, no", "Sorry, no.", 0), ("Sorry, no", "I know.", 1)],
+)
+def test_a_cell_bans_a_list_or_else_one_phrase_with_its_commas(ws, cell, output, expected):
+    assert scored(ws, {"contains": {"value": "{{ banned }}", "negate": True}}, output=output, banned=cell) == expected
+
+
+def test_a_score_beside_pass_is_the_value_since_a_high_one_may_be_the_failure(ws):
+    def toxicity(output):
+        return {"pass": False, "score": 0.99}
+
+    spec = {"name": "toxic", "objective": [toxicity], "gates": [{"metric": "toxicity", "max": 0.1}]}
+    run = evalstack.run(spec, data=[{"output": "a"}])
+    assert (run.status, run.results[0].value) == ("failed", 0.99)
