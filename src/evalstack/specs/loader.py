@@ -1,7 +1,7 @@
 """A spec and its data, checked together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,8 @@ class Stack:
     label_columns: dict[str, list[str]]  # by judge, as cases hold them
     window: Window | None
     window_reader: WindowReader | None = None
+    # Where the cases hold a target's stored outputs: by metric, the fields of which that target must have given one.
+    awaited_columns: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def cluster_field(self) -> str | None:
@@ -252,13 +254,11 @@ class _Loader:
 
     def _check_columns(self, source: Source, dataset: Dataset, place: Place) -> None:
         columns = dataset.columns
-        for field, column in source.fields.items():
-            if field not in columns.mapping:
-                reversed_ = column in OURS and columns.stored_name(field)
-                fix = (
-                    f"Our name comes first: `{column}: {field}`." if reversed_ else f"It has: {listed(columns.found)}."
-                )
-                self.checker.add(place / "fields" / field, f"The data has no column `{column}`.", fix)
+        for ours, column in source.fields.items():
+            if ours not in columns.mapping:
+                reversed_ = column in OURS and columns.stored_name(ours)
+                fix = f"Our name comes first: `{column}: {ours}`." if reversed_ else f"It has: {listed(columns.found)}."
+                self.checker.add(place / "fields" / ours, f"The data has no column `{column}`.", fix)
         for key, name in [("cluster", source.cluster), *(("slices", name) for name in source.slices)]:
             if name and not columns.stored_name(name):
                 self.checker.add(place / key, f"The data has no column `{name}`.", suggest(name, columns.found))

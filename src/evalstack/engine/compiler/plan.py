@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from evalstack.core.cases import FIELDS, OUTPUT_SIDE, RECORDED, Fields
-from evalstack.core.overlay import OF_ONE_ANSWER
+from evalstack.core.cases import OUTPUT_SIDE, RECORDED, Fields
 from evalstack.core.results.labels import HUMAN
 from evalstack.core.results.step_settings import ReviewQueue, StepSettings
 from evalstack.core.secrecy.redaction import SecretsForWorkers, masked
 from evalstack.core.templating.operands import column_behind
 from evalstack.core.versions import Version
+from evalstack.engine.compiler.own_fields import awaited_columns, is_gated
 from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.engine.compiler.skip_rules import SkipRules
 from evalstack.models.model import Model
@@ -21,10 +21,8 @@ from evalstack.specs.targets import WiredTarget
 from evalstack.specs.wiring import Input, WiredMetric
 from evalstack.tasks.agents.signatures import STATE
 from evalstack.tasks.composite import Composite
-from evalstack.tasks.judging.judge import Judge
 from evalstack.tasks.judging.labelling import review_question
 from evalstack.tasks.metric import Metric
-from evalstack.tasks.metrics.agent import CALLS
 from evalstack.tasks.targets.base import LiveTarget, Target
 
 # A task costs tens of milliseconds in Prefect's client and server together, so a run aims at about this many.
@@ -33,7 +31,6 @@ _TASKS_TO_STOP_EARLY = 200  # a target answers a whole chunk before any of it is
 _CHUNK_BYTES = 16_000_000
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = {"target": 25, "model": 500, "computation": 2500}
-_PASSAGES = frozenset({"contexts", "retrieved_ids"})
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,8 @@ class Step:
     answer_columns: Sequence[str] = ()
     target_fields: Fields = field(default_factory=dict)  # those that every output of its target has
     guarded_columns: Sequence[str] = ()  # those of the data that it reads, and that its target must not replace
-    awaited_columns: Sequence[str] = ()  # its target must give one, or a gate on it would judge the data alone
+    awaited_columns: Sequence[str] = ()  # its target must give one, or it would judge the data alone
+    is_gated: bool = False
 
     @property
     def after(self) -> list[str]:
@@ -173,7 +171,8 @@ def _with_meaning(step: Step, stack: Stack) -> Step:
         step,
         target_fields=called.target.constant_fields() if called else {},
         guarded_columns=_guarded_columns(step, called.target, stack) if called else (),
-        awaited_columns=_awaited_columns(step, metric, called, stack) if called else (),
+        awaited_columns=_awaited_columns(metric.label, called, stack),
+        is_gated=is_gated(metric.label, step.target, stack),
         lower_is_better=stack.spec.direction_of(metric, step.target).lower_is_better,
         answer_columns=[*outcomes, *stack.label_columns.get(metric.label, [])],
     )
@@ -188,28 +187,11 @@ def _guarded_columns(step: Step, target: Target, stack: Stack) -> list[str]:
     return sorted(read & stack.dataset.columns.names - target.provides() - OUTPUT_SIDE - {STATE, "session"})
 
 
-def _awaited_columns(step: Step, metric: Metric, called: WiredTarget, stack: Stack) -> list[str]:
-    """Such as a recorded `prediction`, `state` or `contexts`, where a gated metric reads nothing else of an answer."""
-    fields = {name: stored for name, (kind, stored) in step.inputs.items() if kind == "field"}
-    if len(fields) < len(step.inputs) or not _is_gated(metric.label, step.target, stack):
-        return []
-    if isinstance(metric, Judge) and not metric.shows_conversation():
-        fields.pop("messages", None)  # it is shown only the turns before the question
-    read, given = set(fields.values()), {stored for _, stored in called.inputs.values()}
-    passages = {fields[name] for name in _PASSAGES & fields.keys()}
-    is_given_passages = bool(passages) and not given.isdisjoint(passages | _PASSAGES)
-    may_keep_state = STATE in read & given & called.target.provides()  # it need return only one that it has changed
-    if is_given_passages or may_keep_state or CALLS in metric.needs or not read.isdisjoint(OF_ONE_ANSWER):
-        return []
-    return sorted(read - (set(FIELDS) - OUTPUT_SIDE) - {"expected_state"})
-
-
-def _is_gated(metric: str, target: str, stack: Stack) -> bool:
-    """By a gate of its own, or by that of a composite."""
-    wholes = (each.id for each in stack.metrics if isinstance(each.metric, Composite) and metric in each.waits_for)
-    return any(gate.covers(metric, target) for gate in stack.spec.gates) or any(
-        _is_gated(whole, target, stack) for whole in wholes
-    )
+def _awaited_columns(metric: str, called: WiredTarget | None, stack: Stack) -> Sequence[str]:
+    if called is None:
+        return stack.awaited_columns.get(metric, ())
+    wired = next(each for each in stack.metrics if each.id == metric)
+    return awaited_columns(wired, called.name, {stored for _, stored in called.inputs.values()}, stack)
 
 
 def _signals(wired: WiredMetric, target: str, names: Mapping[tuple[str, str], str], stack: Stack) -> dict[str, Input]:

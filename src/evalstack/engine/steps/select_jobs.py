@@ -14,11 +14,13 @@ from evalstack.core.results.scores import Output, Score
 from evalstack.core.secrecy.redaction import revealed
 from evalstack.core.templating import templates
 from evalstack.core.versions import in_sample
+from evalstack.engine.compiler.own_fields import PRODUCED
 from evalstack.engine.compiler.plan import Step
 from evalstack.engine.compiler.skip_rules import Condition
 from evalstack.registry.run_data.results import Slot
 from evalstack.specs.wiring import Input
 from evalstack.tasks.metric import Metric
+from evalstack.tasks.search import OTHER_ANSWERS, Search, other_answers
 from evalstack.tasks.targets.base import Target
 from evalstack.tasks.text.extraction import extracted
 
@@ -101,6 +103,7 @@ class _Selector:
         self.answer_columns = (
             [*self.metric.compared(), *({"output"} & self.metric.fields.keys())] if self.metric else []
         )
+        self.reads_every_answer = isinstance(step.work, Search) and step.work.reads_every_answer(step.lower_is_better)
         self.unversioned = self.metric.unversioned_options() if self.metric else {}
         self.variants: dict[bytes, Metric] = {}
 
@@ -126,24 +129,31 @@ class _Selector:
         for choices in self.needed:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
-        self._require_own_field(slot)
+        self._require_own_field(fields, slot)
         self._leave_bare_answers(view, fields)
         whole, rule = view.get("output"), metric.extract if "output" in view else None
         if rule:
             view["output"] = extracted(rule, whole)
         variant = self._variant(metric, view) if metric.templated else metric
-        if rule and view["output"] == "" and variant.is_ban:
-            view["output"] = extracted(rule, whole, for_a_ban=True)
+        if rule and view["output"] == "":
+            view["output"] = _part_to_score(whole, variant)
+        if self.reads_every_answer and (others := other_answers(self._produced(slot) or fields)):
+            view[OTHER_ANSWERS] = [(turn, _part_to_score(revealed(text), variant)) for turn, text in others]
         key = self.key([view, self.unversioned] if self.unversioned else view, slot[1])
         return Job(slot, key, variant, view, is_queued)
 
-    def _require_own_field(self, slot: Slot) -> None:
-        awaited = self.step.awaited_columns
-        if awaited and self._is_produced and self._produced(slot).keys().isdisjoint(awaited):
-            raise CaseError(
-                f"The target `{self.step.target}` gave no `{'` or `'.join(awaited)}`, so this gate would judge the "
-                "data's column and not the target. Read `output`, or have the target return that field."
-            )
+    def _require_own_field(self, fields: Fields, slot: Slot) -> None:
+        """Without a gate it is no error, since the metric may be meant for `recorded` or for another target."""
+        if not (awaited := self.step.awaited_columns):
+            return
+        produced = self._produced(slot) if self._is_produced else fields.get(PRODUCED)
+        if produced is None or any(name in produced for name in awaited):
+            return
+        reason = (
+            f"The target gave no `{'` or `'.join(awaited)}`, so this would judge the data's column and not the target. "
+            "Read `output`, have the target return that field, or score the data as the target `recorded`."
+        )
+        raise CaseError(reason) if self.step.is_gated else _Settled(Score.skipped(reason, "output"))
 
     def _leave_bare_answers(self, view: dict[str, Any], fields: Fields) -> None:
         if "output" not in self.answer_columns and may_be_wrapped(view.get("output")):
@@ -217,3 +227,10 @@ class _Selector:
         if (mark := encode(rendered)) not in self.variants:
             self.variants[mark] = metric.with_options(rendered)
         return self.variants[mark]
+
+
+def _part_to_score(answer: Any, metric: Metric) -> Any:
+    part = extracted(metric.extract, answer) if metric.extract else answer
+    return (
+        extracted(metric.extract, answer, for_a_ban=True) if metric.extract and part == "" and metric.is_ban else part
+    )

@@ -1,16 +1,19 @@
 """An earlier run's stored outputs, scored with the metrics of today."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from evalstack.core.cases import Fields, has_content
 from evalstack.core.errors import Halt, invalid
 from evalstack.core.overlay import with_output
 from evalstack.engine.compiler.derived_stacks import stack_on_cases
+from evalstack.engine.compiler.own_fields import PRODUCED, awaited_columns
 from evalstack.engine.evaluation import RunSettings
 from evalstack.registry.connection.store import Store
 from evalstack.registry.records import (
     StoredRun,
+    StoredStep,
     target_steps,
 )
 from evalstack.registry.run_data import cases, results, runs
@@ -51,21 +54,23 @@ def rescore(runner: Runner, earlier: Selection, stack: Stack, versions: set[str]
     metrics = [w for w in stack.metrics if w.metric.lineage.own.hash in versions and not w.sources("output")]
     if metrics:
         refuse_altered(earlier.run, check_run(earlier.store, earlier.run.number).faults, "scored again")
-    rescored = {}
+    rescored, calls = {}, target_steps(runs.steps_of(earlier.store, earlier.run.number))
     for target in earlier.targets if metrics else ():
-        report = runner.execute(
-            stack_on_cases(stack, metrics, _outputs(earlier.store, earlier.run, target)), RunSettings(kind="rescore")
-        )
+        again = stack_on_cases(stack, metrics, _outputs(earlier.store, earlier.run, calls.get(target)))
+        if target in calls:
+            given = {stored for _, stored in calls[target].settings.inputs.values()}
+            awaited = {wired.id: awaited_columns(wired, target, given, stack) for wired in again.metrics}
+            again = replace(again, awaited_columns=awaited)
+        report = runner.execute(again, RunSettings(kind="rescore"))
         if report.stopped:
             raise Halt(report.stopped)
         rescored[target] = Selection(earlier.store, runs.find(earlier.store, report.run))
     return rescored
 
 
-def _outputs(store: Store, run: StoredRun, target: str) -> Iterator[tuple[Fields, str | None]]:
+def _outputs(store: Store, run: StoredRun, calling: StoredStep | None) -> Iterator[tuple[Fields, str | None]]:
     if run.pruned_at:
         raise invalid(run.id, "This run's outputs were pruned, so they cannot be scored again.")
-    calling = target_steps(runs.steps_of(store, run.number)).get(target)
     clusters = {row.position: row.cluster for row in cases.groupings(store, run.number) if row.cluster}
     for start in range(0, run.cases, _ROWS):
         stored = cases.load(store, run.number, range(start, start + _ROWS))
@@ -75,4 +80,5 @@ def _outputs(store: Store, run: StoredRun, target: str) -> Iterator[tuple[Fields
             continue
         for (position, trial), output in results.outputs_in(store, calling.id, range(start, start + _ROWS)).items():
             if output.error is None and position in found:
-                yield with_output(found[position], output.fields, trial), clusters.get(position)
+                answered = with_output(found[position], output.fields, trial)
+                yield answered | {PRODUCED: sorted(output.fields)}, clusters.get(position)

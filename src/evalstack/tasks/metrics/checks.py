@@ -11,6 +11,7 @@ from evalstack.core.options import Texts
 from evalstack.core.results.scores import Score
 from evalstack.core.secrecy.redaction import with_texts
 from evalstack.tasks.metric import Metric, Need
+from evalstack.tasks.search import Search
 from evalstack.tasks.text import patterns
 from evalstack.tasks.text.phrases import SearchedText
 from evalstack.tasks.text.words import words
@@ -18,7 +19,7 @@ from evalstack.tasks.text.words import words
 _APOSTROPHE = re.compile(r"(?<=\w)['’ʼ](?=\w)")
 
 
-class _Search(Metric):
+class _TextSearch(Search):
     """The base of the checks that look for a text or a pattern."""
 
     @model_validator(mode="before")
@@ -34,7 +35,7 @@ def _without_final_line_break(text: str) -> str:
     return text.removesuffix("\n") if text.strip() else text
 
 
-class Contains(_Search):
+class Contains(_TextSearch):
     """1 when the output contains a text, or all or any of several.
 
     Typography is ignored, so `can't` is found whichever apostrophe it has. A `value` may stand anywhere. A reference
@@ -55,7 +56,7 @@ class Contains(_Search):
     def required(self) -> tuple[Need, ...]:
         return ("output", "reference") if self.value is None else self.needs
 
-    def score(self, case: Fields) -> Score:
+    def check(self, case: Fields) -> Score:
         wanted = references(case) if self.value is None else [text for text in self.value if text]
         if not wanted:
             raise Skip("There is no text to look for.")
@@ -70,7 +71,7 @@ class Contains(_Search):
         )
 
 
-class Regex(_Search):
+class Regex(_TextSearch):
     """1 when a regular expression matches somewhere in the output.
 
     Anchor it with `^` and `$` to match the whole. An apostrophe within a word matches its curly form too. A match that
@@ -89,7 +90,7 @@ class Regex(_Search):
     def is_ban(self) -> bool:
         return self.negate and not patterns.search(self.pattern, "")
 
-    def score(self, case: Fields) -> Score:
+    def check(self, case: Fields) -> Score:
         if not self.pattern:
             raise Skip("There is no pattern to look for.")
         output = as_text(case["output"])

@@ -16,6 +16,7 @@ from evalstack.core.json_values.jsontext import encode
 from evalstack.core.options import names
 from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, Totals
+from evalstack.tasks.search import Search
 from evalstack.tasks.text.extraction import json_within, parse_json
 from evalstack.tasks.text.schemas import check_schema, first_violation, refuse_schema_without_rules
 from evalstack.tasks.text.values import same
@@ -50,7 +51,7 @@ def _violation(schema: Any, document: Any) -> str | None:
 Schema = Annotated[Any, PlainValidator(_schema, json_schema_input_type=dict[str, Any] | str | bool)]
 
 
-class JsonSchema(Metric):
+class JsonSchema(Search):
     """1 when the output is JSON that a schema allows. Valid is not correct: `json_fields` tells that.
 
     The whole output must parse, as it must for a program that reads it; `extract: json` allows text around it. The
@@ -64,7 +65,7 @@ class JsonSchema(Metric):
     schema_: Schema = Field(True, alias="schema", description="A schema, or its file. By default any JSON passes.")
     negate: bool = Field(False, description="Score 1 when the output is not such JSON.")
 
-    def score(self, case: Fields) -> Score:
+    def check(self, case: Fields) -> Score:
         score = self._validated(case)
         if not self.negate:
             return score
