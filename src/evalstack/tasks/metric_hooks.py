@@ -118,7 +118,7 @@ class MetricHooks(MetricOptions):
         return True
 
     def unversioned_options(self) -> dict[str, Any]:
-        """Options that are in no version, since they are secret, and yet may decide a score."""
+        """Options that are in no version, such as secret ones, and yet may decide a score."""
         return {}
 
     @cached_property

@@ -104,7 +104,9 @@ class _Selector:
             [*self.metric.compared(), *({"output"} & self.metric.fields.keys())] if self.metric else []
         )
         self.reads_every_answer = isinstance(step.work, Search) and step.work.reads_every_answer(step.lower_is_better)
-        self.unversioned = self.metric.unversioned_options() if self.metric else {}
+        self.unversioned = step.work.unversioned_options()
+        lineage = step.work.lineage
+        self._writes_prompts = bool(lineage.judge if self.metric else lineage.model)
         self.variants: dict[bytes, Metric] = {}
 
     def job(self, case: Case, slot: Slot) -> Job:
@@ -116,7 +118,7 @@ class _Selector:
         if metric is None:
             fields = before_the_answer(fields) if "messages" in self.step.inputs else fields
             view = self._view(self.step.inputs, fields | {"trial": slot[1]}, slot)  # type: ignore[operator]
-            return Job(slot, self.key(view, slot[1]), self.step.work, view, is_queued)
+            return Job(slot, self._key(view, slot), self.step.work, view, is_queued)
         if metric.sample is not None and not is_queued and not in_sample(case.id, metric.sample):
             raise _Settled(Score.skipped("Not in the sample.", "sample"))
         if self._is_produced:
@@ -139,8 +141,13 @@ class _Selector:
             view["output"] = _part_to_score(whole, variant)
         if self.reads_every_answer and (others := other_answers(self._produced(slot) or fields)):
             view[OTHER_ANSWERS] = [(turn, _part_to_score(revealed(text), variant)) for turn, text in others]
-        key = self.key([view, self.unversioned] if self.unversioned else view, slot[1])
-        return Job(slot, key, variant, view, is_queued)
+        return Job(slot, self._key(view, slot), variant, view, is_queued)
+
+    def _key(self, view: Fields, slot: Slot) -> bytes:
+        beside = [self.unversioned] if self.unversioned else []
+        if self._writes_prompts and (written := _as_written(view)):
+            beside.append(written)
+        return self.key([view, *beside] if beside else view, slot[1])
 
     def _require_own_field(self, fields: Fields, slot: Slot) -> None:
         """Without a gate it is no error, since the metric may be meant for `recorded` or for another target."""
@@ -234,3 +241,9 @@ def _part_to_score(answer: Any, metric: Metric) -> Any:
     return (
         extracted(metric.extract, answer, for_a_ban=True) if metric.extract and part == "" and metric.is_ban else part
     )
+
+
+def _as_written(view: Fields) -> dict[str, str]:
+    """The fields that a prompt shows with their keys in another order than the sorted one, which a cache key has."""
+    nested = {name: value for name, value in view.items() if isinstance(value, dict | list) and name != "messages"}
+    return {name: as_text(value) for name, value in nested.items() if encode(value) != encode(value, canonical=True)}

@@ -63,6 +63,9 @@ class Dialogue(Target):
     def remote_models(self) -> list[Model]:
         return self.target.remote_models() + ([self.conversation.user.model] if self.conversation.user else [])
 
+    def unversioned_options(self) -> dict[str, Any]:
+        return self.target.unversioned_options()
+
     def as_sent(self) -> object:
         return self.target.as_sent()
 

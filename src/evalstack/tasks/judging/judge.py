@@ -94,6 +94,10 @@ class Judge(Metric):
     def _identity(self) -> dict[str, Any]:
         return super()._identity() | ({"local_rules": LOCAL_RULES} if self.has_local_rules else {})
 
+    def unversioned_options(self) -> dict[str, Any]:
+        """The window decides in which parts long passages are read."""
+        return {"context_window": self.model.context_window} if self.model.context_window else {}
+
     def question(self) -> Question | None:
         return None
 

@@ -1,6 +1,6 @@
 """A target produces the outputs that metrics score."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -63,6 +63,10 @@ class Target(Options):
     def watched_code(self) -> WatchedCode | None:
         """The user's tools that it runs. An output is then reused only while all that they read is unchanged."""
         return None
+
+    def unversioned_options(self) -> dict[str, Any]:
+        """Options that are in no version, and yet decide a field of its outputs."""
+        return {}
 
     def remote_models(self) -> list[Model]:
         return []

@@ -1,7 +1,7 @@
 """A model with a prompt."""
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -81,6 +81,9 @@ class ModelTarget(Target):
 
     def watched_code(self) -> WatchedCode | None:
         return WatchedCode.together([tool.python.watched for tool in self.tools if tool.python])
+
+    def unversioned_options(self) -> dict[str, Any]:
+        return {"price": self.model.price.model_dump()} if self.model.price else {}
 
     def remote_models(self) -> list[Model]:
         return [] if self.model.is_local_judge else [self.model]

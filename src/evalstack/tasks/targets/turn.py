@@ -26,7 +26,8 @@ def measured(call: Call, model: Model) -> dict[str, float | None]:
     tokens = call.input_tokens and call.input_tokens + (call.output_tokens or 0)
     # A gate on cost is about the system in use, which gets no batch's discount.
     cost = call.cost_usd and call.cost_usd / (model.batch_price_share if call.batch else 1)
-    if cost == 0 and call.is_reused:  # a store may hold 0 for a price that was unknown
+    # A stored call has the price of its day, which is blank or 0 where that was unknown.
+    if (model.price and call.input_tokens) or (call.is_reused and not cost):
         price = model.known_price
         cost = price.of(call.input_tokens, call.output_tokens or 0) if price and call.input_tokens else None
     return {"latency_ms": call.latency_ms, "tokens": tokens, "cost_usd": cost}

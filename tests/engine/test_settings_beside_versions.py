@@ -1,0 +1,55 @@
+"""What is in no version and yet decides a result voids that result, while the stored replies serve again."""
+
+import pytest
+from support.claims import judge_claims
+from support.provider import grade
+from support.workspace import questions
+
+LIMIT = {"objective": [{"cost": 0.001}], "gates": [{"metric": "cost", "min": 1}]}
+
+
+@pytest.mark.parametrize("conversation", [{}, {"conversation": {"turns": ["Hello.", "{{ input }}"]}}])
+@pytest.mark.parametrize("before", [{"price": {"input": 1}}, {"price": {"input": 0}}, {}])
+def test_a_new_price_is_what_the_stored_replies_cost(ws, provider, before, conversation):
+    def run(**options):
+        return ws.run(questions(2), targets={"bot": {"model": provider.model(**options)}}, **LIMIT, **conversation)
+
+    assert run(**before).result("cost").value == (1 if before else None)
+    provider.take()
+    dearer = run(price={"input": 100})
+    assert (dearer.status, dearer.result("cost").value) == ("failed", 0)
+    assert provider.take() == []
+
+
+def test_passages_are_read_again_in_the_parts_that_a_new_window_takes(ws, provider):
+    def cutting_silently(request):
+        is_cut = len(request.prompt) > 5000
+        return (
+            '{"claims": [{"claim": "It snows.", "evidence": "", "verdict": "unsupported"}]}'
+            if is_cut
+            else judge_claims(request)
+        )
+
+    def value(**options):
+        case = {"input": "How is it?", "output": "It snows.", "contexts": ["Filler text. " * 900 + "It snows."]}
+        sections = provider.judging("faithfulness", layer="rag", model=provider.model(**options))
+        return ws.run([case], **sections).results[0].value
+
+    provider.answer = cutting_silently
+    assert (value(), value(context_window=1500)) == (0, 1)
+
+
+def test_a_model_is_asked_again_where_a_record_lists_its_keys_in_another_order(ws, provider):
+    provider.answer = lambda request: "first" if request.prompt.startswith('{"gold"') else "last"
+    sections = {
+        "targets": {"bot": {"model": provider.model(), "prompt": "{{ documents }}"}},
+        "objective": ["exact_match"],
+    }
+    for documents, value in (({"gold": "a", "other": "b"}, 1), ({"other": "b", "gold": "a"}, 0)):
+        assert ws.run([{"documents": documents, "reference": "first"}], **sections).results[0].value == value
+
+
+def test_a_judge_is_asked_again_where_an_answer_lists_its_keys_in_another_order(ws, provider):
+    provider.answer = lambda request: grade(5 if '{"why"' in request.prompt else 1)
+    for output, value in (({"why": "a", "label": "b"}, 1), ({"label": "b", "why": "a"}, 0)):
+        assert ws.run([{"input": "Which?", "output": output}], **provider.judging()).results[0].value == value
