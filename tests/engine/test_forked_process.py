@@ -35,12 +35,12 @@ from evalstack.engine.workers import executors
 from evalstack.engine.evaluation import Evaluation, RunSettings
 from evalstack.registry.connection.store import Store
 from evalstack.specs.loader import load
-import asyncio, psutil
+import asyncio, multiprocessing, psutil
 
 own_this_process()
 os.sched_getaffinity = lambda _: {0, 1}
 with Evaluation(Store.open(sys.argv[2]), load(Path(sys.argv[1])), RunSettings()) as evaluation:
-    print([child.cmdline() == psutil.Process().cmdline() for child in psutil.Process().children()].count(True))
+    print([type(child).__name__ for child in multiprocessing.active_children()].count("ForkProcess"))
     asyncio.run(evaluation.start().run())
     print([(result.value, result.scored) for result in evaluation.conclude().results], psutil.Process().children())
 """

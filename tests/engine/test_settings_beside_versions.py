@@ -53,3 +53,41 @@ def test_a_judge_is_asked_again_where_an_answer_lists_its_keys_in_another_order(
     provider.answer = lambda request: grade(5 if '{"why"' in request.prompt else 1)
     for output, value in (({"why": "a", "label": "b"}, 1), ({"label": "b", "why": "a"}, 0)):
         assert ws.run([{"input": "Which?", "output": output}], **provider.judging()).results[0].value == value
+
+
+def test_an_edit_of_returns_calls_a_function_with_a_version_again(ws):
+    ws.write("tasks/bot.py", "def answer(input):\n    return {'label': 'spam'}\n")
+    target, data = {"python": "answer", "version": "1"}, [{"input": "Buy!", "reference": "spam"}]
+    assert ws.run(data, targets={"bot": target}, objective=["exact_match"]).results[0].value == 0
+    by_label = {"exact_match": {"fields": {"output": "label"}}}
+    assert ws.run(data, targets={"bot": target | {"returns": "label"}}, objective=[by_label]).results[0].value == 1
+
+
+@pytest.mark.parametrize("place", ["response_format", "tools"])
+def test_a_model_is_asked_again_where_a_schema_lists_its_properties_in_another_order(ws, provider, place):
+    def run(*names):
+        schema = {"type": "object", "properties": {name: {"type": "string"} for name in names}}
+        form = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+        target = {
+            "response_format": {"model": provider.model(params={"response_format": form})},
+            "tools": {"model": provider.model(), "tools": [{"name": "reply", "parameters": schema}]},
+        }[place]
+        ws.run(questions(1), targets={"bot": target}, objective=["exact_match"])
+        return len(provider.take())
+
+    assert [run("answer", "reasoning"), run("reasoning", "answer"), run("reasoning", "answer")] == [1, 1, 0]
+
+
+@pytest.mark.both_stores
+def test_a_reply_under_the_first_releases_key_serves_only_the_order_that_it_was_asked_in(ws, provider, monkeypatch):
+    def run(*names):
+        schema = {"type": "object", "properties": {name: {"type": "string"} for name in names}}
+        target = {"model": provider.model(), "tools": [{"name": "reply", "parameters": schema}]}
+        ws.run(questions(1), targets={"bot": target}, objective=["exact_match"])
+        return len(provider.take())
+
+    with monkeypatch.context() as first_release:
+        first_release.setattr("evalstack.models.calls.chat.order_of_properties", lambda _: {})
+        first_release.setattr("evalstack.tasks.targets.model.order_of_properties", lambda _: {"release": 1})
+        assert run("why", "label", "note") == 1
+    assert [run("why", "label", "note"), run("note", "why", "label"), run("label", "note", "why")] == [0, 1, 1]

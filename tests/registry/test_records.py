@@ -32,6 +32,7 @@ def test_settings_come_back_as_they_were_stored():
         random_labels=["ada"],
         screen=["token_f1"],
         answer_columns=["verdict"],
+        undirected=["refused"],
     )
     assert StepSettings.from_json(orjson.loads(encode(asdict(settings)))) == settings
 

@@ -95,8 +95,8 @@ def test_resume_keeps_a_killed_runs_outputs(ws, provider):
     wait_for(lambda: len(provider.received) == 12 and ws.sql("SELECT count(*) FROM outputs") == [(10,)])
     os.killpg(running.pid, signal.SIGKILL)
     running.wait()
+    wait_for(lambda: ws.cli("runs", "--json").json["runs"][0]["status"] == "crashed")  # a fork ends after its caller
     released = True
-    assert ws.cli("runs", "--json").json["runs"][0]["status"] == "crashed"
     assert ws.run(options={"resume": "latest"}).produced[0].reused == 10
     assert len(provider.take()) == 32
     assert ws.run(options={"resume": "latest"}).produced[0].reused == 30

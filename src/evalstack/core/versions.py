@@ -1,6 +1,6 @@
 """One hash is both cache key and lineage: a version is the hash of its canonical content."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b, sha256
@@ -58,6 +58,21 @@ class Lineage:
     def versions(self) -> list[Version]:
         own = [version for version in (self.own, self.judge, self.prompt, self.model) if version]
         return own + (self.simulator.versions() if self.simulator else [])
+
+
+def order_of_properties(settings: Any) -> dict[str, list[list[str]]]:
+    """A hash sorts keys, but a model writes a schema's properties in their given order. Empty where that is sorted."""
+
+    def orders(value: Any) -> Iterator[list[str]]:
+        if isinstance(value, dict):
+            if isinstance(value.get("properties"), dict):
+                yield list(map(str, value["properties"]))
+            value = [value[name] for name in sorted(value, key=str)]
+        for item in value if isinstance(value, list) else ():
+            yield from orders(item)
+
+    found = list(orders(settings))
+    return {"order": found} if any(names != sorted(names) for names in found) else {}
 
 
 def digest(data: bytes) -> bytes:

@@ -45,15 +45,17 @@ class Gateway:
         secrets.remember_environment()
 
     async def calls_for(
-        self, model: Model, request: Request, key: bytes, read: Callable[[Reply], object]
+        self, model: Model, request: Request, keys: list[bytes], read: Callable[[Reply], object]
     ) -> list[Call]:
         """The calls that answered a request. The last has a readable reply, or an error.
 
-        A stored reply that an earlier release could read, and this one cannot, counts as the first attempt.
+        A reply is sought under each of `keys`, and stored under the first. A stored one that an earlier release could
+        read, and this one cannot, counts as the first attempt.
         """
+        key = keys[0]
         if key not in self._asked:
             attempts = ChatAttempts(self.sender, self.calls, model, request, key, read)
-            self._asked[key] = asyncio.create_task(self._find_or_ask(attempts))
+            self._asked[key] = asyncio.create_task(self._find_or_ask(attempts, keys))
         return await asyncio.shield(self._asked[key])
 
     async def close(self) -> None:
@@ -88,9 +90,15 @@ class Gateway:
             if call.attempts:
                 await self.calls.record(call, None)
 
-    async def _find_or_ask(self, attempts: ChatAttempts) -> list[Call]:
+    async def _find(self, request: Request, keys: list[bytes], *, can_wait: bool) -> Call | None:
+        for key in keys:
+            if (stored := await self.calls.find(key, can_wait=can_wait)) and request.has_order_of(stored):
+                return stored
+        return None
+
+    async def _find_or_ask(self, attempts: ChatAttempts, keys: list[bytes]) -> list[Call]:
         try:
-            stored = await self.calls.find(attempts.key, can_wait=attempts.service.limiter.waiting >= _LONG_QUEUE)
+            stored = await self._find(attempts.request, keys, can_wait=attempts.service.limiter.waiting >= _LONG_QUEUE)
         except Exception:
             del self._asked[attempts.key]  # nothing was sent, so a retry may ask again
             raise
@@ -104,7 +112,7 @@ class Gateway:
 
     async def _is_stored_now(self, attempts: ChatAttempts) -> bool:
         """Another run may have stored the reply while this request waited."""
-        stored = await self.calls.find(attempts.key, can_wait=True)
+        stored = await self._find(attempts.request, [attempts.key], can_wait=True)
         if not stored or _why_unreadable(stored, attempts.read):
             return False
         attempts.calls.append(stored)
@@ -169,9 +177,13 @@ class Session:
     calls: list[Call] = field(default_factory=list)
 
     async def ask(self, model: Model, request: Request, read: Callable[[Reply], T], *, sample: int = 0) -> T:
-        key = model.version.key([request.messages, request.required, request.preferred, sample, self.scope], self.trial)
+        def key(*, with_order: bool) -> bytes:
+            return model.version.key([*request.content(with_order=with_order), sample, self.scope], self.trial)
+
+        # The first release kept every reply under the key without the order.
+        keys = [key(with_order=True), *([key(with_order=False)] if request.order else [])]
         read = _once_for_each_reply(read)
-        calls = await self.gateway.calls_for(model, request, key, read)
+        calls = await self.gateway.calls_for(model, request, keys, read)
         self.calls += calls
         if calls[-1].error:
             raise (TooLong if calls[-1].too_long else CaseError)(calls[-1].error)

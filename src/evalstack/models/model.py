@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from evalstack.core.options import Headers, Options, Secret, Url, names
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
-from evalstack.core.versions import Version
+from evalstack.core.versions import Version, order_of_properties
 from evalstack.models import catalog
 from evalstack.models.providers import keys
 from evalstack.models.providers.table import PROVIDERS, BatchRules, Provider, provider_named
@@ -116,7 +116,7 @@ class Model(Limits):
         params = {name: value for name, value in hashed_settings(self.params).items() if value != secrets.HIDDEN}
         endpoint = self.endpoint and hashed_address(self.endpoint).rstrip("/")
         content = {"model": self.model, "params": params, "endpoint": endpoint}
-        return Version("model", content | hashed_headers(self.headers))
+        return Version("model", content | hashed_headers(self.headers) | order_of_properties(params))
 
     @property
     def service(self) -> tuple[str, str | None]:

@@ -31,8 +31,7 @@ IsStored: TypeAlias = Callable[[], Awaitable[bool]]  # looks a request up again,
 
 
 def _key_of(attempts: ChatAttempts) -> bytes:
-    request = attempts.request
-    return attempts.model.version.key([request.messages, request.required, request.preferred], 0)
+    return attempts.model.version.key(attempts.request.content(), 0)
 
 
 class _BatchRoute:

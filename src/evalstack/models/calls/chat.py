@@ -6,6 +6,7 @@ from typing import Any
 
 from evalstack.core.errors import CaseError
 from evalstack.core.results.calls import Call
+from evalstack.core.versions import order_of_properties
 from evalstack.models.budget import OutOfDollars
 from evalstack.models.calls.grouped_log import GroupedLog
 from evalstack.models.calls.sender import Route, Sender
@@ -37,6 +38,18 @@ class Request:
     required: dict[str, Any] = field(default_factory=dict)  # parameters without which the reply is of no use
     preferred: dict[str, Any] = field(default_factory=dict)  # parameters to leave out where the model refuses them
     is_for_target: bool = False  # the system under test gets text as it is; any other model is a third party
+
+    @property
+    def order(self) -> dict[str, Any]:
+        """In which order its tools list their parameters, unless that is the sorted one."""
+        return order_of_properties(self.required.get("tools"))
+
+    def content(self, *, with_order: bool = True) -> list[Any]:
+        """Its part of a cache key."""
+        return [self.messages, self.required | self.order if with_order else self.required, self.preferred]
+
+    def has_order_of(self, call: Call) -> bool:
+        return self.order == order_of_properties(call.request.get("tools"))
 
 
 class ChatAttempts:

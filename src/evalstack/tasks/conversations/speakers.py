@@ -101,7 +101,7 @@ class _SystemSpeaker:
         if target.is_live or "session" in self.reads or "messages" not in self.reads:
             return await target.produce(with_image_data(case, log), session)
         version = target.lineage.own
-        key = version.key([case, session.scope], session.trial)
+        key = version.key([case, session.scope, target.unversioned_options()], session.trial)
         if (call := await session.gateway.calls.find(key, can_wait=False)) is None:
             fields = orjson.loads(encode(await target.produce(with_image_data(case, log), session)))
             call = Call(version.hash, {"messages": case["messages"]}, fields, cost_usd=0, attempts=0)

@@ -150,6 +150,10 @@ class Similarity(_Closeness):
     def model_version(self) -> Version:
         return self.model.version if self.model.is_served else super().model_version()
 
+    def unversioned_options(self) -> dict[str, Any]:
+        """The window decides in which pieces a provider is sent a long text."""
+        return {"context_window": self.model.context_window} if self.model.context_window else {}
+
     def _identity(self) -> dict[str, Any]:
         """The second revision concerns only local models, and a provider's vectors are not bought again for it."""
         return super()._identity() | ({"revision": 1} if self.model.is_served else {})

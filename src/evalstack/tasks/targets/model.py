@@ -12,7 +12,7 @@ from evalstack.core.messages import Chat, Message, as_chat, as_log, read_message
 from evalstack.core.messages.image_parts import images_of, with_parts
 from evalstack.core.messages.writing import refuse_attachments
 from evalstack.core.options import PromptOption
-from evalstack.core.versions import Lineage, Version
+from evalstack.core.versions import Lineage, Version, order_of_properties
 from evalstack.models.gateway import Session
 from evalstack.models.local import loading
 from evalstack.models.model import Model, ModelOption
@@ -83,7 +83,8 @@ class ModelTarget(Target):
         return WatchedCode.together([tool.python.watched for tool in self.tools if tool.python])
 
     def unversioned_options(self) -> dict[str, Any]:
-        return {"price": self.model.price.model_dump()} if self.model.price else {}
+        price = {"price": self.model.price.model_dump()} if self.model.price else {}
+        return price | order_of_properties([tool.offered for tool in self.tools])
 
     def remote_models(self) -> list[Model]:
         return [] if self.model.is_local_judge else [self.model]

@@ -63,6 +63,10 @@ class PythonTarget(LiveTarget):
     def provides(self) -> frozenset[str]:
         return OUTPUT_SIDE.union(self.returns)
 
+    def unversioned_options(self) -> dict[str, Any]:
+        """`returns` decides whether a mapping is the answer or holds fields."""
+        return {"returns": sorted(self.returns)} if self.returns else {}
+
     async def produce(self, case: Fields, session: Session) -> Fields:
         async with session.gateway.turns.setdefault(self.lineage.own.hash, asyncio.Semaphore(self.width)):
             started = time.perf_counter()
