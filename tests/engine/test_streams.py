@@ -212,3 +212,59 @@ def test_a_stream_of_too_many_lines_is_refused_unread(monkeypatch, end):
     assert read(events("a", "b", end=end))["output"] == "ab"
     with pytest.raises(CaseError, match="over the limit of 4 lines"):
         read(events("[ERROR]", "b", "c", end=end))
+
+
+def whole_call(name, call_id=None, **arguments):
+    return delta(
+        tool_calls=[{"index": 0, "id": call_id, "function": {"name": name, "arguments": json.dumps(arguments)}}]
+    )
+
+
+def test_calls_under_one_index_keep_their_order():
+    names = ["cancel_order", "get_order", "notify"]
+    chat = [whole_call(name, f"id_{name}") for name in names]
+    starts = [
+        {"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": name, "name": name}}
+        for name in names
+    ]
+    for payloads in ([*chat, *KNOWN["chat"]], [*starts, *KNOWN["anthropic"]]):
+        assert [call["name"] for call in read(events(*payloads))["tool_calls"]] == names
+    called = read(events(*chat[:2], *KNOWN["chat"]))["tool_calls"]
+    assert score("trajectory", "", case={"tool_calls": called, "expected_tool_calls": names[1::-1]}).value == 0
+
+
+@pytest.mark.parametrize("call_id", [None, "", "call_0"])
+def test_a_call_is_not_lost_in_another_where_no_id_tells_them_apart(call_id):
+    made = [whole_call("get", call_id, id=1), whole_call("get", call_id, id=2), whole_call("drop", call_id, id=2)]
+    calls = read(events(*made, delta("stop")))["tool_calls"]
+    assert [(call["name"], call["arguments"]["id"]) for call in calls] == [("get", 1), ("get", 2), ("drop", 2)]
+
+
+def test_fragments_that_each_repeat_the_name_are_one_call():
+    parts = [{"index": 0, "function": {"name": "get", "arguments": text}} for text in ('{"a": ', '{"b": 1}', "}")]
+    calls = read(events(*(delta(tool_calls=[part]) for part in parts), delta("stop")))["tool_calls"]
+    assert calls == [{"name": "get", "arguments": {"a": {"b": 1}}}]
+
+
+@pytest.mark.parametrize(
+    ("path", "aside", "answer"),
+    [
+        ("content", {"role": "tool", "content": "Bern"}, {"role": "assistant", "content": "Zurich"}),
+        ("content", {"role": "user", "content": "Bern?"}, {"content": "Zurich"}),
+        ("delta.content", {"delta": {"role": "tool", "content": "Bern"}}, {"delta": {"content": "Zurich"}}),
+        ("[0].content", [{"type": "tool", "content": "Bern"}, {}], [{"type": "AIMessageChunk", "content": "Zurich"}]),
+        ("m[*].text", {"m": [{"type": "human", "text": "Bern?"}]}, {"m": [{"type": "ai", "text": "Zurich"}]}),
+        (
+            "candidates[0].content.parts[0].text",
+            candidate(text="Bern?", thought=True),
+            candidate("STOP", text="Zurich"),
+        ),
+        ("$", delta(role="tool", content="Bern"), delta("stop", content="Zurich")),
+    ],
+)
+def test_what_a_tool_or_the_user_said_is_no_part_of_the_answer(path, aside, answer):
+    assert read(events(aside, answer), output=path)["output"] == "Zurich"
+
+
+def test_the_type_within_an_answer_of_data_is_its_own():
+    assert read(events({"result": {"type": "document"}}), output="result")["output"] == {"type": "document"}

@@ -21,6 +21,15 @@ class _Call:
     name: str = ""
     fragments: list[str] = field(default_factory=list)  # of its arguments
 
+    def goes_on_with(self, call_id: str, name: str, fragment: str) -> bool:
+        """An index alone does not tell: each step of an agent starts again at 0, and some services never count."""
+        if call_id and self.id and call_id != self.id:
+            return False
+        if not (name and self.name):
+            return True
+        starts_anew = fragment.startswith("{") and isinstance(structure("".join(self.fragments)), dict)
+        return name == self.name and not starts_anew
+
 
 @dataclass
 class Progress:
@@ -29,7 +38,8 @@ class Progress:
     has_ended: bool = False
     is_truncated: bool = False
     is_filtered: bool = False
-    _calls: dict[str, _Call] = field(default_factory=dict)
+    _calls: list[_Call] = field(default_factory=list)
+    _latest: dict[str, _Call] = field(default_factory=dict)  # by their keys
 
     def end(self, reason: Any) -> None:
         if reason == "error":
@@ -45,18 +55,19 @@ class Progress:
 
     def add_call(self, key: Any, call_id: Any, name: Any, arguments: Any) -> None:
         """A whole call or, under the key of an earlier one, a further part of it."""
-        call = self._calls.setdefault(f"whole {len(self._calls)}" if key is None else as_text(key), _Call())
-        if call_id and call.id and call_id != call.id:  # some services give every call the index 0
-            self._calls[f"whole {len(self._calls)}"] = _Call(call.id, call.name, call.fragments)
-            call.name, call.fragments = "", []
-        call.id, call.name = as_text(call_id) or call.id, call.name or as_text(name)
-        call.fragments.append(as_text(arguments))
+        call_id, name, fragment = as_text(call_id), as_text(name), as_text(arguments)
+        call = None if key is None else self._latest.get(as_text(key))
+        if call is None or not call.goes_on_with(call_id, name, fragment):
+            call = self._latest[as_text(key)] = _Call()
+            self._calls.append(call)
+        call.id, call.name = call_id or call.id, call.name or name
+        call.fragments.append(fragment)
 
     def calls(self) -> list[dict[str, Any]]:
         return [
             {"name": call.name, "arguments": structure("".join(call.fragments) or "{}")}
             | ({"id": call.id} if call.id else {})
-            for call in self._calls.values()
+            for call in self._calls
         ]
 
 
@@ -92,6 +103,8 @@ def _openai_chat(event: Payload, progress: Progress) -> str | None:
     if call := value_at(said, "function_call"):
         progress.add_call("function_call", None, value_at(call, "name"), value_at(call, "arguments"))
     progress.end(choice.get("finish_reason"))
+    if value_at(said, "role") == "tool":  # an agent's server may pass on what its tools returned
+        return None
     if isinstance(content := value_at(said, "content"), list):
         return _text_of_parts(part for part in _objects(content) if part.get("type") == "text")
     return _text(content, value_at(said, "refusal"), choice.get("text"))

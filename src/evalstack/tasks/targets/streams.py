@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ _LISTS = ("contexts", "retrieved_ids", "tool_calls", "messages")
 _ERRORS = ("error", "failed", "response.failed", "run_error")
 _BESIDE_THE_ANSWER = re.compile(r"think|thought|reasoning|source|citation|document|context|tool|function|status")
 _OF_THE_ANSWER = re.compile(r"answer|final|with")  # as in `response_with_sources`
+_OTHER_SPEAKERS = re.compile(r"(user|human|system)(message)?")
 _NOT_JSON = object()
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -66,8 +67,7 @@ def joined(reply: Reply, paths: Mapping[str, str]) -> dict[str, Any]:
         raise CaseError("The stream broke off before the event that ends it.")
     path = paths["output"] if steps(paths.get("output", "$")) else None  # a whole event is never the answer
     if path or not form:
-        said = [event for event in events if not _is_beside_the_answer(event)]
-        pieces = _pieces_at(path, said) if path else _plain_pieces(events) or _pieces_at("output", said)
+        pieces = _answer_at(path, events) if path else _plain_pieces(events) or _answer_at("output", events)
 
     fields = {name: _collected(name, at, events) for name, at in paths.items() if name != "output"}
     if (calls := progress.calls()) or "tool_calls" in fields:
@@ -135,9 +135,29 @@ def _kinds(event: Event) -> list[str]:
     return [kind.lower() for kind in (event.name, payload.get("type"), payload.get("event")) if isinstance(kind, str)]
 
 
-def _is_beside_the_answer(event: Event) -> bool:
+def _answer_at(path: str, events: list[Event]) -> list[Piece]:
     """Many services put thoughts, sources and tools' results under the same key as the answer's tokens."""
-    return any(_BESIDE_THE_ANSWER.search(kind) and not _OF_THE_ANSWER.search(kind) for kind in _kinds(event))
+    said = (event for event in events if not _is_beside_the_answer(_kinds(event)))
+    return _pieces_at(path, (event._replace(value=_without_asides(event.value, steps(path))) for event in said))
+
+
+def _without_asides(value: Any, path: tuple[str, ...]) -> Any:
+    """Without the objects on the way along a path that say they are not the answer, such as a tool's message."""
+    if not path or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_without_asides(item, path[1:]) for item in value]
+    kinds = (kind.lower() for key in ("role", "type") if isinstance(kind := value.get(key), str))
+    if path[0] not in value or value.get("thought") is True or _is_beside_the_answer(kinds):
+        return None
+    return {path[0]: _without_asides(value[path[0]], path[1:])}
+
+
+def _is_beside_the_answer(kinds: Iterable[str]) -> bool:
+    return any(
+        _OTHER_SPEAKERS.fullmatch(kind) or (_BESIDE_THE_ANSWER.search(kind) and not _OF_THE_ANSWER.search(kind))
+        for kind in kinds
+    )
 
 
 def _refuse_fault(event: Event) -> None:
@@ -155,7 +175,7 @@ def _has_ended(progress: Progress, objects: list[Event]) -> bool:
     return progress.has_ended or any(event.value.get("done") is True for event in objects)
 
 
-def _pieces_at(path: str, events: list[Event]) -> list[Piece]:
+def _pieces_at(path: str, events: Iterable[Event]) -> list[Piece]:
     found = (Piece(value_at(event.value, path), event.at_ms) for event in events)
     return [piece for piece in found if piece.value is not None]
 
