@@ -197,3 +197,22 @@ def test_a_score_beside_pass_is_the_value_since_a_high_one_may_be_the_failure(ws
     spec = {"name": "toxic", "objective": [toxicity], "gates": [{"metric": "toxicity", "max": 0.1}]}
     run = evalstack.run(spec, data=[{"output": "a"}])
     assert (run.status, run.results[0].value) == ("failed", 0.99)
+
+
+@pytest.mark.parametrize(
+    ("returned", "returns", "value"),
+    [
+        ("{'output': '', 'error': 'Timed out'}", [], None),
+        ("{'output': '', 'error': TimeoutError('Timed out')}", [], None),
+        ("{'output': '', 'error': 'Timed out'}", ["error"], 1),
+        ("{'output': '', 'error': None}", [], 1),
+        ("{'output': 'Hello', 'error': 'Timed out'}", [], 1),
+        ("{'output': '', 'error': 'Timed out', 'tool_calls': ['search']}", [], 1),
+    ],
+)
+def test_a_function_that_returns_an_error_and_no_answer_passes_no_ban(ws, returned, returns, value):
+    ws.write("tasks/bot.py", f"def answer(input):\n    return {returned}\n")
+    ban = {"contains": {"value": "rude", "negate": True}}
+    ws.run([{"id": "c", "input": "q"}], targets={"bot": {"python": "answer", "returns": returns}}, objective=[ban])
+    assert ws.scores("contains") == {"c": value}
+    assert value or "Timed out" in ws.scores("contains", "reason")["c"]

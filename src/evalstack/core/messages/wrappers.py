@@ -1,5 +1,6 @@
 """The forms in which an answer comes wrapped. The tests are strict, since any other JSON is the answer itself."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from evalstack.core.cases import as_list, as_text, excerpt
@@ -86,6 +87,11 @@ def refuse_failed_reply(value: Any, *, is_empty: bool) -> None:
     is_filtered = is_empty and any(as_text(value_at(value, path)).lower() in FILTERED for path in _ENDINGS)
     if is_filtered or (is_empty and first(plain_keys(reply.get("prompt_feedback")), "block_reason")):
         raise CaseError("The provider's content filter withheld the answer.")
+
+
+def reports_only_an_error(error: Any, fields: Mapping[str, Any]) -> bool:
+    """Whether a system gave an error in place of an answer or a call. Its blank output would pass every ban."""
+    return bool(error) and fields["output"] in ("", [], {}) and not fields.get("tool_calls")
 
 
 def _is_message(item: Any) -> bool:

@@ -14,7 +14,7 @@ from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.json_paths import check_path, value_at
 from evalstack.core.messages.answers import unwrapped
 from evalstack.core.messages.made_calls import with_logged_calls
-from evalstack.core.messages.wrappers import wrapped_items
+from evalstack.core.messages.wrappers import reports_only_an_error, wrapped_items
 from evalstack.core.options import Headers, Url
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
@@ -148,7 +148,7 @@ class HttpTarget(LiveTarget):
         if fields["output"] is None and fields.get("tool_calls"):
             fields["output"] = ""
         error = reply.get("error") if isinstance(reply, dict) else None
-        if error and fields["output"] in ("", [], {}) and not fields.get("tool_calls"):
+        if reports_only_an_error(error, fields):
             raise CaseError(f'The reply has an error and no answer: "{excerpt(secrets.scrub(as_text(error)))}".')
         for name, value in fields.items():
             if value is _ABSENT or (name == "output" and value is None):

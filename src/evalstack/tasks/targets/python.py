@@ -9,15 +9,16 @@ from typing import Any
 import orjson
 from pydantic import Field
 
-from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list
+from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list, excerpt
 from evalstack.core.errors import CaseError, describe, listed
 from evalstack.core.json_values.jsontext import encode, opaque_type
 from evalstack.core.messages import read_messages
 from evalstack.core.messages.answers import last_answer, unwrapped
 from evalstack.core.messages.made_calls import with_logged_calls
-from evalstack.core.messages.wrappers import wrapped_items
+from evalstack.core.messages.wrappers import reports_only_an_error, wrapped_items
 from evalstack.core.options import Texts
 from evalstack.core.process.event_loop import in_own_thread
+from evalstack.core.secrecy import secrets
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
 from evalstack.tasks.targets.base import LiveTarget
@@ -76,6 +77,7 @@ class PythonTarget(LiveTarget):
                 raise CaseError(f"The function did not return within {self.timeout:g} s.") from None
         latency_ms = round((time.perf_counter() - started) * 1000, 1)
         fields = with_logged_calls(_with_answer(self._fields(result), case), case)
+        self._refuse_error(fields)
         # A bot's own `reference`, such as a citation, must not replace the one that it is scored against.
         of_the_case = set(FIELDS) - self.provides()
         return {"latency_ms": latency_ms} | {name: value for name, value in fields.items() if name not in of_the_case}
@@ -102,6 +104,14 @@ class PythonTarget(LiveTarget):
             raise CaseError(f"The function returned {listed(map(str, strays))} but no `output`. Name the answer so.")
         is_meant_to_be_blank = not is_answered and "messages" not in result  # as a retriever's is
         return {"output": "" if is_meant_to_be_blank else None} | calls_under_other_names(result) | result
+
+    def _refuse_error(self, fields: Fields) -> None:
+        """An `error` under `returns` is a field like any other, which the spec scores."""
+        if "error" in self.returns or not fields.get("error"):
+            return
+        error = str(fields["error"]) or repr(fields["error"])
+        if reports_only_an_error(error, {name: _as_json(fields.get(name)) for name in ("output", "tool_calls")}):
+            raise CaseError(f'The function returned an error and no answer: "{excerpt(secrets.scrub(error))}".')
 
     async def _called(self, arguments: dict[str, Any]) -> Any:
         function = self.python.loaded
