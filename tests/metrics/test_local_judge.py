@@ -92,6 +92,16 @@ def test_nothing_outweighs_a_sure_contradiction(yes, contradiction, coverage):
         ("It costs $9, okay? Refunds take 90 days; anything else?", ["It costs $9", "Refunds take 90 days"]),
         ("For your security, can you confirm it? Is it the red one - or the blue? Sure, is that all?", []),
         ("I don't know its price, weight or colour. Let me know if you need more, or less, of it.", []),
+        ("Sorry, it's $9. Hi, 90 days. Sorry, they're gone.", ["it's $9.", "90 days.", "they're gone."]),
+        ("It's $9, okay? Sorry, no refunds.", ["It's $9", "no refunds."]),
+        ("Hi, user123! Thanks, Mary Ann. Sorry, no idea. Sorry, my mistake. I'm afraid not.", []),
+        ("I don't know the date and it costs $9.", ["it costs $9."]),
+        ("I cannot help with that, and refunds take 90 days.", ["refunds take 90 days."]),
+        ("Sorry, the context does not say and the shop is closed.", ["the shop is closed."]),
+        ("I don't have the price and shipping costs for 2023. I don't know what the price and fee are now.", []),
+        ("I cannot find the date, and it isn't mentioned anywhere. I don't know and the context is not clear.", []),
+        ("I can't help with that and it would be best to call. I can't find the name and code that were sent.", []),
+        ("I can't answer and I will not guess. I hope this helps and your day is great.", []),
     ],
 )
 def test_a_courtesy_hides_no_claim_behind_it(text, claims):

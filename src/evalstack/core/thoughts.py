@@ -20,9 +20,13 @@ _OUTSIDE_A_SENTENCE = (
     r"(?:(?<=[\w.!?。！？])|(?<=[.!?] )(?<!e\.g\. )(?<!i\.e\. )|(?<=^answer: )|(?<=^assistant: ))"
     rf"(?!{OPENING}(?:(?-i: [a-z]+ )(?![^<]{{0,2000}}</)|[.,;:)]))|(?={OPENING}\r?\n)"
 )
-_TYPE = r"\w(?-i:<Th[a-z]{3,6}>)(?![^<]{0,2000}</th)"  # as in `List<Thought>`, which nothing closes
+# As in `List<Thought>` and `f<thinking>(3)`, which nothing closes.
+_TYPE = rf"\w(?:(?-i:<Th[a-z]{{3,6}}>)|<{_NAME}>(?=[(\[>]))(?![^<]{{0,2000}}</th)"
+# No sentence ends with one of these words, so it goes on in the next line.
+_AWAITED = rf"\b(?:the|(?-i:a)|an|its|with|within|inside|between|of|as|and|or|uses?|using|writes?) {OPENING}"
 _BLOCKS = re.compile(
-    rf"(?P<kept>{_CODE_BLOCK}|`[^`\n]{{1,200}}`|{_TYPE})|{_AT_LINE_START}|(?P<within>{_OUTSIDE_A_SENTENCE}){_THOUGHTS}",
+    rf"(?P<kept>{_CODE_BLOCK}|`[^`\n]{{1,200}}`|{_TYPE}|{_AWAITED})"
+    rf"|{_AT_LINE_START}|(?P<within>{_OUTSIDE_A_SENTENCE}){_THOUGHTS}",
     _FLAGS,
 )
 # These are also ordinary names in XML and in a prompt's own format, so they hold thoughts only ahead of the answer.

@@ -18,16 +18,26 @@ _COURTESY = re.compile(
     re.IGNORECASE,
 )
 _REST_OF_A_CLAUSE = r".*?(;\s+|\s(?=(but|however|although|though)\b)|$)"
+# An `and` also joins the things that are not known, so it ends a refusal only before a subject with its verb, and not
+# within a clause such as `what the price and the fee are`.
+_MAIN_CLAUSE = r"((?!;|\b(but|however|(al)?though|wh\w+|how|if|because|since|as|that (the|y?our))\b).)*?"
+_SUBJECT_AND_VERB = (
+    r"(it|they)\b(?! (would|may|might)\b)"
+    r"|((?!(i|you|that|which|who)\b)\w+ ){1,4}((is|are|was|were|has) \w|(costs?|takes?|lasts?) \W?\d)"
+)
+_REST_OF_A_REFUSAL = rf"({_MAIN_CLAUSE} and (?={_SUBJECT_AND_VERB})|{_REST_OF_A_CLAUSE})"
 _NO_CLAIM = re.compile(
     r"(i['’]?(m| am) (unable|not (able|sure))|i (do not|don['’]t|cannot|can['’]t|could not|couldn['’]t) "
-    rf"(know|have|find|answer|help|say|tell|provide)|let me know|i hope|hope (this|that|it|you)\b){_REST_OF_A_CLAUSE}",
+    rf"(know|have|find|answer|help|say|tell|provide)){_REST_OF_A_REFUSAL}"
+    rf"|(let me know|i hope|hope (this|that|it|you)\b){_REST_OF_A_CLAUSE}",
     re.IGNORECASE,
 )
 _NO_CLAIM_AFTER_A_COURTESY = re.compile(  # the reason for a refusal, or a further courtesy
     r"(and )?((the|this|these|that|my)( \w+)? (context|documents?|passages?|sources?|texts?|information)( \w+){0,2} "
     r"((does|do|is|are)( not|n['’]t)|(has|have|contains?) no|lacks?)\b"
-    r"|there( is|['’]s| are)( no| not enough|n['’]t (any|enough)) (information|mention|details?)\b"
-    r"|(i['’]?(m| am) )?(happy|glad) to (help|assist)|have an? \w+ (day|evening|weekend)"
+    r"|(it|they)( is|['’]s| are|['’]re)( not|n['’]t) (mentioned|stated|specified|in the (\w+ )?(context|documents?))\b"
+    r"|there( is|['’]s| are)( no| not enough|n['’]t (any|enough)) (information|mention|details?)\b)"
+    rf"{_REST_OF_A_REFUSAL}|(and )?((i['’]?(m| am) )?(happy|glad) to (help|assist)|have an? \w+ (day|evening|weekend)"
     rf"|(that|this) (must be|sounds) (\w+ )?(frustrating|annoying|upsetting|stressful)){_REST_OF_A_CLAUSE}",
     re.IGNORECASE,
 )
@@ -40,6 +50,9 @@ _QUESTION_WORD = re.compile(
 )
 _JOINING_WORD = re.compile(r"(but|however|although|though|unfortunately)\b[\s,]*", re.IGNORECASE)
 _SHORTEST_REST = 3  # words. What follows "Thanks," may be only a name
+_SHORT_CLAIM = re.compile(
+    r"(?<![\w#])\d|^(it|they|we)\b\S* \w|^no (?!idea|clue|problem|worries|info|answer|comment|data)\w", re.IGNORECASE
+)
 
 
 def sentences(text: str) -> list[str]:
@@ -62,7 +75,7 @@ def _without_question(sentence: str) -> str:
         return sentence
     closing = _CLOSING_QUESTION.search(sentence)
     stated = sentence[: closing.start()] if closing and not _QUESTION_WORD.match(sentence) else ""
-    return stated if len(stated.split()) >= _SHORTEST_REST else ""
+    return stated if _is_a_claim(stated) else ""
 
 
 def _without_preamble(sentence: str) -> str:
@@ -72,4 +85,8 @@ def _without_preamble(sentence: str) -> str:
         start = (_JOINING_WORD.match(sentence, preamble.end()) or preamble).end()
         found = (pattern.match(sentence, start) for pattern in (_COURTESY, _NO_CLAIM, _NO_CLAIM_AFTER_A_COURTESY))
         preamble = next(filter(None, found), None)
-    return sentence[start:] if not start or len(sentence[start:].split()) >= _SHORTEST_REST else ""
+    return sentence[start:] if not start or _is_a_claim(sentence[start:]) else ""
+
+
+def _is_a_claim(rest: str) -> bool:
+    return len(rest.split()) >= _SHORTEST_REST or bool(_SHORT_CLAIM.search(rest))
