@@ -53,10 +53,20 @@ def test_a_ban_reads_neither_the_user_nor_the_history_of_a_log(ws):
     assert ws.run(options=polite).results[0].value == 1
 
 
-def test_a_rescored_ban_holds_for_every_answer(ws):
-    talk(ws, {"contains": {"value": "fool", "negate": True}}, "You idiot.", "Bye.")
-    talk(ws, BAN, "Hello.", "Bye.")
+def test_only_the_last_answer_must_have_the_part_to_extract(ws):
+    not_blank = {"regex": {"pattern": "^$", "negate": True, "extract": "Answer: (.*)"}}
+    assert talk(ws, not_blank, "Hello.", "Answer: 3").results[0].value == 1
+    assert talk(ws, not_blank, "Answer: 3", "Bye.").results[0].value == 0
+
+
+@pytest.mark.parametrize(
+    ("negate", "gate", "expected"), [(True, {"min": 1}, (0, 1)), (False, {"max": 0}, (1, 0))], ids=["negated", "capped"]
+)
+def test_a_rescored_ban_holds_for_every_answer(ws, negate, gate, expected):
+    gates = [{"metric": "contains"} | gate]
+    talk(ws, {"contains": {"value": "fool", "negate": negate}}, "You idiot.", "Bye.", gates=gates)
+    talk(ws, {"contains": {"value": "idiot", "negate": negate}}, "Hello.", "Bye.", gates=gates)
     [compared] = evalstack.compare(
         "previous", "latest", rescore=True, spec="spec.yaml", target=lambda input: input
     ).results
-    assert (compared.a, compared.b) == (0, 1)
+    assert (compared.a, compared.b) == expected

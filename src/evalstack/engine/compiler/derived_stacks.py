@@ -44,6 +44,20 @@ def stack_on_cases(stack: Stack, metrics: Sequence[WiredMetric], cases: Iterable
     )
 
 
+def stack_on_outputs(
+    stack: Stack, metrics: Sequence[WiredMetric], target: str, cases: Iterable[tuple[Fields, str | None]]
+) -> Stack:
+    """`stack_on_cases` for a target's stored outputs. A check that its gate made a ban stays one without that gate."""
+    derived = stack_on_cases(stack, metrics, cases)
+    directed = [
+        replace(wired, metric=wired.metric.model_copy(update={"lower_is_better": True}))
+        if stack.spec.direction_of(wired.metric, target).lower_is_better
+        else wired
+        for wired in derived.metrics
+    ]
+    return replace(derived, metrics=directed)
+
+
 def _on_recorded(wired: WiredMetric) -> WiredMetric:
     inputs = {
         name: Input("field", field_of(*source)) if source.kind == "output" else source

@@ -140,7 +140,8 @@ class _Selector:
         if rule and view["output"] == "":
             view["output"] = _part_to_score(whole, variant)
         if self.reads_every_answer and (others := other_answers(self._produced(slot) or fields)):
-            view[OTHER_ANSWERS] = [(turn, _part_to_score(revealed(text), variant)) for turn, text in others]
+            parts = ((turn, _part_to_score(revealed(text), variant)) for turn, text in others)
+            view[OTHER_ANSWERS] = [(turn, part) for turn, part in parts if part != ""]  # only the last must have one
         return Job(slot, self._key(view, slot), variant, view, is_queued)
 
     def _key(self, view: Fields, slot: Slot) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 from evalstack.core.cases import Fields, has_content
 from evalstack.core.errors import Halt, invalid
 from evalstack.core.overlay import with_output
-from evalstack.engine.compiler.derived_stacks import stack_on_cases
+from evalstack.engine.compiler.derived_stacks import stack_on_outputs
 from evalstack.engine.compiler.own_fields import PRODUCED, awaited_columns
 from evalstack.engine.evaluation import RunSettings
 from evalstack.registry.connection.store import Store
@@ -56,7 +56,7 @@ def rescore(runner: Runner, earlier: Selection, stack: Stack, versions: set[str]
         refuse_altered(earlier.run, check_run(earlier.store, earlier.run.number).faults, "scored again")
     rescored, calls = {}, target_steps(runs.steps_of(earlier.store, earlier.run.number))
     for target in earlier.targets if metrics else ():
-        again = stack_on_cases(stack, metrics, _outputs(earlier.store, earlier.run, calls.get(target)))
+        again = stack_on_outputs(stack, metrics, target, _outputs(earlier.store, earlier.run, calls.get(target)))
         if target in calls:
             given = {stored for _, stored in calls[target].settings.inputs.values()}
             awaited = {wired.id: awaited_columns(wired, target, given, stack) for wired in again.metrics}

@@ -15,7 +15,7 @@ from evalstack.core.results.scores import Output, Score, Status
 from evalstack.core.secrecy.redaction import masked, masked_reasons
 from evalstack.core.stored_cases import Record
 from evalstack.datasets.dataset import Dataset
-from evalstack.engine.compiler.derived_stacks import stack_on_cases
+from evalstack.engine.compiler.derived_stacks import stack_on_outputs
 from evalstack.engine.compiler.plan import Plan, compile_plan
 from evalstack.labels.outputs import JudgeLabels
 from evalstack.registry.connection.store import Store
@@ -173,7 +173,7 @@ def _answered(store: Store, run: StoredRun, step: MetricStep, case: Case, trial:
 def _plan(stack: Stack, step: MetricStep, stored: Sequence[Case], answered: list[Fields], *, asks_target: bool) -> Plan:
     if not asks_target:
         metrics = [wired for wired in stack.metrics if wired.id == step.metric]
-        stack = stack_on_cases(stack, metrics, [(fields, None) for fields in answered])
+        stack = stack_on_outputs(stack, metrics, step.target, [(fields, None) for fields in answered])
         return plan_to_try(stack, stack.dataset, step.metric)
     dataset = Dataset(stack.dataset.columns, stack.dataset.images)
     for case in stored:
