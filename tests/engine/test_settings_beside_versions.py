@@ -2,6 +2,7 @@
 
 import pytest
 from support.claims import judge_claims
+from support.dialogues import produced, says, with_bot
 from support.provider import grade
 from support.workspace import questions
 
@@ -91,3 +92,26 @@ def test_a_reply_under_the_first_releases_key_serves_only_the_order_that_it_was_
         first_release.setattr("evalstack.tasks.targets.model.order_of_properties", lambda _: {"release": 1})
         assert run("why", "label", "note") == 1
     assert [run("why", "label", "note"), run("note", "why", "label"), run("label", "note", "why")] == [0, 1, 1]
+
+
+def test_a_pattern_reads_an_answers_keys_in_their_own_order(ws):
+    for output, value in (({"why": "a", "label": "b"}, 1), ({"label": "b", "why": "a"}, 0)):
+        assert ws.run([{"output": output}], objective=[{"regex": "why.*label"}]).results[0].value == value
+
+
+def test_a_simulators_new_price_is_what_its_stored_replies_cost(ws, provider):
+    def cost_at(price):
+        user = {"model": provider.model("openai/customer", price={"input": price}), "goal": "Get a refund."}
+        ws.run(
+            [{"id": "a"}],
+            **with_bot(provider),
+            conversation={"user": user, "max_turns": 1},
+            objective=LIMIT["objective"],
+        )
+        return produced(ws, "cost")["simulator_cost_usd"]
+
+    provider.answer = lambda request: says("Hello.")
+    before = cost_at(1)
+    provider.take()
+    assert cost_at(3) == pytest.approx(3 * before) and before > 0
+    assert provider.take() == []

@@ -150,6 +150,12 @@ def test_efficiency():
     assert scored("efficiency", [], [A], {"done": "TRUE"}, completed="done").value == 1
 
 
+def test_efficiency_counts_no_failed_task_where_the_completion_has_an_id_of_its_own(ws):
+    data = [{"id": won, "messages": OPENAI, "expected_tool_calls": ["find"], "won": won} for won in ("yes", "no")]
+    ws.run(data, agent=["efficiency", {"task_completion": {"id": "done", "field": "won"}}])
+    assert ws.scores("efficiency") == {"yes": pytest.approx(1 / 3), "no": None}
+
+
 def test_completion_by_outcome_verifier_and_judge(ws, provider):
     ws.write("tasks/verify.py", "def booked(messages):\n    return len(messages) > 6, 'counted'")
     provider.answer = lambda request: grade("fail" if "[result of book, an error]" in request.prompt else "pass")

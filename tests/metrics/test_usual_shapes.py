@@ -21,6 +21,12 @@ def test_a_right_answer_scores_1(name, output, reference, case):
     assert value(name, output, reference, case=case) == 1
 
 
+@pytest.mark.parametrize("key", ["grade", "label", "rel", "is_relevant", "is_selected"])
+def test_a_document_that_was_judged_irrelevant_earns_nothing(ws, key):
+    case = {"retrieved_ids": ["d2", "d1"], "relevance": [{"doc_id": "d1", key: 1}, {"doc_id": "d2", key: 0}]}
+    assert ws.run([case], rag=[{"retrieval": "mrr"}]).results[0].value == 0.5
+
+
 def test_rankings_in_cells(ws):
     ws.write(
         "ranks.csv",

@@ -54,7 +54,7 @@ def test_hashes_and_keys_are_pinned():
         ("context_recall", {"model": GRADER}, "0e16bcc2295e66bd5b7a7d89a40537f0"),
         ("context_precision", {"model": GRADER}, "d32e40521b407c0e4c173bbf71272c2e"),
         ("answer_relevancy", {"model": GRADER}, "1cd1a69d50dd8c1a039679d40fdf7f6d"),
-        ("retrieval", {}, "c98894f442a3df39f189a9b1438d21c5"),
+        ("retrieval", {}, "e3073543a24b184b0cbf2d02d41d2875"),
         ("rouge", {}, "044ea7b0b159f2afb823272d5e91d9bc"),
         ("json_fields", {}, "4f04251af448149b71b4d74d4a577436"),
         ("choice", {}, "c009a31ff4fe471843790a7897bcd41d"),

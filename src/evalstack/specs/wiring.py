@@ -16,6 +16,7 @@ from evalstack.specs.number_uses import operands
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.judging.blend import Blend
 from evalstack.tasks.metric import Layer, Metric, Need
+from evalstack.tasks.metrics.agent import COMPLETION, Efficiency
 
 
 class Input(NamedTuple):
@@ -63,6 +64,7 @@ class Wiring:
     def wire(self, entries: Iterable[Entry]) -> list[WiredMetric]:
         """The metrics, each after those that it reads."""
         wired = {entry.id: self._wire(entry, entry.metric) for entry in entries if entry.metric}
+        wired = {name: _with_renamed_completion(each, wired) for name, each in wired.items()}
         order: dict[str, None] = {}
         graph = {name: metric.waits_for for name, metric in wired.items()}
         try:
@@ -180,6 +182,14 @@ class Wiring:
         beside = (operand_column(column.name, use.use) for use in operands(condition) if use.name == name)
         found = self.columns.names if self.columns and name not in self.produced else ()
         return next((Input("field", each) for each in beside if each in found), column)
+
+
+def _with_renamed_completion(each: WiredMetric, wired: Mapping[str, WiredMetric]) -> WiredMetric:
+    """`efficiency` reads the spec's first `task_completion`, also where that has an id of its own."""
+    if not isinstance(each.metric, Efficiency) or each.metric.completed or COMPLETION in each.inputs:
+        return each
+    first = next((name for name, other in wired.items() if other.metric.name == COMPLETION), None)
+    return replace(each, inputs={**each.inputs, COMPLETION: Input("score", first)}) if first else each
 
 
 def _on_versions_of_parts(wired: WiredMetric, others: Mapping[str, WiredMetric]) -> WiredMetric:

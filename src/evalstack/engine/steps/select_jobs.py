@@ -106,7 +106,8 @@ class _Selector:
         self.reads_every_answer = isinstance(step.work, Search) and step.work.reads_every_answer(step.lower_is_better)
         self.unversioned = step.work.unversioned_options()
         lineage = step.work.lineage
-        self._writes_prompts = bool(lineage.judge if self.metric else lineage.model)
+        writes_prompts = bool(lineage.judge if self.metric else lineage.model)
+        self._reads_records_as_text = writes_prompts or isinstance(step.work, Search)
         self.variants: dict[bytes, Metric] = {}
 
     def job(self, case: Case, slot: Slot) -> Job:
@@ -146,7 +147,7 @@ class _Selector:
 
     def _key(self, view: Fields, slot: Slot) -> bytes:
         beside = [self.unversioned] if self.unversioned else []
-        if self._writes_prompts and (written := _as_written(view)):
+        if self._reads_records_as_text and (written := _as_written(view)):
             beside.append(written)
         return self.key([view, *beside] if beside else view, slot[1])
 
@@ -245,6 +246,6 @@ def _part_to_score(answer: Any, metric: Metric) -> Any:
 
 
 def _as_written(view: Fields) -> dict[str, str]:
-    """The fields that a prompt shows with their keys in another order than the sorted one, which a cache key has."""
+    """The fields whose text has their keys in another order than the sorted one, which a cache key has."""
     nested = {name: value for name, value in view.items() if isinstance(value, dict | list) and name != "messages"}
     return {name: as_text(value) for name, value in nested.items() if encode(value) != encode(value, canonical=True)}

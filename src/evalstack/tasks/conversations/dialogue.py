@@ -64,7 +64,8 @@ class Dialogue(Target):
         return self.target.remote_models() + ([self.conversation.user.model] if self.conversation.user else [])
 
     def unversioned_options(self) -> dict[str, Any]:
-        return self.target.unversioned_options()
+        price = self.conversation.user and self.conversation.user.model.price
+        return self.target.unversioned_options() | ({"simulator_price": price.model_dump()} if price else {})
 
     def as_sent(self) -> object:
         return self.target.as_sent()

@@ -27,6 +27,7 @@ from evalstack.tasks.text.words import f1, ratio
 
 CALLS = ("tool_calls", "messages")
 _IGNORED = "Argument names to leave out, at any depth: ids, timestamps."
+COMPLETION = "task_completion"
 
 
 class _AgainstExpected(Metric):
@@ -250,12 +251,12 @@ class Efficiency(_AgainstExpected):
         return (*self.needs, *filter(None, [self.completed]))
 
     def optional(self) -> tuple[str, ...]:
-        return () if self.completed else ("task_completion",)
+        return () if self.completed else (COMPLETION,)
 
     def score(self, case: Fields) -> Score:
         expected, made = calls_expected(case), calls_made(case)
         uncalled = Counter(call.name for call in expected) - Counter(call.name for call in made)
-        told_by = self.completed or "task_completion"
+        told_by = self.completed or COMPLETION
         if not (outcome(case[told_by], told_by) >= 0.5 if told_by in case else not uncalled):
             return Score.skipped("The task was not completed.", "when")
         wasted = waste(made)

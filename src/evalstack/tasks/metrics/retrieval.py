@@ -17,7 +17,7 @@ from evalstack.tasks.text.words import ratio
 _GRADED = re.compile(r"(.*\S) ?[:=] ?(\d)")  # as typed in a cell: `d1:2, d2:0`
 
 _ID_KEYS = ("id", "doc_id", "document_id")
-_GRADE_KEYS = ("grade", "relevance", "relevant", "score", "rating")
+_GRADE_KEYS = ("grade", "relevance", "relevant", "score", "rating", "label", "rel", "is_relevant", "is_selected")
 
 
 class Retrieval(Metric):
@@ -29,6 +29,7 @@ class Retrieval(Metric):
 
     name = "retrieval"
     layer = "rag"
+    revision = 2
     needs = ("retrieved_ids", "relevance")
     main_option = "measure"
     measure: Literal["precision", "recall", "mrr", "map", "ndcg", "r_precision", "hit"] = Field(
