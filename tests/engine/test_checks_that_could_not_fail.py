@@ -1,6 +1,10 @@
 """A check that is written in a usual way, and would find nothing, either works as it was meant or is refused."""
 
+import json
+
 import pytest
+from openpyxl import Workbook
+from support.provider import Http
 from support.scoring import value
 from support.workspace import rows
 
@@ -206,6 +210,8 @@ def test_a_score_beside_pass_is_the_value_since_a_high_one_may_be_the_failure(ws
         ("{'output': '', 'error': TimeoutError('Timed out')}", [], None),
         ("{'output': '', 'error': 'Timed out'}", ["error"], 1),
         ("{'output': '', 'error': None}", [], 1),
+        ("{'output': '', 'success': False, 'message': 'Timed out'}", [], None),
+        ("{'output': '', 'success': False}", ["success"], 1),
         ("{'output': 'Hello', 'error': 'Timed out'}", [], 1),
         ("{'output': '', 'error': 'Timed out', 'tool_calls': ['search']}", [], 1),
     ],
@@ -216,3 +222,65 @@ def test_a_function_that_returns_an_error_and_no_answer_passes_no_ban(ws, return
     ws.run([{"id": "c", "input": "q"}], targets={"bot": {"python": "answer", "returns": returns}}, objective=[ban])
     assert ws.scores("contains") == {"c": value}
     assert value or "Timed out" in ws.scores("contains", "reason")["c"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "fields", "reason"),
+    [
+        ({"output": "", "errors": [{"message": "Down"}]}, {}, "Down"),
+        ({"output": "\n", "error": "Down"}, {}, "Down"),
+        ({"output": "", "success": False, "message": "Down"}, {}, "Down"),
+        ({"output": "", "status": "FAILED"}, {}, "status: FAILED"),
+        ({"data": [{"text": "", "error": "Down"}]}, {"output": "data[0].text"}, "Down"),
+        ({"choices": [{"text": "", "finish_reason": "content_filter"}]}, {"output": "choices[0].text"}, "filter"),
+        ({"output": "", "errors": [], "success": True, "status": "ok"}, {}, None),
+        ({"output": "", "success": False}, {"solved": "success"}, None),
+        ({"output": "Hello", "errors": ["Slow"]}, {}, None),
+        ({"parts": []}, {"output": "parts[*].text"}, None),
+    ],
+)
+def test_a_service_that_reports_a_failure_and_no_answer_passes_no_ban(ws, provider, reply, fields, reason):
+    provider.answer = lambda request: Http(200, reply)
+    ban, service = {"contains": {"value": "rude", "negate": True}}, {"url": provider.url, "fields": fields}
+    ws.run([{"id": "c", "input": "q"}], targets={"bot": {"http": service}}, objective=[ban])
+    assert ws.scores("contains") == {"c": None if reason else 1}
+    assert not reason or reason in ws.scores("contains", "reason")["c"]
+
+
+@pytest.mark.parametrize("form", ["{}", "Here:\n```json\n{}\n```"])
+def test_a_ban_finds_what_json_writes_with_escapes(form):
+    output = form.replace("{}", json.dumps({"text": "I can’t pay the Gebühr 😀 by\n4111111111111111 \ud83d"}))
+    for phrase in ("can't", "GEBÜHR", "😀", "by 4111"):
+        assert value("contains", output, value=phrase, negate=True) == 0
+    for pattern in (r"\b\d{16}\b", "can't", r"\\u00fc", r"1 \S"):
+        assert value("regex", output, pattern=pattern, negate=True) == 0
+    assert value("contains", json.dumps({"path": r"C:\u00fc"}), value="ü", negate=True) == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "allowed"),
+    [("refund(id=1, all=True)", 0), ("get -> refund", 0), ("get(id=1) → refund()", 0), ("search(refund), refunds", 1)],
+)
+def test_a_forbidden_call_is_found_where_a_cell_writes_it_out(ws, cell, allowed):
+    assert scored(ws, {"tool_selection": {"forbidden": "refund"}}, "agent", input="q", tool_calls=cell) == allowed
+
+
+@pytest.mark.parametrize(
+    "form", ['_($* #,##0_);_($* (#,##0);_($* "-"_)', "$#,##0.00_);($#,##0.00)", "0;[Red]0", "0;-0"]
+)
+def test_a_workbooks_loss_is_no_profit(ws, form):
+    book = Workbook()
+    for row in (["id", "output", "reference"], ["profit", "It made $1,200.", -1200], ["loss", "-$1,200", -1200]):
+        book.active.append(row)
+    book.active["C2"].number_format = book.active["C3"].number_format = form
+    book.save("cases.xlsx")
+    ws.run("cases.xlsx", objective=["numeric"])
+    assert ws.scores("numeric") == {"profit": 0, "loss": 1}
+
+
+@pytest.mark.parametrize(
+    ("output", "reference", "equal"),
+    [("Net income: ($1,200)", "(1,200)", 1), ("(5%)", "(5)%", 1), ("5%", "(5%)", 0), ("forty-two (42)", "42", 1)],
+)
+def test_parentheses_are_a_minus_where_the_reference_writes_one_so(output, reference, equal):
+    assert value("numeric", output, reference) == equal

@@ -32,6 +32,11 @@ def value_at(value: Any, path: str, missing: Any = None) -> Any:
     return _follow(value, steps(path), missing)
 
 
+def values_along(value: Any, path: str) -> list[Any]:
+    """The value itself, and each that a path goes through before its end."""
+    return [_follow(value, steps(path)[:length], None) for length in range(len(steps(path)))]
+
+
 def is_too_deep(value: Any) -> bool:
     """Whether a value is nested past the limit. Python's parser takes deeper JSON than can be written out again."""
     level = [value] if isinstance(value, dict | list) else []

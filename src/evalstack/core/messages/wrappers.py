@@ -1,12 +1,12 @@
 """The forms in which an answer comes wrapped. The tests are strict, since any other JSON is the answer itself."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.json_paths import value_at
-from evalstack.core.messages.keys import Logged, first, plain_keys
+from evalstack.core.messages.keys import Logged, first, first_text, plain_keys
 from evalstack.core.messages.model import UnknownForm
 from evalstack.core.messages.parts import pieces_of
 
@@ -19,6 +19,8 @@ _KEYS_OF_A_TEXT_PART = frozenset(
     | {"id", "index", "phase", "state", "extras", "provider_metadata", "provider_options"}
 )
 _KEYS_OF_AN_ERROR = ({"message", "type", "param"}, {"message", "code", "status"})  # OpenAI's and Google's
+_NAMES_OF_AN_ERROR = ("error", "errors", "error_message", "errorMessage", "exception")
+_FAILED = ("error", "failed", "failure", "timeout")
 _ENDINGS = (
     *("choices[0].finish_reason", "candidates[0].finishReason", "candidates[0].finish_reason"),
     *("incomplete_details.reason", "stop_reason", "stopReason"),
@@ -84,14 +86,34 @@ def refuse_failed_reply(value: Any, *, is_empty: bool) -> None:
     reply = plain_keys(value)
     if error := reply.get("error"):
         raise CaseError(f'The reply is an error: "{excerpt(as_text(plain_keys(error).get("message", error)))}".')
-    is_filtered = is_empty and any(as_text(value_at(value, path)).lower() in FILTERED for path in _ENDINGS)
-    if is_filtered or (is_empty and first(plain_keys(reply.get("prompt_feedback")), "block_reason")):
+    if is_empty:
+        refuse_filtered_reply(value)
+
+
+def refuse_filtered_reply(value: Any) -> None:
+    """Raise CaseError where a filter is why a reply has no answer."""
+    is_filtered = any(as_text(value_at(value, path)).lower() in FILTERED for path in _ENDINGS)
+    if is_filtered or first(plain_keys(plain_keys(value).get("prompt_feedback")), "block_reason"):
         raise CaseError("The provider's content filter withheld the answer.")
 
 
-def reports_only_an_error(error: Any, fields: Mapping[str, Any]) -> bool:
-    """Whether a system gave an error in place of an answer or a call. Its blank output would pass every ban."""
-    return bool(error) and fields["output"] in ("", [], {}) and not fields.get("tool_calls")
+def reported_error(reply: Any, scored: Collection[str]) -> str | None:
+    """What an object says went wrong, under any key but those that the spec has `scored` as fields."""
+    said = {key: value for key, value in reply.items() if key not in scored} if isinstance(reply, dict) else {}
+    for key, value in said.items():
+        if key in _NAMES_OF_AN_ERROR and value:
+            return str(value) or repr(value)  # an exception may have no message
+    for key, value in said.items():
+        is_failed = key == "status" and isinstance(value, str) and value.lower() in _FAILED
+        if is_failed or (key in ("success", "ok") and value is False):
+            return first_text(said, "message", "detail") or f"{key}: {as_text(value)}"
+    return None
+
+
+def has_no_answer(fields: Mapping[str, Any]) -> bool:
+    """Whether a system gave neither an answer nor a call. Where it failed, its blank output would pass every ban."""
+    output = fields["output"]
+    return (not output.strip() if isinstance(output, str) else output in ([], {})) and not fields.get("tool_calls")
 
 
 def _is_message(item: Any) -> bool:

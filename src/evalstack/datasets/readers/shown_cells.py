@@ -87,8 +87,13 @@ def _number(value: Decimal, form: str) -> str | None:
     pieces = list(digits) if places and places[-1] - places[0] >= len(places) else [digits] + [""] * len(places)
     for at, piece in zip(places, pieces, strict=False):
         texts[at] = piece
-    sign = "-" if value < 0 and index == 0 and digits.strip("0.,") else ""
+    is_unmarked = _marks(tokens) == _marks(sections[0])  # also where only a colour tells, which text has not
+    sign = "-" if value < 0 and is_unmarked and digits.strip("0.,") else ""
     return sign + "".join(texts).strip()
+
+
+def _marks(tokens: list[str]) -> str:
+    return "".join(map(_literal, tokens)).replace(" ", "")
 
 
 def _digits(amount: Decimal, pattern: str) -> str | None:

@@ -176,10 +176,10 @@ class ToolSelection(_AgainstExpected):
         if case.get("expected_tool_calls") is None:
             if not self.forbidden:
                 raise Skip("The case has no expected_tool_calls.")
-            expected = Counter({name: count for name, count in made.items() if name not in self.forbidden})
+            expected = Counter({name: count for name, count in made.items() if not self._forbids(name)})
         shared, is_idle = (made & expected).total(), not made and not expected
         precision, recall = (ratio(shared, calls.total()) + is_idle for calls in (made, expected))
-        forbidden = [name for name in made if name in self.forbidden]
+        forbidden = [name for name in made if self._forbids(name)]
         faults = {"Forbidden": forbidden, "Missing": list(expected - made), "Not expected": list(made - expected)}
         reason = " ".join(f"{word}: {', '.join(names)}." for word, names in faults.items() if names)
         counts = {"precision": precision, "recall": recall}
@@ -187,13 +187,19 @@ class ToolSelection(_AgainstExpected):
             counts["forbidden"] = int(bool(forbidden))
         return Score(0.0 if forbidden else f1(precision, recall), reason or None, counts=counts)
 
+    def _forbids(self, name: str) -> bool:
+        """A cell may write calls out, as in `get_order(id=1) -> refund(id=1)`, which is read as one name."""
+        return name in self.forbidden or any(
+            part.strip() in self.forbidden for part in re.split(r"\(.*?(?:\)|$)|--?>|→", name)
+        )
+
     def marks(self, case: Fields) -> Iterator[Mark]:
         waiting: dict[str, deque[int]] = defaultdict(deque)
         for wanted, call in enumerate(calls_expected(case)):
             waiting[call.name].append(wanted)
         for at, call in enumerate(calls_made(case)):
             partner = waiting[call.name].popleft() if waiting[call.name] else None
-            if call.name in self.forbidden:
+            if self._forbids(call.name):
                 yield Mark(at, None, "forbidden", "wrong")
             elif case.get("expected_tool_calls") is None:
                 yield Mark(at, None, "allowed", "right")

@@ -13,7 +13,7 @@ from evalstack.core.secrecy.redaction import with_texts
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.search import Search
 from evalstack.tasks.text import patterns
-from evalstack.tasks.text.phrases import SearchedText
+from evalstack.tasks.text.phrases import SearchedText, readings
 from evalstack.tasks.text.words import words
 
 _APOSTROPHE = re.compile(r"(?<=\w)['’ʼ](?=\w)")
@@ -60,8 +60,8 @@ class Contains(_TextSearch):
         wanted = references(case) if self.value is None else [text for text in self.value if text]
         if not wanted:
             raise Skip("There is no text to look for.")
-        output = SearchedText(as_text(case["output"]), self.case_sensitive)
-        found = [text for text in wanted if output.holds(text, as_words=self.value is None)]
+        outputs = [SearchedText(text, self.case_sensitive) for text in readings(as_text(case["output"]))]
+        found = [text for text in wanted if any(each.holds(text, as_words=self.value is None) for each in outputs)]
         needs_all = self.match == "all" or (self.match is None and self.value is not None and not self.negate)
         if (len(found) == len(wanted) if needs_all else bool(found)) != self.negate:
             return Score(1.0)
@@ -94,9 +94,12 @@ class Regex(_TextSearch):
         if not self.pattern:
             raise Skip("There is no pattern to look for.")
         output = as_text(case["output"])
-        found = patterns.search(self.pattern, output, not self.case_sensitive)
-        if not found and (apostrophe := _APOSTROPHE.search(self.pattern)):
-            found = patterns.search(self.pattern, _APOSTROPHE.sub(apostrophe[0], output), not self.case_sensitive)
+        texts = readings(output)
+        if apostrophe := _APOSTROPHE.search(self.pattern):
+            texts += [_APOSTROPHE.sub(apostrophe[0], text) for text in texts]
+        found = next(
+            filter(None, (patterns.search(self.pattern, text, not self.case_sensitive) for text in texts)), None
+        )
         if bool(found) != self.negate:
             return Score(1.0)
         return Score(0.0, f'Found "{excerpt(found[0])}".' if found else f'No match in "{excerpt(output)}".')

@@ -11,7 +11,7 @@ from evalstack.core.results.scores import Score
 from evalstack.tasks.lexical.metric import LexicalMetric
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.text.answers import marked_answer, stated_answer, without_denied_numbers
-from evalstack.tasks.text.numbers import Number, is_one_of_two, numbers_in, sole_number
+from evalstack.tasks.text.numbers import Number, as_in_accounts, is_loss, is_one_of_two, numbers_in, sole_number
 from evalstack.tasks.text.values import same
 from evalstack.tasks.text.words import Normalization, f1, mismatch, normalized, ratio, terms
 
@@ -104,7 +104,8 @@ class Numeric(Metric):
     It reads signs, thousands separators, fractions and powers, also in LaTeX, and words such as `million`. `50%` equals
     both `0.5` and `50`. A unit is ignored. An answer that is marked, by `\boxed{}`, `####` or `<answer>`, counts
     before any other number. An output without a number scores 0, as does an expression such as `5\sqrt{2}`. A
-    reference that is an expression, or several numbers, is an error: `math` compares those.
+    reference that is an expression, or several numbers, is an error: `math` compares those. A reference such as
+    `(1,200)` is negative, as in accounts, and so then is an output's number in parentheses.
     """
 
     name = "numeric"
@@ -133,6 +134,8 @@ class Numeric(Metric):
                 return Score(0.0, f'"{excerpt(output)}" does not settle on one number.')
         else:
             return Score(0.0, f'There is no number in "{excerpt(output)}".')
+        if any(is_loss(as_text(value)) for value in as_list(case["reference"])):  # else parentheses may be an aside
+            chosen = list(map(as_in_accounts, chosen))
         equal = [number for number in chosen if self._is_among(number, expected)]
         if not equal:
             return Score(0.0, mismatch(chosen[-1].text, [number.text for number in expected]))
@@ -153,7 +156,7 @@ class Numeric(Metric):
                 f'The reference "{excerpt(answer, 60)}" is not one plain number. '
                 "Mark its answer with `####`, or compare expressions with `math`."
             )
-        return number
+        return as_in_accounts(number) if number and is_loss(text) else number
 
     def _decimal_of(self, value: Any) -> str:
         return self.decimal if isinstance(value, str) else "point"

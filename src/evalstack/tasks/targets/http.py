@@ -11,10 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from evalstack.core.cases import Fields, as_text, excerpt
 from evalstack.core.errors import CaseError, listed
 from evalstack.core.json_values.cells import structure
-from evalstack.core.json_values.json_paths import check_path, value_at
+from evalstack.core.json_values.json_paths import check_path, steps, value_at, values_along
 from evalstack.core.messages.answers import unwrapped
 from evalstack.core.messages.made_calls import with_logged_calls
-from evalstack.core.messages.wrappers import reports_only_an_error, wrapped_items
+from evalstack.core.messages.wrappers import has_no_answer, refuse_filtered_reply, reported_error, wrapped_items
 from evalstack.core.options import Headers, Url
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
@@ -147,14 +147,22 @@ class HttpTarget(LiveTarget):
             fields["tool_calls"] = []
         if fields["output"] is None and fields.get("tool_calls"):
             fields["output"] = ""
-        error = reply.get("error") if isinstance(reply, dict) else None
-        if reports_only_an_error(error, fields):
-            raise CaseError(f'The reply has an error and no answer: "{excerpt(secrets.scrub(as_text(error)))}".')
+        if has_no_answer(fields):
+            _refuse_failure(reply, paths)
         for name, value in fields.items():
             if value is _ABSENT or (name == "output" and value is None):
                 has = f" It has: {listed(reply)}." if isinstance(reply, dict) else ""
                 raise CaseError(f"The reply has nothing at `{paths[name]}`.{has} Set `fields: {{{name}: ...}}`.")
         return fields
+
+
+def _refuse_failure(reply: Any, paths: dict[str, str]) -> None:
+    """A service reports it at the top of its reply, or in any object on the way to the answer."""
+    scored = {key for path in paths.values() for key in steps(path)[-1:]} - {"error"}
+    for holder in values_along(reply, paths["output"]):
+        if error := reported_error(holder, scored):
+            raise CaseError(f'The reply has an error and no answer: "{excerpt(secrets.scrub(error))}".')
+        refuse_filtered_reply(holder)
 
 
 def _refuse_unannounced_stream(text: str, media_type: str) -> None:

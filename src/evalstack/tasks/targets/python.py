@@ -15,7 +15,7 @@ from evalstack.core.json_values.jsontext import encode, opaque_type
 from evalstack.core.messages import read_messages
 from evalstack.core.messages.answers import last_answer, unwrapped
 from evalstack.core.messages.made_calls import with_logged_calls
-from evalstack.core.messages.wrappers import reports_only_an_error, wrapped_items
+from evalstack.core.messages.wrappers import has_no_answer, reported_error, wrapped_items
 from evalstack.core.options import Texts
 from evalstack.core.process.event_loop import in_own_thread
 from evalstack.core.secrecy import secrets
@@ -107,10 +107,8 @@ class PythonTarget(LiveTarget):
 
     def _refuse_error(self, fields: Fields) -> None:
         """An `error` under `returns` is a field like any other, which the spec scores."""
-        if "error" in self.returns or not fields.get("error"):
-            return
-        error = str(fields["error"]) or repr(fields["error"])
-        if reports_only_an_error(error, {name: _as_json(fields.get(name)) for name in ("output", "tool_calls")}):
+        error = reported_error(fields, self.returns)
+        if error and has_no_answer({name: _as_json(fields.get(name)) for name in ("output", "tool_calls")}):
             raise CaseError(f'The function returned an error and no answer: "{excerpt(secrets.scrub(error))}".')
 
     async def _called(self, arguments: dict[str, Any]) -> Any:

@@ -41,6 +41,8 @@ _PART_AFTER = re.compile(
     | ,\ ?-?(?:[\d.]+|\\infty)[)\]]""",
     re.VERBOSE,
 )
+_OPENING = re.compile(r"\( ?[$€£¥]? ?\Z")
+_LOSS = re.compile(r"[$€£¥]? ?\( ?[$€£¥]? ?\d[\d.,]* ?[%€]? ?\) ?[%€]?")
 _OR = (" or ", ", or ", " or maybe ", " or $")
 _LOOKED_BACK = 16
 _MOST_DIGITS = 400
@@ -71,6 +73,19 @@ class Number(NamedTuple):
         start, end = self.span
         before = _PART_BEFORE.search(self.source, max(start - _LOOKED_BACK, 0), start)
         return not before and not _PART_AFTER.match(self.source, end)
+
+
+def is_loss(text: str) -> bool:
+    """Whether a whole text is a negative amount as accounts and workbooks write it: `($1,200.00)`."""
+    return bool(_LOSS.fullmatch(text.strip()))
+
+
+def as_in_accounts(number: Number) -> Number:
+    """Negative where it stands in parentheses."""
+    start, end = number.span
+    is_opened = _OPENING.search(number.source, max(start - _LOOKED_BACK, 0), start)
+    is_enclosed = is_opened and number.source[end : end + _LOOKED_BACK].lstrip(" €").startswith(")")
+    return number._replace(value=-number.value, text=f"({number.text})") if is_enclosed and number.value > 0 else number
 
 
 def is_one_of_two(number: Number, found: list[Number]) -> bool:

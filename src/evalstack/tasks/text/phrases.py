@@ -1,5 +1,6 @@
 """Whether a text holds a phrase, however either was typeset."""
 
+import json
 import re
 import unicodedata
 
@@ -13,8 +14,21 @@ _WORD_AFTER = re.compile(r"'t\b|\+\+|#(?!\w)")  # can't, C++ and C#
 _WORD_CATEGORIES = frozenset({"Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Nd"})
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(?=\w)([^*\n]{1,200}(?<! ))\1(?![\w*])")
-_ESCAPED_SPACE = re.compile(r" ?(?:\\[nrt] ?)+")
+_JSON_START = re.compile(r"\A\s*[{[]|```json")
+_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/nrt]))+')
 _ONE_LINE = re.compile(r"\S+(?: \S+)*")
+
+
+def readings(text: str) -> list[str]:
+    r"""A text and, for JSON, also what it says to a program that parses it: `caf\u00e9` is `café`."""
+    if "\\" not in text or not _JSON_START.search(text):
+        return [text]
+    return [text, _ESCAPES.sub(_unescaped, text)]
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    text: str = json.loads(f'"{escapes[0]}"')
+    return text.encode(errors="replace").decode()  # half of a surrogate pair could not be stored
 
 
 class SearchedText:
@@ -34,9 +48,6 @@ class SearchedText:
         elif not _ONE_LINE.fullmatch(wanted):
             text = self._fold(self._text)  # its white space is a part of what it asks for
         if _is_in(text, wanted, as_words):
-            return True
-        is_json = text.startswith(("{", "["))
-        if is_json and _is_in(_ESCAPED_SPACE.sub(" ", text), wanted, as_words):  # a line break within JSON
             return True
         return "*" in text and _is_in(_EMPHASIS.sub(r"\2", text), wanted, as_words)  # as in `I **can't** help`
 
