@@ -5,7 +5,7 @@ import json
 import pytest
 from openpyxl import Workbook
 from support.provider import Http
-from support.scoring import value
+from support.scoring import metric, score, value
 from support.workspace import rows
 
 import evalstack
@@ -284,3 +284,82 @@ def test_a_workbooks_loss_is_no_profit(ws, form):
 )
 def test_parentheses_are_a_minus_where_the_reference_writes_one_so(output, reference, equal):
     assert value("numeric", output, reference) == equal
+
+
+@pytest.mark.parametrize(
+    ("wanted", "state", "done"),
+    [
+        ({"cart": {}}, {"cart": {"pen": 1}}, 0),
+        ({"carts": [{}]}, {"carts": [{"pen": 1}]}, 0),
+        ({"cart": {}}, {"cart": {}, "user": "Ann"}, 1),
+        ({"cart": {"pen": 1}}, {"cart": {"pen": 1, "ink": 2}}, 1),
+    ],
+)
+def test_an_expected_empty_object_must_be_empty(wanted, state, done):
+    case = {"state": state, "expected_state": wanted}
+    assert score("task_completion", "", case=case, state="state").value == done
+
+
+@pytest.mark.parametrize(
+    ("expected", "is_refused"),
+    [
+        ({"name": "refund", "amount": 0}, True),
+        ({"name": "refund", "id": "A17"}, True),
+        ({"type": "function", "function": {"name": "refund", "amount": 5}}, True),
+        ({"name": "refund", "id": "call_1", "type": "function", "description": "Pays back.", "args": None}, False),
+    ],
+)
+def test_arguments_beside_an_expected_name_are_refused_where_they_would_count(expected, is_refused):
+    case = {"tool_calls": [{"name": "refund", "arguments": {"amount": 500}}], "expected_tool_calls": [expected]}
+    for name in ("trajectory", "tool_arguments"):
+        assert (score(name, "", case=case).status == "error") == is_refused
+    assert score("tool_selection", "", case=case).value == 1
+    assert score("trajectory", "", case=case, arguments="ignore").value == 1
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "called", "allowed"),
+    [
+        ("delete", "functions.delete", 0),
+        ("delete", "mcp__files__delete", 0),
+        ("delete", "get() -> files/delete(id=1)", 0),
+        ("functions.delete", "delete", 0),
+        ("delete", "soft_delete", 1),
+        ("files.delete", "drafts.delete", 1),
+    ],
+)
+def test_a_forbidden_tool_is_found_in_any_namespace(forbidden, called, allowed):
+    assert score("tool_selection", "", case={"tool_calls": [called]}, forbidden=forbidden).value == allowed
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [("requried", "required"), ("propertys", "properties"), ("max_length", "maxLength"), ("tpye", "type")],
+)
+def test_a_misspelt_keyword_is_refused_at_any_depth(key, meant):
+    for schema in ({"type": "object", key: {}}, {"properties": {"a": {"anyOf": [{"items": {key: {}}}]}}}):
+        with pytest.raises(ValueError, match=f"`{key}`.*`{meant}`"):
+            metric("json_schema", schema=schema)
+
+
+def test_a_schemas_other_keys_are_no_misspellings():
+    notes = ("x-type", "description", "nullable", "example", "note", "cost", "propertyOrdering", "enumNames", "id")
+    schema = dict.fromkeys(notes, "a") | {"properties": {"item": {"const": {"types": 1}}}, "default": {"tpye": 1}}
+    assert value("json_schema", '{"item": {"types": 1}}', schema=schema) == 1
+
+
+@pytest.mark.parametrize(
+    ("form", "text", "valid"),
+    [("date", "2024-02-30", 0), ("date", "2024-02-29", 1), ("email", "Ann", 0), ("sku", "a", 1)],
+)
+def test_a_format_is_checked_unless_the_named_draft_makes_it_a_note(form, text, valid):
+    assert value("json_schema", json.dumps(text), schema={"format": form}) == valid
+    named = {"$schema": "https://json-schema.org/draft/2020-12/schema", "format": form}
+    assert value("json_schema", json.dumps(text), schema=named) == 1
+
+
+@pytest.mark.parametrize("when", ["lang == 'de'", "lang | upper in ['DE', 'FR']"])
+def test_a_space_in_a_cell_takes_no_row_from_a_condition(ws, when):
+    ws.write("cases.csv", "id,lang,output,reference\na,de,x,x\nb,de ,x,y\nc,en,x,y\n")
+    ws.run("cases.csv", objective=[{"exact_match": {"when": when}}])
+    assert ws.scores("exact_match") == {"a": 1, "b": 0, "c": None}

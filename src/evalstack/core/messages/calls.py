@@ -11,6 +11,7 @@ from evalstack.core.messages.model import ToolCall, UnknownForm
 
 WRAPPERS = ("function", "custom", "function_call", "tool_use", "tool_call", "tool_invocation")
 _ARGUMENTS = ("arguments", "args", "input", "input_parameters", "kwargs", "parameters", "params", "tool_input")
+_NAMES = ("name", "tool_name", "function_name", "function", "tool", "tool_type")
 _IDS = ("call_id", "tool_call_id", "tool_use_id", "id")
 
 # The tools that OpenAI runs or defines are logged as `<tool>_call`, with their arguments under these keys.
@@ -41,7 +42,7 @@ def tool_call(raw: Any) -> ToolCall:
     kind, call_id = as_text(outer.get("type")), first_text(outer, *_IDS) or first_text(body, *_IDS)
     if kind.endswith("_call") and (tool := kind.removesuffix("_call")) in BUILT_IN_TOOLS:
         return ToolCall(tool, _built_in_arguments(tool, outer), id=call_id)
-    name = first_text(body, "name", "tool_name", "function_name", "function", "tool", "tool_type")
+    name = first_text(body, *_NAMES)
     if name is None and kind.startswith("tool-") and "state" in outer:  # the Vercel AI SDK's UI messages
         name = kind.removeprefix("tool-")
     if name is None:
@@ -55,6 +56,12 @@ def tool_call(raw: Any) -> ToolCall:
         except (ValueError, RecursionError):
             return ToolCall(name, arguments, broken=True, id=call_id)
     return ToolCall(name, arguments, id=call_id)
+
+
+def further_keys(raw: Any) -> Logged:
+    """What a call has beside the name of its tool, within its wrapper or around it."""
+    outer = plain_keys(raw)
+    return {key: value for key, value in {**outer, **_body(outer)}.items() if key not in (*_NAMES, *WRAPPERS)}
 
 
 def _body(call: Logged) -> Logged:

@@ -287,8 +287,14 @@ def as_condition(part: nodes.Expr) -> Callable[[Fields], bool]:
 
 
 def _is_true(compiled: Callable[..., Any], variables: Fields) -> bool:
-    cells = {name: value if as_typed(value) is value else _Cell(value) for name, value in variables.items()}
-    return bool(_evaluate(compiled, cells))
+    return bool(_evaluate(compiled, {name: _operand(name, value) for name, value in variables.items()}))
+
+
+def _operand(name: str, value: Any) -> Any:
+    """Nobody sees the space around a cell's text. That of an output is a part of what the system said."""
+    if isinstance(value, str) and name != "output" and value != value.strip():
+        value = value.strip()
+    return value if as_typed(value) is value else _Cell(value)
 
 
 def _bare(condition: str) -> str:

@@ -1,5 +1,6 @@
 """Tool calls, made and expected, and those that were wasted."""
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,13 +14,18 @@ from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import ToolCall, read_messages, tool_call
+from evalstack.core.messages.calls import further_keys
 
 _LONGEST_LOOP = 4  # calls
 _LOOP_ROUNDS = 3
 _KEPT_BYTES = 50_000_000  # of logs: enough that the calls of a chunk outlast its steps
 _BYTES_AN_ENTRY = 500
 
-_NOT_ARGUMENTS = {"function", "output", "result", "metadata"}
+_ABOUT_A_CALL = frozenset(
+    {"type", "index", "call_id", "tool_call_id", "tool_use_id", "server_label", "server_name"}
+    | {"output", "result", "error", "metadata", "description", "reasoning"}
+)
+_ID_OF_A_CALL = re.compile(r"call|tool|fc_")  # any other `id` may be that of an order
 
 
 def calls_made(case: Fields) -> list[ToolCall]:
@@ -58,17 +64,16 @@ def outcome_of_call(raw: Any) -> Outcome | None:
 
 
 def calls_expected(case: Fields) -> list[ToolCall]:
-    """The calls that the case expects. One without arguments asks only for its tool.
+    """The calls that the case expects. One without arguments asks only for its tool."""
+    return list(map(tool_call, as_list(case.get("expected_tool_calls"))))
 
-    Raises CaseError where its arguments may stand under another key.
-    """
-    given = as_list(case.get("expected_tool_calls"))
-    calls = list(map(tool_call, given))
-    for raw, call in zip(given, calls, strict=True):
-        if call.arguments is None and isinstance(raw, dict):
-            for key in (key for key in raw.keys() - _NOT_ARGUMENTS if raw[key] and isinstance(raw[key], dict)):
+
+def refuse_stray_arguments(case: Fields, expected: list[ToolCall]) -> None:
+    """Raise CaseError where an expected call's arguments may stand under other keys, since any would then match."""
+    for raw, call in zip(as_list(case.get("expected_tool_calls")), expected, strict=True):
+        for key, value in further_keys(raw).items() if call.arguments is None else ():
+            if key not in _ABOUT_A_CALL and not (key == "id" and _ID_OF_A_CALL.match(as_text(value))):
                 raise CaseError(f"The expected call {call.name} has `{key}`. Put its arguments under `arguments`.")
-    return calls
 
 
 def arguments_of(call: ToolCall, ignored: Sequence[str] = ()) -> Any:

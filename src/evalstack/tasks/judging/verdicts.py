@@ -13,11 +13,20 @@ from evalstack.core.cases import as_text
 from evalstack.models.gateway import Unreadable
 from evalstack.tasks.judging.replies import Answer, objects_in
 from evalstack.tasks.text.json_spans import Span
+from evalstack.tasks.text.outcomes import as_truth
 
 T = TypeVar("T")
 
 _LONGEST_BARE_VERDICT = 30
-_OTHER_NAMES = ("verdict", "grade", "rating", "decision")  # under which a judge may state its verdict once more
+_PASS_OR_FAIL = re.compile(r"\W*(pass|fail)(ed|es|s)?\W*", re.IGNORECASE)
+# The names under which a judge may state its verdict once more.
+_OTHER_NAMES = (
+    *("verdict", "grade", "rating", "decision", "judgment", "judgement", "final", "overall"),
+    *("correction", "corrected", "revised", "final_score", "final_verdict", "corrected_score", "revised_score"),
+)
+_NAMES_OF_ANY_RESULT = ("result", "outcome", "answer", "conclusion", "assessment", "evaluation", "update", "edit")
+_NAMES_OF_A_PASS = ("pass", "passed", "passes")
+_NAMES_OF_A_FAILURE = ("fail", "failed", "fails")
 _WORD = re.compile(r"\w")
 _MARKUP = re.compile(r"<[^<>\n]{1,30}>|```\w*|\Ajson\b")
 _ENDS_IN_MID_SENTENCE = re.compile(r"(?<!`json)(?<!^json)(?<=\w)[ \t,(]*[\"'`“‘]?\Z")
@@ -81,13 +90,25 @@ def _restated(key: str, answer: Answer, spans: list[Span], value_of: Callable[[A
         if (remark := _ONE_WORD_REMARK.match(prose, found.end(1))) and not answer.judged.gives(key, found[1]):
             with suppress(ValueError):
                 yield value_of(remark[1])
-    for name in _OTHER_NAMES:
-        if name not in answer.text.casefold():
+    folded = answer.text.casefold()
+    for name in (*_OTHER_NAMES, *_NAMES_OF_ANY_RESULT, *_NAMES_OF_A_PASS, *_NAMES_OF_A_FAILURE):
+        if name not in folded:
             continue
         for each in (*_in_objects(name, answer, spans), *_in_lines(name, answer, prose)):
-            if not (each.is_set_off and each.is_repeated):
+            if not (each.is_set_off and each.is_repeated) and (written := _as_verdict(name, each)) is not None:
                 with suppress(ValueError):
-                    yield value_of(each.written)
+                    yield value_of(written)
+
+
+def _as_verdict(name: str, stated: _Candidate) -> Any:
+    """None where it is about something else, as in `Result: 4` of a sum or `Passed: 3` of some tests."""
+    if name in _NAMES_OF_ANY_RESULT:
+        word = _PASS_OR_FAIL.fullmatch(as_text(stated.written))
+        return word[1] if word and not stated.is_repeated else None
+    if name in _OTHER_NAMES:
+        return stated.written
+    truth = as_truth(stated.written)
+    return None if truth is None else "pass" if truth == (name in _NAMES_OF_A_PASS) else "fail"
 
 
 def _only_own(key: str, candidates: list[_Candidate], value_of: Callable[[Any], T]) -> Verdict[T]:
@@ -136,7 +157,8 @@ def _within_limit(key: str, places: list[T]) -> list[T]:
 def _labelled(key: str) -> re.Pattern[str]:
     return re.compile(
         r"(?:^|(?<=[.!?])\s)[ \t*#>-]{0,9}"  # at the start of a line or a sentence
-        rf"(?:final |overall )?{key}[ *]{{0,9}}[:=][ *]{{0,9}}"
+        r"(?:(?:correction|actually|wait)[:,][ *]{1,9})?(?:my )?(?:final |overall |corrected |revised |updated )?"
+        rf"{key}[ *]{{0,9}}[:=][ *]{{0,9}}"
         r"([^\s*].{0,59}?)[ *\r]{0,9}"
         r"(?:[.,;:](?!\d)| [-–(](?! ?\d)|(?<=\d)\)|$)"  # up to a remark, but not to the rest of a number or a range
         r"(?! ?(?<![.)] )(?:(?:only )?if|unless|or|out of)\b)",  # nor to what makes the verdict another

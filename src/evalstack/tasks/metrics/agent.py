@@ -18,7 +18,15 @@ from evalstack.core.options import Texts
 from evalstack.core.results.scores import Score
 from evalstack.tasks.agents.call_matching import Matching
 from evalstack.tasks.agents.marks import Mark
-from evalstack.tasks.agents.trajectories import arguments_of, calls_expected, calls_made, outcome_of_call, shown, waste
+from evalstack.tasks.agents.trajectories import (
+    arguments_of,
+    calls_expected,
+    calls_made,
+    outcome_of_call,
+    refuse_stray_arguments,
+    shown,
+    waste,
+)
 from evalstack.tasks.judging.claims import ClaimJudge
 from evalstack.tasks.metric import Layer, Metric, Need
 from evalstack.tasks.text.outcomes import outcome
@@ -56,6 +64,8 @@ class Trajectory(_AgainstExpected):
 
     def score(self, case: Fields) -> Score:
         expected, made = calls_expected(case), calls_made(case)
+        if self.arguments != "ignore":
+            refuse_stray_arguments(case, expected)
         fault = {"strict": self._strict, "in_order": self._in_order, "any": self._any}[self.order](expected, made)
         return Score(float(fault is None), fault)
 
@@ -154,11 +164,17 @@ def _tool_names(texts: list[str]) -> list[str]:
     return [as_text(name) for text in texts for name in items(text)]
 
 
+def _is_tool(name: str, tool: str) -> bool:
+    """Whether a call's name is the tool's, in any namespace: `functions.delete`, `mcp__files__delete`."""
+    tool = tool.removeprefix("functions.")  # OpenAI's namespace of all tools, which most logs leave out
+    return name == tool or (name.endswith(tool) and name.removesuffix(tool).endswith((".", "/", ":", "__")))
+
+
 class ToolSelection(_AgainstExpected):
     """The F1 of the tools called against those expected, by name and number, with precision and recall.
 
     No call, where none is expected, scores 1. A forbidden tool scores 0, also in a case that expects nothing
-    particular.
+    particular. It is found in any namespace: `delete` forbids `functions.delete` and `mcp__files__delete`.
     """
 
     name = "tool_selection"
@@ -189,9 +205,8 @@ class ToolSelection(_AgainstExpected):
 
     def _forbids(self, name: str) -> bool:
         """A cell may write calls out, as in `get_order(id=1) -> refund(id=1)`, which is read as one name."""
-        return name in self.forbidden or any(
-            part.strip() in self.forbidden for part in re.split(r"\(.*?(?:\)|$)|--?>|→", name)
-        )
+        called = [name, *(part.strip() for part in re.split(r"\(.*?(?:\)|$)|--?>|→", name))]
+        return any(_is_tool(each, tool) for tool in self.forbidden for each in called)
 
     def marks(self, case: Fields) -> Iterator[Mark]:
         waiting: dict[str, deque[int]] = defaultdict(deque)
@@ -221,7 +236,9 @@ class ToolArguments(_AgainstExpected):
     ignore_keys: Texts = Field([], description=_IGNORED)
 
     def score(self, case: Fields) -> Score:
-        expected, made = [call for call in calls_expected(case) if call.arguments is not None], calls_made(case)
+        listed, made = calls_expected(case), calls_made(case)
+        refuse_stray_arguments(case, listed)
+        expected = [call for call in listed if call.arguments is not None]
         pairs = Matching(self.match, self.ignore_keys, by_share=True).pairs(expected, made)
         if not expected:
             raise Skip("No expected call has arguments to check.")

@@ -1,6 +1,7 @@
 """Did the agent get the task done?"""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -34,6 +35,7 @@ class TaskCompletion(Metric):
 
     name = "task_completion"
     layer = "agent"
+    revision = 2
     needs = ()
     never_templated = ("field", "state", "expected_state", "verifier", "version")
     field: str | None = Field(None, description="The column that holds the outcome: true or false, or from 0 to 1.")
@@ -53,6 +55,10 @@ class TaskCompletion(Metric):
         if sum(way is not None for way in (self.field, self.state, self.verifier)) > 1:
             raise ValueError("Give only one of `field`, `state` and `verifier`.")
         return self
+
+    def _identity(self) -> dict[str, Any]:
+        """The second revision concerns only states, and a verifier's calls may cost money."""
+        return super()._identity() | ({"revision": 1} if self.field or self.verifier else {})
 
     @property
     def is_light(self) -> bool:
@@ -89,10 +95,11 @@ class TaskCompletion(Metric):
         wanted, reached = (structure(case.get(name)) for name in (self.expected_state, self.state or "state"))
         if wanted is None or wanted == "":
             raise Skip(f"The case has no {self.expected_state}.")
-        if within(wanted, reached):
+        holds = partial(within, empty_is_exact=True)
+        if holds(wanted, reached):
             return Score(1.0)
         are_objects = isinstance(wanted, dict) and isinstance(reached, dict)
-        differing = [key for key in wanted if not within({key: wanted[key]}, reached)] if are_objects else []
+        differing = [key for key in wanted if not holds({key: wanted[key]}, reached)] if are_objects else []
         return Score(
             0.0, f"The final state differs in {', '.join(differing)}." if differing else "The final state differs."
         )

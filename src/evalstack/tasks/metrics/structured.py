@@ -18,7 +18,12 @@ from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric, Totals
 from evalstack.tasks.search import Search
 from evalstack.tasks.text.extraction import json_within, parse_json
-from evalstack.tasks.text.schemas import check_schema, first_violation, refuse_schema_without_rules
+from evalstack.tasks.text.schemas import (
+    check_schema,
+    first_violation,
+    refuse_misspelt_keywords,
+    refuse_schema_without_rules,
+)
 from evalstack.tasks.text.values import same
 from evalstack.tasks.text.words import Normalization, normalized
 
@@ -36,13 +41,14 @@ def _schema(given: Any, info: ValidationInfo) -> Any:
     if not isinstance(given, dict | bool):
         raise ValueError("A schema is a mapping, JSON text, or the path of a .json or .yaml file.")
     check_schema(given)
+    refuse_misspelt_keywords(given)
     refuse_schema_without_rules(given)
     return given
 
 
 def _violation(schema: Any, document: Any) -> str | None:
     try:
-        found = first_violation(schema, document)
+        found = first_violation(schema, document, checks_formats=True)
     except (UnicodeError, ValueError) as unreadable:  # a lone surrogate, or nesting past the validator's depth
         return f"The output cannot be validated: {excerpt(str(unreadable))}."
     return found and f"At {found[0]}: {excerpt(found[1], 200)}."
@@ -55,10 +61,13 @@ class JsonSchema(Search):
     """1 when the output is JSON that a schema allows. Valid is not correct: `json_fields` tells that.
 
     The whole output must parse, as it must for a program that reads it; `extract: json` allows text around it. The
-    draft is the one that `$schema` names, or 2020-12. No `$ref` is ever fetched.
+    draft is the one that `$schema` names, or 2020-12. No `$ref` is ever fetched. A `format` such as `date` or
+    `email` is checked, unless `$schema` names 2019-09 or 2020-12, in which it is only a note. A misspelt keyword such
+    as `requried` is refused; a key of your own can start with `x-`.
     """
 
     name = "json_schema"
+    revision = 2
     needs = ("output",)
     main_option = "schema"
     libraries = ("jsonschema-rs",)

@@ -1,5 +1,6 @@
 """JSON values compared as JSON means them."""
 
+from functools import partial
 from typing import Any
 
 
@@ -15,10 +16,11 @@ def same(first: Any, second: Any) -> bool:
     return isinstance(first, bool) == isinstance(second, bool) and bool(first == second)
 
 
-def within(part: Any, whole: Any) -> bool:
-    """Like `same`, but an object of `whole` may have further keys."""
-    if isinstance(part, dict) and isinstance(whole, dict):
-        return all(key in whole and within(value, whole[key]) for key, value in part.items())
+def within(part: Any, whole: Any, *, empty_is_exact: bool = False) -> bool:
+    """Like `same`, but an object of `whole` may have further keys. With `empty_is_exact`, `{}` allows none."""
+    holds = partial(within, empty_is_exact=empty_is_exact)
+    if isinstance(part, dict) and isinstance(whole, dict) and (part or not empty_is_exact):
+        return all(key in whole and holds(value, whole[key]) for key, value in part.items())
     if isinstance(part, list) and isinstance(whole, list):
-        return len(part) == len(whole) and all(map(within, part, whole))
+        return len(part) == len(whole) and all(map(holds, part, whole))
     return same(part, whole)
