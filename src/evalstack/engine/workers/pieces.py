@@ -9,10 +9,11 @@ from evalstack.engine.steps.cache import StepCache
 from evalstack.engine.workers.executors import is_light
 from evalstack.tasks.metric import Metric
 
-_SHORTEST_SECONDS = 0.5  # a task itself costs tens of milliseconds
+_SHORTEST_SECONDS = 1.0  # a task itself costs tens of milliseconds of CPU
 _LONGEST_SECONDS = 10.0  # progress is counted when a piece ends
 _LONGEST_TO_STOP_EARLY = 1.0  # a piece that has begun is finished
 _SECONDS_PER_WORKER = 0.1  # so that a cluster of any size starts no more than ten long pieces a second
+_OF_A_FAIR_SHARE = 0.8  # less evens out cases of unequal cost, but takes more tasks
 _FIRST_TO_STOP_EARLY = 8
 _FADING = 0.5  # the first pieces also paid for imports and for loading a model
 
@@ -52,9 +53,9 @@ class PieceSizes:
         self._computed = _FADING * self._computed + tally.computed / self._trials
 
     def _size(self, workers: int) -> int:
-        share = math.ceil(self._left / (2 * workers))
         if not (self._seconds and self._cases):
-            return self._first if self._is_known_quick else min(self._first, share)
+            return self._first if self._is_known_quick else min(self._first, math.ceil(self._left / (2 * workers)))
+        share = math.ceil(_OF_A_FAIR_SHARE * self._left / workers)
         longest = max(
             _LONGEST_TO_STOP_EARLY if self._may_stop_early else _LONGEST_SECONDS, _SECONDS_PER_WORKER * workers
         )
