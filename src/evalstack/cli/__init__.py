@@ -15,7 +15,7 @@ COMMANDS = Program("evalstack.cli.program", _FROZEN, reapplied=("PREFECT_API_",)
 
 # The others ask questions at the terminal, run for days, or are quick as they are.
 _STARTING_A_LAUNCHER = ("run", "try", "check", "calibrate", "tune", "generate", "failures")
-_LAUNCHED = (*_STARTING_A_LAUNCHER, "show", "runs", "compare", "audit", "export", "cases")
+_LAUNCHED = (*_STARTING_A_LAUNCHER, "show", "runs", "compare", "audit", "export", "cases", "verify", "prune")
 
 
 def main() -> None:

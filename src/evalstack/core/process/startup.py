@@ -28,5 +28,8 @@ def heavy_import() -> Iterator[None]:
     finally:
         if _is_own_process:  # in a user's program, whatever is alive now would never be collected
             gc.freeze()
+        elif not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # all is now in the oldest generation, and the collector need not carry it there
         if was_enabled:
             gc.enable()
