@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 import time
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,33 @@ _LEFT_OUT = {
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",  # automations, which build the whole app a second time
 }
 _MIGRATED = "prefect.db-migrated"  # it is deleted with the database, whose folder belongs to one release of Prefect
+_QUICK_RETRIES, _QUICK_WITHIN_SECONDS = 3, 10
+
+
+class QuickRetries:
+    """Tells a client to try again soon after a 503, where it would wait two seconds.
+
+    Prefect answers so when two of its writes to SQLite collide, above all as its services start. If that goes on, the
+    client is left to back off, so that it does not use up its attempts.
+    """
+
+    def __init__(self, app: Any) -> None:
+        self._app = app
+        self._refused_at: deque[float] = deque(maxlen=_QUICK_RETRIES)
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        async def send_with_advice(message: dict[str, Any]) -> None:
+            if message.get("status") == 503 and self._is_occasional():
+                message["headers"] = [*message.get("headers", ()), (b"retry-after", b"0.15")]
+            await send(message)
+
+        await self._app(scope, receive, send_with_advice)
+
+    def _is_occasional(self) -> bool:
+        now = time.monotonic()
+        recent = sum(now - earlier < _QUICK_WITHIN_SECONDS for earlier in self._refused_at)
+        self._refused_at.append(now)
+        return recent < _QUICK_RETRIES
 
 
 def _exit_when_idle(server: Any, folder: Path, idle_seconds: float) -> None:
@@ -62,7 +90,7 @@ def main() -> None:
         import uvicorn
         from prefect.server.api.server import create_app
 
-        app = create_app()
+        app = QuickRetries(create_app())
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2))
     threading.Thread(target=_exit_when_idle, args=(server, Path.cwd(), float(sys.argv[2])), daemon=True).start()
     server.run([listener])
