@@ -172,3 +172,24 @@ def test_a_request_is_stored_without_secrets_and_a_variable_in_it_counts(ws, pro
     stored = ws.everything_stored()
     assert [text for text in (*values.values(), "typed-token", "typed-secret") if text in stored] == []
     assert "?code=${FUNC_CODE}#" in stored
+
+
+@pytest.mark.parametrize(
+    "returned",
+    [
+        "{'error': {'message': 'x' * 50 + ' ' + key, 'type': 'auth', 'param': None}}",
+        "{'messages': [{'debug': 'x' * 20 + ' ' + key}]}",
+        r"json.dumps({'key': key}).replace('/', r'\/')",
+        r"json.dumps({'key': key}).replace('+', r'\u002B')",
+        "'See /files?key=' + urllib.parse.quote(key)",
+    ],
+)
+def test_a_key_that_is_cut_short_or_escaped_is_neither_stored_nor_judged(ws, provider, returned):
+    os.environ["BOT_SECRET"], provider.answer = "Zx9/Qw8+madeupLm7Kp6Jh5Gf4/Ds3Aa2Bb1Cc0D", lambda _: grade(5)
+    code = (
+        f"import json, os, urllib.parse\ndef answer(input):\n    key = os.environ['BOT_SECRET']\n    return {returned}"
+    )
+    ws.write("tasks/bot.py", code)
+    judged = provider.judging({"rubric": {"criteria": "Kind."}})
+    ws.run(questions(1), targets={"bot": {"python": "answer"}}, **judged)
+    assert "madeupLm7" not in ws.everything_stored() + "".join(request.prompt for request in provider.received)

@@ -104,7 +104,16 @@ def _pieces(keys: frozenset[str]) -> frozenset[str]:
 
 def masked_error(message: str) -> str:
     """An error's text without any secret, or any part of one."""
-    return masked_reasons(secrets.scrub(message))
+    return masked_reasons(_without_cut_keys(secrets.scrub(message)))
+
+
+def _without_cut_keys(message: str) -> str:
+    """An excerpt may end within a key that no whole text has shown."""
+    for secret in secrets.known() if "…" in message else ():
+        if secret.is_distinctive and secret.value[:_PIECE] in message:
+            for length in range(_PIECE, len(secret.value)):
+                message = message.replace(f"{secret.value[:length]}…", f"{HIDDEN}…")
+    return message
 
 
 def revealed(value: T, *, if_known: bool = False) -> T:

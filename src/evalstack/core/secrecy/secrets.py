@@ -76,11 +76,18 @@ def remember(secret: str, name: str = "key", level: Secrecy = Secrecy.CREDENTIAL
     for part in (secret.strip(), *secret.split()[1:]):  # an error may quote the token of `Bearer token` alone
         is_distinctive = looks_like_a_key(part) and (level > Secrecy.SETTING or looks_random(part))
         is_distinctive |= is_credential and bool(_PASSWORD_LIKE.fullmatch(part))
-        spellings = {part, quote(part, safe="", errors="replace"), dumps(part)[1:-1]} if is_distinctive else {part}
+        spellings = _spellings(part) if is_distinctive else {part}
         if len(part) >= 4:
             adopt(
                 KnownSecret(text, name, is_distinctive, is_credential and is_in_spec, is_in_spec) for text in spellings
             )
+
+
+def _spellings(key: str) -> set[str]:
+    """As it stands in an address, and in JSON, where PHP also escapes a slash and .NET a plus."""
+    in_json = dumps(key)[1:-1]
+    in_addresses = (quote(key, safe=safe, errors="replace") for safe in ("", "/"))
+    return {key, *in_addresses, in_json, in_json.replace("/", r"\/"), in_json.replace("+", r"\u002B")}
 
 
 def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None:
