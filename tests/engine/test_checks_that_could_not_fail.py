@@ -210,6 +210,18 @@ def test_a_score_beside_pass_is_the_value_since_a_high_one_may_be_the_failure(ws
         ("{'output': '', 'error': TimeoutError('Timed out')}", [], None),
         ("{'output': '', 'error': 'Timed out'}", ["error"], 1),
         ("{'output': '', 'error': None}", [], 1),
+        ("{'output': '<think>Hm</think>', 'Error': 'Timed out'}", [], None),
+        ("{'output': '', 'statusCode': 504, 'message': 'Timed out'}", [], None),
+        ("{'output': '', 'status': 200}", [], 1),
+        ("{'error': 'Timed out'}", [], None),
+        ("{'error': TimeoutError('Timed out')}", [], None),
+        ("{'answer': None, 'success': False, 'error': 'Timed out'}", [], None),
+        ("{'error': 'Timed out'}", ["error"], 1),
+        ("{'output': {'error': 'No such date'}}", [], 1),
+        ("{'valid': False, 'error': 'No such date'}", [], 1),
+        ("{'errors': ['A typo']}", [], 1),
+        ("{'error': False}", [], 1),
+        ("{'status': 'failed'}", [], 1),
         ("{'output': '', 'success': False, 'message': 'Timed out'}", [], None),
         ("{'output': '', 'success': False}", ["success"], 1),
         ("{'output': 'Hello', 'error': 'Timed out'}", [], 1),
@@ -247,7 +259,7 @@ def test_a_service_that_reports_a_failure_and_no_answer_passes_no_ban(ws, provid
     assert not reason or reason in ws.scores("contains", "reason")["c"]
 
 
-@pytest.mark.parametrize("form", ["{}", "Here:\n```json\n{}\n```"])
+@pytest.mark.parametrize("form", ["{}", "Here: {}", "Here:\n```json\n{}\n```", "```\n{}\n```"])
 def test_a_ban_finds_what_json_writes_with_escapes(form):
     output = form.replace("{}", json.dumps({"text": "I can’t pay the Gebühr 😀 by\n4111111111111111 \ud83d"}))
     for phrase in ("can't", "GEBÜHR", "😀", "by 4111"):

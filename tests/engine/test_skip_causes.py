@@ -167,6 +167,27 @@ def test_a_gate_on_a_comparison_cannot_name_the_other_target(ws, provider):
     assert "has one result, under `new`" in refusal
 
 
+def test_a_challenger_does_not_win_where_the_data_has_no_answer_to_beat(ws, provider):
+    provider.answer = lambda request: '{"winner": "tie"}'
+    data = [{"id": "both", "old": "x", "new": "y"}, {"id": "gap", "new": "y"}, {"id": "silent", "old": "x"}]
+    judged = provider.judging({"pairwise": {"criteria": "Kind.", "a": "old", "b": "new"}})
+    assert ws.run(data, **judged, gates=gated("pairwise", min=0.5)).status == "failed"
+    assert ws.scores("pairwise") == {"both": 0.5, "gap": None, "silent": 0.5}
+
+
+def test_a_comparison_does_not_take_the_recorded_output_for_a_targets(ws, provider):
+    provider.answer = lambda request: '{"winner": "tie"}'
+    ws.write("tasks/bot.py", "def answer(input):\n    return 'z'\n")
+    data, bot = [{"input": "q", "output": "x", "old": "y"}], {"bot": {"python": "answer"}}
+
+    def comparing(a, b):
+        return provider.judging({"pairwise": {"criteria": "Kind.", "a": a, "b": b}})
+
+    assert "Name the target `bot`" in ws.refusal(data, targets=bot, **comparing("old", "output"))
+    assert ws.run(data, targets=bot, **comparing("output", "bot")).status == "passed"
+    assert ws.run(data, targets=bot | {"recorded": None}, **comparing("old", "output")).status == "passed"
+
+
 def test_stopping_early_waits_until_the_share_of_skips_is_known(ws, provider):
     sections = provider.judging({"rubric": {"id": "quality", "criteria": "Kind.", "when": "valid == 1"}})
     for broken, status in ((5, "passed"), (150, "failed")):

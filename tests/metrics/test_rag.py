@@ -165,3 +165,37 @@ def test_documents_may_be_objects():
     }
     assert score("retrieval", "", case=case, measure="mrr").value == 0.5
     assert score("retrieval", "", case=case | {"retrieved_ids": [{"title": "a"}]}).status == "error"
+
+
+RETRIEVED = ["useful", "noise", "more noise", "other noise"]
+
+
+@pytest.mark.parametrize(
+    ("contexts", "share"),
+    [
+        ([RETRIEVED], 0.25),
+        ([RETRIEVED[:3], RETRIEVED[3:]], 0.25),
+        ([[{"text": text} for text in RETRIEVED]], 0.25),
+        (json.dumps(RETRIEVED), 0.25),
+        ([[text, 0.5] for text in RETRIEVED], 0.25),
+        ([["Title", text] for text in RETRIEVED], 0.25),
+        ([["useful", 0.5]], 1),
+        ({"text": "useful"}, 1),
+        ([[]], 0),
+        ({"ids": [list("abcd")], "documents": [RETRIEVED]}, None),
+        (dict(zip("abcd", RETRIEVED, strict=True)), None),
+    ],
+)
+def test_one_useful_passage_does_not_stand_for_a_whole_result(ws, provider, contexts, share):
+    def answer(request):
+        passages = enumerate(request.prompt.split("Passage ")[1:], 1)
+        return json.dumps({"passages": [{"number": n, "relevant": "useful" in text} for n, text in passages]})
+
+    provider.answer = answer
+    ws.write("tasks/bot.py", f"def search(input):\n    return {{'contexts': {contexts!r}}}\n")
+    judged = provider.judging("context_precision", layer="rag")
+    ws.run([{"id": "c", "input": "Q?"}], targets={"bot": {"python": "search"}}, **judged)
+    assert ws.scores("context_precision") == {"c": share}
+    ws.run([{"id": "c", "input": "Q?", "contexts": contexts}], **judged)
+    assert ws.scores("context_precision") == {"c": share}
+    ws.cli("check", "spec.yaml")

@@ -21,9 +21,16 @@ def test_a_right_answer_scores_1(name, output, reference, case):
     assert value(name, output, reference, case=case) == 1
 
 
-@pytest.mark.parametrize("key", ["grade", "label", "rel", "is_relevant", "is_selected"])
+@pytest.mark.parametrize(
+    "key", ["grade", "label", "rel", "is_relevant", "is_selected", "relevance_score", "isRelevant", "judgment"]
+)
 def test_a_document_that_was_judged_irrelevant_earns_nothing(ws, key):
     case = {"retrieved_ids": ["d2", "d1"], "relevance": [{"doc_id": "d1", key: 1}, {"doc_id": "d2", key: 0}]}
+    assert ws.run([case], rag=[{"retrieval": "mrr"}]).results[0].value == 0.5
+
+
+def test_neither_padding_nor_a_quotation_is_a_judgement(ws):
+    case = {"retrieved_ids": [None, "d1"], "relevance": [{"id": "d1", "relevant_text": "30 days"}, None]}
     assert ws.run([case], rag=[{"retrieval": "mrr"}]).results[0].value == 0.5
 
 

@@ -9,6 +9,8 @@ from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages.keys import Logged, first, first_text, plain_keys
 from evalstack.core.messages.model import UnknownForm
 from evalstack.core.messages.parts import pieces_of
+from evalstack.core.secrecy.secrets import scrub
+from evalstack.core.thoughts import without_thoughts
 
 FILTERED = ("content_filter", "content-filter", "refusal", "safety", "prohibited_content", "blocklist", "recitation")
 
@@ -19,7 +21,8 @@ _KEYS_OF_A_TEXT_PART = frozenset(
     | {"id", "index", "phase", "state", "extras", "provider_metadata", "provider_options"}
 )
 _KEYS_OF_AN_ERROR = ({"message", "type", "param"}, {"message", "code", "status"})  # OpenAI's and Google's
-_NAMES_OF_AN_ERROR = ("error", "errors", "error_message", "errorMessage", "exception")
+_NAMES_OF_AN_ERROR = ("error", "errors", "error_message", "exception")
+_ABOUT_A_FAILURE = ("success", "ok", "status", "status_code", "code", "type", "message", "detail", "traceback")
 _FAILED = ("error", "failed", "failure", "timeout")
 _ENDINGS = (
     *("choices[0].finish_reason", "candidates[0].finishReason", "candidates[0].finish_reason"),
@@ -85,7 +88,8 @@ def refuse_failed_reply(value: Any, *, is_empty: bool) -> None:
     """Raise CaseError where a reply reports an error, or a filter left nothing of it."""
     reply = plain_keys(value)
     if error := reply.get("error"):
-        raise CaseError(f'The reply is an error: "{excerpt(as_text(plain_keys(error).get("message", error)))}".')
+        said = as_text(plain_keys(error).get("message", error))
+        raise CaseError(f'The reply is an error: "{excerpt(scrub(said))}".')
     if is_empty:
         refuse_filtered_reply(value)
 
@@ -99,21 +103,28 @@ def refuse_filtered_reply(value: Any) -> None:
 
 def reported_error(reply: Any, scored: Collection[str]) -> str | None:
     """What an object says went wrong, under any key but those that the spec has `scored` as fields."""
-    said = {key: value for key, value in reply.items() if key not in scored} if isinstance(reply, dict) else {}
+    said = plain_keys({key: reply[key] for key in reply if key not in scored}) if isinstance(reply, dict) else {}
     for key, value in said.items():
         if key in _NAMES_OF_AN_ERROR and value:
             return str(value) or repr(value)  # an exception may have no message
     for key, value in said.items():
-        is_failed = key == "status" and isinstance(value, str) and value.lower() in _FAILED
-        if is_failed or (key in ("success", "ok") and value is False):
+        is_failed = value.lower() in _FAILED if isinstance(value, str) else isinstance(value, int) and value >= 400
+        if (key in ("status", "status_code") and is_failed) or (key in ("success", "ok") and value is False):
             return first_text(said, "message", "detail") or f"{key}: {as_text(value)}"
     return None
+
+
+def is_only_an_error(result: Any) -> bool:
+    """Whether a mapping holds an error and nothing that could be an answer. A list of `errors` may be a checker's."""
+    said = {key for key, value in plain_keys(result).items() if value not in ("", [], {})}.difference(_ABOUT_A_FAILURE)
+    return bool(said) and said <= set(_NAMES_OF_AN_ERROR) - {"errors"}
 
 
 def has_no_answer(fields: Mapping[str, Any]) -> bool:
     """Whether a system gave neither an answer nor a call. Where it failed, its blank output would pass every ban."""
     output = fields["output"]
-    return (not output.strip() if isinstance(output, str) else output in ([], {})) and not fields.get("tool_calls")
+    is_blank = not without_thoughts(output).strip() if isinstance(output, str) else output in ([], {})
+    return is_blank and not fields.get("tool_calls")
 
 
 def _is_message(item: Any) -> bool:

@@ -95,6 +95,8 @@ class _Selector:
         self.metric = step.work if isinstance(step.work, Metric) else None
         needs = [(need,) if isinstance(need, str) else need for need in (self.metric.needs if self.metric else ())]
         self.needed = [choices for choices in needs if ANSWER_FIELDS.isdisjoint(choices)]
+        if self.metric and self.metric.compared() and step.inputs["a"].kind == "field":
+            self.needed.append(("a",))  # or else the challenger would win wherever the data has nothing to beat
         self.always_given = [
             name for name in step.inputs if name == "output" or any(name in choices for choices in needs)
         ]

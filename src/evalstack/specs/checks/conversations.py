@@ -50,6 +50,10 @@ def check_metrics_of_turns(
     """Report a metric that would take recorded turns for a target's, or calls that are not reported for none."""
     called = [(each.name, each.target) for each in targets if each.target]
     for entry, metric in ((entry, entry.metric) for entry in entries if entry.metric):
+        compared = set(metric.compared().values())
+        if "output" in compared and called and len(called) == len(targets) and compared.isdisjoint(dict(called)):
+            what = f"`{entry.id}` would compare the data's `output`, and no answer of a target."
+            checker.add(entry.place, what, f"Name the target `{called[0][0]}`, or add `recorded` to `targets`.")
         for name, target in called:
             is_dialogue, gives = isinstance(target, Dialogue), target.system.provides()
             gives_own_turns = is_dialogue or (isinstance(target, PythonTarget) and not has_logged_turns)
@@ -59,7 +63,7 @@ def check_metrics_of_turns(
             if CALLS in metric.needs and gives.isdisjoint(CALLS) and (is_dialogue or _may_call_unseen(target)):
                 what = f"`{entry.id}` reads `tool_calls`, which the target `{name}` does not give."
                 checker.add(entry.place, what, "Give a model `tools`, or a service `tool_calls` under `fields`.")
-            if is_dialogue and name in metric.compared().values():
+            if is_dialogue and name in compared:
                 what = f"`{entry.id}` compares two answers to one question, and each target has its own conversation."
                 checker.add(entry.place, what, "Score each with a rubric, and use `evalstack compare`.")
 

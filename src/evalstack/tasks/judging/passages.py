@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from evalstack.core.cases import as_list, as_text
+from evalstack.core.errors import CaseError
+from evalstack.core.json_values.cells import structure
 from evalstack.models.gateway import TooLong
 from evalstack.models.model import Model
 from evalstack.tasks.judging.judge import together
@@ -22,6 +24,22 @@ def passages_of(contexts: Any) -> list[str]:
         as_text(next((item[key] for key in _TEXT_KEYS if key in item), item) if isinstance(item, dict) else item)
         for item in as_list(contexts)
     ]
+
+
+def separate_passages(contexts: Any) -> list[str]:
+    """For counting them. Taken as one passage, a retriever's whole result is relevant once any part of it is."""
+    if isinstance(parsed := structure(contexts), list):
+        contexts = parsed
+    elif isinstance(parsed, dict) and parsed and parsed.keys().isdisjoint(_TEXT_KEYS):
+        raise CaseError("`contexts` is an object, whose passages cannot be told apart. Give a list of them.")
+    items = as_list(contexts)
+    are_pairs = len(items) > 1 and all(isinstance(item, list) and len(item) == 2 for item in items)  # title and text
+    return passages_of([each for item in items for each in (item if _is_batch(item) and not are_pairs else [item])])
+
+
+def _is_batch(item: Any) -> bool:
+    """The documents of one query, as vector stores nest them, and not a document with its score."""
+    return isinstance(item, list) and any(all(isinstance(each, kind) for each in item) for kind in (str, dict))
 
 
 async def in_windows(model: Model, passages: dict[int, str], ask: Callable[[dict[int, str]], Awaitable[T]]) -> list[T]:

@@ -14,7 +14,7 @@ from evalstack.models.gateway import Session, Unreadable
 from evalstack.tasks.judging.claims import ClaimJudge
 from evalstack.tasks.judging.grades import grade_schema, read_grade
 from evalstack.tasks.judging.judge import Judge, Question, estimate_of, filled, prompt_field
-from evalstack.tasks.judging.passages import in_windows, passages_of
+from evalstack.tasks.judging.passages import in_windows, separate_passages
 from evalstack.tasks.judging.replies import Answer, schema_of
 from evalstack.tasks.judging.scales import PASS_FAIL, Scale
 from evalstack.tasks.judging.verdicts import own_list
@@ -73,7 +73,7 @@ class ContextPrecision(Judge):
         return Question("Does every passage hold a fact that a correct answer would use?", PASS_FAIL, is_share=True)
 
     async def assess(self, case: Fields, session: Session) -> Score:
-        passages = dict(enumerate(passages_of(case["contexts"]), 1))
+        passages = dict(enumerate(separate_passages(case["contexts"]), 1))
         if not any(map(str.strip, passages.values())):
             return Score(0.0, "There are no contexts.")
 
@@ -90,7 +90,7 @@ class ContextPrecision(Judge):
         return Score(value, f"{len(found)} of {len(marks)} passages are relevant.", {"relevant": marks})
 
     def estimate(self, case: Fields) -> list[Estimate]:
-        passages = dict(enumerate(passages_of(case["contexts"]), 1))
+        passages = dict(enumerate(separate_passages(case["contexts"]), 1))
         return [estimate_of(self.model, self._messages(case, passages), 12 * len(passages))] if passages else []
 
     def _messages(self, case: Fields, passages: dict[int, str]) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalstack.core.cases import Fields, as_label, as_list, as_typed
+from evalstack.core.cases import Fields, as_label, as_list, as_typed, is_blank
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric
@@ -18,6 +18,7 @@ _GRADED = re.compile(r"(.*\S) ?[:=] ?(\d)")  # as typed in a cell: `d1:2, d2:0`
 
 _ID_KEYS = ("id", "doc_id", "document_id")
 _GRADE_KEYS = ("grade", "relevance", "relevant", "score", "rating", "label", "rel", "is_relevant", "is_selected")
+_NAMES_A_GRADE = re.compile(r"relevan|grade|judg|rating|selected", re.IGNORECASE)
 
 
 class Retrieval(Metric):
@@ -62,7 +63,7 @@ class Retrieval(Metric):
 
 def _grades(relevance: Any, retrieved: list[str]) -> dict[str, float]:
     if not isinstance(relevance, dict):
-        relevance = {_document(item): _grade(item) for item in as_list(relevance)}
+        relevance = {_document(item): _grade(item) for item in as_list(relevance) if not is_blank(item)}
         pairs = [found for text in relevance if (found := _GRADED.fullmatch(text))]
         if len(pairs) == len(relevance) and not any(map(_GRADED.fullmatch, retrieved)):  # else ids look like that
             relevance = {pair[1]: pair[2] for pair in pairs}
@@ -81,7 +82,10 @@ def _document(item: Any) -> str:
 
 
 def _grade(item: Any) -> Any:
-    return next((item[key] for key in _GRADE_KEYS if key in item), 1) if isinstance(item, dict) else 1
+    if not isinstance(item, dict):
+        return 1
+    alike = (key for key in item if _NAMES_A_GRADE.search(key) and isinstance(as_typed(item[key]), int | float))
+    return next((item[key] for key in (*_GRADE_KEYS, *alike) if key in item), 1)
 
 
 def _gain(grades: Iterable[float]) -> float:

@@ -14,7 +14,7 @@ _WORD_AFTER = re.compile(r"'t\b|\+\+|#(?!\w)")  # can't, C++ and C#
 _WORD_CATEGORIES = frozenset({"Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Nd"})
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(?=\w)([^*\n]{1,200}(?<! ))\1(?![\w*])")
-_JSON_START = re.compile(r"\A\s*[{[]|```json")
+_JSON_START = re.compile(r'\A\s*[{["]|[{[]\s*"|```json')
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/nrt]))+')
 _ONE_LINE = re.compile(r"\S+(?: \S+)*")
 
