@@ -6,7 +6,8 @@ from itertools import islice
 from sqlalchemy import select
 
 from evalstack.registry.connection.store import Store
-from evalstack.registry.tables import runs
+from evalstack.registry.records import StoredRun
+from evalstack.registry.tables import runs, steps
 
 _PAGE = 50  # runs, each with its whole report
 
@@ -33,6 +34,14 @@ def passed(store: Store, spec: str, guarded: Collection[str], limit: int) -> lis
                 return list(unguarded)[:limit]
         page = store.rows(query.where(runs.c.number < page[-1].number))
     return list(unguarded)[:limit]
+
+
+def passed_with_both(store: Store, before: StoredRun, first: str, second: str) -> str | None:
+    """The id of the spec's newest run that passed before another, and had both of two targets."""
+    has_both = (runs.c.number.in_(select(steps.c.run).where(steps.c.target == name)) for name in (first, second))
+    query = select(runs.c.id).where(runs.c.kind == "run", runs.c.spec == before.spec, runs.c.status == "passed")
+    query = query.where(runs.c.number < before.number, *has_both).order_by(runs.c.number.desc()).limit(1)
+    return next((row.id for row in store.rows(query)), None)
 
 
 def known(store: Store, ids: Collection[str]) -> list[str]:

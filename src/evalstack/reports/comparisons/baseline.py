@@ -26,7 +26,7 @@ from evalstack.reports.comparisons.pairing import Side
 from evalstack.reports.figures.coverage import Unscored
 from evalstack.reports.figures.measures import Grouping, Measured, RankedNames
 from evalstack.reports.report import Compared
-from evalstack.specs.sections import Spec
+from evalstack.specs.loader import Stack
 from evalstack.stats.bootstrap import CountsBuilder
 from evalstack.stats.screen_error import ScreenedRows
 from evalstack.tasks import catalog
@@ -89,7 +89,7 @@ class Baseline:
 FIRST_RUN = Baseline("", [])  # for the run that makes the baseline, and so has nothing to be compared with
 
 
-def load_baseline(store: Store, name: str, spec: Spec) -> Baseline:
+def load_baseline(store: Store, name: str, stack: Stack) -> Baseline:
     """The baseline that `--baseline` names: a file, a run, `latest`, `previous` or `none`."""
     if name == "none":
         return FIRST_RUN
@@ -98,14 +98,29 @@ def load_baseline(store: Store, name: str, spec: Spec) -> Baseline:
         return _from_file(store, name, path)
     run, colon, target = name.partition(":")
     if run in _NEWEST:  # one that failed would let the same run pass when it is tried again
+        spec = stack.spec
         guarded = {gate.metric for gate in spec.gates if gate.max_drop is not None}
         if not (found := baselines.passed(store, spec.name, guarded, _NEWEST.index(run) + 1)[_NEWEST.index(run) :]):
             what = f"As a baseline this is a run of `{spec.name}` that passed, and there is no such run yet."
             raise invalid(name, what, "Name a run by its id, or make the first with `--baseline none`.")
         run = found[0]
+        if not target:
+            _refuse_if_target_is_missing(name, Selection.named(store, run), stack)
     selection = Selection.named(store, run + colon + target)
     selection.refuse_as_baseline()
     return Baseline(selection.name, selection.sides, simulators_of(store, selection.steps))
+
+
+def _refuse_if_target_is_missing(name: str, newest: Selection, stack: Stack) -> None:
+    """A baseline's only target pairs with every target, which would hide the drop of one that has its own past."""
+    if len(newest.targets) != 1:
+        return
+    [only] = newest.targets
+    for target in stack.target_names:
+        if target != only and (earlier := baselines.passed_with_both(newest.store, newest.run, only, target)):
+            what = f"This run has only the target `{only}`, though the earlier run {earlier} has `{target}` beside it."
+            fix = f"Use `--baseline {earlier}`, or `--baseline {name}:{only}` to compare every target with `{only}`."
+            raise invalid(name, what, fix)
 
 
 def simulators_of(store: Store, steps: Sequence[StoredStep]) -> dict[str, str]:

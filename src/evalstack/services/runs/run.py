@@ -47,7 +47,7 @@ def _baseline(runner: Runner, name: str | None, stack: Stack) -> "Baseline | Non
     if name is not None:
         from evalstack.reports.comparisons.baseline import load_baseline  # NumPy
 
-        return load_baseline(runner.store, name, stack.spec)
+        return load_baseline(runner.store, name, stack)
     if any(gate.max_drop is not None for gate in stack.spec.gates):
         fix = "Name a run or an exported file with --baseline, or make the first with `--baseline none`."
         raise invalid(shown(stack.path), "A `max_drop` gate needs a baseline.", fix)

@@ -109,8 +109,8 @@ def _baseline(runner: Runner, recurring_flow: RecurringFlow, stack: Stack) -> Ba
         return FIRST_RUN if gated else None
     file = recurring_flow.path.parent / name
     if file.suffix and ":" not in name:
-        return load_baseline(runner.store, str(file), stack.spec)
-    baseline = load_baseline(runner.store, name, stack.spec)
+        return load_baseline(runner.store, str(file), stack)
+    baseline = load_baseline(runner.store, name, stack)
     selection = Selection.named(runner.store, baseline.name)
     wanted = {wired.metric.lineage.own.hash for wired in stack.metrics if wired.id in gated}
     lacking = wanted - {side.version for side in baseline.sides}
