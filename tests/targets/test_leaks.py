@@ -193,3 +193,25 @@ def test_a_key_that_is_cut_short_or_escaped_is_neither_stored_nor_judged(ws, pro
     judged = provider.judging({"rubric": {"criteria": "Kind."}})
     ws.run(questions(1), targets={"bot": {"python": "answer"}}, **judged)
     assert "madeupLm7" not in ws.everything_stored() + "".join(request.prompt for request in provider.received)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("PGPASSWORD", "KEY"),
+        ("OPENAIKEY", "KEY"),
+        ("BOT_BEARER", "KEY"),
+        ("OPENAI_API_KEYS", f"KEY,{NEXT_TOKEN}"),
+        ("BOT_AUTH", "alice:KEY"),
+        ("BOT_CREDENTIALS", '{"region": "eu-west-1", "api_key": "KEY"}'),
+    ],
+)
+def test_a_key_within_a_variable_is_hidden_where_an_error_quotes_it_alone(ws, name, form):
+    key = f"madeup{secrets.fingerprint(name)}Zq7Lm3"
+    os.environ[name] = form.replace("KEY", key)
+    start = form.index("KEY")
+    quoted = f"os.environ['{name}'][{start}:{start + len(key)}]"
+    ws.write("tasks/bot.py", f"import os\ndef answer(input):\n    raise ValueError('eu-west-1 refused ' + {quoted})")
+    ws.run(questions(1), targets={"bot": {"python": "answer"}}, objective=["exact_match"])
+    assert "eu-west-1 refused [secret]" in ws.scores("exact_match", "reason")["c0"]
+    assert key not in ws.everything_stored()

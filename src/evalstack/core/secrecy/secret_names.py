@@ -5,8 +5,8 @@ from enum import IntEnum
 from typing import Any
 
 _NAMES = re.compile(
-    r"(^|[-_.])((api|access|secret|private)?key|(api|access|auth)?token|secret|passw(or)?d|passphrase|pwd|credentials?"
-    r"|auth(orization|_string)?|sig(nature)?|cookie|jwt)(_id)?$"
+    r"(^|[-_.])((api|access|secret|private)?key|api[-_]?keys|(api|access|auth)?token|bearer|secret|[a-z]*passw(or)?d"
+    r"|passphrase|pwd|credentials?|auth(orization|_string)?|sig(nature)?|cookie|jwt)(_id)?$"
 )
 _NAMES_OF_SETTINGS_TOO = re.compile(
     r"(?<!api)(?<!access)(?<!secret)(?<!private)(?<!auth)(?<!bearer)[-_.](key|token)(_id)?$"
@@ -64,8 +64,11 @@ def secrecy(name: str, value: Any) -> Secrecy:
 
 def secrecy_of_sent(name: str, value: str) -> Secrecy:
     """How secret the value of a header or a variable is. There, a token is hardly ever a setting."""
-    is_token = _in_words(name).endswith("token") and looks_like_a_key(value)
-    return Secrecy.CREDENTIAL if is_token else secrecy(name, value)
+    words = _in_words(name)
+    if words.endswith("token") and looks_like_a_key(value):
+        return Secrecy.CREDENTIAL
+    is_joined = words.endswith(("key", "secret", "_keys", "_tokens")) and looks_random(value)  # OPENAIKEY
+    return secrecy(name, value) or (Secrecy.IN_DOUBT if is_joined else Secrecy.SETTING)
 
 
 def _in_words(name: str) -> str:
