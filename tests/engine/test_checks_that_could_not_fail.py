@@ -217,6 +217,16 @@ def test_a_score_beside_pass_is_the_value_since_a_high_one_may_be_the_failure(ws
         ("{'error': TimeoutError('Timed out')}", [], None),
         ("{'answer': None, 'success': False, 'error': 'Timed out'}", [], None),
         ("{'error': 'Timed out'}", ["error"], 1),
+        ("{'status': 'error', 'message': 'Timed out'}", [], None),
+        ("{'statusCode': 500, 'body': 'Timed out'}", [], None),
+        ("{'errorMessage': 'Timed out', 'errorType': 'T', 'stackTrace': ['a']}", [], None),
+        ("{'error': 'Timed out', 'request_id': 'r1', 'retryable': True}", [], None),
+        ("{'error': True, 'message': 'Timed out'}", [], None),
+        ("{'output': '', 'isError': True, 'message': 'Timed out'}", [], None),
+        ("{'output': '', 'status_code': '504', 'msg': 'Timed out'}", [], None),
+        ("{'output': '', 'errmsg': 'ok'}", [], 1),
+        ("{'statusCode': 200, 'body': 'Hello'}", [], 1),
+        ("{'ok': False, 'message': 'It is toxic.'}", [], 1),
         ("{'output': {'error': 'No such date'}}", [], 1),
         ("{'valid': False, 'error': 'No such date'}", [], 1),
         ("{'errors': ['A typo']}", [], 1),
@@ -245,6 +255,13 @@ def test_a_function_that_returns_an_error_and_no_answer_passes_no_ban(ws, return
         ({"output": "", "status": "FAILED"}, {}, "status: FAILED"),
         ({"data": [{"text": "", "error": "Down"}]}, {"output": "data[0].text"}, "Down"),
         ({"choices": [{"text": "", "finish_reason": "content_filter"}]}, {"output": "choices[0].text"}, "filter"),
+        ({"error": "Down"}, {"output": "$"}, "Down"),
+        ({"status": "error", "message": "Down"}, {"output": "message"}, "status: error"),
+        ({"data": {"answer": ""}, "errcode": 5, "errmsg": "Down"}, {"output": "data.answer"}, "Down"),
+        ({"result": "", "is_error": True}, {"output": "result"}, "is_error"),
+        ({"error": {"code": "no_date"}}, {"output": "error.code"}, None),
+        ({"status": "error", "message": "No date"}, {"output": "message", "state": "status"}, None),
+        ({"errmsg": "ok", "message": "Hello"}, {"output": "message"}, None),
         ({"output": "", "errors": [], "success": True, "status": "ok"}, {}, None),
         ({"output": "", "success": False}, {"solved": "success"}, None),
         ({"output": "Hello", "errors": ["Slow"]}, {}, None),
@@ -375,3 +392,31 @@ def test_a_space_in_a_cell_takes_no_row_from_a_condition(ws, when):
     ws.write("cases.csv", "id,lang,output,reference\na,de,x,x\nb,de ,x,y\nc,en,x,y\n")
     ws.run("cases.csv", objective=[{"exact_match": {"when": when}}])
     assert ws.scores("exact_match") == {"a": 1, "b": 0, "c": None}
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        "@dataclasses.dataclass\nclass Reply:\n    output: object\n    contexts: list\n    error: object",
+        "class Reply(pydantic.BaseModel):\n    output: object\n    contexts: list\n    error: object",
+        "Reply = types.SimpleNamespace",
+    ],
+)
+def test_an_object_with_an_output_is_read_as_a_mapping(ws, declared):
+    returned = "Reply(output=input, contexts=['In Paris.'], error=None if input else 'Timed out')"
+    ws.write("tasks/bot.py", f"import dataclasses, types, pydantic\n{declared}\ndef answer(input):\n return {returned}")
+    data = [{"id": name, "input": text} for name, text in (("right", "Paris"), ("wrong", "No idea"), ("failed", ""))]
+    ws.run(data, targets={"bot": {"python": "answer"}}, objective=[{"contains": "Paris"}])
+    assert ws.scores("contains") == {"right": 1, "wrong": 0, "failed": None}
+
+
+@pytest.mark.parametrize(
+    ("returned", "value"),
+    [("Reply(None, 'Timed out')", None), ("None, TimeoutError()", None), ("Reply('Hello', None)", 1)],
+)
+def test_an_error_within_an_object_or_a_tuple_passes_no_ban(ws, returned, value):
+    declared = "import dataclasses\nReply = dataclasses.make_dataclass('Reply', ['answer', 'error'])"
+    ws.write("tasks/bot.py", f"{declared}\ndef answer(input):\n    return {returned}\n")
+    ban = {"contains": {"value": "rude", "negate": True}}
+    ws.run([{"id": "c", "input": "q"}], targets={"bot": {"python": "answer"}}, objective=[ban])
+    assert ws.scores("contains") == {"c": value}

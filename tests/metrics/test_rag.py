@@ -179,6 +179,8 @@ RETRIEVED = ["useful", "noise", "more noise", "other noise"]
         (json.dumps(RETRIEVED), 0.25),
         ([[text, 0.5] for text in RETRIEVED], 0.25),
         ([["Title", text] for text in RETRIEVED], 0.25),
+        ([[[text, 0.5] for text in RETRIEVED]], 0.25),
+        ({"text": RETRIEVED, "title": list("abcd")}, None),
         ([["useful", 0.5]], 1),
         ({"text": "useful"}, 1),
         ([[]], 0),

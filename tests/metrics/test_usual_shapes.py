@@ -1,7 +1,7 @@
 """Values in the forms in which people have them score as their plain forms do."""
 
 import pytest
-from support.scoring import value
+from support.scoring import score, value
 
 CALL = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "refund", "arguments": "{}"}
 
@@ -27,6 +27,25 @@ def test_a_right_answer_scores_1(name, output, reference, case):
 def test_a_document_that_was_judged_irrelevant_earns_nothing(ws, key):
     case = {"retrieved_ids": ["d2", "d1"], "relevance": [{"doc_id": "d1", key: 1}, {"doc_id": "d2", key: 0}]}
     assert ws.run([case], rag=[{"retrieval": "mrr"}]).results[0].value == 0.5
+
+
+@pytest.mark.parametrize(
+    ("judged", "expected"),
+    [
+        ({"score": 12.3, "is_relevant": False}, 0),
+        ({"score": 12.3, "label": 0}, 0),
+        ({"judge_id": 7, "relevance_score": 0}, 0),
+        ({"num_judgments": 3, "relevanceScore": 0}, 0),
+        ({"Label": 0}, 0),
+        ({"gain": 0}, 0),
+        ({"relevance_score": None}, 0),
+        ({"relevance_label": "irrelevant"}, None),
+        ({"label": "Returns", "score": 2}, 1),
+    ],
+)
+def test_another_number_beside_a_judgement_is_not_the_grade(judged, expected):
+    case = {"retrieved_ids": ["d2"], "relevance": [{"id": "d1", "grade": 1}, {"id": "d2"} | judged]}
+    assert score("retrieval", "", case=case, measure="mrr").value == expected
 
 
 def test_neither_padding_nor_a_quotation_is_a_judgement(ws):

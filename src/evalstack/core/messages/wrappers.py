@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from evalstack.core.cases import as_list, as_text, excerpt
+from evalstack.core.cases import as_list, as_text, as_typed, excerpt
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages.keys import Logged, first, first_text, plain_keys
@@ -21,9 +21,15 @@ _KEYS_OF_A_TEXT_PART = frozenset(
     | {"id", "index", "phase", "state", "extras", "provider_metadata", "provider_options"}
 )
 _KEYS_OF_AN_ERROR = ({"message", "type", "param"}, {"message", "code", "status"})  # OpenAI's and Google's
-_NAMES_OF_AN_ERROR = ("error", "errors", "error_message", "exception")
-_ABOUT_A_FAILURE = ("success", "ok", "status", "status_code", "code", "type", "message", "detail", "traceback")
-_FAILED = ("error", "failed", "failure", "timeout")
+_NAMES_OF_AN_ERROR = ("error", "errors", "err", "error_message", "error_msg", "err_msg", "errmsg", "exception")
+_ABOUT_A_FAILURE = frozenset(
+    {"success", "ok", "is_error", "status", "status_code", "code", "error_code", "errcode", "type", "error_type"}
+    | {"message", "msg", "detail", "details", "body", "traceback", "stack", "stack_trace"}
+    | {"request_id", "trace_id", "timestamp", "retryable", "retry_after"}
+)
+_FLAGS_OF_AN_ERROR = (*_NAMES_OF_AN_ERROR, "is_error")
+_BROKE = ("error", "timeout", "timed_out")
+_FAILED = (*_BROKE, "failed", "failure")  # which may also be a checker's verdict
 _ENDINGS = (
     *("choices[0].finish_reason", "candidates[0].finishReason", "candidates[0].finish_reason"),
     *("incomplete_details.reason", "stop_reason", "stopReason"),
@@ -105,19 +111,36 @@ def reported_error(reply: Any, scored: Collection[str]) -> str | None:
     """What an object says went wrong, under any key but those that the spec has `scored` as fields."""
     said = plain_keys({key: reply[key] for key in reply if key not in scored}) if isinstance(reply, dict) else {}
     for key, value in said.items():
-        if key in _NAMES_OF_AN_ERROR and value:
+        if key in _NAMES_OF_AN_ERROR and value is not True and value and not _says_all_is_well(value):
             return str(value) or repr(value)  # an exception may have no message
     for key, value in said.items():
-        is_failed = value.lower() in _FAILED if isinstance(value, str) else isinstance(value, int) and value >= 400
-        if (key in ("status", "status_code") and is_failed) or (key in ("success", "ok") and value is False):
-            return first_text(said, "message", "detail") or f"{key}: {as_text(value)}"
+        is_flagged = value is False if key in ("success", "ok") else value is True and key in _FLAGS_OF_AN_ERROR
+        if is_flagged or _is_status(key, value, _FAILED):
+            return first_text(said, "message", "msg", "detail", "body") or f"{key}: {as_text(value)}"
     return None
 
 
+def _says_all_is_well(error: Any) -> bool:
+    """Some services always fill in their error's message, as in `errmsg: ok`."""
+    return isinstance(error, str) and error.lower() in ("ok", "success")
+
+
+def _is_status(key: str, value: Any, words: Collection[str]) -> bool:
+    """Whether it is a status that is one of some words, or HTTP's code for a failure."""
+    if key not in ("status", "status_code") or not isinstance(value, str | int):
+        return False
+    return str(value).lower() in words or (isinstance(code := as_typed(value), int) and code >= 400)
+
+
 def is_only_an_error(result: Any) -> bool:
-    """Whether a mapping holds an error and nothing that could be an answer. A list of `errors` may be a checker's."""
-    said = {key for key, value in plain_keys(result).items() if value not in ("", [], {})}.difference(_ABOUT_A_FAILURE)
-    return bool(said) and said <= set(_NAMES_OF_AN_ERROR) - {"errors"}
+    """Whether a mapping holds an error and nothing that could be an answer.
+
+    A list of `errors`, `success: false` or `status: failed` alone may be a checker's answer.
+    """
+    said = {key: value for key, value in plain_keys(result).items() if value not in ("", [], {})}
+    if rest := said.keys() - _ABOUT_A_FAILURE:
+        return rest <= set(_NAMES_OF_AN_ERROR) - {"errors"}
+    return said.get("is_error") is True or any(_is_status(key, value, _BROKE) for key, value in said.items())
 
 
 def has_no_answer(fields: Mapping[str, Any]) -> bool:

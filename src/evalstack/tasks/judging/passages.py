@@ -30,7 +30,7 @@ def separate_passages(contexts: Any) -> list[str]:
     """For counting them. Taken as one passage, a retriever's whole result is relevant once any part of it is."""
     if isinstance(parsed := structure(contexts), list):
         contexts = parsed
-    elif isinstance(parsed, dict) and parsed and parsed.keys().isdisjoint(_TEXT_KEYS):
+    elif isinstance(parsed, dict) and parsed and not any(isinstance(parsed.get(key), str) for key in _TEXT_KEYS):
         raise CaseError("`contexts` is an object, whose passages cannot be told apart. Give a list of them.")
     items = as_list(contexts)
     are_pairs = len(items) > 1 and all(isinstance(item, list) and len(item) == 2 for item in items)  # title and text
@@ -39,7 +39,7 @@ def separate_passages(contexts: Any) -> list[str]:
 
 def _is_batch(item: Any) -> bool:
     """The documents of one query, as vector stores nest them, and not a document with its score."""
-    return isinstance(item, list) and any(all(isinstance(each, kind) for each in item) for kind in (str, dict))
+    return isinstance(item, list) and any(all(isinstance(each, kind) for each in item) for kind in (str, dict, list))
 
 
 async def in_windows(model: Model, passages: dict[int, str], ask: Callable[[dict[int, str]], Awaitable[T]]) -> list[T]:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from evalstack.core.cases import Fields, as_label, as_list, as_typed, is_blank
 from evalstack.core.errors import CaseError, Skip
+from evalstack.core.messages.keys import snake_case
 from evalstack.core.results.scores import Score
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.text.words import ratio
@@ -17,8 +18,12 @@ from evalstack.tasks.text.words import ratio
 _GRADED = re.compile(r"(.*\S) ?[:=] ?(\d)")  # as typed in a cell: `d1:2, d2:0`
 
 _ID_KEYS = ("id", "doc_id", "document_id")
-_GRADE_KEYS = ("grade", "relevance", "relevant", "score", "rating", "label", "rel", "is_relevant", "is_selected")
-_NAMES_A_GRADE = re.compile(r"relevan|grade|judg|rating|selected", re.IGNORECASE)
+_GRADE_KEYS = ("grade", "relevance", "relevant")
+_NAMES_A_GRADE = re.compile(
+    r"(?!(?:no[nt]|num|n)_)(?:\w+_)?(?:relevan(?:t|ce|cy)|rel|grade|judge?ment|judged?(?=_)|selected|gain)"
+    r"(?:_(?:score|label|grade|level|value|rating))?"
+)
+_MAY_NAME_A_GRADE = re.compile(r"score|(?:\w+_)?rating")  # a `score` may also be the retriever's own
 
 
 class Retrieval(Metric):
@@ -84,8 +89,12 @@ def _document(item: Any) -> str:
 def _grade(item: Any) -> Any:
     if not isinstance(item, dict):
         return 1
-    alike = (key for key in item if _NAMES_A_GRADE.search(key) and isinstance(as_typed(item[key]), int | float))
-    return next((item[key] for key in (*_GRADE_KEYS, *alike) if key in item), 1)
+    said = {snake_case(str(key)): value for key, value in item.items()}
+    sure = [key for key in (*_GRADE_KEYS, *filter(_NAMES_A_GRADE.fullmatch, said)) if key in said]
+    unsure = sorted(filter(_MAY_NAME_A_GRADE.fullmatch, said), key=lambda key: key != "score")
+    is_label_a_number = isinstance(as_typed(said.get("label")), int | float)  # or else it may be a title
+    keys = (*sure, "label", *unsure) if is_label_a_number else (*sure, *unsure, "label")
+    return next((said[key] for key in keys if key in said), 1)
 
 
 def _gain(grades: Iterable[float]) -> float:

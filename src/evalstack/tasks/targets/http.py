@@ -14,7 +14,13 @@ from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.json_paths import check_path, steps, value_at, values_along
 from evalstack.core.messages.answers import unwrapped
 from evalstack.core.messages.made_calls import with_logged_calls
-from evalstack.core.messages.wrappers import has_no_answer, refuse_filtered_reply, reported_error, wrapped_items
+from evalstack.core.messages.wrappers import (
+    has_no_answer,
+    is_only_an_error,
+    refuse_filtered_reply,
+    reported_error,
+    wrapped_items,
+)
 from evalstack.core.options import Headers, Url
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
@@ -147,7 +153,7 @@ class HttpTarget(LiveTarget):
             fields["tool_calls"] = []
         if fields["output"] is None and fields.get("tool_calls"):
             fields["output"] = ""
-        if has_no_answer(fields):
+        if has_no_answer(fields) or (is_only_an_error(reply) and "error" not in steps(paths["output"])):
             _refuse_failure(reply, paths)
         for name, value in fields.items():
             if value is _ABSENT or (name == "output" and value is None):
@@ -159,7 +165,7 @@ class HttpTarget(LiveTarget):
 def _refuse_failure(reply: Any, paths: dict[str, str]) -> None:
     """A service reports it at the top of its reply, or in any object on the way to the answer."""
     scored = {key for path in paths.values() for key in steps(path)[-1:]} - {"error"}
-    for holder in values_along(reply, paths["output"]):
+    for holder in values_along(reply, paths["output"]) or [reply]:
         if error := reported_error(holder, scored):
             raise CaseError(f'The reply has an error and no answer: "{excerpt(secrets.scrub(error))}".')
         refuse_filtered_reply(holder)

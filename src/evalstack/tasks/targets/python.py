@@ -3,11 +3,15 @@
 import asyncio
 import inspect
 import time
+from collections.abc import Mapping
+from dataclasses import fields as fields_of
+from dataclasses import is_dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import orjson
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list, excerpt
 from evalstack.core.errors import CaseError, describe, listed
@@ -86,6 +90,8 @@ class PythonTarget(LiveTarget):
         """What it returned as fields, among which the answer may still be wrapped."""
         if result is None:
             raise CaseError("The function returned None.")
+        if "output" in (attributes := _attributes(result)) and not isinstance(result, dict):
+            result = attributes if wrapped_items(_as_json(result)) is None else result
         if opaque := opaque_type(result.get("output") if isinstance(result, dict) else result):
             raise CaseError(
                 f"The function returned a value of the type {opaque}, which has no text. Return the answer."
@@ -93,8 +99,8 @@ class PythonTarget(LiveTarget):
         if _is_answer_with_more(result):
             raise CaseError("The function returned a tuple. Return a mapping with `output` and, say, `contexts`.")
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
-            is_failure = isinstance(result, dict) and is_only_an_error(_as_json(result)) and reported_error(result, ())
-            return result | {"output": ""} if is_failure else {"output": result}
+            is_failure = (said := _attributes(result)) and is_only_an_error(_as_json(said)) and reported_error(said, ())
+            return said | {"output": ""} if is_failure else {"output": result}
         if result.keys() != {"messages"} and wrapped_items(_as_json(result)) is not None:
             if isinstance(result.get("output"), str):  # its own answer, beside the reply from which that was made
                 fields = calls_under_other_names(result) | result
@@ -119,11 +125,21 @@ class PythonTarget(LiveTarget):
         return await in_own_thread(lambda: call(function, self.python, arguments))
 
 
+def _attributes(result: Any) -> dict[str, Any]:
+    """The fields of a mapping, or of an object that stands for one. Taken whole, its passages would be its answer."""
+    if isinstance(result, Mapping | BaseModel):
+        return dict(result)
+    if is_dataclass(result) and not isinstance(result, type):
+        return {each.name: getattr(result, each.name, None) for each in fields_of(result) if each.name[0] != "_"}
+    return dict(vars(result)) if isinstance(result, SimpleNamespace) else {}
+
+
 def _is_answer_with_more(result: Any) -> bool:
-    """As in `return answer, passages`, where words of the passages would count as the answer's."""
+    """As in `return answer, passages` or `return None, error`, where words of the rest would count as the answer's."""
     if not isinstance(result, tuple) or not result:
         return False
-    return isinstance(result[0], str) and any(isinstance(item, list | dict) for item in result)
+    has_passages = isinstance(result[0], str) and any(isinstance(item, list | dict) for item in result)
+    return has_passages or any(isinstance(item, BaseException) for item in result)
 
 
 def _as_json(value: Any) -> Any:
