@@ -186,6 +186,10 @@ RETRIEVED = ["useful", "noise", "more noise", "other noise"]
         ([[]], 0),
         ({"ids": [list("abcd")], "documents": [RETRIEVED]}, None),
         (dict(zip("abcd", RETRIEVED, strict=True)), None),
+        ([{"documents": RETRIEVED}], None),
+        ([{"text": RETRIEVED}], None),
+        ([json.dumps(RETRIEVED)], 0.25),
+        ([[*RETRIEVED, None]], 0.25),
     ],
 )
 def test_one_useful_passage_does_not_stand_for_a_whole_result(ws, provider, contexts, share):

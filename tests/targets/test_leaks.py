@@ -201,6 +201,7 @@ def test_a_key_that_is_cut_short_or_escaped_is_neither_stored_nor_judged(ws, pro
         ("PGPASSWORD", "KEY"),
         ("OPENAIKEY", "KEY"),
         ("BOT_BEARER", "KEY"),
+        ("ORDERS_CONNECTION", "Server = db; Password = KEY; Pooling = true"),
         ("OPENAI_API_KEYS", f"KEY,{NEXT_TOKEN}"),
         ("BOT_AUTH", "alice:KEY"),
         ("BOT_CREDENTIALS", '{"region": "eu-west-1", "api_key": "KEY"}'),

@@ -24,6 +24,7 @@ from evalstack.core.secrecy.secret_names import (
 HIDDEN = "[secret]"
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
 _PASSWORD_IN_A_DSN = re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)", re.IGNORECASE)
+_SPACED_PASSWORD = re.compile(r"\b(?:password|pwd) ?= ?([^;&\s]+)", re.IGNORECASE)  # in a spec it may be prose
 _BETWEEN_KEYS = re.compile(r"""[\s,;:|"']+""")
 _PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{12,}")
 
@@ -100,7 +101,7 @@ def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None
         remember(value, name, level, is_in_spec=is_in_spec)
         for part in filter(looks_random, _BETWEEN_KEYS.split(value)):  # a list of keys, `user:key`, or JSON
             remember(part, name, min(level, Secrecy.IN_DOUBT), is_in_spec=is_in_spec)
-    for password in passwords_in(value):
+    for password in (*passwords_in(value), *filter(_PASSWORD_LIKE.fullmatch, _SPACED_PASSWORD.findall(value))):
         remember(password, name, is_in_spec=is_in_spec)
     for key in _keys_in_address(value, is_webhook="hook" in name.lower()):
         remember(key, name, Secrecy.IN_DOUBT, is_in_spec=is_in_spec)

@@ -13,6 +13,7 @@ from evalstack.tasks.judging.judge import together
 T = TypeVar("T")
 
 _TEXT_KEYS = ("text", "content", "page_content")
+_KEYS_OF_A_RESULT = ("text", "documents", "results", "matches", "hits")
 _BYTES_PER_TOKEN = 2.5  # fewer than usual, which leaves room for the instructions and the reply
 _OVERLAP = 300  # characters
 _SMALLEST = 4 * _OVERLAP
@@ -28,13 +29,21 @@ def passages_of(contexts: Any) -> list[str]:
 
 def separate_passages(contexts: Any) -> list[str]:
     """For counting them. Taken as one passage, a retriever's whole result is relevant once any part of it is."""
-    if isinstance(parsed := structure(contexts), list):
-        contexts = parsed
-    elif isinstance(parsed, dict) and parsed and not any(isinstance(parsed.get(key), str) for key in _TEXT_KEYS):
-        raise CaseError("`contexts` is an object, whose passages cannot be told apart. Give a list of them.")
-    items = as_list(contexts)
+    items = _unwrapped(contexts)
     are_pairs = len(items) > 1 and all(isinstance(item, list) and len(item) == 2 for item in items)  # title and text
     return passages_of([each for item in items for each in (item if _is_batch(item) and not are_pairs else [item])])
+
+
+def _unwrapped(contexts: Any) -> list[Any]:
+    """The items of a result, which may be written as text, or be the only item of a list."""
+    parsed = structure(contexts)
+    if isinstance(parsed, dict) and parsed and not any(isinstance(parsed.get(key), str) for key in _TEXT_KEYS):
+        raise CaseError("`contexts` is an object, whose passages cannot be told apart. Give a list of them.")
+    items = as_list(parsed if isinstance(parsed, list) else contexts)
+    only = structure(items[0]) if len(items) == 1 else None
+    if isinstance(only, dict) and any(isinstance(only.get(key), list) for key in _KEYS_OF_A_RESULT):
+        raise CaseError("`contexts` holds a whole result as its only passage. Give the list of its passages.")
+    return [[each for each in only if each is not None]] if isinstance(only, list) and any(only) else items
 
 
 def _is_batch(item: Any) -> bool:
