@@ -274,12 +274,23 @@ def test_a_disk_that_fills_during_a_run(ws, provider):
     released.set()
 
     assert "The store" in json.dumps(report_of(running, code=3))
-    assert judged(provider) <= 10 + 3 * WIDTH  # nothing more is bought that cannot be kept
+    assert judged(provider) == 10 + WIDTH  # nothing more is bought that cannot be kept
     provider.take()
     if not is_sqlite:
         ws.sql("DROP FUNCTION no_room CASCADE")
     assert_rerun_finishes(ws)
     assert judged(provider) == CASES - 10
+
+
+@pytest.mark.parametrize("store_url", ["postgresql"], indirect=True)
+def test_a_target_is_not_called_again_for_outputs_that_cannot_be_kept(ws, provider):
+    ws.run(rows(1), objective=["token_f1"])
+    ws.sql(FULL_DISK.replace("ON calls", "ON outputs"))
+    stack(ws, provider)
+
+    assert "The store" in json.dumps(report_of(ws.start(*RUN), code=3))
+    asked = [request.body["q"] for request in provider.received]
+    assert len(set(asked)) == len(asked) <= 2 * WIDTH  # those that had been let in
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
-from evalstack.core.errors import INTERRUPTED, Halt
+from evalstack.core.errors import INTERRUPTED, EvalstackError, Halt
 from evalstack.core.results.progress import StepProgress, Tally
 from evalstack.engine.batching import batched_models
 from evalstack.engine.compiler.plan import Plan, Step
@@ -215,16 +215,14 @@ class Execution:
         work = await _on(self.executors.store, lambda: runner.open_work(chunk.positions, chunk.cases))
         report(work.tally)
         scope = self.id if step.name in self.own_calls_only else None
-        saver = ResultSaver(lambda group: report(runner.save(group)), self.gateway.calls.thread)
+        saver = ResultSaver(lambda group: report(runner.save(group)), self.gateway.calls.thread, self._halt)
         patience = self._seconds_between_saves(step)
 
         async def do(job: Job) -> None:
             try:
                 result = await result_of(job, Session(self.gateway, job.slot[1], scope))
             except (Halt, StoreError) as halt:  # a retry would buy more replies that cannot be kept
-                self.stop(str(halt))
-                if self.gateway.batcher:
-                    self.gateway.batcher.give_up_after(halt)
+                self._halt(halt)
             else:
                 saver.finished.append((job.slot, job.key, result))
                 if time.monotonic() - saver.saved_at >= patience:
@@ -237,6 +235,11 @@ class Execution:
                     admission.places.release()
                     continue
                 doing.create_task(do(job)).add_done_callback(lambda _: admission.places.release())
+
+    def _halt(self, cause: EvalstackError) -> None:
+        self.stop(str(cause))
+        if self.gateway.batcher:
+            self.gateway.batcher.give_up_after(cause)
 
     def _is_spared(self, step: Step, job: Job) -> bool:
         if self.screening and self.screening.spares(step, job):

@@ -37,8 +37,8 @@ class Gateway:
     def __init__(self, log: CallLog, budget: Budget, client: LiteLLMClient, batcher: "Batcher | None" = None) -> None:
         """Without `batcher`, every call is live."""
         self.batcher = batcher
-        self.log, self.client, self.sender = log, client, Sender(budget, client, log)
-        self.calls = GroupedLog(log)
+        self.log, self.client, self.calls = log, client, GroupedLog(log)
+        self.sender = Sender(budget, client, log, self.calls)
         self._asked: dict[bytes, asyncio.Task[list[Call]]] = {}
         self.embedder, self.http_services = Embedder(self._vectors_of), HttpServices()
         self.turns: dict[str, asyncio.Semaphore] = {}  # they limit the calls at once of functions and local models

@@ -8,20 +8,29 @@ from contextlib import asynccontextmanager
 
 from evalstack.engine.steps.run_results import Finished
 from evalstack.engine.walk import first_failure
+from evalstack.registry.connection.store import StoreError
 
 
 class ResultSaver:
-    """Saves in one thread, so results that finish during one commit share the next."""
+    """Saves in one thread, so results that finish during one commit share the next.
 
-    def __init__(self, commit: Callable[[list[Finished]], None], thread: Executor) -> None:
+    A failure of the store goes to `halt`. If it were raised, the task would be retried, and its calls made again.
+    """
+
+    def __init__(
+        self, commit: Callable[[list[Finished]], None], thread: Executor, halt: Callable[[StoreError], None]
+    ) -> None:
         self.finished: list[Finished] = []
         self.saved_at = time.monotonic()
-        self._commit, self._thread = commit, thread
+        self._commit, self._thread, self._halt = commit, thread, halt
+        self._failure: StoreError | None = None
 
     async def save(self) -> None:
         """Save all that has finished."""
         self.saved_at = time.monotonic()
         await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._thread, self._save_finished))
+        if self._failure:
+            self._halt(self._failure)
 
     @asynccontextmanager
     async def saving_every(self, seconds: float) -> AsyncIterator[None]:
@@ -41,9 +50,15 @@ class ResultSaver:
         except ExceptionGroup as failures:
             raise first_failure(failures) from None
         finally:
+            self._failure = None  # what is paid for gets one more try
             await self.save()
 
     def _save_finished(self) -> None:
-        if group := self.finished[:]:
+        if self._failure or not (group := self.finished[:]):
+            return
+        try:
             self._commit(group)
+        except StoreError as error:
+            self._failure = error
+        else:
             del self.finished[: len(group)]

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from evalstack.core.errors import EvalstackError, Halt
 from evalstack.core.process.grouped_work import GroupedWork
 from evalstack.core.results.calls import Call, CallLog, KeyedCall
 
@@ -16,6 +17,12 @@ class GroupedLog:
         self._log = log
         self._lookups = GroupedWork(log.find, self.thread)
         self._commits = GroupedWork(self._commit, self.thread)
+        self._failure: str | None = None
+
+    def halt_if_failed(self) -> None:
+        """Raises Halt once a commit has failed, so that no reply is bought that cannot be kept."""
+        if self._failure:
+            raise Halt(self._failure)
 
     async def find(self, key: bytes, *, can_wait: bool) -> Call | None:
         """A request that would only join a long queue can wait, and share its lookup with others."""
@@ -32,5 +39,9 @@ class GroupedLog:
         self.thread.shutdown(wait=False)
 
     def _commit(self, calls: list[KeyedCall]) -> list[None]:
-        self._log.record(calls)
+        try:
+            self._log.record(calls)
+        except EvalstackError as error:
+            self._failure = str(error)
+            raise
         return [None] * len(calls)

@@ -11,6 +11,7 @@ from evalstack.core.results.outcomes import FailureKind, Outcome
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.redaction import masked, revealed
 from evalstack.models.budget import Budget, BudgetTracker, Hold
+from evalstack.models.calls.grouped_log import GroupedLog
 from evalstack.models.calls.litellm_client import LiteLLMClient
 from evalstack.models.calls.litellm_pool import LiteLLMPool
 from evalstack.models.limiter import Failure, Limiter
@@ -47,8 +48,9 @@ class Route(Protocol):
 class Sender:
     """Sends attempts to models, and keeps the run's budget and the state of each service."""
 
-    def __init__(self, budget: Budget, client: LiteLLMClient, images: ImageSource) -> None:
+    def __init__(self, budget: Budget, client: LiteLLMClient, images: ImageSource, log: GroupedLog) -> None:
         self.budget, self.pool, self.images = BudgetTracker(budget), LiteLLMPool(client), images
+        self._log = log
         self._services: dict[tuple[str, str | None], ServiceState] = {}
 
     def service(self, model: Model) -> ServiceState:
@@ -72,6 +74,7 @@ class Sender:
         route: Route | None = None,
     ) -> None:
         """Make one attempt and fill in `call`, or raise Failure."""
+        self._log.halt_if_failed()
         if not is_for_target:
             call.request = masked(call.request)
         service, size = self.service(model), size_as_text(model, call.request, call.request.get("messages", []))
