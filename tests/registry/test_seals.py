@@ -89,7 +89,7 @@ def test_a_receipt_changes_no_figure_and_hides_no_earlier_change(ws, provider):
     ws.sql("UPDATE scores SET reason = 'Fine.' WHERE id = 1")
     with closing(Store.open(ws.store)) as store, store.writing(alone=True) as connection:
         removal = Removal(connection)
-        removal.update(scores, scores.c.id == 2, {"reason": None, "value": 1.0})
+        removal.rewrite(scores, scores.c.id == 2, lambda _: {"reason": None, "value": 1.0})
         removal.seal("erase", {})
     ws.cli("prune", "--older-than", "0s")
     assert sorted(faults(ws.store)) == ["score 1 was altered", "score 2 was altered"]

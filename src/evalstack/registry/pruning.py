@@ -99,8 +99,8 @@ def _retire(removal: Removal, number: int, own: Sequence[StoredStep]) -> None:
 
 def _end_reuse(removal: Removal, number: int, own: Sequence[StoredStep]) -> None:
     for table in (outputs, scores):
-        removal.update(table, table.c.step.in_([step.id for step in own]) & table.c.key.is_not(None), {"key": None})
-    removal.update(calls, (calls.c.run == number) & calls.c.key.is_not(None), {"key": None})
+        removal.blank(table, table.c.step.in_([step.id for step in own]), ["key"])
+    removal.blank(calls, calls.c.run == number, ["key"])
 
 
 def _without_tables(report: dict[str, Any], metrics: set[str | None]) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def _drop_quoting_counts(removal: Removal, step: StoredStep) -> None:
     if step.settings.kind == "entities":
         removal.rewrite(scores, of_step, without_types)
     else:
-        removal.update(scores, of_step, {"counts": None})
+        removal.blank(scores, of_step, ["counts"])
 
 
 def _labelled_places(labelled: Query) -> Query:
@@ -160,8 +160,7 @@ def _unused_cases(connection: Connection, labelled: Query) -> Sequence[bytes]:
 def _blank_notes(removal: Removal, labelled: Query) -> bool:
     """A note may quote its output, so it goes with that."""
     is_old = select(scores.c.id).where(scores.c.id == labels.c.score, scores.c.step.not_in(_WHOLE_STEPS)).exists()
-    unkept = labels.c.note.is_not(None) & is_old & labels.c.score.not_in(labelled)
-    return bool(removal.update(labels, unkept, {"note": None}))
+    return bool(removal.blank(labels, is_old & labels.c.score.not_in(labelled), ["note"]))
 
 
 def _has_text(table: Table) -> Any:
@@ -169,4 +168,4 @@ def _has_text(table: Table) -> Any:
 
 
 def _blank(removal: Removal, table: Table, which: Any) -> int:
-    return removal.update(table, which, dict.fromkeys([*FREE_TEXTS[table], "key"]))
+    return removal.blank(table, which, [*FREE_TEXTS[table], "key"])

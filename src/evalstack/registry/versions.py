@@ -35,13 +35,17 @@ def register(store: Store, connection: Connection, name: str, lineage: Lineage) 
     connection.execute(store.insert(versions).on_conflict_do_nothing(), rows)
     for version, row in zip(lineage.versions(), rows, strict=True):
         if encode(row["content"]) != encode(version.content):  # a run that knew of no secret there may have stored it
-            removal, differs = Removal(connection), versions.c.content != row["content"]
-            if removal.update(versions, (versions.c.hash == version.hash) & differs, {"content": row["content"]}):
-                removal.seal("mask", {"versions": 1})
+            _mask(connection, version.hash, row["content"])
     number, is_new = _number(connection, name, lineage)
     if is_new:
         connection.execute(version_names.insert(), {"name": name, "number": number, "hash": _named(lineage)})
     return f"{name}@{number}"
+
+
+def _mask(connection: Connection, version: str, content: object) -> None:
+    removal, differs = Removal(connection), versions.c.content != content
+    if removal.rewrite(versions, (versions.c.hash == version) & differs, lambda _: {"content": content}):
+        removal.seal("mask", {"versions": 1})
 
 
 def label(store: Store | None, name: str, lineage: Lineage) -> str:

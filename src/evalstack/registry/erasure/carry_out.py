@@ -71,10 +71,10 @@ def _remove_texts(removal: Removal, plan: Plan) -> None:
     """A row that loses text loses its cache key too, so no run takes what is left for an answer."""
     for table, columns in FREE_TEXTS.items():
         for part in among(table.c.id, list(plan.blanked[table])):
-            removal.update(table, part, dict.fromkeys(columns))
+            removal.blank(table, part, columns)
         _rewrite(removal, table, plan.redacted[table], partial(_redacted, plan.phrases, table))
         for part in among(table.c.id, [*plan.blanked[table], *plan.redacted[table]]) if "key" in table.c else ():
-            removal.update(table, part & table.c.key.is_not(None), {"key": None})
+            removal.blank(table, part, ["key"])
 
 
 def _redacted(phrases: Phrases, table: Table, row: AnyRow) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """The one way to change sealed rows: their text is blanked or rewritten, and a receipt in the chain lists them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, and_, bindparam, null, select, update
+from sqlalchemy import Column, ColumnElement, Connection, Table, and_, bindparam, null, or_, select, update
 
 from evalstack.registry.connection.store import batches, one_of
 from evalstack.registry.seals import chain, packs, parts
@@ -31,17 +31,23 @@ class Removal:
         self._pruned: list[int] = []
         self._moment = now()
 
-    def update(self, table: Table, where: ColumnElement[bool], values: Mapping[str, Any]) -> int:
-        """Give the same values to the text columns of these rows, and count the rows."""
-        count = 0
-        for batch in self._changing(BY_TABLE[table], where):
-            count += self.connection.execute(update(table).where(batch).values(_with_nulls(values))).rowcount
+    def blank(self, table: Table, where: ColumnElement[bool], columns: Sequence[str]) -> int:
+        """Blank these text columns in these rows, and count the rows that had any of them."""
+        sealed, count = BY_TABLE[table], 0
+        has_any = or_(*(table.c[name].is_not(None) for name in columns))
+        for batch in self._batches(sealed, where & has_any):
+            if rows := self._texts_now(sealed, batch):
+                before = _as_columns(sealed, rows)
+                after = self._store_salted(sealed, {**before, **dict.fromkeys(columns, [None] * len(rows))}, columns)
+                self._note(sealed, before, after)
+                count += len(rows)
         return count
 
     def rewrite(self, table: Table, where: ColumnElement[bool], change: Callable[[AnyRow], Mapping[str, Any]]) -> int:
         """Give each of these rows the values that `change` returns for it, and count those for which it had any."""
         sealed, count = BY_TABLE[table], 0
-        for batch in self._changing(sealed, where):
+        for batch in self._batches(sealed, where):
+            before = self._texts_now(sealed, batch)
             by_columns: dict[tuple[str, ...], list[dict[str, Any]]] = {}
             for row in self.connection.execute(select(table).where(batch)).all():
                 if values := change(row):
@@ -49,6 +55,11 @@ class Removal:
             for rows in by_columns.values():
                 self.connection.execute(_update_by_key(sealed), rows)
                 count += len(rows)
+            unchanged = set(before)
+            if changed := [texts for texts in self._texts_now(sealed, batch) if texts not in unchanged]:
+                after = _as_columns(sealed, changed)
+                salted = self._store_salted(sealed, after) if sealed.is_salted else after
+                self._note(sealed, _as_columns(sealed, before), salted)
         return count
 
     def blank_cases(self, keys: Iterable[bytes]) -> int:
@@ -82,32 +93,28 @@ class Removal:
         rows = self.connection.execute(query.execution_options(yield_per=_PART_ROWS)) if self._cases else ()
         return sorted(place_name(run, position) for run, position, key in rows if key in self._cases)
 
-    def _changing(self, sealed: Sealed, where: ColumnElement[bool]) -> Iterator[ColumnElement[bool]]:
-        """Yields a condition for each batch of the rows, and afterwards notes what the caller did to them."""
+    def _batches(self, sealed: Sealed, where: ColumnElement[bool]) -> Iterator[ColumnElement[bool]]:
+        """A condition for each batch of these rows. The packs that repeat any of them are removed."""
         packs.remove_with(self.connection, sealed.table, where)
-        found = self.connection.execute(select(*sealed.keys).where(where)).all()
-        for leading, group in groupby(sorted(map(tuple, found)), lambda key: key[:-1]):
-            for keys in batches(group):
-                same = (column == value for column, value in zip(sealed.keys, leading, strict=False))
-                batch = and_(*same, _among(sealed.keys[-1], [key[-1] for key in keys]))
-                before = self._texts_now(sealed, batch)
-                yield batch
-                after, unchanged = self._texts_now(sealed, batch), set(before)
-                if changed := [row for row in after if row not in unchanged]:
-                    self._note(sealed, _as_columns(sealed, before), _as_columns(sealed, changed))
+        *leading, last = sealed.keys
+        keys: dict[PlainRow, list[Any]] = defaultdict(list)
+        for row in self.connection.execute(select(*sealed.keys).where(where)).all():
+            keys[row[:-1]].append(row[-1])
+        for values, group in keys.items():
+            same = [column == value for column, value in zip(leading, values, strict=True)]
+            for batch in batches(sorted(group)):
+                yield and_(*same, _among(last, batch))
 
     def _texts_now(self, sealed: Sealed, batch: ColumnElement[bool]) -> list[PlainRow]:
         query = select(*(as_stored(sealed.table.c[name]) for name in _text_columns(sealed))).where(batch)
         return list(map(tuple, self.connection.execute(query).all()))
 
-    def _note(self, sealed: Sealed, before: Columns, changed: Columns) -> None:
-        """Give the changed rows new salts, and list those that matched their seal before."""
-        salted = self._with_new_salts(sealed, changed) if sealed.is_salted else changed
-        old, new = _text_hashes(sealed, before), _text_hashes(sealed, salted)
+    def _note(self, sealed: Sealed, before: Columns, after: Columns) -> None:
+        """List the changed rows that matched their seal before."""
+        old, new = _text_hashes(sealed, before), _text_hashes(sealed, after)
         expected = self._expected_texts(sealed, list(new))
-        for name, text in new.items():
-            if expected.get(name) == old[name]:
-                self._texts.setdefault(sealed.table, {})[name] = text
+        if genuine := {name: text for name, text in new.items() if expected.get(name) == old[name]}:
+            self._texts.setdefault(sealed.table, {}).update(genuine)
 
     def _expected_texts(self, sealed: Sealed, names: list[int]) -> dict[int, bytes]:
         found = parts.selected(self.connection, sealed.table, parts.spanning(names))
@@ -116,12 +123,15 @@ class Removal:
         earlier = self._texts.get(sealed.table, {})
         return {name: earlier.get(name, text) for name, (_, text) in listing.hashes.items()}
 
-    def _with_new_salts(self, sealed: Sealed, rows: Columns) -> Columns:
-        """A row that has no text left gets none."""
-        salts = sealed.new_salts(rows, len(rows["salt"]))
-        names = ["salt", *(f"key_{key.name}" for key in sealed.keys)]
-        values = zip(salts, *(rows[key.name] for key in sealed.keys), strict=True)
-        self.connection.execute(_update_by_key(sealed), [dict(zip(names, row, strict=True)) for row in values])
+    def _store_salted(self, sealed: Sealed, rows: Columns, blanked: Sequence[str] = ()) -> Columns:
+        """Give rows new salts, and blank these columns on the way. A row that has no text left gets no salt."""
+        salts, dialect = sealed.new_salts(rows, len(rows["salt"])), self.connection.dialect
+        mark, quote = "?" if dialect.name == "sqlite" else "%s", dialect.identifier_preparer.quote
+        changes = ", ".join([*(f"{quote(name)} = NULL" for name in blanked), f"salt = {mark}"])
+        keys = " AND ".join(f"{quote(key.name)} = {mark}" for key in sealed.keys)
+        values = list(zip(salts, *(rows[key.name] for key in sealed.keys), strict=True))
+        # SQLAlchemy would spend twice the driver's time on a dictionary for each row.
+        self.connection.exec_driver_sql(f"UPDATE {sealed.table.name} SET {changes} WHERE {keys}", values)
         return {**rows, "salt": salts}
 
 
@@ -141,10 +151,6 @@ def _as_columns(sealed: Sealed, rows: list[PlainRow]) -> Columns:
 def _text_hashes(sealed: Sealed, rows: Columns) -> dict[int, bytes]:
     names = list(map(sealed.name_of, *(rows[key.name] for key in sealed.keys)))
     return dict(zip(names, sealed.text_hashes(rows, len(names)), strict=True))
-
-
-def _with_nulls(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: null() if value is None else value for name, value in values.items()}
 
 
 def _key_of(sealed: Sealed, row: AnyRow) -> dict[str, Any]:
