@@ -93,6 +93,8 @@ def test_nothing_outweighs_a_sure_contradiction(yes, contradiction, coverage):
         ("For your security, can you confirm it? Is it the red one - or the blue? Sure, is that all?", []),
         ("I don't know its price, weight or colour. Let me know if you need more, or less, of it.", []),
         ("Sorry, it's $9. Hi, 90 days. Sorry, they're gone.", ["it's $9.", "90 days.", "they're gone."]),
+        ("Sorry, sold out. Sorry, not refundable. Sorry, closed.", ["sold out.", "not refundable.", "closed."]),
+        ("Sorry, not mentioned. Thanks, Alfred.", []),
         ("It's $9, okay? Sorry, no refunds.", ["It's $9", "no refunds."]),
         ("Hi, user123! Thanks, Mary Ann. Sorry, no idea. Sorry, my mistake. I'm afraid not.", []),
         ("I don't know the date and it costs $9.", ["it costs $9."]),

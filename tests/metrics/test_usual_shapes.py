@@ -3,6 +3,8 @@
 import pytest
 from support.scoring import score, value
 
+from evalstack.tasks.judging.passages import separate_passages
+
 CALL = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "refund", "arguments": "{}"}
 
 
@@ -38,6 +40,9 @@ def test_a_document_that_was_judged_irrelevant_earns_nothing(ws, key):
         ({"num_judgments": 3, "relevanceScore": 0}, 0),
         ({"Label": 0}, 0),
         ({"gain": 0}, 0),
+        ({"irrelevant": True}, 0),
+        ({"isNotRelevant": "yes"}, 0),
+        ({"is_not_relevant": False}, 1),
         ({"relevance_score": None}, 0),
         ({"relevance_label": "irrelevant"}, None),
         ({"label": "Returns", "score": 2}, 1),
@@ -46,6 +51,36 @@ def test_a_document_that_was_judged_irrelevant_earns_nothing(ws, key):
 def test_another_number_beside_a_judgement_is_not_the_grade(judged, expected):
     case = {"retrieved_ids": ["d2"], "relevance": [{"id": "d1", "grade": 1}, {"id": "d2"} | judged]}
     assert score("retrieval", "", case=case, measure="mrr").value == expected
+
+
+@pytest.mark.parametrize(
+    ("retrieved", "relevance", "expected"),
+    [
+        ([1, 2, 3], [0, 0, 1], None),
+        (["a", "b"], [0, 1], None),
+        (["a", "b"], [False, True], None),
+        ([3, 1], [1, 2], 0.5),
+        (["a", "b", "c"], [1], 0),
+    ],
+)
+def test_grades_without_ids_are_not_read_as_ids(ws, retrieved, relevance, expected):
+    ws.run([{"id": "c", "retrieved_ids": retrieved, "relevance": relevance}], rag=[{"retrieval": "mrr"}])
+    assert ws.scores("retrieval") == {"c": expected}
+    assert expected is not None or "grades without their ids" in ws.scores("retrieval", "reason")["c"]
+
+
+@pytest.mark.parametrize(
+    ("contexts", "count"),
+    [
+        ([["Returns", "You have 30 days."], ["Acme Inc.", "It sells anvils."]], 2),
+        ([["You have 30 days.", "It sells anvils."], ["Shipping is free.", "We close at six."]], 4),
+        ([["a " * 150, "b " * 150], ["c " * 150, "d " * 150]], 4),
+        ([[{"text": "a"}, {"text": "b"}], [{"text": "c"}, {"text": "d"}]], 4),
+        ([["You have 30 days.", 0.9], ["It sells anvils.", 0.2]], 2),
+    ],
+)
+def test_two_passages_for_each_query_are_no_title_and_text(contexts, count):
+    assert len(separate_passages(contexts)) == count
 
 
 def test_neither_padding_nor_a_quotation_is_a_judgement(ws):

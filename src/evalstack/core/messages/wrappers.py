@@ -132,15 +132,21 @@ def _is_status(key: str, value: Any, words: Collection[str]) -> bool:
     return str(value).lower() in words or (isinstance(code := as_typed(value), int) and code >= 400)
 
 
-def is_only_an_error(result: Any) -> bool:
-    """Whether a mapping holds an error and nothing that could be an answer.
+def lone_error(result: Any, scored: Collection[str]) -> str | None:
+    """What went wrong, where a mapping, or a list of one, holds an error and nothing that could be an answer."""
+    only = result[0] if isinstance(result, list) and len(result) == 1 else result
+    return reported_error(only, scored) if _is_only_an_error(only) else None
 
-    A list of `errors`, `success: false` or `status: failed` alone may be a checker's answer.
-    """
+
+def _is_only_an_error(result: Any) -> bool:
+    """A list of `errors` may be a checker's answer, and so may `success: false` or `status: failed` alone."""
     said = {key: value for key, value in plain_keys(result).items() if value not in ("", [], {})}
     if rest := said.keys() - _ABOUT_A_FAILURE:
         return rest <= set(_NAMES_OF_AN_ERROR) - {"errors"}
-    return said.get("is_error") is True or any(_is_status(key, value, _BROKE) for key, value in said.items())
+    is_explained = len(said) > 1
+    if said.get("is_error") is True or (is_explained and said.get("success") is False):
+        return True
+    return any(_is_status(key, value, _FAILED if is_explained else _BROKE) for key, value in said.items())
 
 
 def has_no_answer(fields: Mapping[str, Any]) -> bool:

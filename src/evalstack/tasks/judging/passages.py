@@ -15,6 +15,7 @@ T = TypeVar("T")
 _TEXT_KEYS = ("text", "content", "page_content")
 _KEYS_OF_A_RESULT = ("text", "documents", "results", "matches", "hits")
 _BYTES_PER_TOKEN = 2.5  # fewer than usual, which leaves room for the instructions and the reply
+_LONGEST_TITLE = 200  # characters
 _OVERLAP = 300  # characters
 _SMALLEST = 4 * _OVERLAP
 
@@ -30,7 +31,7 @@ def passages_of(contexts: Any) -> list[str]:
 def separate_passages(contexts: Any) -> list[str]:
     """For counting them. Taken as one passage, a retriever's whole result is relevant once any part of it is."""
     items = _unwrapped(contexts)
-    are_pairs = len(items) > 1 and all(isinstance(item, list) and len(item) == 2 for item in items)  # title and text
+    are_pairs = _are_titles_with_texts(items)
     return passages_of([each for item in items for each in (item if _is_batch(item) and not are_pairs else [item])])
 
 
@@ -44,6 +45,15 @@ def _unwrapped(contexts: Any) -> list[Any]:
     if isinstance(only, dict) and any(isinstance(only.get(key), list) for key in _KEYS_OF_A_RESULT):
         raise CaseError("`contexts` holds a whole result as its only passage. Give the list of its passages.")
     return [[each for each in only if each is not None]] if isinstance(only, list) and any(only) else items
+
+
+def _are_titles_with_texts(items: list[Any]) -> bool:
+    """As opposed to two documents for each of several queries. A title is short, and seldom a sentence."""
+    if len(items) < 2 or not all(isinstance(item, list) and len(item) == 2 for item in items):
+        return False
+    titles = [item[0] for item in items]
+    are_short = all(isinstance(title, str) and len(title) <= _LONGEST_TITLE for title in titles)
+    return are_short and not all(title.rstrip().endswith((".", "。")) for title in titles)
 
 
 def _is_batch(item: Any) -> bool:

@@ -23,6 +23,8 @@ _NAMES_A_GRADE = re.compile(
     r"(?!(?:no[nt]|num|n)_)(?:\w+_)?(?:relevan(?:t|ce|cy)|rel|grade|judge?ment|judged?(?=_)|selected|gain)"
     r"(?:_(?:score|label|grade|level|value|rating))?"
 )
+_DENIES_RELEVANCE = re.compile(r"(?:is_)?(?:ir|no[nt]_?)relevant")
+_USUAL_GRADES = frozenset({"0", "1", "2", "3", "true", "false"})
 _MAY_NAME_A_GRADE = re.compile(r"score|(?:\w+_)?rating")  # a `score` may also be the retriever's own
 
 
@@ -68,6 +70,7 @@ class Retrieval(Metric):
 
 def _grades(relevance: Any, retrieved: list[str]) -> dict[str, float]:
     if not isinstance(relevance, dict):
+        _refuse_bare_grades(as_list(relevance), retrieved)
         relevance = {_document(item): _grade(item) for item in as_list(relevance) if not is_blank(item)}
         pairs = [found for text in relevance if (found := _GRADED.fullmatch(text))]
         if len(pairs) == len(relevance) and not any(map(_GRADED.fullmatch, retrieved)):  # else ids look like that
@@ -76,6 +79,17 @@ def _grades(relevance: Any, retrieved: list[str]) -> dict[str, float]:
     if not grades or not all(isinstance(grade, int | float) for grade in grades.values()):
         raise Skip("`relevance` is neither a list of ids nor a mapping from ids to grades.")
     return grades
+
+
+def _refuse_bare_grades(items: list[Any], retrieved: list[str]) -> None:
+    """Read as ids, the grades `[0, 0, 1]` would make the documents 0 and 1 relevant."""
+    grades = [as_label(item).lower() for item in items]
+    if len(grades) != len(retrieved) or not grades or not _USUAL_GRADES.issuperset(grades):
+        return
+    if len(set(grades)) < len(grades) or not any(map(str.isdigit, retrieved)):
+        raise CaseError(
+            "`relevance` lists grades without their ids. Give the relevant ids, or map each id to its grade."
+        )
 
 
 def _document(item: Any) -> str:
@@ -90,6 +104,9 @@ def _grade(item: Any) -> Any:
     if not isinstance(item, dict):
         return 1
     said = {snake_case(str(key)): value for key, value in item.items()}
+    if any(as_typed(said[key]) == 1 for key in filter(_DENIES_RELEVANCE.fullmatch, said)):
+        return 0
+    said = {key: value for key, value in said.items() if not _DENIES_RELEVANCE.fullmatch(key)}
     sure = [key for key in (*_GRADE_KEYS, *filter(_NAMES_A_GRADE.fullmatch, said)) if key in said]
     unsure = sorted(filter(_MAY_NAME_A_GRADE.fullmatch, said), key=lambda key: key != "score")
     is_label_a_number = isinstance(as_typed(said.get("label")), int | float)  # or else it may be a title

@@ -16,7 +16,7 @@ from evalstack.core.messages.answers import unwrapped
 from evalstack.core.messages.made_calls import with_logged_calls
 from evalstack.core.messages.wrappers import (
     has_no_answer,
-    is_only_an_error,
+    lone_error,
     refuse_filtered_reply,
     reported_error,
     wrapped_items,
@@ -153,8 +153,7 @@ class HttpTarget(LiveTarget):
             fields["tool_calls"] = []
         if fields["output"] is None and fields.get("tool_calls"):
             fields["output"] = ""
-        if has_no_answer(fields) or (is_only_an_error(reply) and "error" not in steps(paths["output"])):
-            _refuse_failure(reply, paths)
+        _refuse_failure(reply, paths, is_answered=not has_no_answer(fields))
         for name, value in fields.items():
             if value is _ABSENT or (name == "output" and value is None):
                 has = f" It has: {listed(reply)}." if isinstance(reply, dict) else ""
@@ -162,13 +161,16 @@ class HttpTarget(LiveTarget):
         return fields
 
 
-def _refuse_failure(reply: Any, paths: dict[str, str]) -> None:
-    """A service reports it at the top of its reply, or in any object on the way to the answer."""
+def _refuse_failure(reply: Any, paths: dict[str, str], *, is_answered: bool) -> None:
+    """A service reports it at the top of its reply, in any object on the way to the answer, or in place of that."""
+    if is_answered and "error" in steps(paths["output"]):
+        return
     scored = {key for path in paths.values() for key in steps(path)[-1:]} - {"error"}
-    for holder in values_along(reply, paths["output"]) or [reply]:
-        if error := reported_error(holder, scored):
+    for holder in (*values_along(reply, paths["output"]), value_at(reply, paths["output"])):
+        if error := (lone_error if is_answered else reported_error)(holder, scored):
             raise CaseError(f'The reply has an error and no answer: "{excerpt(secrets.scrub(error))}".')
-        refuse_filtered_reply(holder)
+        if not is_answered:
+            refuse_filtered_reply(holder)
 
 
 def _refuse_unannounced_stream(text: str, media_type: str) -> None:

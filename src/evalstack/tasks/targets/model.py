@@ -83,7 +83,8 @@ class ModelTarget(Target):
         return WatchedCode.together([tool.python.watched for tool in self.tools if tool.python])
 
     def unversioned_options(self) -> dict[str, Any]:
-        price = {"price": self.model.price.model_dump()} if self.model.price else {}
+        # Also where there is none: release 0.1.0 stored outputs with a price's cost under the key without it.
+        price = {"price": self.model.price and self.model.price.model_dump()}
         return price | order_of_properties([tool.offered for tool in self.tools])
 
     def remote_models(self) -> list[Model]:

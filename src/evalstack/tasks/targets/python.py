@@ -19,7 +19,7 @@ from evalstack.core.json_values.jsontext import encode, opaque_type
 from evalstack.core.messages import read_messages
 from evalstack.core.messages.answers import last_answer, unwrapped
 from evalstack.core.messages.made_calls import with_logged_calls
-from evalstack.core.messages.wrappers import has_no_answer, is_only_an_error, reported_error, wrapped_items
+from evalstack.core.messages.wrappers import has_no_answer, lone_error, reported_error, wrapped_items
 from evalstack.core.options import Texts
 from evalstack.core.process.event_loop import in_own_thread
 from evalstack.core.secrecy import secrets
@@ -99,8 +99,8 @@ class PythonTarget(LiveTarget):
         if _is_answer_with_more(result):
             raise CaseError("The function returned a tuple. Return a mapping with `output` and, say, `contexts`.")
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
-            is_failure = (said := _attributes(result)) and is_only_an_error(_as_json(said)) and reported_error(said, ())
-            return said | {"output": ""} if is_failure else {"output": result}
+            error = lone_error(_as_json(attributes or result), ())
+            return {"output": "", "error": error} if error else {"output": result}
         if result.keys() != {"messages"} and wrapped_items(_as_json(result)) is not None:
             if isinstance(result.get("output"), str):  # its own answer, beside the reply from which that was made
                 fields = calls_under_other_names(result) | result

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalstack.core.cases import Fields, as_typed
 from evalstack.core.messages import Chat, Message
-from evalstack.core.results.calls import Call
+from evalstack.core.results.calls import QUOTED_USD, Call
 from evalstack.models.model import Model
 
 SUMMED = ("latency_ms", "tokens", "cost_usd")
@@ -24,12 +24,9 @@ class Turn:
 def measured(call: Call, model: Model) -> dict[str, float | None]:
     """The latency, tokens and cost of a call."""
     tokens = call.input_tokens and call.input_tokens + (call.output_tokens or 0)
-    # A gate on cost is about the system in use, which gets no batch's discount.
-    cost = call.cost_usd and call.cost_usd / (model.batch_price_share if call.batch else 1)
-    # A stored call has the price of its day, which is blank or 0 where that was unknown.
-    if (model.price and call.input_tokens) or (call.is_reused and not cost):
-        price = model.known_price
-        cost = price.of(call.input_tokens, call.output_tokens or 0) if price and call.input_tokens else None
+    # Not what was paid: that has the price of its day, and a batch's discount, which the system in use does not get.
+    quoted = 0 if model.is_local_judge else (call.reply or {}).get(QUOTED_USD)
+    cost = model.live_cost(call.input_tokens, call.output_tokens, quoted)
     return {"latency_ms": call.latency_ms, "tokens": tokens, "cost_usd": cost}
 
 

@@ -51,7 +51,9 @@ _QUESTION_WORD = re.compile(
 _JOINING_WORD = re.compile(r"(but|however|although|though|unfortunately)\b[\s,]*", re.IGNORECASE)
 _SHORTEST_REST = 3  # words. What follows "Thanks," may be only a name
 _SHORT_CLAIM = re.compile(
-    r"(?<![\w#])\d|^(it|they|we)\b\S* \w|^no (?!idea|clue|problem|worries|info|answer|comment|data)\w", re.IGNORECASE
+    r"(?<![\w#])\d|^(it|they|we)\b\S* \w|^no (?!idea|clue|problem|worries|info|answer|comment|data)\w"
+    r"|^(not )?(?!mentioned|stated|specified|provided|unable|understood|noted)(?-i:sold|[a-z]{3,}(ed|able|ible))\b",
+    re.IGNORECASE,
 )
 
 
