@@ -66,6 +66,75 @@ def test_a_request_that_crashed_is_a_case_without_an_answer(ws):
     assert cases(ws, [root(status={"code": "ERROR"})])[0]["output"] == ""
 
 
+FAILED = {"status": {"code": "ERROR", "message": "Timed out."}}
+NO_RAIN = {
+    "objective": [{"contains": {"value": "Rain", "negate": True}}, {"latency": 60_000}],
+    "gates": [{"metric": "contains", "min": 1}],
+}
+AGENT, UNANSWERED = {KIND: "AGENT"}, {"gen_ai.output.messages": None}
+
+
+def beside_a_good_trace(ws, spans):
+    good = root("Snow.", name="POST /chat") | {"context": {"trace_id": "good", "span_id": "1"}}
+    ws.write("t.json", json.dumps([*spans, good]))
+    return {"traces": "t.json"}
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [root(**FAILED), chat(2, 1, "Snow.")],
+        [root(**FAILED)],
+        [span(1, None, {}, **FAILED), span(2, 1, AGENT | {"output.value": "Snow."}), chat(3, 2, "Snow.")],
+        [root(), span(2, 1, AGENT, **FAILED), chat(3, 2, "Snow.")],
+        [root(), span(2, 1, AGENT), chat(3, 2, "Snow."), span(4, 1, AGENT, **FAILED), chat(5, 4, "", **UNANSWERED)],
+        [root(), chat(2, 1, "Let me look."), chat(3, 1, "", **UNANSWERED) | FAILED],
+        [root(**FAILED), span(2, 1, {KIND: "TOOL", "tool.name": "final_answer", "input.value": "Snow."})],
+        [chat(1, None, "", **UNANSWERED) | FAILED],
+        [root(), span(2, 1, AGENT, **FAILED)],
+        [span(1, None, AGENT, **FAILED)],
+        [span(1, None, {}, name="POST /chat", **FAILED)],
+    ],
+)
+def test_a_trace_that_failed_before_it_answered_is_an_error(ws, spans):
+    run = ws.run(beside_a_good_trace(ws, spans), **NO_RAIN)
+    assert (run.status, ws.scores("contains")) == ("incomplete", {"good": 1, "t": None})
+    assert ws.scores("latency", "status")["t"] == "error"
+    assert "Timed out." in ws.scores("contains", "reason")["t"]
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [root("Snow.", **FAILED), chat(2, 1, "Rain.")],
+        [root("Snow."), span(2, 1, AGENT, **FAILED), chat(3, 2, "Rain.")],
+        [root(), chat(2, 1, "", **UNANSWERED) | FAILED, chat(3, 1, "Snow.")],
+        [root(), span(2, 1, AGENT, **FAILED), chat(3, 2, "Rain."), span(4, 1, AGENT), chat(5, 4, "Snow.")],
+        [span(2, 1, {KIND: "TOOL", "tool.name": "look"}, **FAILED), chat(3, 1, "Snow.")],
+        [root(), chat(2, 1, "Snow."), span(3, 1, {}, name="save", **FAILED)],
+        [span(1, None, {}, name="GET /health", **FAILED)],
+    ],
+)
+def test_a_failure_that_cost_the_user_no_answer_is_no_error(ws, spans):
+    assert ws.run(beside_a_good_trace(ws, spans), **NO_RAIN).status == "passed"
+
+
+def test_the_question_of_a_failed_trace_can_be_put_to_a_target(ws, provider):
+    data = beside_a_good_trace(ws, [root(**FAILED), chat(2, 1, "Rain.")])
+    provider.answer = lambda request: "Snow."
+    assert ws.run(data, targets={"bot": {"model": provider.model()}}, **NO_RAIN).status == "passed"
+    assert ws.scores("contains") == {"good": 1, "t": 1}
+
+
+@pytest.mark.parametrize(("rival", "status"), [("recorded", "error"), ("other", "scored")])
+def test_a_failed_trace_is_no_rival_to_win_against(ws, provider, rival, status):
+    targets = {"recorded": None, "other": {"model": provider.model()}, "bot": {"model": provider.model()}}
+    provider.answer = lambda request: "Snow."
+    pairwise = {"pairwise": {"a": rival, "b": "bot", "criteria": "It is right."}}
+    ws.run(beside_a_good_trace(ws, [root(**FAILED)]), targets=targets, **provider.judging(pairwise))
+    assert ws.scores("pairwise", "status")["t"] == status
+
+
 def test_system_instructions_are_kept(ws):
     instructions = {"gen_ai.system_instructions": json.dumps([{"type": "text", "content": "Be brief."}])}
     assert cases(ws, [chat(1, None, "Snow.", **instructions)])[0]["messages"] == ASKED

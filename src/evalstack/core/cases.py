@@ -25,8 +25,9 @@ FIELDS = (
     "trial",
 )
 FAULT = "#fault"  # the only field of a row that could not be read
+FAILURE = "#failure"  # why the recorded system gave no answer. Its question can still be put to a target
 MEASURED = ("latency_ms", "first_token_ms", "cost_usd", "tokens")
-OUTPUT_SIDE = frozenset({"output", "contexts", "messages", "tool_calls", "retrieved_ids", *MEASURED})
+OUTPUT_SIDE = frozenset({"output", "contexts", "messages", "tool_calls", "retrieved_ids", FAILURE, *MEASURED})
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 _BOOLEANS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}

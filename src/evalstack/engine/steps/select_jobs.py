@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from evalstack.core.cases import FAULT, Case, Fields, as_text, is_blank
+from evalstack.core.cases import FAILURE, FAULT, RECORDED, Case, Fields, as_text, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages.answers import answer_in, bare_answer, may_be_wrapped
@@ -106,6 +106,8 @@ class _Selector:
             [*self.metric.compared(), *({"output"} & self.metric.fields.keys())] if self.metric else []
         )
         self.reads_every_answer = isinstance(step.work, Search) and step.work.reads_every_answer(step.lower_is_better)
+        reads_output_column = Input("field", "output") in step.inputs.values()
+        self._scores_recorded = step.target == RECORDED or (reads_output_column and not self._is_produced)
         self.unversioned = step.work.unversioned_options()
         lineage = step.work.lineage
         writes_prompts = bool(lineage.judge if self.metric else lineage.model)
@@ -124,8 +126,7 @@ class _Selector:
             return Job(slot, self._key(view, slot), self.step.work, view, is_queued)
         if metric.sample is not None and not is_queued and not in_sample(case.id, metric.sample):
             raise _Settled(Score.skipped("Not in the sample.", "sample"))
-        if self._is_produced:
-            fields = self._with_output(fields, slot)
+        fields = self._answered(fields, slot)
         if condition := self.step.skip_rules.own:
             self._require(condition, fields, slot)
         view = self._view(self.step.inputs, fields, slot)
@@ -188,6 +189,12 @@ class _Selector:
 
     def _produced(self, slot: Slot) -> Fields:
         return {**self.step.target_fields, **self._output(self.step.target, slot)} if self._is_produced else {}
+
+    def _answered(self, fields: Fields, slot: Slot) -> Fields:
+        """The case with the answer that is to be scored. Raises CaseError where the system gave none."""
+        if FAILURE in fields and self._scores_recorded:
+            raise CaseError(fields[FAILURE])
+        return self._with_output(fields, slot) if self._is_produced else fields
 
     def _with_output(self, fields: Fields, slot: Slot) -> Fields:
         produced = self._produced(slot)

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from evalstack.core.cases import as_text
+from evalstack.core.cases import FAILURE, as_text, excerpt
 from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import Message, as_log, is_conversation, read_messages
 from evalstack.core.messages.replies import as_reply
 from evalstack.core.messages.turns import last_text
+from evalstack.core.secrecy.redaction import masked
 from evalstack.datasets.readers.traces import conventions
 from evalstack.datasets.readers.traces.spans import Span, first_of
 
@@ -53,7 +54,10 @@ class _Node:
 
 
 def case_of(spans: list[Span]) -> dict[str, Any] | None:
-    """The case that a trace's spans make. None where they record nothing to score. Raises UnknownForm."""
+    """The case that a trace's spans make. None where they record nothing to score and no failure.
+
+    Raises UnknownForm.
+    """
     nodes = _nodes(spans)
     requests = [node for node in nodes if node.is_request]
     outer = [node for node in requests if not node.is_aside]
@@ -66,14 +70,14 @@ def case_of(spans: list[Span]) -> dict[str, Any] | None:
         asked[:0] = next(filter(None, (conventions.instructions_in(node.span) for node in (*outer[:1], *around))), [])
     question = next(filter(None, map(_question, around)), last_text(asked, "user"))
     said = next((node for node in reversed(outer) if last_text(node.replied, "assistant")), None)
-    answers = (_answer(node, question, outer) for node in around)
-    answer = (
-        next(filter(None, answers), None)
+    answers = {node.span.id: _answer(node, question, outer) for node in around}
+    failure = _failure(nodes, outer, answers)
+    answer = not failure and (
+        next(filter(None, answers.values()), None)
         or _final_answer(outer, tools)
         or (said and last_text(said.replied, "assistant"))
     )
-    has_failed = bool(question) and any(node.span.error for node in around)
-    if not (outer or answer or calls or has_failed):
+    if not (outer or answer or calls or failure):
         return None
     documents = [document for span in spans for document in conventions.documents_in(span)]
     times = [moment for span in spans for moment in (span.start, span.end) if moment]
@@ -83,11 +87,46 @@ def case_of(spans: list[Span]) -> dict[str, Any] | None:
         "retrieved_ids": [document["id"] for document in documents if document.get("id") is not None],
         "session": next(filter(None, (span.get(*_SESSION) for span in spans)), None),
         "model": (said or outer[-1]).span.get(*_MODEL) if outer else None,
+        FAILURE: failure,
     }
     # Where no content was recorded, the answer is unknown and not blank.
-    output = answer or ("" if outer or has_failed else None)
+    output = answer or ("" if outer or failure else None)
     given = {"input": question, "output": output, "messages": as_log(asked), "tool_calls": calls}
     return given | {name: value for name, value in optional.items() if value}
+
+
+def is_bare_failure(case: dict[str, Any]) -> bool:
+    """Whether a trace's case has its failure and no content."""
+    return FAILURE in case and not (case["input"] or case["messages"] or case["tool_calls"])
+
+
+def has_model_work(spans: list[Span]) -> bool:
+    """Whether any span stands for a model, an agent or a chain."""
+    return any(_may_answer(conventions.kind_of(span)) for span in spans)
+
+
+def _may_answer(kind: str) -> bool:
+    return bool(kind) and kind not in (*_ASIDE, *_WITHOUT_MESSAGES)
+
+
+def _failure(nodes: list[_Node], requests: list[_Node], answers: dict[str, str]) -> str | None:
+    """The error of the outermost span that the answer had to pass through, unless the answer is there already.
+
+    A failure beside that way, as of a tool or of an attempt that was repeated, kept nothing from the user.
+    """
+    roots = [node for node in nodes if node.parent is None]
+    last = requests[-1:] or [node for node in nodes if _may_answer(node.kind) and not node.is_aside][-1:]
+    way = {node.span.id for node in roots if len(roots) == 1} | answers.keys()
+    step = next(iter(last), None)
+    while step:
+        way.add(step.span.id)
+        step = step.parent
+    for node in sorted((node for node in nodes if node.span.id in way), key=lambda node: node.depth):
+        if answers.get(node.span.id) or (node.is_request and last_text(node.replied, "assistant")):
+            return None
+        if node.span.error:
+            return f"The traced request failed before it answered: {excerpt(masked(node.span.error), 300)}"
+    return None
 
 
 def _nodes(spans: list[Span]) -> list[_Node]:

@@ -17,7 +17,7 @@ from evalstack.core.json_values.json_paths import within_depth
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import UnknownForm
 from evalstack.datasets.readers.files import files_matching, read_file
-from evalstack.datasets.readers.traces.cases import case_of
+from evalstack.datasets.readers.traces.cases import case_of, has_model_work, is_bare_failure
 from evalstack.datasets.readers.traces.exports import spans_in
 from evalstack.datasets.readers.traces.langfuse import may_be_any_log
 from evalstack.datasets.readers.traces.spans import Span
@@ -54,15 +54,28 @@ def read_traces(folder: Path, source: Source) -> Iterator[Row | Problem]:
                     start = spool.tell()
                     extents[span.trace].append((spool.write(encode(list(span))), start))
         spool.flush()
-        found = False
+        operations: set[str] = set()  # the names of the roots of traces with content
+        bare: list[tuple[Row, str, bool]] = []
         for trace, place in places.items():
             spans = [Span(*orjson.loads(os.pread(spool.fileno(), *extent))) for extent in extents[trace]]
             if case := _case_or_fault(spans):
-                found = True
-                yield Row(*place, {"id": trace} | case)
-    if places and not found:
+                row = Row(*place, {"id": trace} | case)
+                if is_bare_failure(case):
+                    bare.append((row, _operation(spans), has_model_work(spans)))
+                else:
+                    operations.add(_operation(spans))
+                    yield row
+    if places and not operations:
         what = "No span here has a model's messages, an answer or a tool call."
         raise invalid(source.traces or "", what, "Turn on the recording of message content in the instrumentation.")
+    # A request may fail before any content is recorded. But the same files may hold a health check's failures too.
+    yield from (row for row, name, is_ours in bare if is_ours or (name and name in operations))
+
+
+def _operation(spans: list[Span]) -> str:
+    """The name of a trace's root."""
+    ids = {span.id for span in spans}
+    return min(spans, key=lambda span: (span.parent in ids, span.start)).name
 
 
 def _spans_of(row: Row) -> list[Span]:
