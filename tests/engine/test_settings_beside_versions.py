@@ -6,6 +6,10 @@ from support.dialogues import produced, says, with_bot
 from support.provider import grade
 from support.workspace import questions
 
+from evalstack.core.results.calls import Call
+from evalstack.models.model import Model
+from evalstack.tasks.targets.turn import measured
+
 LIMIT = {"objective": [{"cost": 0.001}], "gates": [{"metric": "cost", "min": 1}]}
 
 
@@ -20,6 +24,29 @@ def test_a_new_price_is_what_the_stored_replies_cost(ws, provider, before, conve
     dearer = run(price={"input": 100})
     assert (dearer.status, dearer.result("cost").value) == ("failed", 0)
     assert provider.take() == []
+
+
+@pytest.mark.parametrize("conversation", [{}, {"conversation": {"turns": ["Hello.", "{{ input }}"]}}])
+@pytest.mark.parametrize("model", ["openai/unlisted", "openai/gpt-4o"])
+def test_without_its_price_a_stored_reply_costs_what_a_fresh_one_does(ws, provider, model, conversation):
+    def run(options=None, **price):
+        bot = {"bot": {"model": provider.model(model, **price)}}
+        report = ws.run(questions(2), options, targets=bot, **LIMIT, **conversation)
+        return report.status, report.produced[0].mean_cost_usd
+
+    run(price={"input": 0.001})
+    provider.take()
+    reused = run()
+    assert provider.take() == []
+    assert reused == run({"fresh": True})
+    assert (reused[1] is None) == ("unlisted" in model)
+
+
+def test_a_stored_reply_keeps_the_cost_that_was_quoted_for_it():
+    """That knows of cached tokens and dearer tiers, and of models that are in no list."""
+    call = Call("version", {}, {"quoted_usd": 0.5}, input_tokens=1000, cost_usd=0.001, is_reused=True)
+    assert measured(call, Model(model="openai/gpt-4o"))["cost_usd"] == 0.5
+    assert measured(call, Model(model="openai/gpt-4o", price={"input": 2}))["cost_usd"] == pytest.approx(0.002)
 
 
 def test_passages_are_read_again_in_the_parts_that_a_new_window_takes(ws, provider):

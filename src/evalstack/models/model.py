@@ -138,6 +138,11 @@ class Model(Limits):
             return Price(input=0) if self.provider.is_free else None
         return Price(input=entry["input_cost_per_token"] * 1e6, output=entry.get("output_cost_per_token", 0) * 1e6)
 
+    def live_cost(self, input_tokens: int | None, output_tokens: int | None, quoted: float | None) -> float | None:
+        """What a call costs outside a batch: by the spec's price, else as it was quoted, else by LiteLLM's list."""
+        price = self.known_price if quoted is None else self.price
+        return price.of(input_tokens, output_tokens or 0) if price and input_tokens else quoted
+
     @property
     def output_limit(self) -> int | None:
         """The limit on a reply's tokens that the spec sets."""

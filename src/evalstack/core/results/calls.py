@@ -6,6 +6,9 @@ from typing import Any, Protocol, TypeAlias
 
 from evalstack.core.images import ImageSource
 
+# In a reply: what LiteLLM said that it costs live. `cost_usd` is what was paid, by the spec's price of that day.
+QUOTED_USD = "quoted_usd"
+
 
 @dataclass(slots=True)
 class Call:

@@ -99,13 +99,10 @@ class Sender:
             service.limiter.correct(call.input_tokens + (call.output_tokens or 0) - size / CHARACTERS_PER_TOKEN)
 
     def settle(self, model: Model, hold: Hold, outcome: Outcome, price_share: float) -> None:
-        """Price the outcome, and charge it to the budget. The spec's price goes before LiteLLM's."""
-        price = model.known_price if outcome.get("cost_usd") is None else model.price
-        input_tokens, output_tokens = outcome.get("input_tokens"), outcome.get("output_tokens") or 0
-        if price and input_tokens:
-            outcome["cost_usd"] = price.of(input_tokens, output_tokens)
-        if live_cost := outcome.get("cost_usd"):
-            outcome["cost_usd"] = live_cost * price_share
+        """Price the outcome, and charge it to the budget."""
+        output_tokens = outcome.get("output_tokens") or 0
+        live_cost = model.live_cost(outcome.get("input_tokens"), output_tokens, outcome.get("cost_usd"))
+        outcome["cost_usd"] = live_cost and live_cost * price_share
         self.budget.learn(model, hold, output_tokens)
         self.budget.settle(hold, outcome.get("cost_usd"), sent=outcome.get("sent", True))
 

@@ -8,6 +8,7 @@ from typing import Any
 import litellm
 import orjson
 
+from evalstack.core.results.calls import QUOTED_USD
 from evalstack.core.results.outcomes import FailureKind, Outcome
 from evalstack.models.providers.known_errors import diagnose, diagnose_connection, wait_asked_for
 
@@ -36,7 +37,10 @@ def chat_outcome(response: Any) -> Outcome:
         "logprobs": logprobs and _tokens(logprobs if isinstance(logprobs, dict) else logprobs.model_dump()),
     }
     reply = {"content": message.content, "finish_reason": choice.finish_reason}
-    return _outcome(response, reply | {name: value for name, value in extras.items() if value})
+    outcome = _outcome(response, reply | {name: value for name, value in extras.items() if value})
+    if quoted := outcome["cost_usd"]:
+        outcome["reply"][QUOTED_USD] = quoted
+    return outcome
 
 
 def _tokens(logprobs: dict[str, Any]) -> list[Any]:
