@@ -29,7 +29,7 @@ def test_a_rerun_does_not_pass_without_the_rows_that_failed_a_gate(run, provider
     provider.take()
     again = run(is_mended=True)
     assert (first.status, again.status, again.cases, len(provider.take())) == ("incomplete", "failed", 2, 1)
-    assert any("also takes the rows without an error" in note for note in first.notes)
+    assert any("also takes 1 row without an error" in note for note in first.notes)
     assert run().status == "no_data"
 
 
@@ -41,3 +41,13 @@ def test_where_the_gates_passed_only_the_errors_are_taken_again(run):
 
 def test_a_row_is_in_three_runs_at_most(run):
     assert [run(*rows).cases for rows in (["card 4111", "odd-1"], [], [], [])] == [2, 2, 2, 0]
+
+
+def test_the_run_that_gives_rows_up_counts_them_and_promises_no_other_attempt(run):
+    run("card 4111", "card 4111 too", "odd-1")
+    run()
+    last = run()
+    assert last.status == "incomplete"
+    assert not any("next run" in note for note in last.notes)
+    assert any(note.startswith("No later run takes 1 row with an error") for note in last.notes)
+    assert any("no later run takes 2 rows without an error" in note for note in last.notes)

@@ -32,7 +32,7 @@ from evalstack.reports.figures.measures import Grouping, Measured
 from evalstack.reports.figures.origin import origin_notes
 from evalstack.reports.figures.screens import screen_summary
 from evalstack.reports.figures.targets import target_notes, target_summary
-from evalstack.reports.figures.windows import UNDECIDED, is_undecided, window_notes
+from evalstack.reports.figures.windows import closing_notes, window_notes
 from evalstack.reports.report import Report, Result, Slice, Usage
 from evalstack.specs.sections import Spec
 
@@ -75,7 +75,7 @@ def conclude(store: Store, number: int, spec: Spec, ending: Ending) -> Report:
     report.seconds = round((now() - run.started_at).total_seconds(), 3)
     is_whole = not report.stopped and not any(result.missing for result in report.results)
     closes_window = is_whole and run.window_end is not None
-    report.notes += [UNDECIDED] * (closes_window and is_undecided(report))
+    report.notes += closing_notes(store, run, report) if closes_window else []
     pack = packer.content() if packer and is_whole else None
     report.seal = runs.finish(store, number, report.status, report.model_dump(mode="json"), closes_window, pack)
     return report

@@ -48,6 +48,8 @@ class CarriedRows(NamedTuple):
     retried: int
     to_retry: int
     given_up: int
+    sound_to_retry: int  # rows without an error, which only an undecided window takes again
+    sound_given_up: int
 
 
 def add(store: Store, run: int, database: str, query: str, rows: Iterable[WindowRow]) -> None:
@@ -94,7 +96,8 @@ def carried(store: Store, run: int) -> CarriedRows:
     row, failed = window_rows.c, _has_error(run)
     late = (row.window_run != run) & (row.attempt == 1)
     retried, for_next_run, given_up = row.attempt > 1, failed & row.may_retry, failed & ~row.may_retry
-    counts = (func.count().filter(kind) for kind in (late, retried, for_next_run, given_up))
+    sound = ~failed & row.may_retry, ~failed & ~row.may_retry
+    counts = (func.count().filter(kind) for kind in (late, retried, for_next_run, given_up, *sound))
     return CarriedRows(*store.rows(select(*counts).where(row.run == run))[0])
 
 
