@@ -9,7 +9,7 @@ from evalstack.core.cases import MEASURED, RECORDED
 from evalstack.core.errors import listed, suggest
 from evalstack.core.templating import templates
 from evalstack.core.templating.operands import operand_column
-from evalstack.datasets.columns import OURS, Columns
+from evalstack.datasets.columns import OURS, Columns, plain
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.entries import Entry
 from evalstack.specs.number_uses import operands
@@ -129,8 +129,19 @@ class Wiring:
                 )
                 fix = f"To read the column, remove the default. Otherwise set `{name}` here."
                 self.checker.add(entry.place, what, fix)
+        self._refuse_output_as_its_own_reference(entry, metric, inputs)
         condition, signals = self._condition(entry, metric), self._signals(entry, metric)
         return WiredMetric(metric, entry.layer, str(entry.place), inputs, condition, signals)
+
+    def _refuse_output_as_its_own_reference(self, entry: Entry, metric: Metric, inputs: Mapping[str, Input]) -> None:
+        """Many data sets call the correct answer `answer`, which is also a name of the output."""
+        for name, source in inputs.items():
+            column = metric.fields.get(name, name)
+            is_expected = name == "reference" or (name != "output" and plain(column) == "answer")
+            if is_expected and source == inputs.get("output"):
+                what = f"`{column}` is also the output that `{entry.id}` scores, so that would be compared with itself."
+                fix = f"Under `dataset`, name both columns: `fields: {{output: your_column, reference: {column}}}`."
+                self.checker.add(entry.place, what, fix)
 
     def _signals(self, entry: Entry, metric: Metric) -> dict[str, Input]:
         signals: dict[str, Input] = {}

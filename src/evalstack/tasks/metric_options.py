@@ -131,7 +131,7 @@ class MetricOptions(Options):
 
     @classmethod
     def _is_template(cls, option: str, value: Any) -> bool:
-        return option not in ("model", "extract", *cls.never_templated) and templates.is_template(value)
+        return option not in ("model", "extract", *cls.never_templated) and templates.holds_a_template(value)
 
     def _deciding(self) -> Iterator[tuple[str, Any, Any]]:
         for name, field in type(self).model_fields.items():

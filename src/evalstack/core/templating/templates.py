@@ -100,11 +100,30 @@ def _names(source: str) -> frozenset[str]:
     return frozenset(meta.find_undeclared_variables(_parse(source)))
 
 
+class Verbatim(dict[str, Any]):
+    """A mapping that another program's file supplied, in which braces are only text."""
+
+
 def is_template(value: Any) -> bool:
     """Whether a text, or any text in a list, has Jinja2 to be filled in."""
     if isinstance(value, list):
         return any(isinstance(item, str) and is_template(item) for item in value)
     return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
+def holds_a_template(value: Any) -> bool:
+    """As `is_template`, and also for a text at any depth of a mapping."""
+    if isinstance(value, dict):
+        return not isinstance(value, Verbatim) and any(map(is_template, _texts_within(value)))
+    return is_template(value)
+
+
+def _texts_within(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_within(item)
 
 
 def is_one_expression(text: str) -> bool:

@@ -15,6 +15,7 @@ from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.options import names
 from evalstack.core.results.scores import Score
+from evalstack.core.templating.templates import Verbatim
 from evalstack.tasks.metric import Metric, Totals
 from evalstack.tasks.search import Search
 from evalstack.tasks.text.extraction import json_within, parse_json
@@ -37,9 +38,12 @@ def _schema(given: Any, info: ValidationInfo) -> Any:
             given = read_yaml(names(info).path(given)).data
         except InvalidInput as error:
             raise ValueError(str(error)) from None
+        given = Verbatim(given) if isinstance(given, dict) else given
     given = {"true": True, "false": False}.get(given.lower(), structure(given)) if isinstance(given, str) else given
     if not isinstance(given, dict | bool):
-        raise ValueError("A schema is a mapping, JSON text, or the path of a .json or .yaml file.")
+        raise ValueError(
+            "A schema is a mapping or JSON text. The spec, but not a case, may name a .json or .yaml file."
+        )
     check_schema(given)
     refuse_misspelt_keywords(given)
     refuse_schema_without_rules(given)

@@ -41,6 +41,8 @@ _PART_AFTER = re.compile(
     | ,\ ?-?(?:[\d.]+|\\infty)[)\]]""",
     re.VERBOSE,
 )
+_SUFFIXES = {"K": 10**3, "M": 10**6, "B": 10**9}
+_SUFFIX = re.compile(r"([KMB])\b")
 _OPENING = re.compile(r"\( ?[$€£¥]? ?\Z")
 _LOSS = re.compile(r"[$€£¥]? ?\( ?[$€£¥]? ?\d[\d.,]* ?[%€]? ?\) ?[%€]?")
 _OR = (" or ", ", or ", " or maybe ", " or $")
@@ -59,13 +61,20 @@ class Number(NamedTuple):
 
     def equals(self, other: "Number", tolerance: float = 0, relative: float = 0) -> bool:
         """Tolerances are in the units of `other`."""
-        readings = [self.value]
+        is_scaled = self._suffix and other._suffix  # on one side only, the M of 5M may be a unit
+        readings = [self.value * self._suffix / other._suffix if is_scaled else self.value]
         if self.is_percent != other.is_percent:
             readings.append(self.value / 100 if self.is_percent else self.value * 100)
         if not (tolerance or relative):
             return other.value in readings
         allowed = max(Fraction(str(tolerance)), Fraction(str(relative)) * abs(other.value))
         return any(abs(reading - other.value) <= allowed for reading in readings)
+
+    @property
+    def _suffix(self) -> int:
+        """What the letter of `250K` or `2B` would multiply it by, or 0."""
+        found = _SUFFIX.match(self.source, self.span[1])
+        return _SUFFIXES[found[1]] if found else 0
 
     @property
     def stands_alone(self) -> bool:
