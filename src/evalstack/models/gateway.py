@@ -92,7 +92,7 @@ class Gateway:
 
     async def _find(self, request: Request, keys: list[bytes], *, can_wait: bool) -> Call | None:
         for key in keys:
-            if (stored := await self.calls.find(key, can_wait=can_wait)) and request.has_order_of(stored):
+            if (stored := await self.calls.find(key, can_wait=can_wait)) and request.can_reuse(stored):
                 return stored
         return None
 

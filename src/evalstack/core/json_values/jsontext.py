@@ -34,14 +34,21 @@ def without_surrogates(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def has_only_repr(value: object) -> bool:
+    """Whether its class gives it no text of its own."""
+    return not any("__str__" in vars(base) for base in type(value).__mro__[:-1])
+
+
 def opaque_type(value: object, depth: int = 0) -> str | None:
-    """The type of an object within `value`, such as a generator, that has only its address for a text."""
+    """The type of an object within `value`, such as a generator, that has no text but `<what it is>`."""
     if isinstance(value, str | int | float | None) or depth > NESTING:
         return None
     if isinstance(value, dict | list | tuple):
         items = value.values() if isinstance(value, dict) else value
         return next(filter(None, (opaque_type(item, depth + 1) for item in items)), None)
-    return type(value).__name__ if " at 0x" in str(value) else None
+    text = str(value)
+    is_described = has_only_repr(value) and text.startswith("<") and not hasattr(value, "model_dump")
+    return type(value).__name__ if is_described or " at 0x" in text else None
 
 
 def _plain(value: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from evalstack.core.cases import Fields, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.cells import structure
+from evalstack.core.messages.endings import refuse_bad_ending
 from evalstack.core.messages.made_calls import with_further_calls, with_logged_calls
 from evalstack.core.messages.model import Message, ToolCall
 from evalstack.core.messages.reading import read_messages
@@ -39,7 +40,10 @@ def answer_in(value: Any, case: Fields) -> Answer | None:
     if items is None:
         return None
     answer = last_answer(read_messages(items), case, is_one_reply=len(items) == 1)
-    refuse_failed_reply(value, is_empty=not (answer.text or answer.calls))
+    is_empty = not (answer.text.strip() or answer.calls)
+    refuse_failed_reply(value, is_empty=is_empty)
+    last = value[-1] if isinstance(value, list) else items[-1] if items else None  # it may tell its own ending
+    refuse_bad_ending(last, is_empty=is_empty)
     if not items:
         raise CaseError("The reply holds no answer.")
     return answer

@@ -1,18 +1,14 @@
 """The forms in which an answer comes wrapped. The tests are strict, since any other JSON is the answer itself."""
 
-from collections.abc import Collection, Mapping
 from typing import Any
 
-from evalstack.core.cases import as_list, as_text, as_typed, excerpt
+from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError
-from evalstack.core.json_values.json_paths import value_at
-from evalstack.core.messages.keys import Logged, first, first_text, plain_keys
+from evalstack.core.messages.endings import refuse_bad_ending
+from evalstack.core.messages.keys import Logged, first, plain_keys
 from evalstack.core.messages.model import UnknownForm
 from evalstack.core.messages.parts import pieces_of
 from evalstack.core.secrecy.secrets import scrub
-from evalstack.core.thoughts import without_thoughts
-
-FILTERED = ("content_filter", "content-filter", "refusal", "safety", "prohibited_content", "blocklist", "recitation")
 
 _SPEAKERS = ("assistant", "user", "system", "developer", "tool", "ai", "human")
 _TEXT_PARTS = ("text", "output_text", "refusal")
@@ -21,19 +17,6 @@ _KEYS_OF_A_TEXT_PART = frozenset(
     | {"id", "index", "phase", "state", "extras", "provider_metadata", "provider_options"}
 )
 _KEYS_OF_AN_ERROR = ({"message", "type", "param"}, {"message", "code", "status"})  # OpenAI's and Google's
-_NAMES_OF_AN_ERROR = ("error", "errors", "err", "error_message", "error_msg", "err_msg", "errmsg", "exception")
-_ABOUT_A_FAILURE = frozenset(
-    {"success", "ok", "is_error", "status", "status_code", "code", "error_code", "errcode", "type", "error_type"}
-    | {"message", "msg", "detail", "details", "body", "traceback", "stack", "stack_trace"}
-    | {"request_id", "trace_id", "timestamp", "retryable", "retry_after"}
-)
-_FLAGS_OF_AN_ERROR = (*_NAMES_OF_AN_ERROR, "is_error")
-_BROKE = ("error", "timeout", "timed_out")
-_FAILED = (*_BROKE, "failed", "failure")  # which may also be a checker's verdict
-_ENDINGS = (
-    *("choices[0].finish_reason", "candidates[0].finishReason", "candidates[0].finish_reason"),
-    *("incomplete_details.reason", "stop_reason", "stopReason"),
-)
 
 
 def wrapped_items(value: Any) -> list[Any] | None:
@@ -91,69 +74,12 @@ def _is_failed_reply(reply: Logged) -> bool:
 
 
 def refuse_failed_reply(value: Any, *, is_empty: bool) -> None:
-    """Raise CaseError where a reply reports an error, or a filter left nothing of it."""
+    """Raise CaseError where a reply reports an error, or its ending shows that it is no answer."""
     reply = plain_keys(value)
     if error := reply.get("error"):
         said = as_text(plain_keys(error).get("message", error))
         raise CaseError(f'The reply is an error: "{excerpt(scrub(said))}".')
-    if is_empty:
-        refuse_filtered_reply(value)
-
-
-def refuse_filtered_reply(value: Any) -> None:
-    """Raise CaseError where a filter is why a reply has no answer."""
-    is_filtered = any(as_text(value_at(value, path)).lower() in FILTERED for path in _ENDINGS)
-    if is_filtered or first(plain_keys(plain_keys(value).get("prompt_feedback")), "block_reason"):
-        raise CaseError("The provider's content filter withheld the answer.")
-
-
-def reported_error(reply: Any, scored: Collection[str]) -> str | None:
-    """What an object says went wrong, under any key but those that the spec has `scored` as fields."""
-    said = plain_keys({key: reply[key] for key in reply if key not in scored}) if isinstance(reply, dict) else {}
-    for key, value in said.items():
-        if key in _NAMES_OF_AN_ERROR and value is not True and value and not _says_all_is_well(value):
-            return str(value) or repr(value)  # an exception may have no message
-    for key, value in said.items():
-        is_flagged = value is False if key in ("success", "ok") else value is True and key in _FLAGS_OF_AN_ERROR
-        if is_flagged or _is_status(key, value, _FAILED):
-            return first_text(said, "message", "msg", "detail", "body") or f"{key}: {as_text(value)}"
-    return None
-
-
-def _says_all_is_well(error: Any) -> bool:
-    """Some services always fill in their error's message, as in `errmsg: ok`."""
-    return isinstance(error, str) and error.lower() in ("ok", "success")
-
-
-def _is_status(key: str, value: Any, words: Collection[str]) -> bool:
-    """Whether it is a status that is one of some words, or HTTP's code for a failure."""
-    if key not in ("status", "status_code") or not isinstance(value, str | int):
-        return False
-    return str(value).lower() in words or (isinstance(code := as_typed(value), int) and code >= 400)
-
-
-def lone_error(result: Any, scored: Collection[str]) -> str | None:
-    """What went wrong, where a mapping, or a list of one, holds an error and nothing that could be an answer."""
-    only = result[0] if isinstance(result, list) and len(result) == 1 else result
-    return reported_error(only, scored) if _is_only_an_error(only) else None
-
-
-def _is_only_an_error(result: Any) -> bool:
-    """A list of `errors` may be a checker's answer, and so may `success: false` or `status: failed` alone."""
-    said = {key: value for key, value in plain_keys(result).items() if value not in ("", [], {})}
-    if rest := said.keys() - _ABOUT_A_FAILURE:
-        return rest <= set(_NAMES_OF_AN_ERROR) - {"errors"}
-    is_explained = len(said) > 1
-    if said.get("is_error") is True or (is_explained and said.get("success") is False):
-        return True
-    return any(_is_status(key, value, _FAILED if is_explained else _BROKE) for key, value in said.items())
-
-
-def has_no_answer(fields: Mapping[str, Any]) -> bool:
-    """Whether a system gave neither an answer nor a call. Where it failed, its blank output would pass every ban."""
-    output = fields["output"]
-    is_blank = not without_thoughts(output).strip() if isinstance(output, str) else output in ([], {})
-    return is_blank and not fields.get("tool_calls")
+    refuse_bad_ending(value, is_empty=is_empty)
 
 
 def _is_message(item: Any) -> bool:

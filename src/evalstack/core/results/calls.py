@@ -8,6 +8,10 @@ from evalstack.core.images import ImageSource
 
 # In a reply: what LiteLLM said that it costs live. `cost_usd` is what was paid, by the spec's price of that day.
 QUOTED_USD = "quoted_usd"
+# In a reply that is blank or ended oddly: the provider's own word for its ending.
+ENDING = "ending"
+# In a target's reply that took several attempts: the time of those that failed. `latency_ms` is the last one's.
+FAILED_MS = "failed_ms"
 
 
 @dataclass(slots=True)

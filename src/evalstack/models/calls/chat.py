@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalstack.core.errors import CaseError
-from evalstack.core.results.calls import Call
+from evalstack.core.messages.endings import fault_of_ending, is_broken
+from evalstack.core.results.calls import ENDING, FAILED_MS, Call
+from evalstack.core.thoughts import without_thoughts
 from evalstack.core.versions import order_of_properties
 from evalstack.models.budget import OutOfDollars
 from evalstack.models.calls.grouped_log import GroupedLog
@@ -48,8 +50,20 @@ class Request:
         """Its part of a cache key."""
         return [self.messages, self.required | self.order if with_order else self.required, self.preferred]
 
-    def has_order_of(self, call: Call) -> bool:
+    def can_reuse(self, call: Call) -> bool:
+        """An earlier release stored a provider's failure as a blank reply, and left out the time of failed attempts."""
+        reply = call.reply or {}
+        if _is_blank_at_stop(reply) and ENDING not in reply:
+            return False
+        if self.is_for_target and call.attempts > 1 and call.latency_ms is not None and FAILED_MS not in reply:
+            return False
         return self.order == order_of_properties(call.request.get("tools"))
+
+
+def _is_blank_at_stop(reply: Reply) -> bool:
+    if reply.get("finish_reason") != "stop" or reply.get("tool_calls") or reply.get("refusal"):
+        return False
+    return not without_thoughts(reply.get("content") or "").strip()
 
 
 class ChatAttempts:
@@ -73,6 +87,7 @@ class ChatAttempts:
         self._limit: ReplyLimit | None = None
         self._cut_at: int | None = None
         self._is_asked_again = False
+        self._failed_ms = 0.0
 
     @property
     def prompt_tokens(self) -> float:
@@ -90,7 +105,10 @@ class ChatAttempts:
                 model, "chat", self.call, is_for_target=self.request.is_for_target, limit=self._limit, route=route
             )
         except Failure as failure:
-            raise self._after_failure(failure, set(optional) - service.accepted) from None
+            cause = self._after_failure(failure, set(optional) - service.accepted)
+            if cause.kind != "amended":  # which is the fault of a parameter of ours
+                self._failed_ms += self.call.latency_ms or 0
+            raise cause from None
         except OutOfDollars:
             if not self._cut_at:
                 raise
@@ -164,7 +182,10 @@ class ChatAttempts:
         reply = self.call.reply or {}
         if cut := why_cut(self.model, self.messages, self.call.input_tokens):
             raise Failure("too_long", cut)
+        if self.request.is_for_target and (self._failed_ms or self.call.attempts > 1):
+            reply[FAILED_MS] = round(self._failed_ms, 1)
         try:
+            self._check_ending(reply)
             self._check_length(reply)
             self.read(reply)
         except CaseError as error:
@@ -177,6 +198,15 @@ class ChatAttempts:
                 raise
         else:
             await self._keep()
+
+    def _check_ending(self, reply: Reply) -> None:
+        """A failure within a reply is tried again, as one in its status is."""
+        if is_empty := _is_blank_at_stop(reply):
+            reply.setdefault(ENDING, "stop")
+        ending = reply.get(ENDING, "")
+        if fault := fault_of_ending(ending, is_empty=is_empty):
+            self._failed_ms += self.call.latency_ms or 0
+            raise Failure("passing", fault) if is_broken(ending) else CaseError(fault)
 
     def _check_length(self, reply: Reply) -> None:
         """A reply that our own limit cut is asked for again, with more room. It is never scored."""

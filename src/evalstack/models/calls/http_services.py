@@ -33,7 +33,7 @@ class Chunk(NamedTuple):
     """A part of a reply's body, as it arrived."""
 
     content: bytes
-    at_ms: float  # since the request was sent
+    at_ms: float  # since the request was sent, with the time of the attempts that failed
 
 
 @dataclass(frozen=True)
@@ -77,24 +77,38 @@ class HttpServices:
             self._services[service] = Limiter(f"The service {secrets.scrub(service)}", allowed.concurrency), proxy
         limiter, proxy = self._services[service]
         limiter.tighten(**strictest_limits([allowed]))
-        return await limiter.persist(lambda: self._attempt(exchange, allowed.timeout, proxy))
+        failed_ms = 0.0  # the service's own time. The waits between attempts are ours
+
+        async def attempt() -> Reply:
+            nonlocal failed_ms
+            self._open()
+            started = time.perf_counter() - failed_ms / 1000
+            try:
+                return await self._attempt(exchange, allowed.timeout, proxy, started)
+            finally:
+                failed_ms = (time.perf_counter() - started) * 1000
+
+        return await limiter.persist(attempt)
 
     async def close(self) -> None:
         if self._client:
             await self._client.close()
 
-    async def _attempt(self, exchange: Exchange, timeout: float, proxy: str | None) -> Reply:
+    def _open(self) -> None:
         import aiohttp
 
         if self._client is None:  # without cookies, which would carry one case's state into another
             self._client = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
             )
+
+    async def _attempt(self, exchange: Exchange, timeout: float, proxy: str | None, started: float) -> Reply:
+        import aiohttp
+
         body = None
         if exchange.body is not None:
             body = aiohttp.BytesPayload(encode(exchange.body), content_type="application/json")
         options = {"headers": exchange.headers, "data": body, "proxy": proxy, "timeout": aiohttp.ClientTimeout(timeout)}
-        started = time.perf_counter()
 
         def elapsed_ms() -> float:
             return round((time.perf_counter() - started) * 1000, 1)
@@ -115,6 +129,8 @@ class HttpServices:
             message = secrets.scrub(describe(error))
             raise Failure(*diagnose_connection([message]) or (kind, message)) from None
         reply = Reply(response.content_type, response.charset, chunks, elapsed_ms())
+        if response.status in (HTTPStatus.ACCEPTED, HTTPStatus.PARTIAL_CONTENT):
+            raise Failure("refused", f"It answered {response.status}: {response.reason}. That is no finished answer.")
         if response.status >= 300:
             # A 404 may mean only that this one case is unknown to it.
             kind = "refused" if response.status == 404 else kind_of_status(response.status)

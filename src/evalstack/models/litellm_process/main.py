@@ -26,7 +26,7 @@ with heavy_import():
     import litellm
     import openai.resources.chat  # noqa: F401  else the first call would, while all others wait
 
-    from evalstack.models.litellm_process import shortcuts
+    from evalstack.models.litellm_process import native_endings, shortcuts
     from evalstack.models.litellm_process.outcomes import chat_outcome, embedding_outcome, failure_outcome
 
 _OPENAI_KEY = "OPENAI_API_KEY"
@@ -42,6 +42,7 @@ def _with_openai_key(arguments: dict[str, Any]) -> dict[str, Any]:
 
 async def _chat(arguments: dict[str, Any]) -> Outcome:
     shortcuts.begin_chat(arguments, _provider_of(arguments["model"]))
+    native_endings.begin_chat()
     return chat_outcome(await litellm.acompletion(**_with_openai_key(arguments), max_retries=0))
 
 

@@ -8,8 +8,10 @@ from typing import Any
 import litellm
 import orjson
 
-from evalstack.core.results.calls import QUOTED_USD
+from evalstack.core.messages.endings import is_ordinary
+from evalstack.core.results.calls import ENDING, QUOTED_USD
 from evalstack.core.results.outcomes import FailureKind, Outcome
+from evalstack.models.litellm_process.native_endings import native_endings
 from evalstack.models.providers.known_errors import diagnose, diagnose_connection, wait_asked_for
 
 _END_TOKENS = 10
@@ -35,12 +37,20 @@ def chat_outcome(response: Any) -> Outcome:
         "call_ids": [call.id for call in message.tool_calls or ()],
         "thinking_blocks": calls and getattr(message, "thinking_blocks", None),
         "logprobs": logprobs and _tokens(logprobs if isinstance(logprobs, dict) else logprobs.model_dump()),
+        ENDING: _odd_ending(choice),
     }
     reply = {"content": message.content, "finish_reason": choice.finish_reason}
     outcome = _outcome(response, reply | {name: value for name, value in extras.items() if value})
     if quoted := outcome["cost_usd"]:
         outcome["reply"][QUOTED_USD] = quoted
     return outcome
+
+
+def _odd_ending(choice: Any) -> str | None:
+    """Any that LiteLLM took for a limit or a filter is dealt with as such."""
+    if choice.finish_reason in ("length", "content_filter"):
+        return None
+    return next((ending for ending in native_endings(choice) if not is_ordinary(ending)), None)
 
 
 def _tokens(logprobs: dict[str, Any]) -> list[Any]:

@@ -13,14 +13,10 @@ from evalstack.core.errors import CaseError, listed
 from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.json_paths import check_path, steps, value_at, values_along
 from evalstack.core.messages.answers import unwrapped
+from evalstack.core.messages.endings import refuse_bad_ending
+from evalstack.core.messages.failures import has_no_answer, lone_error, reported_error
 from evalstack.core.messages.made_calls import with_logged_calls
-from evalstack.core.messages.wrappers import (
-    has_no_answer,
-    lone_error,
-    refuse_filtered_reply,
-    reported_error,
-    wrapped_items,
-)
+from evalstack.core.messages.wrappers import wrapped_items
 from evalstack.core.options import Headers, Url
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.settings_secrets import hashed_address, hashed_headers, hashed_settings
@@ -127,11 +123,11 @@ class HttpTarget(LiveTarget):
         headers = {name: as_text(value) for name, value in templates.render(http.plain_headers(), case).items()}
         exchange = Exchange(http.method, url, headers, templates.render(http.sent_body, case))
         reply = await session.gateway.http_services.send(secrets.without_credentials(http.url), http, exchange)
-        fields = streams.joined(reply, http.fields) if streams.is_stream(reply) else self._fields(reply)
+        fields = streams.joined(reply, http.fields) if streams.is_stream(reply) else self._fields(reply, case)
         answered = with_logged_calls(unwrapped(fields, case), case)
         return {"latency_ms": reply.latency_ms, "first_token_ms": reply.latency_ms, **answered}
 
-    def _fields(self, received: Reply) -> dict[str, Any]:
+    def _fields(self, received: Reply, case: Fields) -> dict[str, Any]:
         text, is_json = received.text, received.media_type.endswith("json")
         takes_the_whole = self.http.fields in ({}, {"output": "$"})
         try:
@@ -153,7 +149,7 @@ class HttpTarget(LiveTarget):
             fields["tool_calls"] = []
         if fields["output"] is None and fields.get("tool_calls"):
             fields["output"] = ""
-        _refuse_failure(reply, paths, is_answered=not has_no_answer(fields))
+        _refuse_failure(reply, paths, case, is_answered=not has_no_answer(fields))
         for name, value in fields.items():
             if value is _ABSENT or (name == "output" and value is None):
                 has = f" It has: {listed(reply)}." if isinstance(reply, dict) else ""
@@ -161,16 +157,18 @@ class HttpTarget(LiveTarget):
         return fields
 
 
-def _refuse_failure(reply: Any, paths: dict[str, str], *, is_answered: bool) -> None:
+def _refuse_failure(reply: Any, paths: dict[str, str], case: Fields, *, is_answered: bool) -> None:
     """A service reports it at the top of its reply, in any object on the way to the answer, or in place of that."""
     if is_answered and "error" in steps(paths["output"]):
         return
     scored = {key for path in paths.values() for key in steps(path)[-1:]} - {"error"}
-    for holder in (*values_along(reply, paths["output"]), value_at(reply, paths["output"])):
-        if error := (lone_error if is_answered else reported_error)(holder, scored):
+    holders = values_along(reply, paths["output"])
+    on_the_way = scored | set(steps(paths["output"])) - {"error"}
+    for holder in (*holders, value_at(reply, paths["output"])):
+        if error := lone_error(holder, on_the_way, case) if is_answered else reported_error(holder, scored):
             raise CaseError(f'The reply has an error and no answer: "{excerpt(secrets.scrub(error))}".')
-        if not is_answered:
-            refuse_filtered_reply(holder)
+    for holder in holders:
+        refuse_bad_ending(holder, is_empty=not is_answered, scored=scored)
 
 
 def _refuse_unannounced_stream(text: str, media_type: str) -> None:

@@ -83,9 +83,8 @@ class ModelTarget(Target):
         return WatchedCode.together([tool.python.watched for tool in self.tools if tool.python])
 
     def unversioned_options(self) -> dict[str, Any]:
-        # Also where there is none: release 0.1.0 stored outputs with a price's cost under the key without it.
         price = {"price": self.model.price and self.model.price.model_dump()}
-        return price | order_of_properties([tool.offered for tool in self.tools])
+        return super().unversioned_options() | price | order_of_properties([tool.offered for tool in self.tools])
 
     def remote_models(self) -> list[Model]:
         return [] if self.model.is_local_judge else [self.model]

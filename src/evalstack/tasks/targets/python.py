@@ -13,13 +13,16 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, Field
 
-from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list, excerpt
+from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list, excerpt, is_blank
 from evalstack.core.errors import CaseError, describe, listed
-from evalstack.core.json_values.jsontext import encode, opaque_type
+from evalstack.core.json_values.cells import structure
+from evalstack.core.json_values.jsontext import encode, has_only_repr, opaque_type
 from evalstack.core.messages import read_messages
 from evalstack.core.messages.answers import last_answer, unwrapped
+from evalstack.core.messages.endings import refuse_bad_ending
+from evalstack.core.messages.failures import has_no_answer, lone_error, reported_error
 from evalstack.core.messages.made_calls import with_logged_calls
-from evalstack.core.messages.wrappers import has_no_answer, lone_error, reported_error, wrapped_items
+from evalstack.core.messages.wrappers import wrapped_items
 from evalstack.core.options import Texts
 from evalstack.core.process.event_loop import in_own_thread
 from evalstack.core.secrecy import secrets
@@ -70,7 +73,7 @@ class PythonTarget(LiveTarget):
 
     def unversioned_options(self) -> dict[str, Any]:
         """`returns` decides whether a mapping is the answer or holds fields."""
-        return {"returns": sorted(self.returns)} if self.returns else {}
+        return super().unversioned_options() | ({"returns": sorted(self.returns)} if self.returns else {})
 
     async def produce(self, case: Fields, session: Session) -> Fields:
         async with session.gateway.turns.setdefault(self.lineage.own.hash, asyncio.Semaphore(self.width)):
@@ -80,26 +83,30 @@ class PythonTarget(LiveTarget):
             except TimeoutError:
                 raise CaseError(f"The function did not return within {self.timeout:g} s.") from None
         latency_ms = round((time.perf_counter() - started) * 1000, 1)
-        fields = with_logged_calls(_with_answer(self._fields(result), case), case)
+        fields = with_logged_calls(_with_answer(self._fields(result, case), case), case)
         self._refuse_error(fields)
         # A bot's own `reference`, such as a citation, must not replace the one that it is scored against.
         of_the_case = set(FIELDS) - self.provides()
         return {"latency_ms": latency_ms} | {name: value for name, value in fields.items() if name not in of_the_case}
 
-    def _fields(self, result: Any) -> dict[str, Any]:
+    def _fields(self, result: Any, case: Fields) -> dict[str, Any]:
         """What it returned as fields, among which the answer may still be wrapped."""
         if result is None:
             raise CaseError("The function returned None.")
         if "output" in (attributes := _attributes(result)) and not isinstance(result, dict):
             result = attributes if wrapped_items(_as_json(result)) is None else result
-        if opaque := opaque_type(result.get("output") if isinstance(result, dict) else result):
+        answer = result.get("output") if isinstance(result, dict) else result
+        if opaque := opaque_type(answer) or _type_without_text(answer):
             raise CaseError(
                 f"The function returned a value of the type {opaque}, which has no text. Return the answer."
             )
         if _is_answer_with_more(result):
-            raise CaseError("The function returned a tuple. Return a mapping with `output` and, say, `contexts`.")
+            raise CaseError(
+                "The function returned a tuple. Return a list, or a mapping with `output` and, say, `contexts`."
+            )
         if not isinstance(result, dict) or self.provides().isdisjoint(result):
-            error = lone_error(_as_json(attributes or result), ())
+            refuse_bad_ending(attributes, is_empty=False)
+            error = lone_error(structure(_as_json(attributes or result)), case=case)
             return {"output": "", "error": error} if error else {"output": result}
         if result.keys() != {"messages"} and wrapped_items(_as_json(result)) is not None:
             if isinstance(result.get("output"), str):  # its own answer, beside the reply from which that was made
@@ -114,9 +121,10 @@ class PythonTarget(LiveTarget):
 
     def _refuse_error(self, fields: Fields) -> None:
         """An `error` under `returns` is a field like any other, which the spec scores."""
-        error = reported_error(fields, self.returns)
-        if error and has_no_answer({name: _as_json(fields.get(name)) for name in ("output", "tool_calls")}):
+        is_empty = has_no_answer({name: _as_json(fields.get(name)) for name in ("output", "tool_calls")})
+        if is_empty and (error := reported_error(fields, self.returns)):
             raise CaseError(f'The function returned an error and no answer: "{excerpt(secrets.scrub(error))}".')
+        refuse_bad_ending(fields, is_empty=is_empty, scored=self.returns)
 
     async def _called(self, arguments: dict[str, Any]) -> Any:
         function = self.python.loaded
@@ -131,15 +139,24 @@ def _attributes(result: Any) -> dict[str, Any]:
         return dict(result)
     if is_dataclass(result) and not isinstance(result, type):
         return {each.name: getattr(result, each.name, None) for each in fields_of(result) if each.name[0] != "_"}
+    if isinstance(result, tuple) and hasattr(result, "_asdict"):
+        return dict(result._asdict())
     return dict(vars(result)) if isinstance(result, SimpleNamespace) else {}
 
 
+def _type_without_text(answer: Any) -> str | None:
+    """That of an object which is neither data nor text, such as a finished process. Its `repr` would be scored."""
+    is_repr = not isinstance(answer, str | dict | list) and has_only_repr(answer) and _as_json(answer) == repr(answer)
+    return type(answer).__name__ if is_repr else None
+
+
 def _is_answer_with_more(result: Any) -> bool:
-    """As in `return answer, passages` or `return None, error`, where words of the rest would count as the answer's."""
-    if not isinstance(result, tuple) or not result:
+    """As in `return answer, passages` or `return None, error`. Only a tuple of like things stands for a list."""
+    if not isinstance(result, tuple) or len(result) < 2:
         return False
-    has_passages = isinstance(result[0], str) and any(isinstance(item, list | dict) for item in result)
-    return has_passages or any(isinstance(item, BaseException) for item in result)
+    items = _as_json(list(result))
+    kinds = {float if type(item) is int else type(item) for item in items}
+    return len(kinds) > 1 or any(map(is_blank, items)) or any(isinstance(item, BaseException) for item in result)
 
 
 def _as_json(value: Any) -> Any:

@@ -9,8 +9,8 @@ from evalstack.core.errors import CaseError
 from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.json_paths import value_at
 from evalstack.core.messages import ToolCall
+from evalstack.core.messages.endings import fault_of_ending
 from evalstack.core.messages.parts import pieces_of
-from evalstack.core.messages.wrappers import FILTERED
 
 Payload = dict[str, Any]
 
@@ -37,16 +37,20 @@ class Progress:
 
     has_ended: bool = False
     is_truncated: bool = False
-    is_filtered: bool = False
+    ending: str = ""
     _calls: list[_Call] = field(default_factory=list)
     _latest: dict[str, _Call] = field(default_factory=dict)  # by their keys
 
     def end(self, reason: Any) -> None:
-        if reason == "error":
-            raise CaseError("The stream ended with an error.")
+        if reason and isinstance(reason, str):
+            self.ending = reason
+            self.refuse_bad_ending(is_empty=False)
         self.has_ended = self.has_ended or bool(reason)
         self.is_truncated |= as_text(reason).lower() in ("length", "max_tokens", "max_output_tokens")
-        self.is_filtered |= as_text(reason).lower() in FILTERED
+
+    def refuse_bad_ending(self, *, is_empty: bool) -> None:
+        if fault := fault_of_ending(self.ending, is_empty=is_empty):
+            raise CaseError(fault)
 
     def add_whole_calls(self, parts: list[Payload]) -> None:
         """Parts in a form that logs have too. One of no known form is refused, since it may be a call."""

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 from evalstack.core import limits
 from evalstack.core.cases import as_list, as_text, excerpt
 from evalstack.core.errors import CaseError, listed
-from evalstack.core.json_values.json_paths import steps, value_at
+from evalstack.core.json_values.json_paths import steps, value_at, values_along
+from evalstack.core.messages.endings import endings_of, fault_of_ending
+from evalstack.core.messages.failures import has_no_answer, reported_error
+from evalstack.core.messages.keys import plain_keys
 from evalstack.core.secrecy import secrets
 from evalstack.models.calls.http_services import Reply
 from evalstack.tasks.targets.stray_calls import refuse_calls_elsewhere
@@ -22,6 +25,7 @@ _UNNAMED = "message"
 _LISTS = ("contexts", "retrieved_ids", "tool_calls", "messages")
 _ERRORS = ("error", "failed", "response.failed", "run_error")
 _BESIDE_THE_ANSWER = re.compile(r"think|thought|reasoning|source|citation|document|context|tool|function|status")
+_OF_A_STEP = re.compile(r"tool|function|source|citation|document|context")
 _OF_THE_ANSWER = re.compile(r"answer|final|with")  # as in `response_with_sources`
 _OTHER_SPEAKERS = re.compile(r"(user|human|system)(message)?")
 _NOT_JSON = object()
@@ -75,8 +79,9 @@ def joined(reply: Reply, paths: Mapping[str, str]) -> dict[str, Any]:
             refuse_calls_elsewhere(reply.content, paths["tool_calls"])
         fields["tool_calls"] = calls or fields["tool_calls"] or []
     fields["output"] = _text_of(pieces) if pieces or fields.get("tool_calls") else None
-    if progress.is_filtered and not fields["output"]:
-        raise CaseError("The service's content filter withheld the answer.")
+    is_empty = fields["output"] is None or has_no_answer(fields)
+    progress.refuse_bad_ending(is_empty=is_empty and not calls)
+    _refuse_late_failure(objects, paths, is_empty=is_empty and not calls)
     if missing := next((name for name, value in fields.items() if value is None), None):
         keys = listed(dict.fromkeys(key for event in objects for key in event.value))
         has = f" Its events have: {keys}." if keys else ""
@@ -169,6 +174,23 @@ def _refuse_fault(event: Event) -> None:
     is_whole = event.is_closed or bool(payload) or event.data.strip() in _END_MARKS
     if not is_whole or (event.value is _NOT_JSON and event.data.startswith('{"') and len(event.data) > 2):
         raise CaseError(f'The stream broke off, or has a damaged event: "{excerpt(secrets.scrub(event.data))}".')
+
+
+def _refuse_late_failure(objects: list[Event], paths: Mapping[str, str], *, is_empty: bool) -> None:
+    """An event without text that reports a failure has cut the answer off. One about a tool or a source has not."""
+    path, scored = paths.get("output", "output"), {key for at in paths.values() for key in steps(at)[-1:]}
+    for event in objects:
+        if any(_OF_A_STEP.search(kind) for kind in _kinds(event)):
+            continue
+        has_text = bool(value_at(event.value, path))
+        for holder in values_along(event.value, path) or [event.value]:
+            if not isinstance(holder, dict):
+                continue
+            if not has_text and (error := reported_error(holder, scored)):
+                raise CaseError(f'The stream reports an error: "{excerpt(secrets.scrub(error), 200)}".')
+            for ending in endings_of(plain_keys({key: holder[key] for key in holder.keys() - scored})):
+                if fault := fault_of_ending(ending, is_empty=is_empty):
+                    raise CaseError(fault)
 
 
 def _has_ended(progress: Progress, objects: list[Event]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalstack.core.cases import Fields, as_typed
 from evalstack.core.messages import Chat, Message
-from evalstack.core.results.calls import QUOTED_USD, Call
+from evalstack.core.results.calls import FAILED_MS, QUOTED_USD, Call
 from evalstack.models.model import Model
 
 SUMMED = ("latency_ms", "tokens", "cost_usd")
@@ -27,7 +27,9 @@ def measured(call: Call, model: Model) -> dict[str, float | None]:
     # Not what was paid: that has the price of its day, and a batch's discount, which the system in use does not get.
     quoted = 0 if model.is_local_judge else (call.reply or {}).get(QUOTED_USD)
     cost = model.live_cost(call.input_tokens, call.output_tokens, quoted)
-    return {"latency_ms": call.latency_ms, "tokens": tokens, "cost_usd": cost}
+    failed_ms = (call.reply or {}).get(FAILED_MS, 0)
+    latency_ms = None if call.latency_ms is None else round(call.latency_ms + failed_ms, 1)
+    return {"latency_ms": latency_ms, "tokens": tokens, "cost_usd": cost}
 
 
 def totals(parts: Sequence[Fields], names: Iterable[str] = SUMMED) -> dict[str, float | None]:
