@@ -5,27 +5,32 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache, wraps
 from hashlib import sha256
+from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.secrecy.secret_names import (
     Secrecy,
+    holds_keys,
+    is_a_path,
     looks_like_a_key,
+    looks_like_a_password,
     looks_random,
     names_a_secret,
     secrecy,
     secrecy_of_sent,
 )
+from evalstack.core.secrecy.secret_parts import keys_within
 
 HIDDEN = "[secret]"
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
 _PASSWORD_IN_A_DSN = re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)", re.IGNORECASE)
 _SPACED_PASSWORD = re.compile(r"\b(?:password|pwd) ?= ?([^;&\s]+)", re.IGNORECASE)  # in a spec it may be prose
-_BETWEEN_KEYS = re.compile(r"""[\s,;:|"']+""")
 _PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{12,}")
 
 
@@ -42,6 +47,7 @@ class KnownSecret:
 
 _known: dict[str, KnownSecret] = {}
 _snapshot: frozenset[KnownSecret] = frozenset()
+_ADOPTING = threading.RLock()  # a user's function may set a variable in any thread
 
 
 def known() -> frozenset[KnownSecret]:
@@ -52,16 +58,17 @@ def known() -> frozenset[KnownSecret]:
 def adopt(secrets: Iterable[KnownSecret]) -> None:
     """Add secrets to those known. Of two records of one value, the stricter treatment holds."""
     global _snapshot
-    for new in secrets:
-        old = _known.get(new.value, new)
-        _known[new.value] = merged = replace(
-            old,
-            is_distinctive=old.is_distinctive or new.is_distinctive,
-            is_credential=old.is_credential or new.is_credential,
-            is_in_spec=old.is_in_spec or new.is_in_spec,
-        )
-        if merged not in _snapshot:
-            _snapshot = frozenset(_known.values())
+    with _ADOPTING:
+        for new in secrets:
+            old = _known.get(new.value, new)
+            _known[new.value] = merged = replace(
+                old,
+                is_distinctive=old.is_distinctive or new.is_distinctive,
+                is_credential=old.is_credential or new.is_credential,
+                is_in_spec=old.is_in_spec or new.is_in_spec,
+            )
+            if merged not in _snapshot:
+                _snapshot = frozenset(_known.values())
 
 
 def fingerprint(value: str) -> str:
@@ -74,15 +81,26 @@ def remember(secret: str, name: str = "key", level: Secrecy = Secrecy.CREDENTIAL
 
     At the level `SETTING`, such as that of `X-Tenant`, an answer may rightly hold any value but a random one.
     """
+    words = secret.split()  # an error may quote the token of `Bearer token` alone
+    for part in (secret.strip(), *(word for word in words[1:] if len(words) == 2 or _PASSWORD_LIKE.fullmatch(word))):
+        _remember_whole(part, name, level, is_in_spec)
+    remember_keys_within(secret, name, is_secret=level > Secrecy.SETTING, is_in_spec=is_in_spec)
+
+
+def remember_keys_within(text: str, name: str, *, is_secret: bool = False, is_in_spec: bool = True) -> None:
+    """Make known the keys that a longer text holds. They still count in a version wherever the text does."""
+    for key in keys_within(text, is_secret=is_secret):
+        _remember_whole(key, name, Secrecy.IN_DOUBT, is_in_spec)
+
+
+def _remember_whole(secret: str, name: str, level: Secrecy, is_in_spec: bool) -> None:
     name, is_credential = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII), level == Secrecy.CREDENTIAL
-    for part in (secret.strip(), *secret.split()[1:]):  # an error may quote the token of `Bearer token` alone
-        is_distinctive = looks_like_a_key(part) and (level > Secrecy.SETTING or looks_random(part))
-        is_distinctive |= is_credential and bool(_PASSWORD_LIKE.fullmatch(part))
-        spellings = _spellings(part) if is_distinctive else {part}
-        if len(part) >= 4:
-            adopt(
-                KnownSecret(text, name, is_distinctive, is_credential and is_in_spec, is_in_spec) for text in spellings
-            )
+    is_distinctive = looks_like_a_key(secret) and (level > Secrecy.SETTING or looks_random(secret))
+    is_distinctive |= is_credential and bool(_PASSWORD_LIKE.fullmatch(secret))
+    is_distinctive |= level > Secrecy.SETTING and len(secret) >= 8 and looks_like_a_password(secret)
+    spellings = _spellings(secret) if is_distinctive else {secret}
+    if len(secret) >= 4:
+        adopt(KnownSecret(text, name, is_distinctive, is_credential and is_in_spec, is_in_spec) for text in spellings)
 
 
 def _spellings(key: str) -> set[str]:
@@ -94,13 +112,12 @@ def _spellings(key: str) -> set[str]:
 
 def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None:
     """Make known whatever secrets an environment variable holds."""
-    if value.startswith(("/", "~/")) and os.path.lexists(os.path.expanduser(value)):  # noqa: PTH111
-        return  # GOOGLE_APPLICATION_CREDENTIALS holds a path
+    if is_a_path(value):
+        return
     level = secrecy_of_sent(name, value)
     if level or names_a_secret(name):
         remember(value, name, level, is_in_spec=is_in_spec)
-        for part in filter(looks_random, _BETWEEN_KEYS.split(value)):  # a list of keys, `user:key`, or JSON
-            remember(part, name, min(level, Secrecy.IN_DOUBT), is_in_spec=is_in_spec)
+    remember_keys_within(value, name, is_secret=holds_keys(name), is_in_spec=is_in_spec)
     for password in (*passwords_in(value), *filter(_PASSWORD_LIKE.fullmatch, _SPACED_PASSWORD.findall(value))):
         remember(password, name, is_in_spec=is_in_spec)
     for key in _keys_in_address(value, is_webhook="hook" in name.lower()):
@@ -118,10 +135,33 @@ def _keys_in_address(text: str, *, is_webhook: bool) -> list[str]:
 
 
 def remember_environment() -> None:
-    """Make known the secrets in the environment: providers' keys reach LiteLLM without passing through a spec."""
+    """Make known the secrets in the environment, now and later: providers' keys do not pass through a spec."""
+    _follow_environment()
     for name, value in os.environ.items():
-        if name != "PWD" and len(value) >= 8:
-            remember_variable(name, value, is_in_spec=False)
+        _remember_in_environment(name, value)
+
+
+def _remember_in_environment(name: str, value: str) -> None:
+    if name != "PWD" and (len(value) >= 8 or looks_like_a_password(value)):
+        remember_variable(name, value, is_in_spec=False)
+
+
+@cache
+def _follow_environment() -> None:
+    """A user's function may load a key during a call, and even drop it again before it returns.
+
+    `os.environ` sets each variable through `os.putenv`, so this sees them all and costs a case nothing.
+    """
+    putenv = os.putenv
+
+    @wraps(putenv, assigned=("__name__", "__qualname__", "__doc__"))
+    def remembering(name: Any, value: Any, /) -> None:
+        putenv(name, value)
+        texts = (os.fsencode(text).decode(errors="replace") for text in (name, value))
+        _remember_in_environment(*texts)
+
+    remembering.__module__ = "os"  # where pickle finds it
+    os.putenv = remembering
 
 
 def remember_url(url: str) -> None:

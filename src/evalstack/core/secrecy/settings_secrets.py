@@ -12,9 +12,18 @@ from urllib.parse import parse_qsl
 
 from pydantic import SecretStr
 
+from evalstack.core.json_values.jsontext import encode
 from evalstack.core.secrecy import secrets
 from evalstack.core.secrecy.redaction import masked, with_texts
-from evalstack.core.secrecy.secret_names import Secrecy, looks_like_a_key, secrecy, secrecy_of_sent
+from evalstack.core.secrecy.secret_names import (
+    AUTHORIZATION,
+    SESSION_COOKIE,
+    Secrecy,
+    looks_like_a_key,
+    looks_like_a_password,
+    secrecy,
+    secrecy_of_sent,
+)
 from evalstack.core.secrecy.secrets import HIDDEN, KnownSecret
 
 T = TypeVar("T")
@@ -24,11 +33,8 @@ _PLAIN_ADDRESS = re.compile(r"https?://[^/?@\s]+(/[a-z]{1,12}\d{0,2})*/?")
 _TRACING_HEADER = re.compile(
     r"trace|baggage|(^|-)b3(-|$)|span-?id|request-?id|correlation|session|idempotency", re.IGNORECASE
 )
-_SESSION_COOKIE = re.compile(
-    r"sess|sid$|auth(?!or)|token|jwt|[cx]srf|login|logged|remember|aspnet|affinity|^awsalb|^_*cf_|^_ga", re.IGNORECASE
-)
 _PICKS_A_MODEL = re.compile(r"(model|deployment|variant|version)([-_]?(id|name))?$", re.IGNORECASE)  # X-Session-Model
-_AUTHORIZATION = re.compile(r"bearer [^\s{]{8,}|basic (?=\S*[\d=])[\w+/=]{8,}", re.IGNORECASE)
+_USER = re.compile(r"user[-_]?(name)?|login|email", re.IGNORECASE)
 _MAY_BE_LOOKED_FOR = ("key", "token", "secret")  # an option so named may be what a metric looks for in an answer
 _SHORTEST_WITHIN_A_TEXT = 4
 
@@ -60,10 +66,13 @@ def hashed_settings(settings: Any, *, are_options: bool = False) -> Any:
     if isinstance(settings, list):
         return [hashed_settings(item, are_options=are_options) for item in settings]
     if isinstance(settings, dict):
-        return {name: _hashed_setting(str(name), value, are_options) for name, value in settings.items()}
+        is_login = any(_USER.fullmatch(str(name)) for name in settings)  # elsewhere, `pass` may be a verdict
+        meant = {"pass": "password"} if is_login and isinstance(settings.get("pass"), str) else {}
+        return {name: _hashed_setting(meant.get(name, str(name)), item, are_options) for name, item in settings.items()}
     if not isinstance(settings, str):
         return settings
     remember_variables_in(settings)
+    secrets.remember_keys_within(settings, "key")
     passwords = secrets.passwords_in(settings)
     for password in passwords:
         secrets.remember(password, "password")
@@ -77,21 +86,29 @@ def _hashed_setting(name: str, value: Any, is_option: bool) -> Any:
     elif is_option and name == "key" and not looks_like_a_key(str(value)):
         level = Secrecy.SETTING
     else:
-        level = Secrecy.CREDENTIAL if _AUTHORIZATION.fullmatch(str(value)) else secrecy(name, value)
+        level = Secrecy.CREDENTIAL if AUTHORIZATION.fullmatch(str(value)) else secrecy(name, value)
     if not level:
         return hashed_settings(value, are_options=is_option)
     if isinstance(value, dict | list):
-        with_texts(hashed_settings(value), lambda text: _remembered_if_random(text, name))
-    else:
-        secrets.remember(str(value), name, level)
+        return _hashed_group(name, value)
+    secrets.remember(str(value), name, level)
     counts = level == Secrecy.IN_DOUBT or (is_option and name in _MAY_BE_LOOKED_FOR)
     return _counted(str(value), 6) if counts else HIDDEN
 
 
-def _remembered_if_random(text: str, name: str) -> str:
-    if looks_like_a_key(text):
-        secrets.remember(text, name, Secrecy.SETTING)
-    return text
+def _hashed_group(name: str, group: dict[Any, Any] | list[Any]) -> str:
+    """What stands under a name such as `auth` is hidden whole. All of it counts but the credentials within."""
+
+    def remembered(text: str) -> str:
+        if looks_like_a_password(text):
+            secrets.remember(text, name, Secrecy.IN_DOUBT)
+        elif looks_like_a_key(text):
+            secrets.remember(text, name, Secrecy.SETTING)
+        return text
+
+    is_list = isinstance(group, list)
+    hashed = [_hashed_setting(name, item, False) for item in group] if is_list else hashed_settings(group)
+    return _counted(encode(with_texts(hashed, remembered), canonical=True).decode(), 6)
 
 
 def hashed_address(url: str) -> str:
@@ -130,7 +147,7 @@ def _deciding_cookies(header: str) -> list[str]:
         for name, equals, value in pairs
         if equals
         and secrecy_of_sent(name.strip(), value.strip()) != Secrecy.CREDENTIAL
-        and not any(_is_named_so(pattern, name.strip()) for pattern in (_TRACING_HEADER, _SESSION_COOKIE))
+        and not any(_is_named_so(pattern, name.strip()) for pattern in (_TRACING_HEADER, SESSION_COOKIE))
     )
 
 
@@ -140,11 +157,7 @@ def _is_named_so(pattern: re.Pattern[str], name: str) -> bool:
 
 def header_secrecy(name: str, value: str) -> Secrecy:
     """How secret a header's value is."""
-    return (
-        Secrecy.CREDENTIAL
-        if _AUTHORIZATION.fullmatch(value)
-        else secrecy_of_sent(name.lower().removeprefix("x-"), value)
-    )
+    return secrecy_of_sent(name.lower().removeprefix("x-"), value)
 
 
 def stored_settings(hashed: T) -> T:

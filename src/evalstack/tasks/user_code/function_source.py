@@ -4,11 +4,9 @@ import ast
 import dis
 import inspect
 import linecache
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from hashlib import sha256
 from pathlib import Path
 from textwrap import dedent
 from types import CodeType, FunctionType
@@ -16,12 +14,10 @@ from typing import Any
 
 import psutil
 
-from evalstack.core.secrecy import secrets
-from evalstack.core.secrecy.secret_names import looks_random
 from evalstack.core.secrecy.settings_secrets import hashed_settings
+from evalstack.tasks.user_code.source_secrets import digest, without_secrets
 from evalstack.tasks.watching.audit_hooks import INSTALLED, OUR_PACKAGE
 
-_WORD = re.compile(r"[\w+=~-]{16,}")
 _MOST_FUNCTIONS = 50
 
 
@@ -86,17 +82,13 @@ def _closed_over(function: FunctionType) -> Iterator[tuple[str, object]]:
 def _setting(name: str, value: str | float) -> object:
     """Any text may be a key, so only a fingerprint of it is kept."""
     hashed = hashed_settings({name: value}, are_options=True)[name]
-    return f"text #{_digest(hashed)}" if isinstance(hashed, str) else hashed
-
-
-def _digest(text: str) -> str:
-    return sha256(text.encode(errors="replace")).hexdigest()[:8]
+    return f"text #{digest(hashed)}" if isinstance(hashed, str) else hashed
 
 
 def _class_source(given: type) -> str:
     """Blank for a class of a notebook, of which Python knows only the methods."""
     with suppress(OSError, TypeError, SyntaxError):
-        return _without_secrets(ast.parse(dedent(inspect.getsource(given))))
+        return without_secrets(ast.parse(dedent(inspect.getsource(given))))
     return ""
 
 
@@ -105,8 +97,8 @@ def _source(code: CodeType) -> str:
         linecache.checkcache(code.co_filename)
         tree = ast.parse("".join(linecache.getlines(code.co_filename)))  # a notebook puts its cells there too
         if (node := _node_of(code, tree)) and not _is_outdated(code, tree):
-            return _without_secrets(node)
-    return f"# Python no longer has the source of {code.co_name}. Its code is #{_digest(_compiled(code))}."
+            return without_secrets(node)
+    return f"# Python no longer has the source of {code.co_name}. Its code is #{digest(_compiled(code))}."
 
 
 def _compiled(code: CodeType) -> str:
@@ -143,32 +135,3 @@ def _node_of(code: CodeType, tree: ast.Module) -> ast.AST | None:
 
 def _holds(node: ast.expr, position: tuple[int, int]) -> bool:
     return (node.lineno, node.col_offset) <= position <= (node.end_lineno or 0, node.end_col_offset or 0)
-
-
-def _without_secrets(tree: ast.AST) -> str:
-    """A text under a name such as `api_key` is hidden, and so is any word that looks random."""
-    names = {value: name for node in ast.walk(tree) for name, value in _named_values(node)}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            name = names.get(node, "")
-            node.value = _WORD.sub(_unless_random, hashed_settings({name: node.value}, are_options=True)[name])
-    return ast.unparse(tree)
-
-
-def _unless_random(word: re.Match[str]) -> str:
-    return f"{secrets.HIDDEN}#{_digest(word[0])}" if looks_random(word[0]) else word[0]
-
-
-def _named_values(node: ast.AST) -> Iterator[tuple[str, ast.AST | None]]:
-    match node:
-        case ast.Assign(targets=[target, *_], value=value) | ast.AnnAssign(target=target, value=value):
-            yield re.findall(r"[\w-]+", f"_ {ast.unparse(target)}")[-1], value
-        case ast.keyword(arg=str(name)):
-            yield name, node.value
-        case ast.Dict():
-            pairs = zip(node.keys, node.values, strict=True)
-            yield from ((str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant))
-        case ast.arguments():
-            positional = zip(reversed([*node.posonlyargs, *node.args]), reversed(node.defaults), strict=False)
-            by_keyword = zip(node.kwonlyargs, node.kw_defaults, strict=True)
-            yield from ((parameter.arg, default) for parameter, default in (*positional, *by_keyword))
