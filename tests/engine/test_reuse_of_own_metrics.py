@@ -1,5 +1,6 @@
 """A user's metric is reused only while all that it read is unchanged."""
 
+import ast
 import importlib
 import os
 import pickle
@@ -10,6 +11,7 @@ import pytest
 from support.workspace import rows
 
 from evalstack.tasks.user_code.code import Code
+from evalstack.tasks.watching.clock import reads_the_clock
 
 # The name is put together, so that only watching the code can find the file.
 HEADER = """
@@ -347,3 +349,108 @@ def test_a_package_from_elsewhere_that_the_program_imported_first_is_not_trusted
     importlib.import_module("shop_rules")
     prepare(ws, "import shop_rules\ndef clean(output): return shop_rules.is_clean(output)")
     assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 0)]
+
+
+@pytest.mark.parametrize("first", ["", "Path('lists', '_about').read_text() and "])
+def test_a_folder_that_compiled_code_reads_is_followed(ws, first):
+    import pandas as pd
+
+    def ban(word, part):
+        pd.DataFrame({"word": [word]}).to_parquet(ws.folder / "lists/year=1" / part)
+
+    (ws.folder / "lists/year=1").mkdir(parents=True)
+    ws.write("lists/_about", "Banned words")
+    ban("zzzzz", "a.parquet")
+    words = "pandas.read_parquet('lists').word"
+    prepare(ws, f"import pandas\ndef clean(output): return {first}not any(word in output for word in {words})")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    ban("y-00001", "a.parquet")
+    assert [outcome(ws), outcome(ws)] == [(0.5, 0), (0.5, 2)]
+    ban("y-00000", "b.parquet")
+    assert outcome(ws) == (0, 0)
+
+
+def test_a_folder_that_the_source_only_names_is_followed_unless_it_is_too_large(ws, monkeypatch):
+    ws.write("search/index/part", "first")
+    prepare(ws, "INDEX = 'search/index'\ndef clean(output): return 1")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    ws.write("search/index/part", "the second")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    monkeypatch.setattr("evalstack.core.results.reads._MOST_FILES", 0)
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 0)]
+
+
+def test_the_other_files_of_a_folder_for_logs_data_or_code_are_no_inputs(ws):
+    source = """
+import dotenv
+def clean(output):
+    dotenv.find_dotenv()
+    os.makedirs("logs/", exist_ok=True)
+    with open("logs/calls.log", "a") as log:
+        log.write(output)
+    return Path("lists").is_dir() and Path().is_dir() and Path("lists", "banned").read_text() not in output"""
+    ws.write("lists/banned", "zzzzz")
+    ws.write("logs/old.log", "")
+    prepare(ws, source)
+    assert outcome(ws) == (1, 0)
+    for file in ("logs/new.log", "lists/other", "tasks/notes.md", "notes.md"):
+        ws.write(file, "new")
+    assert outcome(ws) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("link", "path"),
+    [
+        ("{}/banned", "Path('current').resolve()"),
+        ("{}/banned", "Path(os.readlink('current'))"),
+        ("{}", "Path(os.path.realpath('current/banned'))"),
+    ],
+)
+def test_a_link_that_the_code_follows_by_itself_counts(ws, link, path):
+    prepare(ws, f"def clean(output): return {path}.read_text() not in output")
+    for release, word, value in (("old", "zzzzz", 1), ("new", "00001", 0.5)):
+        ws.write(f"{release}/banned", word)
+        (ws.folder / "current").unlink(missing_ok=True)
+        (ws.folder / "current").symlink_to(link.format(release))
+        assert [outcome(ws), outcome(ws)] == [(value, 0), (value, 2)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import time\ndef f(until): return time.time() < until",
+        "from time import time as clock\ndef f(until):\n    now = clock()\n    return until - now > 0",
+        "import time\ndef f(output): return time.strftime('%Y') in output",
+        "from datetime import datetime as dt\ndef f(until): return dt.now() < until",
+        "import datetime\ndef f(until): return datetime.datetime.utcnow() < until",
+        "from datetime import *\nTODAY = date.today()",
+        "from datetime import date\nday = field(default_factory=date.today)",
+        "import pandas as pd\ndef f(until): return pd.Timestamp.now() < until",
+        "import numpy as np\ndef f(until): return np.datetime64('today') < until",
+    ],
+)
+def test_code_that_asks_for_the_date_is_known(source):
+    assert reads_the_clock(ast.parse(source))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import time\ndef f():\n    start = time.time()\n    return time.time() - start",
+        "import time\ndef f(at): return time.perf_counter(), time.gmtime(at), time.strftime('%Y', at)",
+        "from datetime import datetime\ndef f(output): print(f'{datetime.now():%X}', output)",
+        "from datetime import date\ndef f(case, today): return date.fromisoformat(today) < case.now",
+    ],
+)
+def test_a_stopwatch_a_log_or_a_given_date_is_not(source):
+    assert not reads_the_clock(ast.parse(source))
+
+
+def test_a_metric_that_asks_for_the_date_is_not_reused_but_one_that_logs_is(ws, app):
+    prepare(ws, "import logging\ndef clean(output): return not logging.getLogger('checks').warning(output)")
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 2)]
+    source = "from datetime import date\ndef is_clean(output): return date.today().year > 2000"
+    (app / "words.py").write_text(source)
+    for code in (source.replace("is_clean", "clean"), "import shop_rules\ndef clean(output): return 1"):
+        prepare(ws, code)
+        assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 0)]

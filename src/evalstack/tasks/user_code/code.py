@@ -36,6 +36,7 @@ from evalstack.tasks.watching.audit_hooks import on_behalf_of, watch
 from evalstack.tasks.watching.watched_code import (
     WatchedCode,
     may_hold_old_data,
+    note_clock,
     note_source,
     start_anew,
     was_seen_loading,
@@ -145,6 +146,8 @@ class Code:
                 watched.at_import[0].add("unseen", str(file))
         for file in elsewhere:
             watched.at_import[0].add("file", str(file))
+            with suppress(OSError):
+                note_clock(watched.at_import[0], file.read_bytes())
 
     def _import(self) -> Any:
         package = sys.modules.setdefault(_PACKAGE, ModuleType(_PACKAGE))

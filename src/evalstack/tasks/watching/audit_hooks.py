@@ -7,8 +7,9 @@ the stack, and stays noted until that module is imported again.
 import os
 import re
 import sys
+import tempfile
 import threading
-from collections.abc import Callable, ItemsView, Iterator
+from collections.abc import Callable, ItemsView, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import copy
@@ -19,7 +20,7 @@ from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from evalstack.core.results.reads import Kind, Read, state_of
+from evalstack.core.results.reads import A_FOLDER, Kind, Read, state_of
 from evalstack.core.secrecy.secret_names import names_a_secret
 
 INSTALLED = re.compile(r"(site|dist)-packages|[/\\][Ll]ib[/\\]python\d")
@@ -38,15 +39,25 @@ class ModuleReads:
         self.inherited: dict[tuple[Kind, str], str] = {}
         self.written: set[str] = set()
         self.spelled_out: set[str] = set()  # the texts in its source that could name a variable
+        self.handed_over: set[str] = set()  # the folders that a library has tested for
         self.has_scored = False
 
     def add(self, kind: Kind, source: str) -> None:
         if kind in ("live", "unseen"):
             self.reads[kind, source] = ""
+        elif kind == "tree" and (kind, source) in self.reads:
+            return  # a walk for each case would be slow, and the first state shows any later change
         elif self.reads.get((kind, source)) != _CHANGED:
             state = state_of(kind, source)
             if self.reads.setdefault((kind, source), state) != state:
                 self.reads[kind, source] = _CHANGED
+
+    def add_folder(self, folder: str) -> None:
+        """Note a folder that compiled code may read. One that holds the code itself is only a place to start from."""
+        place = Path(os.path.normpath(folder))
+        starts = (Path.cwd(), Path(tempfile.gettempdir()), *map(Path, list(watched)))
+        if ("tree", folder) in self.reads or not any(start.is_relative_to(place) for start in starts):
+            self.add("tree", folder)
 
     def own(self) -> list[Read]:
         """A named file counts only while the code is not seen to open it.
@@ -60,8 +71,14 @@ class ModuleReads:
             Read(kind, source, state)
             for (kind, source), state in reads.items()
             if kind != "named" or not (source in self.written or ("file", source) in reads)
+            if kind != "tree" or not self._is_seen_in_use(source, reads)
             if kind != "variable" or not is_live or (source in self.spelled_out and not names_a_secret(source))
         ]
+
+    def _is_seen_in_use(self, folder: str, reads: Iterable[tuple[Kind, str]]) -> bool:
+        """Whether it is a folder for logs, or one from which the code picks its files itself."""
+        opened = () if folder in self.handed_over else (source for kind, source in reads if kind == "file")
+        return any(file.startswith(f"{folder}{os.sep}") for file in (*self.written.copy(), *opened))
 
     def all(self) -> list[Read]:
         own = self.own()
@@ -71,7 +88,8 @@ class ModuleReads:
     def for_next_import(self) -> "ModuleReads":
         """Libraries are not imported again, and may still hold a file's old content or an open connection."""
         notes = ModuleReads()
-        notes.inherited = {(r.kind, r.source): r.state for r in self.all() if r.kind not in ("named", "unseen")}
+        kept = (read for read in self.all() if read.kind not in ("named", "tree", "unseen"))
+        notes.inherited = {(read.kind, read.source): read.state for read in kept}
         return notes
 
 
@@ -157,6 +175,23 @@ def _tested(watchers: set[ModuleReads], frame: FrameType, path: Any) -> None:
     if (file := _absolute(path)) and not file.endswith((".py", ".pyc")) and not INSTALLED.search(file):
         for notes in watchers:
             notes.add("named", file)
+            if notes.reads["named", file] == A_FOLDER:
+                notes.add_folder(file)
+                if _is_in_a_library(frame):
+                    notes.handed_over.add(file)
+
+
+def _is_in_a_library(frame: FrameType) -> bool:
+    """Whether an installed package acts, be it through the standard library."""
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in sys.stdlib_module_names:
+        frame = frame.f_back
+    return bool(INSTALLED.search(frame.f_code.co_filename))
+
+
+def _followed(watchers: set[ModuleReads], frame: FrameType, path: Any) -> None:
+    if (link := _absolute(path)) and not INSTALLED.search(link):
+        for notes in watchers:
+            notes.add("link", link)
 
 
 def _made_temporary(watchers: set[ModuleReads], frame: FrameType, path: Any) -> None:
@@ -180,6 +215,8 @@ _connected = _went_live("opened a connection")
 _HANDLERS: dict[str, Callable[..., None]] = {
     "open": _opened,
     "evalstack.stat": _tested,
+    "evalstack.access": _tested,
+    "evalstack.readlink": _followed,
     "sqlite3.connect": _opened_database,
     **dict.fromkeys(("os.listdir", "os.scandir"), _listed),
     **dict.fromkeys(("tempfile.mkstemp", "tempfile.mkdtemp"), _made_temporary),
@@ -223,7 +260,8 @@ def _listen() -> None:
     """A hook cannot be removed, so only a process that runs a user's code gets one."""
     sys.addaudithook(_on_event)
     os.environ.__class__ = _WatchedEnviron
-    _announce_stat()
+    for name in ("stat", "access", "readlink"):
+        _announce(name)
     start = threading.Thread.start
 
     @wraps(start)
@@ -235,21 +273,21 @@ def _listen() -> None:
     threading.Thread.start = start_watched  # type: ignore[method-assign, assignment]  # it raises no event in 3.11
 
 
-def _announce_stat() -> None:
-    """`os.stat`, which is behind `exists`, `is_file` and `getsize`, raises no event."""
-    stat = os.stat
+def _announce(name: str) -> None:
+    """Make a function of `os` raise an event: `stat` is behind `exists` and `getsize`, `readlink` behind `resolve`."""
+    function, event = getattr(os, name), f"evalstack.{name}"
 
-    @wraps(stat, assigned=("__name__", "__qualname__", "__doc__"))
-    def announced(path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> os.stat_result:
-        if dir_fd is None:
-            _on_event("evalstack.stat", (path,), depth=2)
-        return stat(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
+    @wraps(function, assigned=("__name__", "__qualname__", "__doc__"))
+    def announced(path: Any, *arguments: Any, **options: Any) -> Any:
+        if options.get("dir_fd") is None:
+            _on_event(event, (path,), depth=2)
+        return function(path, *arguments, **options)
 
     announced.__module__ = "os"  # where pickle finds it
-    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):  # shutil asks these
-        if stat in functions:
+    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if function in functions:  # shutil asks these
             functions.add(announced)
-    os.stat = announced
+    setattr(os, name, announced)
 
 
 def _on_event(event: str, arguments: tuple[Any, ...], depth: int = 1) -> None:

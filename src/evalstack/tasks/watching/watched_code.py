@@ -4,14 +4,16 @@ import ast
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalstack.core.results.reads import Read
 from evalstack.tasks.watching.audit_hooks import ModuleReads, on_behalf_of, watch, watched
+from evalstack.tasks.watching.clock import reads_the_clock
 
 _FILE_NAME = re.compile(r"[\w./-][\w ./-]{0,200}\.[A-Za-z]\w{0,11}")
+_FOLDER_NAME = re.compile(r"(?=.*/)(?=.*\w)[\w./-][\w ./=-]{0,200}")  # without a slash, it may be any word
 # These connect, start processes or read files in compiled code, which raises no audit event.
 _LIVE_LIBRARIES = frozenset(
     {"psycopg", "psycopg2", "sqlalchemy", "pyodbc", "pymssql", "MySQLdb", "mariadb", "oracledb", "duckdb", "connectorx"}
@@ -66,17 +68,28 @@ class WatchedCode:
 
 
 def note_source(notes: ModuleReads, source: bytes, folders: Iterable[Path]) -> None:
-    """Note what only the source shows: the variables and files in `folders` that it names, its live libraries."""
+    """Note what only the source shows: the variables and files in `folders` that it names, and what is live."""
+    note_clock(notes, source)
     for node in ast.walk(ast.parse(source)):
         match node:
             case ast.Constant(value=str(text)) if _FILE_NAME.fullmatch(text) and not text.endswith(".py"):
                 for folder in folders:
                     notes.add("named", str((folder / text).absolute()))
+            case ast.Constant(value=str(text)) if _FOLDER_NAME.fullmatch(text):
+                for path in filter(os.path.isdir, ((folder / text).absolute() for folder in folders)):
+                    notes.add_folder(str(path))
             case ast.Constant(value=str(text)) if text.isidentifier():
                 notes.spelled_out.add(text)
             case ast.alias(name=str(name)) | ast.ImportFrom(module=str(name)):
                 if (library := name.partition(".")[0]) in _LIVE_LIBRARIES:
                     notes.add("live", f"imported {library}")
+
+
+def note_clock(notes: ModuleReads, source: bytes) -> None:
+    """Note that a source asks for the date, which is another in each run."""
+    with suppress(SyntaxError, ValueError):  # that is for its import to report
+        if reads_the_clock(ast.parse(source)):
+            notes.add("live", "read the clock")
 
 
 def was_seen_loading(module: Path) -> bool:
