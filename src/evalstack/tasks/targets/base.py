@@ -12,9 +12,6 @@ from evalstack.models.model import Model
 from evalstack.tasks.metric import Estimate
 from evalstack.tasks.watching.watched_code import WatchedCode
 
-# Raise it when what was stored as an answer would now be an error. A model's outputs are then made anew from its calls.
-_READING = 1
-
 
 class Target(Options):
     """The base of every system under test. A kind of target writes the methods that raise NotImplementedError."""
@@ -69,7 +66,7 @@ class Target(Options):
 
     def unversioned_options(self) -> dict[str, Any]:
         """Options that are in no version, and yet decide a field of its outputs."""
-        return {"reading": _READING}
+        return {}
 
     def remote_models(self) -> list[Model]:
         return []

@@ -24,6 +24,8 @@ from evalstack.tasks.targets.base import Target
 from evalstack.tasks.targets.tool_loop import ToolLoop
 from evalstack.tasks.watching.watched_code import WatchedCode
 
+# Raise it when a stored reply would now give another output. Outputs are then made anew from the stored calls.
+_READING = 1
 _USUAL_REPLY_TOKENS = 200
 _STEP_CHARACTERS = 1000  # what a usual call and its result add to each later request
 
@@ -84,7 +86,7 @@ class ModelTarget(Target):
 
     def unversioned_options(self) -> dict[str, Any]:
         price = {"price": self.model.price and self.model.price.model_dump()}
-        return super().unversioned_options() | price | order_of_properties([tool.offered for tool in self.tools])
+        return {"reading": _READING} | price | order_of_properties([tool.offered for tool in self.tools])
 
     def remote_models(self) -> list[Model]:
         return [] if self.model.is_local_judge else [self.model]

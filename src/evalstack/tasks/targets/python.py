@@ -17,7 +17,7 @@ from evalstack.core.cases import FIELDS, OUTPUT_SIDE, Fields, as_list, excerpt, 
 from evalstack.core.errors import CaseError, describe, listed
 from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.jsontext import encode, has_only_repr, opaque_type
-from evalstack.core.messages import read_messages
+from evalstack.core.messages import is_conversation, read_messages
 from evalstack.core.messages.answers import last_answer, unwrapped
 from evalstack.core.messages.endings import refuse_bad_ending
 from evalstack.core.messages.failures import has_no_answer, lone_error, reported_error
@@ -73,7 +73,7 @@ class PythonTarget(LiveTarget):
 
     def unversioned_options(self) -> dict[str, Any]:
         """`returns` decides whether a mapping is the answer or holds fields."""
-        return super().unversioned_options() | ({"returns": sorted(self.returns)} if self.returns else {})
+        return {"returns": sorted(self.returns)} if self.returns else {}
 
     async def produce(self, case: Fields, session: Session) -> Fields:
         async with session.gateway.turns.setdefault(self.lineage.own.hash, asyncio.Semaphore(self.width)):
@@ -173,7 +173,8 @@ def _with_answer(fields: dict[str, Any], case: Fields) -> Fields:
     if given and not has_called and _as_json(log if output is None else output) == given:
         raise CaseError("The function returned the messages that it was given, and no answer.")
     if (plain := _as_json(output)) is not None:  # which NaN also is, as JSON
-        answered = unwrapped(fields | {"output": plain}, case)
+        listed: dict[str, Any] = {"tool_calls": []} if is_conversation(plain) and not log else {}  # it shows them all
+        answered = unwrapped(listed | fields | {"output": plain}, case)
         return answered if isinstance(answered["output"], str) else calls_within(plain) | fields
     if not (log or has_called):
         raise CaseError(f"The function's answer is {output}. Return the answer, or an empty text where it has none.")
