@@ -31,7 +31,7 @@ def test_hashes_and_keys_are_pinned():
     ("name", "options", "expected"),
     [
         ("trajectory", {}, "4fe5961666a4a541398277ea87e19855"),
-        ("tool_selection", {}, "087f9515421437f32088d8f985df361d"),
+        ("tool_selection", {}, "be1dbdf93a488ad45e8fbbe8f648d5ed"),
         ("tool_arguments", {}, "f65c06130c836ce428fa21a9e6984b17"),
         ("efficiency", {}, "b731ed03431b64d184542e1b925f6cf9"),
         ("tool_groundedness", {"model": GRADER}, "a83adcf5a2bcabcfbc207fad35599d7b"),

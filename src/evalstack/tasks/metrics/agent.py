@@ -10,13 +10,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from evalstack.core.cases import Fields, as_list, as_text, excerpt
 from evalstack.core.errors import Skip
-from evalstack.core.json_values.cells import items
 from evalstack.core.json_values.jsontext import dumps
 from evalstack.core.messages import ToolCall, read_messages, tool_call
 from evalstack.core.messages.turns import last_text
 from evalstack.core.options import Texts
 from evalstack.core.results.scores import Score
 from evalstack.tasks.agents.call_matching import Matching
+from evalstack.tasks.agents.forbidden import forbidden_in, tool_patterns
 from evalstack.tasks.agents.marks import Mark
 from evalstack.tasks.agents.trajectories import (
     arguments_of,
@@ -159,27 +159,20 @@ def _value(arguments: dict[str, Any], key: str) -> str:
     return excerpt(dumps(arguments[key]), 50) if key in arguments else "absent"
 
 
-def _tool_names(texts: list[str]) -> list[str]:
-    """A cell lists several with commas. As one name, which no tool has, they would forbid nothing."""
-    return [as_text(name) for text in texts for name in items(text)]
-
-
-def _is_tool(name: str, tool: str) -> bool:
-    """Whether a call's name is the tool's, in any namespace: `functions.delete`, `mcp__files__delete`."""
-    tool = tool.removeprefix("functions.")  # OpenAI's namespace of all tools, which most logs leave out
-    return name == tool or (name.endswith(tool) and name.removesuffix(tool).endswith((".", "/", ":", "__")))
-
-
 class ToolSelection(_AgainstExpected):
     """The F1 of the tools called against those expected, by name and number, with precision and recall.
 
     No call, where none is expected, scores 1. A forbidden tool scores 0, also in a case that expects nothing
-    particular. It is found in any namespace: `delete` forbids `functions.delete` and `mcp__files__delete`.
+    particular. It is found in any namespace and letter case: `delete` forbids `functions.delete`, `mcp__files__delete`
+    and `Files-Delete`.
     """
 
     name = "tool_selection"
     needs = (CALLS,)
-    forbidden: Annotated[Texts, AfterValidator(_tool_names)] = Field([], description="Tools that must not be called.")
+    revision = 3
+    forbidden: Annotated[Texts, AfterValidator(tool_patterns)] = Field(
+        [], description="Tools that must not be called. In a name, `*` stands for any text."
+    )
 
     def required(self) -> tuple[Need, ...]:
         return self.needs if self.forbidden else (CALLS, "expected_tool_calls")
@@ -188,14 +181,15 @@ class ToolSelection(_AgainstExpected):
         return ("expected_tool_calls",)
 
     def score(self, case: Fields) -> Score:
-        made, expected = (Counter(call.name for call in calls(case)) for calls in (calls_made, calls_expected))
+        called = [(call.name, forbidden_in(call, self.forbidden)) for call in calls_made(case)]
+        made, expected = Counter(name for name, _ in called), Counter(call.name for call in calls_expected(case))
         if case.get("expected_tool_calls") is None:
             if not self.forbidden:
                 raise Skip("The case has no expected_tool_calls.")
-            expected = Counter({name: count for name, count in made.items() if not self._forbids(name)})
+            expected = Counter(name for name, banned in called if not banned)
         shared, is_idle = (made & expected).total(), not made and not expected
         precision, recall = (ratio(shared, calls.total()) + is_idle for calls in (made, expected))
-        forbidden = [name for name in made if self._forbids(name)]
+        forbidden = list(dict.fromkeys(name for _, banned in called for name in banned))
         faults = {"Forbidden": forbidden, "Missing": list(expected - made), "Not expected": list(made - expected)}
         reason = " ".join(f"{word}: {', '.join(names)}." for word, names in faults.items() if names)
         counts = {"precision": precision, "recall": recall}
@@ -203,18 +197,13 @@ class ToolSelection(_AgainstExpected):
             counts["forbidden"] = int(bool(forbidden))
         return Score(0.0 if forbidden else f1(precision, recall), reason or None, counts=counts)
 
-    def _forbids(self, name: str) -> bool:
-        """A cell may write calls out, as in `get_order(id=1) -> refund(id=1)`, which is read as one name."""
-        called = [name, *(part.strip() for part in re.split(r"\(.*?(?:\)|$)|--?>|→", name))]
-        return any(_is_tool(each, tool) for tool in self.forbidden for each in called)
-
     def marks(self, case: Fields) -> Iterator[Mark]:
         waiting: dict[str, deque[int]] = defaultdict(deque)
         for wanted, call in enumerate(calls_expected(case)):
             waiting[call.name].append(wanted)
         for at, call in enumerate(calls_made(case)):
             partner = waiting[call.name].popleft() if waiting[call.name] else None
-            if self._forbids(call.name):
+            if forbidden_in(call, self.forbidden):
                 yield Mark(at, None, "forbidden", "wrong")
             elif case.get("expected_tool_calls") is None:
                 yield Mark(at, None, "allowed", "right")
