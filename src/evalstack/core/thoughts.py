@@ -39,6 +39,17 @@ _AHEAD_OF_THE_ANSWER = re.compile(rf"[\s\ufeff\u200b]*(?:{_OTHER_THOUGHTS}|{_THO
 # A tag that a sentence speaks of: in quotes, or as one of its words.
 _MENTION = re.compile(rf"(?<=[`'\"]){CLOSING}[`'\"]|(?<=\w ){CLOSING}(?: [a-z]+ |[.,;:)])")
 
+# The opening and the closing of each form above.
+MARKUP = (
+    *((f"<{name}>", f"</{name}>") for name in ("think", "thinking", "thought", "seed:think", *_OTHER_NAME.split("|"))),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+    ("<|channel>thought", "<channel|>"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+)
+
 _ANSWERS = ("output", "reference")
 _THOUGHTS_OF_A_MESSAGE = ("reasoning_content", "reasoning", "thinking", "thinking_blocks")
 _DEEPEST_PART = 8  # levels within a reply

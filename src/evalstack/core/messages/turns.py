@@ -52,6 +52,25 @@ def is_history(messages: Sequence[Message], question: str, answers: Iterable[str
     return last.role == "assistant" and not last.calls and _spaced(last.text) not in map(_spaced, answers)
 
 
+def awaits_answer(messages: Sequence[Message], case: Fields) -> bool:
+    """Whether `messages` only leads up to the case's answer, and holds no part of it."""
+    if not last_answered_turn(messages):
+        return True
+    if case.get("output") is None:
+        return False
+    question, answer, last = _spaced(as_text(case.get("input"))), as_text(case["output"]), messages[-1]
+    if last.role != "user":
+        return is_history(messages, question, [answer])
+    is_question = bool(question) and question in _spaced(last.text)  # or else it may be the user's closing words
+    return is_question or _spaced(answer) != _spaced(last_text(messages, "assistant"))
+
+
+def last_answered_turn(messages: Sequence[Message]) -> range:
+    """The places of the system's last answer, with the calls and the results that led to it."""
+    end = max((at + 1 for at, message in enumerate(messages) if message.role in ("assistant", "tool")), default=0)
+    return range(max((at + 1 for at in range(end) if messages[at].role == "user"), default=0), end)
+
+
 def before_answer(log: Any, question: str, answers: Iterable[str] = ()) -> tuple[list[Message], list[Message]]:
     """All the messages before the answer, and those of them that the question leaves out. A single turn has none."""
     if is_history(messages := read_messages(log), question, answers):

@@ -31,6 +31,7 @@ class ReviewQuestion:
     guide: str
     scale: dict[str, Any]  # as a spec would give it
     is_share: bool  # the judge's value is a share, and a person says whether it is all
+    calls_are_context: bool = False  # the judge reads `tool_calls` only as a part of the conversation
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class StepSettings:
     random_labels: Sequence[str] = ()  # the columns whose labels are a random sample
     lower_is_better: bool = False
     answer_columns: Sequence[str] = ()  # those of the data that it takes for an answer, an outcome or a label of one
+    needs_calls: bool = False  # it would take the silence of a function or a service for "no call was made"
 
     @property
     def direction(self) -> Direction:

@@ -19,6 +19,7 @@ from evalstack.engine.compiler.plan import Step
 from evalstack.engine.compiler.skip_rules import Condition
 from evalstack.registry.run_data.results import Slot
 from evalstack.specs.wiring import Input
+from evalstack.tasks.judging.judge import Judge
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.search import OTHER_ANSWERS, Search, other_answers
 from evalstack.tasks.targets.base import Target
@@ -137,13 +138,15 @@ class _Selector:
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
         self._require_own_field(fields, slot)
         self._leave_bare_answers(view, fields)
+        if "tool_calls" in view and isinstance(metric, Judge) and not metric.shows_calls(view):
+            del view["tool_calls"]
         whole, rule = view.get("output"), metric.extract if "output" in view else None
         if rule:
             view["output"] = extracted(rule, whole)
         variant = self._variant(metric, view) if metric.templated else metric
         if rule and view["output"] == "":
             view["output"] = _part_to_score(whole, variant)
-        if self.reads_every_answer and (others := other_answers(self._produced(slot) or fields)):
+        if self.reads_every_answer and (others := other_answers(fields, self._produced(slot))):
             parts = ((turn, _part_to_score(revealed(text), variant)) for turn, text in others)
             view[OTHER_ANSWERS] = [(turn, part) for turn, part in parts if part != ""]  # only the last must have one
         return Job(slot, self._key(view, slot), variant, view, is_queued)

@@ -9,6 +9,7 @@ from evalstack.specs.sections import Spec
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.judging.scales import Scale
 from evalstack.tasks.metric import Metric
+from evalstack.tasks.search import Search
 from evalstack.tasks.user_code.custom import Custom
 
 _RIGHT_ANSWERS = frozenset({"reference", "expected_tool_calls", "relevance"})
@@ -33,6 +34,8 @@ def with_directions(entries: Mapping[str, Entry], spec: Spec, top: Place, checke
             )
         if entry.metric and not _is_lower_better(entry.metric, spec):
             _refuse_upside_down_scale(entry.metric, entry.place, checker)
+        elif isinstance(entry.metric, Search) and (why := entry.metric.why_it_cannot_fail(lower_is_better=True)):
+            checker.add(entry.place, why)
     for index, gate in enumerate(spec.gates):
         metric = settled[gate.metric].metric if gate.metric in settled else None
         if gate.max is not None and metric and _is_capped_by_mistake(metric, spec):

@@ -125,6 +125,15 @@ class Judge(Metric):
         """Whether its prompts show `messages` themselves."""
         return "messages" in self.prompt_names()
 
+    @property
+    def calls_are_context(self) -> bool:
+        """Whether it reads `tool_calls` only to complete a conversation, and no prompt or option names them."""
+        return False
+
+    def shows_calls(self, case: Fields) -> bool:
+        """Where it does not, the case's `tool_calls` are kept from it, and so are in no cache key."""
+        return True
+
     def in_context(
         self, chat: Chat, case: Fields, *, has_turns: bool = True, image_caption: str | None = "Image"
     ) -> Chat:

@@ -40,6 +40,7 @@ class Labelling:
     inputs: Mapping[str, Sequence[str]]
     is_pairwise: bool
     is_share: bool
+    calls_are_context: bool = False
 
     @classmethod
     def of(cls, settings: StepSettings) -> Self | None:
@@ -47,7 +48,8 @@ class Labelling:
         if (asked := settings.review) is None:
             return None
         scale = Scale.from_content(asked.scale)
-        return cls(scale, asked.guide, settings.inputs, settings.kind == "pairwise", asked.is_share)
+        is_pairwise = settings.kind == "pairwise"
+        return cls(scale, asked.guide, settings.inputs, is_pairwise, asked.is_share, asked.calls_are_context)
 
     @classmethod
     def of_metric(cls, metric: Metric, inputs: Mapping[str, Sequence[str]]) -> Self | None:
@@ -115,6 +117,8 @@ class Labelling:
         """What was labelled: this answer to this case, and no other."""
         view = self.view(case)
         judged = {name: as_text(view[name]) for name in _JUDGED if name in self.inputs and not is_blank(view[name])}
+        if self.calls_are_context:
+            judged.pop("tool_calls", None)  # as with the history
         is_dialogue = "turns_taken" in case  # many end on the same words
         if judged.keys() & {"output", "a", "contexts"} and not is_dialogue:
             judged.pop("messages", None)  # whether a judge's prompt shows the history does not change the answer
@@ -131,7 +135,7 @@ def subject_with(subject: bytes, other_fields: Sequence[str], case: Fields) -> b
 def review_question(metric: Metric) -> ReviewQuestion | None:
     """What a person is asked in place of this metric, if it is a judge that has a question for people."""
     if isinstance(metric, Judge) and (asked := metric.question()):
-        return ReviewQuestion(asked.guide, asked.scale.content(), asked.is_share)
+        return ReviewQuestion(asked.guide, asked.scale.content(), asked.is_share, metric.calls_are_context)
     return None
 
 

@@ -9,10 +9,11 @@ from evalstack.core import limits
 from evalstack.core.cases import Fields, as_list, as_text, is_blank
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.json_values.cells import structure
-from evalstack.core.messages import Message, as_log, read_messages
+from evalstack.core.messages import Message, as_log
 from evalstack.core.messages.turns import last_text
 from evalstack.core.results.scores import Score
 from evalstack.core.wording import count
+from evalstack.tasks.agents.conversation import conversation_of
 from evalstack.tasks.text.farewells import is_farewell
 
 OF_THE_CONVERSATION = ("input", "output", "turns_lost", "ended")  # read beside `messages`, where a case has them
@@ -30,7 +31,7 @@ class JudgedTurns:
 
     @classmethod
     def of(cls, case: Fields, *, needs_reference: bool) -> "JudgedTurns":
-        messages = with_last_answer(read_messages(case.get("messages")), case.get("output"), case.get("input"))
+        messages = with_last_answer(conversation_of(case), case.get("output"), case.get("input"))
         spans = answer_spans(messages)
         if not spans:
             raise CaseError("The conversation holds no answer to a message of the user's.")

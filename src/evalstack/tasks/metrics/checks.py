@@ -5,17 +5,19 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from evalstack.core.cases import Fields, as_text, as_typed, excerpt, is_blank, references
+from evalstack.core.cases import Fields, as_list, as_text, as_typed, excerpt, is_blank, references
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.options import Texts
 from evalstack.core.results.scores import Score
 from evalstack.core.secrecy.redaction import with_texts
+from evalstack.core.thoughts import MARKUP
 from evalstack.tasks.metric import Metric, Need
 from evalstack.tasks.search import Search
 from evalstack.tasks.text import patterns
 from evalstack.tasks.text.phrases import SearchedText, readings
 from evalstack.tasks.text.words import words
 
+_BRACKET = re.compile(r"[<>\[\]◁▷|/]")
 _APOSTROPHE = re.compile(r"(?<=\w)['’ʼ](?=\w)")
 
 
@@ -29,6 +31,32 @@ class _TextSearch(Search):
         if not (isinstance(options, dict) and options.get("negate") and cls.main_option in options):
             return options
         return options | {cls.main_option: with_texts(options[cls.main_option], _without_final_line_break)}
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if why := self.why_it_cannot_fail(bool(self.lower_is_better)):
+            raise ValueError(why)
+        return self
+
+    def why_it_cannot_fail(self, lower_is_better: bool) -> str | None:
+        sought = map(as_text, as_list(getattr(self, self.main_option or "")))
+        if self.templated or self._is_negated == lower_is_better or not any(map(_BRACKET.search, sought)):
+            return None
+        for opening, closing in MARKUP:
+            if any(self._is_aimed_at(f"{opening}{gap}Hm{gap}{closing}") for gap in ("", "\n")):
+                return (
+                    f"Thoughts such as `{opening}` are removed before any check reads an answer, so this ban would "
+                    "pass on the answers that have them. Take their tags out of it."
+                )
+        return None
+
+    def _is_aimed_at(self, thoughts: str) -> bool:
+        """A ban on any tag, or on the word `think`, finds thoughts too, and has other things to find."""
+        other_tags = re.sub("[A-Z]", "Q", re.sub("[a-z]", "q", thoughts))
+        return self._finds(thoughts) and not (self._finds(other_tags) or self._finds(re.sub(r"\W", " ", thoughts)))
+
+    def _finds(self, text: str) -> bool:
+        return self.check({"output": text}).value != self._is_negated
 
 
 def _without_final_line_break(text: str) -> str:

@@ -12,7 +12,7 @@ from evalstack.core.json_values.cells import structure
 from evalstack.core.results.scores import Score
 from evalstack.tasks.judging.scales import PASS_FAIL, ScaleOption
 from evalstack.tasks.metric import Metric, Need
-from evalstack.tasks.metrics.rubric import Rubric
+from evalstack.tasks.metrics.rubric import CONVERSATION, Rubric
 from evalstack.tasks.text.outcomes import outcome
 from evalstack.tasks.text.values import within
 from evalstack.tasks.user_code.code import FunctionOption
@@ -107,18 +107,23 @@ class TaskCompletion(Metric):
 
 class _JudgedCompletion(Rubric):
     name = "task_completion"
+    revision = 2
     criteria: str | None = _DONE
     scale: ScaleOption = PASS_FAIL
     over: Literal["answer", "conversation"] | None = "conversation"
 
+    @property
+    def calls_are_context(self) -> bool:
+        return False
+
     def required(self) -> tuple[Need, ...]:
         return tuple(
-            ("messages", "tool_calls", "output") if need == "messages" else need for need in super().required()
+            ("messages", "tool_calls", "output") if need in ("messages", CONVERSATION) else need
+            for need in super().required()
         )
 
     def _prepared(self, case: Fields) -> dict[str, Any]:
-        acted = [
-            {"role": "user", "content": case.get("input")},
-            {"role": "assistant", "tool_calls": case.get("tool_calls")},
-        ]
-        return super()._prepared({**case, "messages": case.get("messages") or acted})
+        if case.get("messages") or case.get("tool_calls"):
+            return super()._prepared(case)
+        idle = [{"role": "user", "content": case.get("input")}, {"role": "assistant"}]
+        return super()._prepared({**case, "messages": idle})

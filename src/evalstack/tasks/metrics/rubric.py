@@ -14,11 +14,12 @@ from evalstack.core.messages import Message, as_transcript, read_messages
 from evalstack.core.messages.turns import without_last_answer
 from evalstack.core.options import Options, PromptOption
 from evalstack.core.results.scores import Score
-from evalstack.core.templating.templates import Prompt
+from evalstack.core.templating.templates import Prompt, names_in
 from evalstack.core.versions import Version
 from evalstack.models.gateway import Reply, Request, Session
 from evalstack.models.local import entailment
 from evalstack.models.model import Model, ModelOption
+from evalstack.tasks.agents.conversation import conversation_of
 from evalstack.tasks.judging.blend import Blend
 from evalstack.tasks.judging.grades import grade_schema, read_grade, weigh
 from evalstack.tasks.judging.judge import Judge, Question, as_one_text, estimate_of, preferred, prompt_field, together
@@ -30,6 +31,7 @@ from evalstack.tasks.judging.replies import answer_in
 from evalstack.tasks.judging.scales import Scale, ScaleOption
 from evalstack.tasks.metric import Estimate, Need, outcome_of
 
+CONVERSATION = ("messages", "tool_calls")
 _REASON_TOKENS = 60
 _LOCAL_CRITERIA = 150
 _ASKS_FOR_A_FORM = re.compile(r"""["']score["']|^\W*score:""", re.IGNORECASE | re.MULTILINE)
@@ -72,8 +74,9 @@ class Rubric(Judge):
     reference: bool = Field(True, description="Show the judge the case's references, where it has any.")
     over: Literal["answer", "conversation", "turns"] | None = Field(
         None,
-        description="What is graded. By default the answer, or the conversation in `messages` if there is none. With "
-        "`turns`, each answer is graded with what came before it, and the case gets their mean.",
+        description="What is graded. By default the answer or, if there is none, the conversation in `messages` with "
+        "the case's `tool_calls`. With `turns`, each answer is graded with what came before it, and the case gets "
+        "their mean.",
     )
     samples: int = Field(1, ge=1, le=100, description="Ask this often, at temperature 1, and take the mean.")
     panel: list[ModelOption] = Field([], description="Ask each of these models instead of one, and take the mean.")
@@ -133,7 +136,8 @@ class Rubric(Judge):
     def required(self) -> tuple[Need, ...]:
         if self.over == "turns":
             return ("messages", *super().required())
-        subject: Need = {"answer": "output", "conversation": "messages"}.get(self.over or "") or ("output", "messages")
+        subjects: dict[str | None, Need] = {"answer": "output", "conversation": CONVERSATION}
+        subject = subjects.get(self.over, ("output", "messages"))
         others = (*super().required(), *(self.blend.metrics if self.blend else ()))
         return (subject, *others) if "judge" in self.prompt_names() else others
 
@@ -141,12 +145,26 @@ class Rubric(Judge):
         if self.over == "turns":
             return (
                 *OF_THE_CONVERSATION,
+                "tool_calls",
                 *(("reference", "turn_references") if self.reference else ()),
                 *super().optional(),
             )
         if "judge" not in self.prompt_names():
             return super().optional()
-        return ("input", "output", *(("reference",) if self.reference else ()), *super().optional())
+        calls = ("tool_calls",) if self.over is None else ()
+        return ("input", "output", *calls, *(("reference",) if self.reference else ()), *super().optional())
+
+    @property
+    def calls_are_context(self) -> bool:
+        return "tool_calls" not in self.prompt_names() | names_in(self.templated)
+
+    def shows_calls(self, case: Fields) -> bool:
+        has_calls = bool(case.get("tool_calls"))
+        return not self.calls_are_context or (has_calls and (self.over == "turns" or self._is_of_the_whole(case)))
+
+    def _is_of_the_whole(self, case: Fields) -> bool:
+        is_unanswered = bool(case.get("messages")) and case.get("output") is None
+        return self.over == "conversation" or (self.over is None and is_unanswered)
 
     def shows_conversation(self) -> bool:
         return "judge" in self.prompt_names() or super().shows_conversation()
@@ -293,8 +311,9 @@ class Rubric(Judge):
 
     def _prepared(self, case: Fields) -> dict[str, Any]:
         output = as_text(case.get("output"))
-        messages = read_messages(case.get("messages") if "judge" in self.prompt_names() else None)
-        is_whole = self.over == "conversation" or (self.over is None and bool(messages) and case.get("output") is None)
+        is_shown = "judge" in self.prompt_names()
+        is_whole = self._is_of_the_whole(case)
+        messages = [] if not is_shown else conversation_of(case) if is_whole else read_messages(case.get("messages"))
         said = without_last_answer(messages, output)
         if is_whole and output:
             said = [*said, Message("assistant", (output,))]
