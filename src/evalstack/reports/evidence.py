@@ -11,6 +11,10 @@ from evalstack.reports.report import Compared, Coverage, Result
 from evalstack.specs.sections import FEWEST_CASES, Gate
 
 _SMALLEST_PART = 0.1  # of a run's cases, that its baseline must cover
+UNREPORTED_CALLS = (
+    "The target gave neither `tool_calls` nor `messages` for any case, so its calls are unknown. "
+    "Have it give `tool_calls`, as `[]` where it calls nothing. For a service, check that path under `fields`."
+)
 
 
 class EarlyVerdict(NamedTuple):
@@ -41,6 +45,8 @@ def shortfall(gate: Gate, rule: str, evidence: Evidence) -> str | None:
     """Why the evidence is too little for a rule to pass, whatever its limit. None where it is enough."""
     if too_few := _too_few_scores(gate, evidence):
         return too_few
+    if evidence.result.calls_unreported:
+        return UNREPORTED_CALLS
     if left_to_a_screen := _left_to_a_screen(gate, rule, evidence):
         return left_to_a_screen
     if rule == "max_drop" and not evidence.makes_baseline:

@@ -93,6 +93,7 @@ class Result(JsonRecord):
     pass_at: float | None = None
     lower_is_better: bool = False
     screen: Screened | None = None
+    calls_unreported: bool = False  # it reads the target's calls, of which no output in the run said anything
 
     @property
     def is_screened(self) -> bool:

@@ -26,12 +26,13 @@ from evalstack.registry.types import now
 from evalstack.reports import gates
 from evalstack.reports.comparisons.case_keys import CaseKeys
 from evalstack.reports.comparisons.packs import Packer
-from evalstack.reports.evidence import EarlyVerdicts
+from evalstack.reports.evidence import UNREPORTED_CALLS, EarlyVerdicts
 from evalstack.reports.figures import coverage
 from evalstack.reports.figures.measures import Grouping, Measured
 from evalstack.reports.figures.origin import origin_notes
 from evalstack.reports.figures.screens import screen_summary
 from evalstack.reports.figures.targets import target_notes, target_summary
+from evalstack.reports.figures.unreported_calls import on_unreported_calls
 from evalstack.reports.figures.windows import closing_notes, window_notes
 from evalstack.reports.report import Report, Result, Slice, Usage
 from evalstack.specs.sections import Spec
@@ -93,6 +94,9 @@ def so_far(
         packer.add_cases(grouping, CaseKeys.load(store, run.number, grouping))
     steps = runs.steps_of(store, run.number)
     results = [_result(store, run, step, steps, grouping, spec, packer) for step in metric_steps(steps)]
+    unreported = on_unreported_calls(store, steps) if figures else set()
+    for step, result in zip(metric_steps(steps), results, strict=True):
+        result.calls_unreported = step.id in unreported
     produced = [target_summary(store, step) for step in steps if not step.metric and figures]
     spent = calls.usage(store, run.number)
     return Report(
@@ -232,6 +236,8 @@ def _notes(results: Sequence[Result], grouping: Grouping | None) -> Iterator[str
             )
         if result.screen and result.screen.why_unused and not result.missing:
             yield f"The screen of {result.metric} settled no case: {result.screen.why_unused}."
+        if result.calls_unreported:
+            yield f"{result.metric} says nothing of {result.target}. {UNREPORTED_CALLS}"
         if result.drift:
             yield f"{result.version} has drifted: {result.drift}."
         if gaps := result.skipped_by.get("data"):

@@ -1,14 +1,15 @@
 """The fields that a target must give itself, or a metric would judge the data under the target's name."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 from evalstack.core.cases import FIELDS, OUTPUT_SIDE
 from evalstack.core.overlay import OF_ONE_ANSWER
 from evalstack.specs.loader import Stack
-from evalstack.specs.wiring import WiredMetric
+from evalstack.specs.wiring import Input, WiredMetric
 from evalstack.tasks.agents.signatures import STATE
 from evalstack.tasks.composite import Composite
 from evalstack.tasks.judging.judge import Judge
+from evalstack.tasks.metric import Metric
 from evalstack.tasks.metrics.agent import CALLS
 
 PRODUCED = "#produced"  # in a case that holds a stored output: the names of the fields that its target gave
@@ -34,6 +35,12 @@ def awaited_columns(wired: WiredMetric, target: str, given: Set[str], stack: Sta
     if is_given_passages or may_keep_state or CALLS in metric.needs or not read.isdisjoint(OF_ONE_ANSWER):
         return []
     return sorted(read - (set(FIELDS) - OUTPUT_SIDE) - {"expected_state"})
+
+
+def needs_calls(metric: Metric, inputs: Mapping[str, Input]) -> bool:
+    """Whether a metric is about the calls that were made: a built-in one, or any that must have `tool_calls`."""
+    required = (inputs.get(need) for need in metric.required() if isinstance(need, str))
+    return CALLS in metric.needs or Input("field", "tool_calls") in required
 
 
 def is_gated(metric: str, target: str, stack: Stack) -> bool:

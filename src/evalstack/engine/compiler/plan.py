@@ -11,7 +11,7 @@ from evalstack.core.results.step_settings import ReviewQueue, StepSettings
 from evalstack.core.secrecy.redaction import SecretsForWorkers, masked
 from evalstack.core.templating.operands import column_behind
 from evalstack.core.versions import Version
-from evalstack.engine.compiler.own_fields import awaited_columns, is_gated
+from evalstack.engine.compiler.own_fields import awaited_columns, is_gated, needs_calls
 from evalstack.engine.compiler.samples import with_filled_samples
 from evalstack.engine.compiler.skip_rules import SkipRules
 from evalstack.models.model import Model
@@ -58,6 +58,7 @@ class Step:
     guarded_columns: Sequence[str] = ()  # those of the data that it reads, and that its target must not replace
     awaited_columns: Sequence[str] = ()  # its target must give one, or it would judge the data alone
     is_gated: bool = False
+    needs_calls: bool = False  # of a function or a service, which may not report them
 
     @property
     def after(self) -> list[str]:
@@ -108,6 +109,7 @@ class Step:
             random_labels=self.random_labels,
             lower_is_better=self.lower_is_better,
             answer_columns=self.answer_columns,
+            needs_calls=self.needs_calls,
         )
         return NewStep(self.target, metric.label, self.layer, metric.lineage, settings)
 
@@ -173,6 +175,7 @@ def _with_meaning(step: Step, stack: Stack) -> Step:
         guarded_columns=_guarded_columns(step, called.target, stack) if called else (),
         awaited_columns=_awaited_columns(metric.label, called, stack),
         is_gated=is_gated(metric.label, step.target, stack),
+        needs_calls=bool(called and isinstance(called.target.system, LiveTarget)) and needs_calls(metric, step.inputs),
         lower_is_better=stack.spec.direction_of(metric, step.target).lower_is_better,
         answer_columns=[*outcomes, *stack.label_columns.get(metric.label, [])],
     )

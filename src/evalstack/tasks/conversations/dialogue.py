@@ -8,6 +8,7 @@ from typing import Any
 from evalstack.core.cases import Fields
 from evalstack.core.errors import CaseError
 from evalstack.core.messages import Message, as_log
+from evalstack.core.messages.made_calls import CALLS_REPORTED
 from evalstack.core.results.endings import Ending
 from evalstack.core.versions import Lineage, Version
 from evalstack.models.gateway import Session
@@ -120,6 +121,8 @@ def _over_all(turns: Sequence[Fields]) -> dict[str, Any]:
     """Figures and calls add up. Of any other field, such as `contexts` or `state`, the latest counts."""
     fields = {name: value for turn in turns for name, value in turn.items()} | totals(turns, (*SUMMED, "tool_errors"))
     fields["tool_calls"] = [call for turn in turns for call in turn.get("tool_calls", [])]
+    if any(turn.get(CALLS_REPORTED, True) for turn in turns):
+        fields.pop(CALLS_REPORTED, None)
     if "truncated" in fields:
         fields["truncated"] = any(turn.get("truncated") for turn in turns)
     if waits := [wait for turn in turns if isinstance(wait := turn.get("first_token_ms"), int | float)]:

@@ -11,11 +11,14 @@ from evalstack.core.cases import Fields, as_list, as_text
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import Chat, Message, as_chat, read_messages, tool_call
 from evalstack.core.messages.image_parts import images_of, with_image_data, with_parts
+from evalstack.core.messages.made_calls import CALLS_REPORTED, reports_calls
+from evalstack.core.messages.turns import last_answered_turn
 from evalstack.core.overlay import lists_no_calls
 from evalstack.core.results.calls import Call
 from evalstack.core.templating import templates
 from evalstack.core.thoughts import without_thoughts
 from evalstack.models.gateway import Session
+from evalstack.tasks.agents.conversation import with_calls
 from evalstack.tasks.agents.signatures import STATE
 from evalstack.tasks.agents.trajectories import outcome_of_call
 from evalstack.tasks.targets.base import Target
@@ -93,7 +96,7 @@ class _SystemSpeaker:
             calls = list(map(tool_call, as_list(fields["tool_calls"])))
         made = [{"name": call.name, "arguments": call.arguments} for call in calls]
         session = {"session": case["session"]} if "session" in self.reads else {}
-        return Turn(messages, {**fields, "tool_calls": made, **session})
+        return Turn(messages, {**fields, "tool_calls": made, CALLS_REPORTED: reports_calls(fields), **session})
 
     async def _produce(self, case: Fields) -> Fields:
         """A turn is kept only if it rests on the history alone: a system's own memory of it may since have gone."""
@@ -114,7 +117,10 @@ def _own_messages(logged: list[Message], fields: Fields) -> list[Message]:
     """A system may return the whole conversation, only its own part, or no messages at all."""
     start = max((at + 1 for at, message in enumerate(logged) if message.role == "user"), default=0)
     own = [_without_thoughts(message) for message in logged[start:] if message.role != "system"]
-    if not any(message.calls for message in own):
+    if any(message.calls for message in own):
+        whole = with_calls([*logged[:start], *own], as_list(fields.get("tool_calls")))  # they may be of every turn
+        own = whole[last_answered_turn(whole).start :]
+    else:
         own = [*(message for raw in as_list(fields.get("tool_calls")) for message in _call_and_result(raw)), *own]
     output = as_text(without_thoughts(fields.get("output")))
     is_said = own and own[-1].role == "assistant" and own[-1].text == output

@@ -27,7 +27,7 @@ from evalstack.models.gateway import Session
 from evalstack.models.model import Limits
 from evalstack.tasks.targets import streams
 from evalstack.tasks.targets.base import LiveTarget
-from evalstack.tasks.targets.stray_calls import refuse_calls_elsewhere
+from evalstack.tasks.targets.stray_calls import refuse_calls_elsewhere, without_calls_at
 
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 _FRAMES = re.compile(r'\s*(?:(?:(?:event|id|retry)?:.*\n\s*)*+data:.*\n\r?\n|0:".*"\n|f:\{"messageId")')
@@ -145,7 +145,8 @@ class HttpTarget(LiveTarget):
         fields = {name: value_at(reply, path, _ABSENT) for name, path in paths.items()}
         if fields.get("tool_calls") is _ABSENT:
             refuse_calls_elsewhere(received.content, paths["tool_calls"])
-        if fields.get("tool_calls", []) in (_ABSENT, None):  # services leave it out when no tool was called
+            fields |= without_calls_at(paths["tool_calls"], reply)  # services leave it out when no tool was called
+        if fields.get("tool_calls", []) is None:
             fields["tool_calls"] = []
         if fields["output"] is None and fields.get("tool_calls"):
             fields["output"] = ""

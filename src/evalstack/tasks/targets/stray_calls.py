@@ -6,8 +6,10 @@ from typing import Any
 import orjson
 
 from evalstack.core.errors import CaseError
+from evalstack.core.json_values.json_paths import steps, values_along
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages.keys import first, plain_keys
+from evalstack.core.messages.made_calls import CALLS_REPORTED
 from evalstack.core.messages.replies import as_reply
 
 _NAMES = ("tool_calls", "tools_called")
@@ -36,3 +38,14 @@ def refuse_calls_elsewhere(reply: bytes, path: str) -> None:
     if found := _LIST_OF_CALLS.search(reply):
         what = f"The reply has nothing at `{path}`, but lists calls under `{found[1].decode()}`."
         raise CaseError(f"{what} Give their path in `fields: {{tool_calls: ...}}`.")
+
+
+def without_calls_at(path: str, reply: Any) -> dict[str, Any]:
+    """The fields of a reply that has nothing at the path of its calls, which may be mistyped.
+
+    It is certainly right where it ends in the `tool_calls` of an assistant's message, as in OpenAI's form.
+    """
+    *way, key = steps(path)
+    holders = list(values_along(reply, path))[len(way) :]
+    is_right = key == "tool_calls" and any(plain_keys(each).get("role") == "assistant" for each in holders)
+    return {"tool_calls": []} | ({} if is_right else {CALLS_REPORTED: False})

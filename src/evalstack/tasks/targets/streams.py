@@ -13,6 +13,7 @@ from evalstack.core.json_values.json_paths import steps, value_at, values_along
 from evalstack.core.messages.endings import endings_of, fault_of_ending
 from evalstack.core.messages.failures import has_no_answer, reported_error
 from evalstack.core.messages.keys import plain_keys
+from evalstack.core.messages.made_calls import CALLS_REPORTED
 from evalstack.core.secrecy import secrets
 from evalstack.models.calls.http_services import Reply
 from evalstack.tasks.targets.stray_calls import refuse_calls_elsewhere
@@ -77,6 +78,8 @@ def joined(reply: Reply, paths: Mapping[str, str]) -> dict[str, Any]:
     if (calls := progress.calls()) or "tool_calls" in fields:
         if not calls and fields["tool_calls"] is None:
             refuse_calls_elsewhere(reply.content, paths["tool_calls"])
+            is_null = any(value_at(event.value, paths["tool_calls"], False) is None for event in objects)
+            fields |= {} if form or is_null else {CALLS_REPORTED: False}
         fields["tool_calls"] = calls or fields["tool_calls"] or []
     fields["output"] = _text_of(pieces) if pieces or fields.get("tool_calls") else None
     is_empty = fields["output"] is None or has_no_answer(fields)
