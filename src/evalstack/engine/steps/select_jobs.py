@@ -17,6 +17,7 @@ from evalstack.core.versions import in_sample
 from evalstack.engine.compiler.own_fields import PRODUCED
 from evalstack.engine.compiler.plan import Step
 from evalstack.engine.compiler.skip_rules import Condition
+from evalstack.engine.steps.unfit_outputs import UnfitOutputs
 from evalstack.registry.run_data.results import Slot
 from evalstack.specs.wiring import Input
 from evalstack.tasks.judging.judge import Judge
@@ -109,6 +110,7 @@ class _Selector:
         self.reads_every_answer = isinstance(step.work, Search) and step.work.reads_every_answer(step.lower_is_better)
         reads_output_column = Input("field", "output") in step.inputs.values()
         self._scores_recorded = step.target == RECORDED or (reads_output_column and not self._is_produced)
+        self._unfit = self.metric and UnfitOutputs(step, self.metric, is_recorded=self._scores_recorded)
         self.unversioned = step.work.unversioned_options()
         lineage = step.work.lineage
         writes_prompts = bool(lineage.judge if self.metric else lineage.model)
@@ -137,6 +139,8 @@ class _Selector:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
         self._require_own_field(fields, slot)
+        if self._unfit:
+            self._unfit.refuse(fields)
         self._leave_bare_answers(view, fields)
         if "tool_calls" in view and isinstance(metric, Judge) and not metric.shows_calls(view):
             del view["tool_calls"]

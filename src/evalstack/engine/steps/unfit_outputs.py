@@ -1,0 +1,67 @@
+"""Outputs that would pass a metric without being an answer. Whether the spec means to score one shows only here."""
+
+import re
+from typing import Any
+
+from evalstack.core.cases import Fields, as_list, as_text, excerpt
+from evalstack.core.errors import CaseError
+from evalstack.core.json_values.cells import structure
+from evalstack.core.messages.chains import answer_beside_its_material
+from evalstack.core.messages.failures import error_in_columns, has_no_answer, lone_error
+from evalstack.core.secrecy import secrets
+from evalstack.engine.compiler.plan import Step
+from evalstack.tasks.metric import Metric
+from evalstack.tasks.metrics.structured import JsonFields, JsonSchema
+from evalstack.tasks.search import Search
+from evalstack.tasks.user_code.custom import Custom
+
+
+class UnfitOutputs:
+    """Refuses them for one step."""
+
+    def __init__(self, step: Step, metric: Metric, *, is_recorded: bool) -> None:
+        self._columns = {source.name for source in step.inputs.values() if source.kind == "field"}
+        self._is_recorded = is_recorded and bool(self._columns)
+        output = step.inputs.get("output")
+        self._output, self._reads_output = output.name if output else "output", output is not None
+        self._reads_reference = "reference" in step.inputs
+        # A key that the metric picks out, or requires, is a part of the answer.
+        asks_for = metric.options() if isinstance(metric, Search) and not metric.is_ban else None
+        self._named = set(re.findall(r"\w+", as_text([metric.extract, asks_for])))
+        knows_structure = metric.extract or isinstance(metric, JsonSchema | JsonFields | Custom)
+        self._reads_as_text = self._reads_output and not (knows_structure or metric.is_ban)
+
+    def refuse(self, fields: Fields) -> None:
+        """Raise CaseError for a failure that was recorded as an output, and for a chain's whole result."""
+        output = fields.get(self._output)
+        if isinstance(output, str) and output[:1].isalnum():  # nearly every case
+            return
+        if self._is_recorded and (error := self._recorded_error(output, fields)):
+            raise CaseError(f'The data has an error and no answer: "{excerpt(secrets.scrub(error))}".')
+        is_record = self._reads_as_text and isinstance(output, dict) and not self._compares_objects(fields)
+        if is_record and (keys := answer_beside_its_material(fields[self._output], fields)):
+            raise CaseError(
+                f"The output holds `{keys[1]}` beside `{keys[0]}`, and its words would count as the answer's. "
+                f"Give only `{keys[0]}` as `output`, with any passages as `contexts`, or set `extract: $.{keys[0]}`."
+            )
+
+    def _recorded_error(self, output: Any, fields: Fields) -> str | None:
+        if fields.get("tool_calls") and as_list(structure(fields["tool_calls"])):
+            return None
+        if output is None or has_no_answer({"output": output}):
+            is_missed = self._reads_output or self._output in fields
+            return error_in_columns(fields, self._columns) if is_missed else None
+        asked = {"input": fields.get("input")}
+        error = lone_error(structure(output), self._named, asked)
+        if not error or self._compares_objects(fields):
+            return None
+        is_expected = any(each == error or lone_error(each, case=asked) for each in _references(fields))
+        return None if is_expected else error
+
+    def _compares_objects(self, fields: Fields) -> bool:
+        """Then an output of another form gets the low score that it deserves."""
+        return self._reads_reference and any(isinstance(each, dict) for each in _references(fields))
+
+
+def _references(fields: Fields) -> list[Any]:
+    return [structure(each) for each in as_list(structure(fields.get("reference")))]
