@@ -139,8 +139,6 @@ class _Selector:
             if all(is_blank(view.get(name)) for name in choices):
                 raise _Settled(Score.skipped(f"The case has no {choices[0]}."))
         self._require_own_field(fields, slot)
-        if self._unfit:
-            self._unfit.refuse(fields)
         self._leave_bare_answers(view, fields)
         if "tool_calls" in view and isinstance(metric, Judge) and not metric.shows_calls(view):
             del view["tool_calls"]
@@ -175,6 +173,8 @@ class _Selector:
         raise CaseError(reason) if self.step.is_gated else _Settled(Score.skipped(reason, "output"))
 
     def _leave_bare_answers(self, view: dict[str, Any], fields: Fields) -> None:
+        if self._unfit:
+            self._unfit.refuse(fields)
         if "output" not in self.answer_columns and may_be_wrapped(view.get("output")):
             answer_in(view["output"], fields)  # raises for one that could not be unwrapped
         for name in self.answer_columns:
