@@ -10,7 +10,7 @@ import pytest
 from support.provider import Completion, Http
 
 import evalstack
-from evalstack.core.results.calls import ENDING, FAILED_MS, Call
+from evalstack.core.results.calls import ENDING, Call
 from evalstack.models import limiter
 from evalstack.models.calls.chat import Request
 
@@ -75,8 +75,7 @@ def test_a_reply_that_ended_well_is_scored_and_reused(ws, provider, reply):
         ({"content": "", ENDING: "stop"}, 1, True),
         ({"content": None, "tool_calls": [{"name": "search"}]}, 1, True),
         ({"content": "Hello"}, 1, True),
-        ({"content": "Hello"}, 2, False),
-        ({"content": "Hello", FAILED_MS: 0}, 2, True),
+        ({"content": "Hello"}, 2, True),
     ],
 )
 def test_a_stored_reply_that_may_hide_a_failure_is_asked_for_again(reply, attempts, is_reused):

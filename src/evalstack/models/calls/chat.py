@@ -51,11 +51,9 @@ class Request:
         return [self.messages, self.required | self.order if with_order else self.required, self.preferred]
 
     def can_reuse(self, call: Call) -> bool:
-        """An earlier release stored a provider's failure as a blank reply, and left out the time of failed attempts."""
+        """A blank reply that was stored without the provider's own ending may have been its failure."""
         reply = call.reply or {}
         if _is_blank_at_stop(reply) and ENDING not in reply:
-            return False
-        if self.is_for_target and call.attempts > 1 and call.latency_ms is not None and FAILED_MS not in reply:
             return False
         return self.order == order_of_properties(call.request.get("tools"))
 
@@ -182,7 +180,7 @@ class ChatAttempts:
         reply = self.call.reply or {}
         if cut := why_cut(self.model, self.messages, self.call.input_tokens):
             raise Failure("too_long", cut)
-        if self.request.is_for_target and (self._failed_ms or self.call.attempts > 1):
+        if self.request.is_for_target and self._failed_ms:
             reply[FAILED_MS] = round(self._failed_ms, 1)
         try:
             self._check_ending(reply)
