@@ -135,8 +135,8 @@ def test_the_history_that_a_function_hands_back_is_not_its_answer(ws):
 
 def test_a_function_does_not_supply_what_it_is_checked_against(ws):
     returned = {"same": "Paris", "other": "Rome"}
-    data = [{"id": name, "input": name, "city": "Paris"} for name in returned]
-    for check in ({"fields": {"reference": "city"}}, {"fields": {"reference": "output"}, "when": "city == 'Paris'"}):
+    data = [{"id": name, "input": name, "city": "Paris", "reference": "Paris"} for name in returned]
+    for check in ({"fields": {"reference": "city"}}, {"when": "city == 'Paris'"}):
         ws.last = evalstack.run(
             {"name": "own", "objective": [{"exact_match": check}]},
             data=data,

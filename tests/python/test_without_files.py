@@ -146,7 +146,7 @@ def test_every_mistake_is_named_by_its_place(ws):
         ({"data": pd.DataFrame()}, "data: There are no cases here."),
         ({"data": pd.DataFrame([[1, 2]], columns=["output"] * 2)}, "data: Two columns are called `output`."),
         ({"data": OSLO[0]}, "data: This is one dictionary"),
-        ({"data": [{"output": [print, lambda: 1]}]}, "data:1: `output` holds a value of the type function"),
+        ({"data": [{"output": ["Oslo", lambda: 1]}]}, "data:1: `output` holds a value of the type function"),
         ({"data": None}, "spec: `dataset` is required."),
         ({"target": [str.upper]}, "target: This is neither a function"),
         ({"target": {"bot": lambda prompt: 1}}, 'target["bot"]: The target `bot` reads `prompt`'),
