@@ -20,6 +20,7 @@ from evalstack.flows.prefect_api import PrefectApi, applied
 from evalstack.flows.recurring import _due, recurring
 from evalstack.registry.connection.store import Store
 from evalstack.services.schedules import notify as notifying
+from evalstack.services.schedules import scheduled_run
 from evalstack.services.schedules.scheduled_run import _is_overtaken
 from evalstack.specs.schedules import RecurringFlow, Schedule
 
@@ -255,3 +256,20 @@ def test_the_example_flows_run(examples, name):
 @pytest.mark.parametrize("name", ["short_answers", "support", "rag_service", "agent", "prompt_comparison"])
 def test_the_example_specs_pass(examples, name):
     assert evalstack.run(f"specs/{name}.yaml").status == "passed"
+
+
+def test_a_gate_is_told_of_before_the_slow_work_and_after_a_kill(ws, provider, monkeypatch):
+    def run_on(output):
+        gates = [{"metric": "exact_match", "min": 1}]
+        ws.spec([{"output": output, "reference": "right"}], objective=["exact_match"], gates=gates)
+        once(ws)
+
+    provider.answer = lambda _: Http(200)
+    flow_file(ws, notify=f"{provider.url}/hook/{KEY}")
+    with monkeypatch.context() as killed:
+        killed.setattr(scheduled_run, "announce", lambda *_: None)
+        run_on("wrong")
+    before_calibrating = []
+    monkeypatch.setattr(scheduled_run, "_with_people", lambda *_: before_calibrating.extend(told(provider)))
+    run_on("right")
+    assert before_calibrating == ["gate_failed", "gate_recovered"]

@@ -36,6 +36,14 @@ def last_announced(store: Store, flow: str) -> dict[str, Any]:
     return row.state if row else {}
 
 
+def is_untold(store: Store, run: StoredRun) -> bool:
+    """Whether a flow's run came to a verdict after the flow had last spoken."""
+    if run.status not in WITH_VERDICT:
+        return False
+    since = announcements.c.flow == run.flow, announcements.c.announced_at >= run.finished_at
+    return store.first(select(announcements.c.flow).where(*since)) is None
+
+
 def set_announced(store: Store, flow: str, state: dict[str, Any]) -> None:
     """Remember the state of which the flow has now told its recipients."""
     values = {"state": state, "announced_at": now()}

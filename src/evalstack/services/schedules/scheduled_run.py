@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -32,6 +33,7 @@ from evalstack.services.runtime.runner import Runner
 from evalstack.services.schedules.notify import announce
 from evalstack.specs.loader import Stack, load
 from evalstack.specs.schedules import RecurringFlow
+from evalstack.specs.sections import Gate
 from evalstack.specs.workspace import unload_env
 
 _LATE_BY_CHANCE = timedelta(minutes=1)
@@ -79,8 +81,7 @@ def _is_overtaken(recurring_flow: RecurringFlow, due: datetime) -> bool:
 
 def _run(runner: Runner, recurring_flow: RecurringFlow) -> Report:
     store, name = runner.store, recurring_flow.name
-    if (last := flows.last_run(store, name)) and runs.status_of(last) == "crashed":
-        announce(store, recurring_flow, flow_events.after_crash)
+    _announce_untold_end(store, recurring_flow)
     with runner.loaded(recurring_flow.spec_path, name) as stack:
         baseline = _baseline(runner, recurring_flow, stack)
         report = runner.execute(
@@ -90,13 +91,30 @@ def _run(runner: Runner, recurring_flow: RecurringFlow) -> Report:
     print(f"{wording.moment(now())} {name}, run {report.run}: {run_text.verdict(report)}", flush=True)
     if report.stopped == INTERRUPTED:  # somebody chose that, so there is nothing to tell
         return report
+    _announce_run(store, recurring_flow, report, stack.spec.gates)  # first, since a calibration can take long or fail
     _with_people(runner, recurring_flow, report)
-    drifts = {
-        r.version: drift for r in report.results if r.judge_version and (drift := drift_of(store, r.judge_version))
-    }
-    gates = stack.spec.gates
-    announce(store, recurring_flow, lambda before: flow_events.after_run(before, report, gates, drifts), report)
+    if recurring_flow.schedule.calibrate:
+        announce(store, recurring_flow, lambda before: before | {"drift": _drifts(store, report)}, report)
     return report
+
+
+def _announce_run(store: Store, recurring_flow: RecurringFlow, report: Report, gates: Sequence[Gate]) -> None:
+    drifts = _drifts(store, report)
+    announce(store, recurring_flow, lambda before: flow_events.after_run(before, report, gates, drifts), report)
+
+
+def _drifts(store: Store, report: Report) -> dict[str, str]:
+    return {r.version: drift for r in report.results if r.judge_version and (drift := drift_of(store, r.judge_version))}
+
+
+def _announce_untold_end(store: Store, recurring_flow: RecurringFlow) -> None:
+    """The last run may have been killed, even between closing its window and telling anyone."""
+    if (last := flows.last_run(store, recurring_flow.name)) is None:
+        return
+    if runs.status_of(last) == "crashed":
+        announce(store, recurring_flow, flow_events.after_crash)
+    elif flows.is_untold(store, last) and (report := Report.frozen_in(last)):
+        _announce_run(store, recurring_flow, report, gates=())  # a report with a verdict needs none
 
 
 def _baseline(runner: Runner, recurring_flow: RecurringFlow, stack: Stack) -> Baseline | None:
