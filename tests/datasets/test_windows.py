@@ -116,6 +116,21 @@ def test_a_late_row_that_equals_an_earlier_one_is_taken(ws, traffic):
     assert [take(ws, dataset), take(ws, dataset)] == [["same"], []]
 
 
+@pytest.mark.parametrize("at_first", [None, "I will look"])
+def test_an_answer_that_is_written_after_its_row_was_read_is_taken(ws, traffic, at_first):
+    def write(answer):
+        with traffic.engine.begin() as connection:
+            connection.execute(traffic.table.update().where(traffic.table.c.id == "slow").values(answer=answer))
+
+    traffic.add(quick=900, slow=900)
+    write(at_first)
+    assert ws.run(traffic.dataset(), objective=[{"contains": {"value": "4111", "negate": True}}]).cases == 2
+    write("Your card is 4111")
+    assert ws.run().cases == 1
+    assert ws.scores("contains") == {"slow": 0}
+    assert ws.run().status == "no_data"
+
+
 def test_an_id_may_recur_in_another_window(ws, traffic):
     assert take(ws, traffic.dataset(), ago=600) == []
     traffic.add(again=900)
@@ -188,6 +203,21 @@ def test_a_quiet_window_on_a_western_server_is_not_refused(ws, postgres_server):
     server = ZonedServer(postgres_server, "Pacific/Honolulu", "timestamp")
     server.add("earlier", 36000 + 100, in_utc=True)
     assert [take(ws, server.dataset(first="1d"), ago=ago) for ago in (300, 0)] == [["earlier"], []]
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize("has_had_rows", [False, True])
+def test_rows_that_only_ever_appear_hours_before_their_window_are_refused(ws, has_had_rows):
+    traffic = Traffic(ws.store)
+    traffic.add(**{"on time": 450} if has_had_rows else {})
+    for ago in (600, 500, 400, 300):
+        take(ws, traffic.dataset(), ago=ago)
+    traffic.add(western=8 * 3600)
+    if has_had_rows:  # so the times are in UTC, and this one row was filled in long afterwards
+        assert take(ws, traffic.dataset()) == []
+    else:
+        with pytest.raises(InvalidInput, match="name their zone"):
+            take(ws, traffic.dataset())
 
 
 @pytest.fixture

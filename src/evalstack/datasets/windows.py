@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from itertools import islice
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evalstack.core.cases import as_label, is_blank
 from evalstack.core.errors import invalid
@@ -16,8 +15,11 @@ from evalstack.datasets.columns import Columns
 from evalstack.datasets.rows import QUERY_ROW, Row
 from evalstack.datasets.source import Query, Source, Window
 
+if TYPE_CHECKING:
+    from evalstack.datasets.readers.sql import Database
+
 _TELLING_APART = ("input", "output", "messages")  # other columns, such as a rating, may be filled in afterwards
-_PROBED_ROWS = 500
+_FARTHEST_BEHIND_UTC = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Position:
     last_end: datetime | None = None
     earlier: Sequence[EarlierWindow] = ()
     were_taken: Callable[[Collection[bytes]], bool] | None = None  # of row keys. None before the first run
+    quiet_since: datetime | None = None  # the query's first start, while no later window has had rows in its own run
 
 
 FindPosition = Callable[[str, Source, Path], Position]  # by the spec's name, dataset and folder
@@ -92,8 +95,8 @@ class WindowReader:
                         row.values[row.id_column] = f"{row.identity[0]} ({earlier.window.start:%Y-%m-%d %H:%M:%S})"
                     ids.add(row.identity)
                     yield self._take(row, earlier.run, attempt)
-            if not has_own_rows and (zone := database.zone_behind_utc):
-                self._refuse_local_times(database.rows(self.window, in_local_time=True), zone)
+            if not has_own_rows and not self.query.timezone:
+                self._refuse_local_times(database)
 
     def _take(self, row: "_KeyedRow", window_run: int | None, attempt: int) -> Row:
         self.taken.append(TakenRow(row.key, window_run, attempt))
@@ -107,16 +110,26 @@ class WindowReader:
             columns = columns or Columns.match(values, self.source.fields)
             case = columns.rename(values)
             identity = as_label(case.get("id")), as_label(case.get("trial"))
-            content = identity if identity[0] else {name: case[name] for name in _TELLING_APART if name in case}
-            key = digest(encode(content or values, canonical=True))
+            content = {name: case[name] for name in _TELLING_APART if name in case}
+            # An answer that is written after its row was read makes a new row, or nothing would ever check it.
+            key = digest(encode([identity, content] if identity[0] else content or values, canonical=True))
             yield _KeyedRow(values, key, identity, columns.mapping.get("id", "") if identity[0] else "")
 
-    def _refuse_local_times(self, rows: Iterator[dict[str, Any]], zone: str) -> None:
+    def _refuse_local_times(self, database: "Database") -> None:
         """Local times west of Greenwich, read as UTC, lie hours before each window and would all be missed."""
-        keys = {row.key for row in islice(self._keyed(rows), _PROBED_ROWS)} - {row.key for row in self.taken}
-        if keys and not (self.position.were_taken and self.position.were_taken(keys)):
+        if (zone := database.zone_behind_utc) and self._has_new(database.rows(self.window, in_local_time=True)):
             what = f"This window is empty if the column's times are UTC, and has new rows if they are {zone} time."
             raise invalid(self.where, what, f"Say which they are: `timezone: UTC` or `timezone: {zone}`.")
+        if since := self.position.quiet_since:
+            before = Window(max(since, self.window.start - _FARTHEST_BEHIND_UTC), self.window.start)
+            if self._has_new(database.rows(before)):
+                what = "The windows are empty, and new rows have times so long before them that none would be read."
+                fix = "If those are local times, name their zone, as in `timezone: America/Chicago`"
+                raise invalid(self.where, what, f"{fix}. If not, set `timezone: UTC` and a longer `late`.")
+
+    def _has_new(self, rows: Iterator[dict[str, Any]]) -> bool:
+        keys = {row.key for row in self._keyed(rows)} - {row.key for row in self.taken}
+        return bool(keys) and not (self.position.were_taken and self.position.were_taken(keys))
 
 
 class _KeyedRow(NamedTuple):

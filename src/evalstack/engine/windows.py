@@ -99,7 +99,8 @@ def _position(store: Store, reader: Reader, source: Source, folder: Path) -> Pos
     ]
     last_end = recent[0].window_end
     were_taken = partial(windows.were_taken, store, reader, last_end - timedelta(days=1))
-    return Position(reader.database, last_end, sorted(earlier, key=lambda each: each.run), were_taken)
+    quiet_since = windows.quiet_since(store, reader, query_hash(source))
+    return Position(reader.database, last_end, sorted(earlier, key=lambda each: each.run), were_taken, quiet_since)
 
 
 def _start_from_format_0001(store: Store, reader: Reader, query: Query, folder: Path) -> datetime | None:

@@ -87,8 +87,18 @@ def to_retry(store: Store, run: int, *, only_errors: bool) -> Sequence[AnyRow]:
 def were_taken(store: Store, reader: Reader, since: datetime, keys: Collection[bytes]) -> bool:
     """Whether every one of these rows was taken by a window that ended at `since` or later."""
     recent = _closed(reader).where(runs.c.window_end >= since).with_only_columns(runs.c.number)
-    query = select(window_rows.c.row_key).where(window_rows.c.run.in_(recent), window_rows.c.row_key.in_(keys))
-    return len(store.rows(query.distinct())) == len(keys)
+    query = select(window_rows.c.row_key).where(window_rows.c.run.in_(recent))
+    return not set(keys).difference(row.row_key for row in store.stream(query))
+
+
+def quiet_since(store: Store, reader: Reader, query: str) -> datetime | None:
+    """Where the first window of a query, by its hash, starts. None once a later one has had rows in its own run."""
+    closed = _closed(reader).where(windows.c.query == query)
+    if (first := store.first(closed.order_by(runs.c.number).limit(1))) is None:
+        return None
+    has_own_rows = exists().where(window_rows.c.run == runs.c.number, window_rows.c.window_run == runs.c.number)
+    is_quiet = store.first(closed.where(runs.c.number > first.number, has_own_rows).limit(1)) is None
+    return first.window_start if is_quiet else None
 
 
 def carried(store: Store, run: int) -> CarriedRows:
