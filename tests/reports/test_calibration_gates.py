@@ -1,5 +1,6 @@
 """What a calibration is evidence of: for `min_kappa`, and for drift."""
 
+import json
 import re
 from datetime import UTC, datetime
 
@@ -10,9 +11,12 @@ from support.workspace import rows
 import evalstack
 from evalstack.labels.in_force import index_in_force
 from evalstack.labels.records import CalibrationInForce
+from evalstack.registry.labels import JudgeUse
 from evalstack.reports.evidence import Evidence, shortfall
 from evalstack.reports.report import Coverage, Result
 from evalstack.specs.sections import Gate
+
+OWN = JudgeUse("test", "rubric")
 
 
 def write(ws, provider, labels, pass_at=None, **gate):
@@ -56,7 +60,75 @@ def test_a_calibration_is_of_the_model_that_was_served(ws, provider):
     ("sizes", "expected"), [([200, 2], 0), ([200, 50], 1), ([200, 60, 49], 1), ([40, 2], 0), ([2, 40], 1), ([9, 9], 1)]
 )
 def test_which_calibration_is_in_force(sizes, expected):
-    assert index_in_force(sizes) == expected
+    assert index_in_force([(n, OWN) for n in sizes], OWN) == expected
+
+
+@pytest.mark.parametrize(("own", "other", "expected"), [(50, 200, 0), (49, 50, 1), (9, 9, 0)])
+def test_a_metrics_own_calibration_comes_first_if_it_is_large_enough(own, other, expected):
+    assert index_in_force([(own, OWN), (other, JudgeUse("other", "rubric"))], OWN) == expected
+
+
+def half_wrong(provider, **marks):
+    """Every other text is wrong. The judge sees that only where its column marks it with `WRONG`."""
+    provider.answer = lambda request: grade("fail" if "WRONG" in request.prompt else "pass")
+    return [
+        {"id": f"c{i}", "input": f"Q{i}", "ok": "no" if i % 2 else "yes"}
+        | {column: f"Title {column} {i}\n{mark * (i % 2)}" for column, mark in marks.items()}
+        for i in range(6)
+    ]
+
+
+def kappa_gates(ws, provider, data, name="test", **judges):
+    metrics = [{"rubric": {"id": id, "criteria": "Right.", "scale": "pass_fail"} | more} for id, more in judges.items()]
+    gates = [{"metric": id, "min_kappa": 0.6, "min_labels": 6} for id in judges]
+    ws.spec(data, name=name, **provider.judging(*metrics), human={"labels": dict.fromkeys(judges, "ok")}, gates=gates)
+
+
+@pytest.mark.both_stores
+def test_another_specs_calibration_does_not_hide_a_metrics_own(ws, provider):
+    for name, mark in (("german", "FALSCH"), ("english", "WRONG")):
+        kappa_gates(ws, provider, half_wrong(provider, output=mark), name, right={})
+        evalstack.calibrate("spec.yaml")
+    for name, kappa in (("german", 0), ("english", 1), ("uncalibrated", 1)):
+        kappa_gates(ws, provider, half_wrong(provider, output="FALSCH"), name, right={})
+        assert ws.run().results[0].calibration.kappa == kappa
+        assert ws.last.gates[0].passed == bool(kappa)
+
+
+def test_one_judge_on_two_fields_has_a_calibration_for_each(ws, provider):
+    data = half_wrong(provider, summary="FALSCH", title="WRONG")
+    kappa_gates(
+        ws, provider, data, **{f"{field}_right": {"fields": {"output": field}} for field in ("summary", "title")}
+    )
+    evalstack.calibrate("spec.yaml")
+    assert [gate.passed for gate in ws.run().gates] == [False, True]
+
+
+@pytest.mark.parametrize("change", [{"extract": "Title.*"}, {"fields": {"output": "summary"}}])
+def test_a_calibration_is_of_the_text_that_the_judge_saw(ws, provider, change):
+    data = half_wrong(provider, output="WRONG", summary="FALSCH")
+    kappa_gates(ws, provider, data, right={})
+    evalstack.calibrate("spec.yaml")
+    assert ws.run().status == "passed"
+    kappa_gates(ws, provider, data, right=change)
+    assert "calibrated with another `extract`, or on another field" in ws.run().gates[0].reason
+    assert ws.last.results[0].corrected is None
+
+
+def test_labelled_outputs_that_the_judge_skipped_are_lost_evidence(ws, provider):
+    def answer(request):
+        verdict = "contradicted" if "costs 95" in request.prompt else "supported"
+        claim = {"claim": "It has a price.", "evidence": "It costs 59.", "reason": "So it says.", "verdict": verdict}
+        return json.dumps({"claims": [] if "Perhaps" in request.prompt else [claim]})
+
+    provider.answer = answer
+    said = {"It costs 59.": "yes", "It costs 95.": "no", "Perhaps it is free.": "no"}
+    data = [{"input": text, "contexts": ["It costs 59."], "output": text, "ok": ok} for text, ok in said.items()]
+    judge = provider.judging({"faithfulness": {"pass_at": 1}}, layer="rag")
+    ws.spec(data, **judge, human={"labels": {"faithfulness": "ok"}})
+    assert "nothing to score in 1 labelled case" in ws.cli("calibrate", "spec.yaml").out
+    ws.run(data[:2], **judge, gates=[{"metric": "faithfulness", "min_kappa": 0.6, "min_labels": 2}])
+    assert "In its calibration, 1 of 3 cases have no verdict" in ws.last.gates[0].reason
 
 
 @pytest.mark.parametrize(

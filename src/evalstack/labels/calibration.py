@@ -178,3 +178,5 @@ def _notes(report: Calibration) -> Iterator[str]:
         yield f"People gave one label under {_FEWEST_IN_A_CLASS} times, so little is known of the judge there."
     if report.errors:
         yield f"The judge failed on {count(report.errors, 'labelled case')}, which these figures leave out."
+    if report.skipped:
+        yield f"The judge found nothing to score in {count(report.skipped, 'labelled case')}, left out here."

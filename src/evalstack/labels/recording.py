@@ -11,6 +11,7 @@ from evalstack.labels.outputs import LabelledOutput, case_ids
 from evalstack.labels.records import Calibration, TunedOn
 from evalstack.registry import labels
 from evalstack.registry.connection.store import Store
+from evalstack.registry.labels import JudgeUse
 from evalstack.registry.records import MetricStep, StoredRun, StoredScore
 from evalstack.specs.sections import Spec
 
@@ -44,10 +45,11 @@ def record(
     ]
     labels.add(store, run.spec, new)
     if report.n and report.errors <= spec.max_error_rate * len(scored):
-        earlier = [stored.n for stored in labels.calibrations_of(store, report.judge_version)]
-        sizes = [*earlier, report.n]
-        chosen = index_in_force(sizes, spec.min_labels(step.metric))
+        use = JudgeUse(run.spec, step.metric)
+        earlier = [(stored.n, stored.use) for stored in labels.calibrations_of(store, report.judge_version)]
+        made = [*earlier, (report.n, use)]
+        chosen = index_in_force(made, use, spec.min_labels(step.metric))
         report.in_force = chosen == len(earlier)
-        report.labels_in_force = sizes[chosen]
+        report.labels_in_force = made[chosen][0]
         labels.add_calibration(store, report.judge_version, run.number, report.for_store())
     report.drift = drift_of(store, report.judge_version)

@@ -31,6 +31,8 @@ class CalibrationInForce(JsonRecord):
     pass_at: float | None  # the threshold at which agreement was counted
     levels: list[str] = []  # on which it was counted
     errors: int = 0  # labelled outputs that the judge gave no readable verdict on
+    skipped: int = 0  # and those in which it found nothing to score
+    is_of_other_text: bool = False  # the metric's `extract` or output has changed since
     models_served: dict[str, int] = {}
     tuned: TunedOn | None = None
     kappa_after_choice: float | None = None

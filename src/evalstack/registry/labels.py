@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
@@ -27,12 +27,20 @@ _REVIEW = "review"
 _WITHDRAWN = "withdrawn"  # the origin of a row that takes back its rater's label from a review
 
 
+class JudgeUse(NamedTuple):
+    """Where a judge stands. One version may serve several specs, and several metrics of one."""
+
+    spec: str
+    metric: str
+
+
 @dataclass(frozen=True)
 class StoredCalibration:
     """One measurement of a judge version against people."""
 
     id: int
     run: int  # the number of the run that judged the labelled outputs
+    use: JudgeUse
     created_at: datetime
     n: int
     accuracy: float | None
@@ -176,12 +184,13 @@ def is_calibrated(store: Store, judge_version: str) -> bool:
 
 def calibrations_of(store: Store, judge_version: str, until: datetime | None = None) -> list[StoredCalibration]:
     """A judge version's calibrations, oldest first. A recomputed one has new figures, and its old date and place."""
-    query = select(calibrations).where(calibrations.c.judge_version == judge_version).order_by(calibrations.c.id)
+    query = select(calibrations, runs.c.spec).outerjoin(runs, runs.c.number == calibrations.c.run)
+    query = query.where(calibrations.c.judge_version == judge_version).order_by(calibrations.c.id)
     found: dict[tuple[int, str], StoredCalibration] = {}
     for row in store.rows(query.where(calibrations.c.created_at <= until) if until else query):
         date = found.get((row.run, row.metric), row).created_at
         found[row.run, row.metric] = StoredCalibration(
-            row.id, row.run, date, row.n, row.accuracy, row.kappa, row.report
+            row.id, row.run, JudgeUse(row.spec, row.metric), date, row.n, row.accuracy, row.kappa, row.report
         )
     return list(found.values())
 

@@ -290,7 +290,7 @@ calibrations = Table(
     "calibrations",
     metadata,
     _column("id", Integer, "", key=True),
-    _column("judge_version", Text, "The latest row for a version is the one in force.", ForeignKey("versions.hash")),
+    _column("judge_version", Text, "The version that was measured.", ForeignKey("versions.hash")),
     _column("metric", AnyText, "The judge's id at the time."),
     _column("run", Integer, "The run that judged the labelled outputs.", ForeignKey("runs.number")),
     _column("n", Integer, "Labelled outputs that the judge scored."),

@@ -9,6 +9,7 @@ from evalstack.core.errors import EvalstackError, invalid
 from evalstack.labels.in_force import in_force_as_data
 from evalstack.registry import versions
 from evalstack.registry.connection.store import Store
+from evalstack.registry.labels import JudgeUse
 from evalstack.registry.model_calls import calls
 from evalstack.registry.records import StoredScore, StoredStep, target_steps
 from evalstack.registry.run_data import cases, results, runs, scores
@@ -114,8 +115,9 @@ def _audit(store: Store, score: StoredScore, checked: Checked, at: datetime | No
     step = next(step for step in steps if step.id == score.step)
     target = target_steps(steps).get(step.target)
     here = range(score.position, score.position + 1)
-    calibration = step.judge_version and in_force_as_data(store, step.judge_version, at or run.finished_at)
-    latest = step.judge_version and in_force_as_data(store, step.judge_version)
+    use = JudgeUse(run.spec, score.metric)
+    calibration = step.judge_version and in_force_as_data(store, step.judge_version, use, at or run.finished_at)
+    latest = step.judge_version and in_force_as_data(store, step.judge_version, use)
     return {
         "score_id": score.id,
         "run": run.id,

@@ -143,8 +143,12 @@ def _too_few_labels(gate: Gate, result: Result) -> str | None:
         return f"It was calibrated at `pass_at: {found.pass_at:g}`. {again}"
     if result.pass_at is not None and found.pass_at is None and len(found.levels) > 2:
         return f"It was calibrated on {len(found.levels)} levels, which says little of its passes and fails. {again}"
-    if _is_too_little(labelled := Coverage(meant=found.n + found.errors, lost=found.errors), gate):
-        return f"In its calibration, {_lost(labelled)} have no verdict, {_over(gate)}. {again}"
+    if found.is_of_other_text:
+        return f"It was calibrated with another `extract`, or on another field. {again}"
+    lost = found.errors + found.skipped
+    if _is_too_little(labelled := Coverage(meant=found.n + lost, lost=lost), gate):
+        fix = again if found.errors >= found.skipped else f"It found nothing to score in {found.skipped:,}."
+        return f"In its calibration, {_lost(labelled)} have no verdict, {_over(gate)}. {fix}"
     if found.n < gate.min_labels:
         has = count(found.n, "label")
         return f"Its calibration has {has}, under `min_labels` ({gate.min_labels:,}). Label more outputs. {again}"

@@ -10,6 +10,7 @@ from evalstack.labels.drift import AgreementPoint, agreement_over_time, drift_of
 from evalstack.labels.in_force import in_force_as_data
 from evalstack.registry import versions
 from evalstack.registry.connection.store import Store
+from evalstack.registry.labels import JudgeUse
 
 
 class PartChange(TypedDict):
@@ -63,7 +64,7 @@ def judge_versions(store: Store, metric: str | None = None) -> list[JudgeVersion
                 scores=row.scores,
                 model=model_name(definition),
                 changed=[change["part"] for change in changes],
-                calibration=in_force_as_data(store, row.judge_version),
+                calibration=in_force_as_data(store, row.judge_version, JudgeUse(row.spec, row.metric)),
                 drift=drift_of(store, row.judge_version),
                 agreement=agreement_over_time(store, row.judge_version),
             )

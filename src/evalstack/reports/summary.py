@@ -181,7 +181,7 @@ def _result(
     result.partial = "stop_early" in result.skipped_by
     if step.judge_version:
         min_labels = spec.min_labels(step.metric) if spec else FEWEST_LABELS
-        result.calibration = calibration_in_force(store, step.judge_version, min_labels=min_labels) or NEVER_CALIBRATED
+        result.calibration = calibration_in_force(store, run.spec, step, min_labels) or NEVER_CALIBRATED
         result.drift = drift_of(store, step.judge_version)
     measured = Measured.load(store, step, grouping) if grouping else None
     result.screen = screen_summary(store, step, measured) if settings.screen else None

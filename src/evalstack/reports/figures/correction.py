@@ -7,12 +7,12 @@ from statistics import fmean
 import numpy as np
 
 from evalstack.core.results.direction import reaches
-from evalstack.labels.in_force import stored_in_force
+from evalstack.labels.in_force import is_of_other_text, stored_in_force
 from evalstack.labels.random_labels import LabelsBySlot, are_shares, random_labels
 from evalstack.labels.records import Calibration
 from evalstack.registry import versions
 from evalstack.registry.connection.store import Store
-from evalstack.registry.labels import StoredCalibration
+from evalstack.registry.labels import JudgeUse, StoredCalibration
 from evalstack.registry.records import (
     MetricStep,
     StoredRun,
@@ -43,8 +43,8 @@ def add_corrected(
         return
     given = random_labels(store, run, step, steps, labelling, _slots(measured))
     is_sampled = len(given) >= FEWEST_RANDOM_LABELS
-    calibration = None if is_sampled else stored_in_force(store, step.judge_version)
-    if not (is_sampled or calibration):
+    calibration = None if is_sampled else stored_in_force(store, step.judge_version, JudgeUse(run.spec, step.metric))
+    if not is_sampled and (calibration is None or is_of_other_text(store, calibration, run.spec, step)):
         return
     if is_sampled and step.settings.queue and label_faults(store):
         result.corrected, result.not_corrected = None, _ALTERED

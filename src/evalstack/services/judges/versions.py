@@ -8,6 +8,7 @@ from evalstack.labels.in_force import stored_in_force
 from evalstack.labels.records import Calibration
 from evalstack.registry import versions
 from evalstack.registry.connection.store import Store
+from evalstack.registry.labels import JudgeUse
 from evalstack.reports import history
 from evalstack.reports.history import JudgeVersion, PartChange
 
@@ -44,7 +45,7 @@ def history_of(store: Store, spec: str, metric: str) -> list[VersionInFull]:
     for use, earlier in zip(used, [used[0], *used], strict=False):
         own = use["judge_version"]
         definition = list(history.parts(versions.expanded(store, own)))
-        in_force = stored_in_force(store, own)
+        in_force = stored_in_force(store, own, JudgeUse(spec, metric))
         calibration = Calibration.model_validate(in_force.report) if in_force else None
         changes = history.differences(store, earlier["judge_version"], own)
         found.append(VersionInFull(use, definition, changes, calibration))

@@ -106,10 +106,12 @@ class Runner:
 
 def _refuse_altered_calibrations(store: "Store", stack: "Stack") -> None:
     from evalstack.labels.alterations import refuse_altered_calibration
+    from evalstack.registry.labels import JudgeUse
 
     for wired in stack.metrics:
         if judge := wired.metric.lineage.judge:
-            refuse_altered_calibration(store, wired.id, judge.hash, stack.spec.min_labels(wired.id))
+            use = JudgeUse(stack.spec.name, wired.id)
+            refuse_altered_calibration(store, use, judge.hash, stack.spec.min_labels(wired.id))
 
 
 def _check_dask(environment: Environment) -> None:
