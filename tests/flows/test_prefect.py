@@ -181,6 +181,15 @@ def test_a_run_leaves_its_programs_garbage_collector_alone(ws):
     assert (gc.isenabled(), gc.get_threshold()) == (True, thresholds)
 
 
+@pytest.mark.parametrize(("answers", "is_kept"), [([False, True], True), ([False, False, True], False)])
+def test_the_history_is_given_up_only_when_a_new_server_fails_too(tmp_path, monkeypatch, answers, is_kept):
+    monkeypatch.setattr("evalstack.flows.local_server._answers", lambda _: answers.pop(0))
+    monkeypatch.setattr(LocalServer, "join", lambda _: None)
+    (tmp_path / "prefect.db").touch()
+    LocalServer(tmp_path).ready()
+    assert (tmp_path / "prefect.db").exists() == is_kept
+
+
 @pytest.mark.parametrize(("megabytes", "is_kept"), [(256, True), (257, False)])
 def test_a_history_that_has_grown_too_large_is_begun_anew(tmp_path, megabytes, is_kept):
     database = tmp_path / "prefect.db"

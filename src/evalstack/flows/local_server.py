@@ -86,15 +86,16 @@ class LocalServer:
     def ready(self) -> Address:
         """Wait until the server answers.
 
-        Its database holds only the history of flow runs, so one that stops it starting is replaced.
+        Its database holds only the history of flow runs, so one that stops it starting is replaced. One failure
+        does not show that: the server that was found may have been just ending.
         """
-        for _ in range(2):
+        for attempt in range(3):
             if _answers(address := self.join()):
                 return address
             with locked(self.folder / "start.lock"):
                 if self.address() in (None, address):
                     self._end(self.address())
-                    for file in self.folder.glob("prefect.db*"):
+                    for file in self.folder.glob("prefect.db*") if attempt else ():
                         file.unlink()
         raise EvalstackError(f"The local Prefect server did not start. Its log is {self.folder / 'server.log'}.")
 
