@@ -103,6 +103,8 @@ def test_a_secret_in_a_variable_is_hidden_and_what_stands_beside_it_is_not(name,
         ("PASS_RATE", "0.950000"),
         ("PASSWORD_MIN_LENGTH", "12345678"),
         ("CACHE", "key: shop-${{ github.sha }}"),
+        ("CI_COMMIT_MESSAGE", "auth: Office365 login fixed"),
+        ("SHOP_PROMPT", "Plans: Basic $10/month. Day pass: $15/person"),
         ("BYPASS", "Cache2031"),
         ("API_KEY_HEADER", "X-Shop-Key"),
         ("SHOP_HEADERS", "x-model=gpt-4o-2024-08-06"),
@@ -114,6 +116,14 @@ def test_an_ordinary_variable_is_no_secret(name, value):
     before = secrets.known()
     secrets.remember_variable(name, value, is_in_spec=False)
     assert secrets.known() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("secret", "green-otter-window"), ("auth", "svc:correcthorse"), ("key", "oursharedphrase")]
+)
+def test_a_passphrase_that_counts_in_a_version_is_still_hidden_in_answers(name, value):
+    hashed_settings({name: value})
+    assert value not in redaction.masked(f"I was called with {value}")
 
 
 def test_a_password_of_letters_alone_is_hidden_in_errors():

@@ -32,7 +32,7 @@ _PASS_OF_A_SERVICE = re.compile(  # and not a round of work, or a verdict
 _HOLDS_KEYS = re.compile(r"(^|[-_.])(headers?|cookies?|creds)([-_.]|$)")
 _WORD_START = re.compile(r"(?<=[a-z\d])(?=[A-Z])")
 _KEY_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}|\S{24,}")
-_PASSWORD_LIKE = re.compile(r"(?=.*[A-Za-z])(?=.*[\d!#$%&*])\S{6,}")
+_PASSWORD_LIKE = re.compile(r"(?![$€£][\d.,]+/)(?=.*[A-Za-z])(?=.*[\d!#$%&*])\S{6,}")  # unlike $10/month
 _IN_WORDS = re.compile(r"[A-Za-z\d]+([-_./:]+[A-Za-z\d]+){2,}|[a-z\d]+[-_./:][a-z\d]+|\w+://.*")  # gpt-4o-mini
 _ONE_TOKEN = re.compile(r"(\w+ )?[^\s{]+")
 _RANDOM = re.compile(

@@ -22,6 +22,7 @@ _SCHEME = re.compile(r"(?:bearer|basic|token|api-?key)(?: |%20)", re.IGNORECASE)
 _VALUE = rf"""(?:{_SCHEME.pattern})?[^\s,;&"'{{}}]{{6,4096}}+(?!\{{)"""  # with a brace, it is a template
 # The value is not consumed, since it may hold further pairs.
 _PAIR = re.compile(rf"""(?<![\w.-])([\w.-]{{1,64}})(?: ?= ?|: |["']: ?)["']?(?=({_VALUE}))""", re.IGNORECASE)
+_NEXT_WORD = re.compile(r" [a-z]+\b(?![:=])")
 _BETWEEN_KEYS = re.compile(r"""[\s,;:|"'&]+|=(?=[^=\s,;&])""")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(.*?)-----END", re.DOTALL)
 _BASIC_LOGIN = re.compile(r"\bbasic ([A-Za-z\d+/]{8,}={0,2})", re.IGNORECASE)
@@ -45,7 +46,11 @@ def _pairs(text: str) -> Iterator[tuple[str, str]]:
         with suppress(orjson.JSONDecodeError):
             yield from _texts_in("", orjson.loads(text))
             return
-    yield from _PAIR.findall(text)
+    for pair in _PAIR.finditer(text):
+        name, value = pair.groups()
+        is_prose = pair[0].endswith(": ") and _NEXT_WORD.match(text, pair.end(2))  # auth: Office365 login fixed
+        if not is_prose or looks_like_a_key(value.split()[-1]) or "passw" in name.lower():
+            yield name, value
 
 
 def _texts_in(name: str, value: Any) -> Iterator[tuple[str, str]]:

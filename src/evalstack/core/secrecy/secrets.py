@@ -96,7 +96,8 @@ def remember_keys_within(text: str, name: str, *, is_secret: bool = False, is_in
 def _remember_whole(secret: str, name: str, level: Secrecy, is_in_spec: bool) -> None:
     name, is_credential = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII), level == Secrecy.CREDENTIAL
     is_distinctive = looks_like_a_key(secret) and (level > Secrecy.SETTING or looks_random(secret))
-    is_distinctive |= is_credential and bool(_PASSWORD_LIKE.fullmatch(secret))
+    is_named_so = is_credential or (level > Secrecy.SETTING and names_a_secret(name))
+    is_distinctive |= is_named_so and bool(_PASSWORD_LIKE.fullmatch(secret))
     is_distinctive |= level > Secrecy.SETTING and len(secret) >= 8 and looks_like_a_password(secret)
     spellings = _spellings(secret) if is_distinctive else {secret}
     if len(secret) >= 4:
