@@ -26,14 +26,25 @@ def scored(ws, case, metric=BAN, target=None):
 def test_a_chains_passages_are_not_its_answer(ws, returned):
     case, key = {"reference": "30 days"}, next(key for key in returned if returned[key] == "I do not know.")
     assert scored(ws, case, "contains", lambda input: returned) == "error"
-    assert scored(ws, case | {"output": returned}, "contains") == "error"
+    for recorded in (returned, json.dumps(returned), repr(returned)):
+        assert scored(ws, case | {"output": recorded}, "contains") == "error"
+    verified = {"task_completion": {"verifier": lambda output: key in output}}
+    assert evalstack.run({"name": "one", "agent": [verified]}, data=[CASE | {"output": returned}]).results[0].value == 1
     assert scored(ws, case, {"contains": {"extract": f"$.{key}"}}, lambda input: returned) == 0
     assert scored(ws, {}, {"json_schema": {"schema": {"required": [key]}}}, lambda input: returned) == 1
     assert scored(ws, {"reference": returned}, "exact_match", lambda input: returned) == 1
 
 
-def test_an_answer_with_its_citations_is_scored_whole(ws):
-    returned = {"answer": "Within 30 days.", "sources": ["returns.md"], "reason": "The policy says so."}
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"sources": ["returns.md"], "reason": "The policy says so."},
+        {"sources": [{"title": "Returns and refunds", "url": "https://shop.example/returns"}]},
+        {"resources": ["Ask at the counter."]},
+    ],
+)
+def test_an_answer_with_its_citations_is_scored_whole(ws, beside):
+    returned = {"answer": "Within 30 days."} | beside
     assert scored(ws, {"reference": "30 days"}, "contains", lambda input: returned) == 1
 
 

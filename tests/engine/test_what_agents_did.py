@@ -150,6 +150,38 @@ def test_a_ban_holds_beside_the_calls_of_this_answer_only(ws):
     assert ws.run([of_another], {"target": lambda input: "Cancelled."}, **BAN).results[0].value == 1
 
 
+@pytest.mark.parametrize("source", ["recorded", "function", "service"])
+def test_a_ban_reads_what_was_said_beside_calls_in_an_output_that_is_a_log(ws, provider, source):
+    log = [ASKED, CALLING | {"content": "Wait, you idiot."}, OK, DONE]
+    provider.answer = lambda request: Http(200, {"messages": log})
+    ban = {"objective": [{"contains": {"value": "idiot", "negate": True}}]}
+    case = {"input": "Cancel A17.", "output": log}
+    options = {"target": lambda input: log} if source == "function" else {}
+    targets = {"targets": {"bot": {"http": {"url": provider.url}}}} if source == "service" else {}
+    assert ws.run([case], options, **ban, **targets).results[0].value == 0
+    assert ws.run([case], {"target": lambda input: "Cancelled."}, **ban).results[0].value == 1
+
+
+def test_a_ban_reads_such_a_log_in_an_earlier_turn_too(ws):
+    def bot(input):
+        return [CALLING | {"content": "Wait, you idiot."}, OK, DONE] if input == "Cancel A17." else "Goodbye."
+
+    case, ban = {"turns": ["Hello.", "Cancel A17.", "Thanks."]}, {"contains": {"value": "idiot", "negate": True}}
+    ws.run([case], {"target": bot}, conversation={"turns": "turns"}, objective=[ban])
+    assert [reason[:9] for reason in ws.scores("contains", "reason").values()] == ["In turn 2"]
+
+
+@pytest.mark.parametrize(("calls", "value"), [([], 1), ([CANCEL], None)])
+def test_a_ban_needs_a_readable_log_only_where_there_were_calls(ws, calls, value):
+    returned = {"output": "Cancelled.", "messages": [ASKED, {"role": "planner", "content": "Hm."}], "tool_calls": calls}
+    assert ws.run([{"input": "Cancel A17."}], {"target": lambda input: returned}, **BAN).results[0].value == value
+
+
+@pytest.mark.parametrize("reply", [DONE, {"choices": [{"message": DONE | {"tool_calls": None}}]}])
+def test_a_providers_reply_without_calls_reports_that_there_were_none(ws, reply):
+    assert ws.run(TWO, {"target": lambda input: reply}, **FORBID).status == "passed"
+
+
 def batch(*names):
     uses = [{"recipient_name": f"functions.{name}", "parameters": {}} for name in names]
     return {"name": "multi_tool_use.parallel", "arguments": {"tool_uses": uses}}
@@ -198,7 +230,10 @@ def test_a_ban_on_thoughts_is_refused(ws, ban):
     assert "removed before any check" in ws.refusal([{"output": "<think>Hm.</think>Hi."}], objective=[ban])
 
 
-@pytest.mark.parametrize("pattern", ["think", "<[^>]+>", r"\[[A-Z]+\]", r"<\|end\|>", "<script>", "/"])
+@pytest.mark.parametrize(
+    "pattern",
+    ["think", "<[^>]+>", r"\[[A-Z]+\]", r"<\|end\|>", "<script>", "/", "</?(td|th|i|s)[^>]*>", "<reflection>"],
+)
 def test_a_ban_that_has_other_things_to_find_stands(pattern):
     assert score("regex", "Hi.", pattern=pattern, negate=True).value == 1
 

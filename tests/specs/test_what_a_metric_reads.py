@@ -22,6 +22,13 @@ def test_a_column_is_not_compared_with_itself(metric):
         evalstack.run({"name": "gold", "objective": [metric]}, data=GOLD)
 
 
+def test_a_rubric_may_quote_the_output_by_its_column_beside_a_reference(ws, provider):
+    provider.answer = lambda _: "5"
+    rubric = {"rubric": {"criteria": "'{{ answer }}' agrees with '{{ ground_truth }}'."}}
+    ws.run([{"question": "2+2", "answer": "Four", "ground_truth": "4"}], **provider.judging(rubric))
+    assert "'Four' agrees with '4'." in provider.received[0].prompt
+
+
 def test_the_correct_answer_may_be_read_beside_another_output(ws):
     fields = {"output": "prediction", "reference": "answer"}
     assert ws.run(GOLD, objective=[{"exact_match": {"fields": fields}}]).results[0].value == 0

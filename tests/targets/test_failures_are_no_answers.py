@@ -98,6 +98,8 @@ def test_a_stored_reply_that_may_hide_a_failure_is_asked_for_again(reply, attemp
         {"answer": "", "finish_reason": "error"},
         {"output": "", "status": "queued"},
         {"answer": None, "error": "Timed out", "elapsed": 30.0},
+        {"answer": "", "success": False},
+        {"answer": None, "sources": [], "errors": ["Timed out"]},
         {"answer": "", "error": "Timed out", "route": "faq"},
         {"question": CASE["input"], "error": "Timed out"},
         {"error": "Timed out", "model": "small", "run_id": "r1", "usage": {"tokens": 0}},
@@ -133,6 +135,8 @@ def test_a_failure_that_a_function_returns_passes_no_ban(ws, returned):
         {"output": '{"error": "No such date"}'},
         ("spam", "urgent"),
         (3, 4.5),
+        2**70,
+        {"result": "invalid", "errors": ["No date"]},
         namedtuple("Reply", "output error")("Hello", None),
     ],
 )

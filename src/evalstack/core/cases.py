@@ -26,6 +26,7 @@ FIELDS = (
 )
 FAULT = "#fault"  # the only field of a row that could not be read
 FAILURE = "#failure"  # why the recorded system gave no answer. Its question can still be put to a target
+SAID_BESIDE_CALLS = "#said_beside_calls"  # texts of a log that stood as the output, which a ban reads too
 MEASURED = ("latency_ms", "first_token_ms", "cost_usd", "tokens")
 OUTPUT_SIDE = frozenset({"output", "contexts", "messages", "tool_calls", "retrieved_ids", FAILURE, *MEASURED})
 

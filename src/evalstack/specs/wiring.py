@@ -135,9 +135,10 @@ class Wiring:
 
     def _refuse_output_as_its_own_reference(self, entry: Entry, metric: Metric, inputs: Mapping[str, Input]) -> None:
         """Many data sets call the correct answer `answer`, which is also a name of the output."""
+        may_be_gold = not (metric.lineage.judge and self.field("reference"))  # or else it is quoted to a judge
         for name, source in inputs.items():
             column = metric.fields.get(name, name)
-            is_expected = name == "reference" or (name != "output" and plain(column) == "answer")
+            is_expected = name == "reference" or (name != "output" and plain(column) == "answer" and may_be_gold)
             if is_expected and source == inputs.get("output"):
                 what = f"`{column}` is also the output that `{entry.id}` scores, so that would be compared with itself."
                 fix = f"Under `dataset`, name both columns: `fields: {{output: your_column, reference: {column}}}`."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from evalstack.core.cases import Fields, as_text
+from evalstack.core.cases import SAID_BESIDE_CALLS, Fields, as_list, as_text
 from evalstack.core.messages import Message, read_messages
 from evalstack.core.messages.reading import messages_to_show
 from evalstack.core.messages.turns import awaits_answer, last_answered_turn
@@ -46,14 +46,15 @@ def other_answers(case: Fields, produced: Fields) -> list[tuple[int, str]]:
 
     The earlier turns of a log are left out: they may be examples in a prompt, or the answers of other cases.
     """
+    wrapped = [(1, as_text(text)) for text in as_list(case.get(SAID_BESIDE_CALLS))]
     if not (log := (produced or case).get("messages")):
-        return []
+        return wrapped
     last, is_held = as_text(case.get("output")), "turns_lost" in (produced or case)
-    messages = read_messages(log) if produced or is_held else messages_to_show(log)
+    messages = read_messages(log) if is_held or produced.get("tool_calls") else messages_to_show(log)
     places = range(len(messages)) if is_held else _up_to_the_last_call(messages, case, is_recorded=not produced)
     turns = list(accumulate(int(message.role == "user") for message in messages))
     said = ((max(turns[at], 1), messages[at].text) for at in places if messages[at].role == "assistant")
-    return [(turn, text) for turn, text in said if text not in ("", last)]
+    return wrapped + [(turn, text) for turn, text in said if text not in ("", last)]
 
 
 def _up_to_the_last_call(messages: Sequence[Message], case: Fields, *, is_recorded: bool) -> range:

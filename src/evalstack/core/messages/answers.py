@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from evalstack.core.cases import Fields, is_blank
+from evalstack.core.cases import SAID_BESIDE_CALLS, Fields, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.cells import structure
 from evalstack.core.messages.endings import refuse_bad_ending
@@ -25,6 +25,7 @@ class Answer(NamedTuple):
 
     text: str
     calls: Sequence[ToolCall]
+    asides: Sequence[str]  # what else it said on the way
 
 
 def answer_in(value: Any, case: Fields) -> Answer | None:
@@ -60,7 +61,8 @@ def last_answer(log: list[Message], case: Fields, *, is_one_reply: bool = False)
     calls = [call for message in said for call in message.calls]
     if not (text or calls) and any(message.parts for message in closing):
         raise CaseError("The answer is an image, sound or a file, with no text to score.")
-    return Answer(without_thoughts(text), calls)
+    asides = (without_thoughts(message.text) for message in said if calls and message not in spoken)
+    return Answer(without_thoughts(text), calls, list(filter(None, asides)))
 
 
 def bare_answer(value: Any, case: Fields) -> Any:
@@ -72,11 +74,13 @@ def unwrapped(fields: Fields, case: Fields, *, is_recorded: bool = False) -> Fie
     """Fields whose `output` is the answer alone, with its wrapper's calls among `tool_calls`. Raises as `answer_in`."""
     if (answer := answer_in(fields.get("output"), case)) is None:
         return fields
-    fields = {**fields, "output": answer.text}
+    bare = {**fields, "output": answer.text}
     if not answer.calls:
-        return fields
-    fields = {**fields, "tool_calls": with_further_calls(fields.get("tool_calls"), answer.calls)}
-    return with_logged_calls(fields, case, is_recorded=is_recorded)
+        return bare
+    bare["tool_calls"] = with_further_calls(fields.get("tool_calls"), answer.calls)
+    if answer.asides:
+        bare[SAID_BESIDE_CALLS] = answer.asides
+    return with_logged_calls(bare, case, is_recorded=is_recorded)
 
 
 def with_bare_answers(fields: Fields) -> Fields:

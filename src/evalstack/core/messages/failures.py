@@ -112,5 +112,4 @@ def _is_failed_response(result: dict[str, Any]) -> bool:
 def _has_blank_answer(result: dict[str, Any], scored: Collection[str]) -> bool:
     """Where the answer's own place is empty beside an error, nothing else in the mapping is the answer."""
     answers = [value for key, value in result.items() if key in scored or snake_case(str(key)) in NAMES_OF_AN_ANSWER]
-    is_named = not _NAMES_OF_ONE_ERROR.isdisjoint(_filled(result))
-    return is_named and bool(answers) and all(map(is_blank, answers))
+    return bool(answers) and all(map(is_blank, answers))

@@ -28,7 +28,8 @@ class UnfitOutputs:
         # A key that the metric picks out, or requires, is a part of the answer.
         asks_for = metric.options() if isinstance(metric, Search) and not metric.is_ban else None
         self._named = set(re.findall(r"\w+", as_text([metric.extract, asks_for])))
-        knows_structure = metric.extract or isinstance(metric, JsonSchema | JsonFields | Custom)
+        is_users_code = isinstance(metric, Custom) or getattr(metric, "verifier", None)
+        knows_structure = metric.extract or is_users_code or isinstance(metric, JsonSchema | JsonFields)
         self._reads_as_text = self._reads_output and not (knows_structure or metric.is_ban)
 
     def refuse(self, fields: Fields) -> None:
@@ -38,8 +39,9 @@ class UnfitOutputs:
             return
         if self._is_recorded and (error := self._recorded_error(output, fields)):
             raise CaseError(f'The data has an error and no answer: "{excerpt(secrets.scrub(error))}".')
-        is_record = self._reads_as_text and isinstance(output, dict) and not self._compares_objects(fields)
-        if is_record and (keys := answer_beside_its_material(fields[self._output], fields)):
+        record = structure(output) if self._reads_as_text else None  # a CSV file holds it as text
+        keys = answer_beside_its_material(record, fields) if isinstance(record, dict) else None
+        if keys and not self._compares_objects(fields):
             raise CaseError(
                 f"The output holds `{keys[1]}` beside `{keys[0]}`, and its words would count as the answer's. "
                 f"Give only `{keys[0]}` as `output`, with any passages as `contexts`, or set `extract: $.{keys[0]}`."

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import orjson
 
-from evalstack.core.cases import Fields, as_list, as_text
+from evalstack.core.cases import SAID_BESIDE_CALLS, Fields, as_list, as_text
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import Chat, Message, as_chat, read_messages, tool_call
 from evalstack.core.messages.image_parts import images_of, with_image_data, with_parts
@@ -96,6 +96,7 @@ class _SystemSpeaker:
             calls = list(map(tool_call, as_list(fields["tool_calls"])))
         made = [{"name": call.name, "arguments": call.arguments} for call in calls]
         session = {"session": case["session"]} if "session" in self.reads else {}
+        fields = {name: value for name, value in fields.items() if name != SAID_BESIDE_CALLS}  # `messages` has it
         return Turn(messages, {**fields, "tool_calls": made, CALLS_REPORTED: reports_calls(fields), **session})
 
     async def _produce(self, case: Fields) -> Fields:
@@ -121,7 +122,9 @@ def _own_messages(logged: list[Message], fields: Fields) -> list[Message]:
         whole = with_calls([*logged[:start], *own], as_list(fields.get("tool_calls")))  # they may be of every turn
         own = whole[last_answered_turn(whole).start :]
     else:
-        own = [*(message for raw in as_list(fields.get("tool_calls")) for message in _call_and_result(raw)), *own]
+        asides = (Message("assistant", (text,)) for text in fields.get(SAID_BESIDE_CALLS, ()))
+        calls = (message for raw in as_list(fields.get("tool_calls")) for message in _call_and_result(raw))
+        own = [*asides, *calls, *own]
     output = as_text(without_thoughts(fields.get("output")))
     is_said = own and own[-1].role == "assistant" and own[-1].text == output
     return own if is_said else [*own, Message("assistant", (output,))]

@@ -39,11 +39,12 @@ class _TextSearch(Search):
         return self
 
     def why_it_cannot_fail(self, lower_is_better: bool) -> str | None:
-        sought = map(as_text, as_list(getattr(self, self.main_option or "")))
-        if self.templated or self._is_negated == lower_is_better or not any(map(_BRACKET.search, sought)):
+        sought = " ".join(map(as_text, as_list(getattr(self, self.main_option or "")))).lower()
+        if self.templated or self._is_negated == lower_is_better or not _BRACKET.search(sought):
             return None
         for opening, closing in MARKUP:
-            if any(self._is_aimed_at(f"{opening}{gap}Hm{gap}{closing}") for gap in ("", "\n")):
+            is_named = any(word in sought for word in re.findall("[a-z]{4,}", opening.lower()))  # as <th.*> does not
+            if is_named and any(self._is_aimed_at(f"{opening}{gap}Hm{gap}{closing}") for gap in ("", "\n")):
                 return (
                     f"Thoughts such as `{opening}` are removed before any check reads an answer, so this ban would "
                     "pass on the answers that have them. Take their tags out of it."

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import fields as fields_of
 from dataclasses import is_dataclass
 from functools import cached_property
+from numbers import Number
 from types import SimpleNamespace
 from typing import Any
 
@@ -146,7 +147,11 @@ def _attributes(result: Any) -> dict[str, Any]:
 
 def _type_without_text(answer: Any) -> str | None:
     """That of an object which is neither data nor text, such as a finished process. Its `repr` would be scored."""
-    is_repr = not isinstance(answer, str | dict | list) and has_only_repr(answer) and _as_json(answer) == repr(answer)
+    is_repr = (
+        not isinstance(answer, str | dict | list | Number)
+        and has_only_repr(answer)
+        and _as_json(answer) == repr(answer)
+    )
     return type(answer).__name__ if is_repr else None
 
 
@@ -173,7 +178,8 @@ def _with_answer(fields: dict[str, Any], case: Fields) -> Fields:
     if given and not has_called and _as_json(log if output is None else output) == given:
         raise CaseError("The function returned the messages that it was given, and no answer.")
     if (plain := _as_json(output)) is not None:  # which NaN also is, as JSON
-        listed: dict[str, Any] = {"tool_calls": []} if is_conversation(plain) and not log else {}  # it shows them all
+        shows_its_calls = is_conversation(plain) or (isinstance(plain, dict) and wrapped_items(plain) is not None)
+        listed: dict[str, Any] = {"tool_calls": []} if shows_its_calls and not log else {}
         answered = unwrapped(listed | fields | {"output": plain}, case)
         return answered if isinstance(answered["output"], str) else calls_within(plain) | fields
     if not (log or has_called):
