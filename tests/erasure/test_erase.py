@@ -50,6 +50,11 @@ def test_a_part_of_a_longer_word_is_someone_else(text, value, stands):
     assert Phrases([text]).stand_in(value) is stands
 
 
+def test_a_text_is_found_in_markdown():
+    said = r"Write to **Ada** **Quill** at ada\_q@example.org."
+    assert Phrases(["Ada Quill", "ada_q@example.org"]).removed_from(said) == "Write to **[erased]** at [erased]."
+
+
 def customers(n=4):
     return [row | {"customer": ADA if i == 1 else f"other-{i}"} for i, row in enumerate(rows(n))]
 

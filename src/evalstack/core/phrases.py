@@ -4,18 +4,19 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from html.entities import codepoint2name
+from string import punctuation
 from typing import Any
 
 ERASED = "[erased]"
 
 _LETTER = "[0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f]"  # of the scripts that put spaces between words
 _AFTER_NO_LETTER = rf"(?:(?<!{_LETTER})|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}})|(?<=%[0-9a-f]{{2}}))"
-_SPACE = r"(?:\s|\\{1,8}[nrt]|\\{1,8}u00a0|%20|\+|&nbsp;)+"
+_SPACE = r"[*_]{0,3}(?:\s|\\{1,8}[nrt]|\\{1,8}u00a0|%20|\+|&nbsp;)+[*_]{0,3}"  # with Markdown's emphasis
 _APOSTROPHES = "'\u2019"
 
 
 class Phrases:
-    """Some texts, in any letter case and spacing, and also as JSON, a URL or HTML would escape them."""
+    """Some texts, in any letter case and spacing, and also as JSON, a URL, HTML or Markdown would escape them."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.texts = sorted({unicodedata.normalize("NFC", text.strip()) for text in texts}, key=len, reverse=True)
@@ -77,7 +78,7 @@ def _character(character: str) -> str:
 def _escapes(character: str) -> str:
     point, units = ord(character), character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     forms = [
-        (r"\\{0,8}" if character in '"/\\' else "") + re.escape(character),
+        (r"\\{0,8}" if character in punctuation else "") + re.escape(character),
         "".join(rf"\\{{1,8}}u{unit}" for unit in units),
         "".join(f"%{byte:02x}" for byte in character.encode(errors="surrogatepass")),
         f"&(?:#0*{point}|#x0*{point:x}|{codepoint2name.get(point, '(?!)')});",
