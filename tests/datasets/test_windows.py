@@ -83,6 +83,17 @@ def test_each_database_and_each_flow_has_its_own_position(ws, traffic):
     assert take(ws, traffic.dataset(url="sqlite:///traffic.db")) == []
 
 
+@pytest.mark.parametrize("from_format_0001", [False, True])
+def test_each_value_of_a_variable_in_the_query_has_its_own_position(ws, traffic, monkeypatch, from_format_0001):
+    def take_for(tenant, **options):
+        monkeypatch.setenv("TENANT", tenant)
+        return take(ws, traffic.dataset(query=QUERY + " AND id LIKE '${TENANT}%'"), **options)
+
+    traffic.add(eu_first=900, us_first=900, eu_second=300)
+    assert take_for("eu", ago=600, as_format_0001=from_format_0001) == ["eu_first"]
+    assert [take_for(tenant) for tenant in ("eu", "us", "eu", "us")] == [["eu_second"], ["us_first"], [], []]
+
+
 def test_credentials_and_drivers_are_no_part_of_a_database(tmp_path):
     from evalstack.datasets.readers.sql import database_hash
 

@@ -43,7 +43,8 @@ class Position:
     quiet_since: datetime | None = None  # the query's first start, while no later window has had rows in its own run
 
 
-FindPosition = Callable[[str, Source, Path], Position]  # by the spec's name, dataset and folder
+# By the spec's name, dataset and folder, and the values of the variables in its query.
+FindPosition = Callable[[str, Source, Path, Sequence[str]], Position]
 
 
 class TakenRow(NamedTuple):

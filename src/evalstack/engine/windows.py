@@ -1,7 +1,7 @@
 """Where a query's next window starts, and which earlier rows it takes along."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -12,6 +12,7 @@ from evalstack.core.cases import FAULT
 from evalstack.core.disk.yamltext import parse_yaml
 from evalstack.core.errors import Halt, InvalidInput
 from evalstack.core.json_values.jsontext import encode
+from evalstack.core.versions import digest
 from evalstack.datasets.source import Query, Source, Window
 from evalstack.datasets.windows import EarlierWindow, FindPosition, Position, query_hash
 from evalstack.registry.connection.store import Store
@@ -33,9 +34,9 @@ def claiming(open_store: Callable[[], Store], flow: str | None) -> Iterator[Find
     """
     with ExitStack() as held:
 
-        def claim(spec: str, source: Source, folder: Path) -> Position:
+        def claim(spec: str, source: Source, folder: Path, variables: Sequence[str]) -> Position:
             store = open_store()
-            reader = _reader(store, flow, spec, source, folder)
+            reader = _reader(store, flow, spec, source, folder, variables)
             if not held.enter_context(store.exclusively(f"window {reader}")):
                 raise Halt(f"Another run of `{spec}` is at work on its window. Try again when it has ended.")
             return _position(store, reader, source, folder)
@@ -43,10 +44,14 @@ def claiming(open_store: Callable[[], Store], flow: str | None) -> Iterator[Find
         yield claim
 
 
-def position_by_hand(store_url: str | None, spec: str, source: Source, folder: Path) -> Position:
+def position_by_hand(
+    store_url: str | None, spec: str, source: Source, folder: Path, variables: Sequence[str]
+) -> Position:
     """The position from which a run by hand would read, without locking it: for `check` and `try`."""
     store = Store.existing(store_url)
-    return _position(store, _reader(store, None, spec, source, folder), source, folder) if store else Position()
+    if store is None:
+        return Position()
+    return _position(store, _reader(store, None, spec, source, folder, variables), source, folder)
 
 
 def record_rows(store: Store, run: int, stack: Stack) -> None:
@@ -65,9 +70,13 @@ def record_rows(store: Store, run: int, stack: Stack) -> None:
     windows.add(store, run, reader.position.database, query_hash(reader.source), rows())
 
 
-def _reader(store: Store, flow: str | None, spec: str, source: Source, folder: Path) -> Reader:
+def _reader(
+    store: Store, flow: str | None, spec: str, source: Source, folder: Path, variables: Sequence[str]
+) -> Reader:
+    """A variable in the query may pick a tenant or a table, whose rows no other value's run would read."""
     assert source.sql
-    return Reader(spec, _database(store, source.sql.url, folder), flow)
+    part = digest(encode(variables)).hex() if variables else ""
+    return Reader(spec, _database(store, source.sql.url, folder) + part, flow)
 
 
 def _database(store: Store, url: str, folder: Path) -> str:
@@ -104,17 +113,19 @@ def _position(store: Store, reader: Reader, source: Source, folder: Path) -> Pos
 
 
 def _start_from_format_0001(store: Store, reader: Reader, query: Query, folder: Path) -> datetime | None:
-    """Where the spec named its database by a variable, the position goes to the first database that asks for it.
+    """Where the spec named its database, or a part of its query, by a variable, the first to ask gets the position.
 
     Any other starts no later than that, and no later than a first window does, so that it misses no row.
     """
     for run in windows.unattributed_ends(store, reader.spec, reader.flow):
         end: datetime = run.window_end
-        if (url := _literal_url(run.spec_text)) is None:
+        url = _literal_url(run.spec_text)
+        database = url and _database(store, url, folder)
+        if database == reader.database:
+            return end
+        if database is None or reader.database.startswith(database):  # the latter has a variable in its query
             is_claimed = windows.has_any_position(store, reader.spec, reader.flow)
             return min(end, query.window(None).start) if is_claimed else end
-        if _database(store, url, folder) == reader.database:
-            return end
     return None
 
 

@@ -324,7 +324,7 @@ windows = Table(
     "windows",
     metadata,
     _column("run", Integer, "The run's number.", ForeignKey("runs.number"), key=True),
-    _column("database", Text, "The hash of its address, without credentials."),
+    _column("database", Text, "The hash of its address, without credentials, then of any variables in the query."),
     _column("query", Text, "The hash of its text and of the columns that tell its rows apart."),
     info={"doc": "What each run with a window of time read from."},
 )

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,6 +54,7 @@ class Checker:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
         self._unset: list[Place] = []  # places whose value is unknown, and so not worth a second complaint
+        self.variables: dict[tuple[str | int, ...], list[str]] = defaultdict(list)  # the values put in at each location
 
     def add(self, place: Place | str, what: str, fix: str = "") -> None:
         self.problems.append(Problem(str(place), secrets.scrub(what), fix))
@@ -118,6 +120,7 @@ class Checker:
             self.add(place, f"The variable {name} is not set.", "Export it, or put it in the workspace's .env file.")
             return found[0]
         note_variable(name, value)
+        self.variables[place.location].append(value)
         return value
 
 

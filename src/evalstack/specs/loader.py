@@ -210,7 +210,8 @@ class _Loader:
             self.checker.add(place / "sql", str(held_back))
             return None
         if source.sql and source.sql.bounds:
-            position = self.find_position(spec.name, source, self.path.parent) if spec else Position()
+            variables = self.checker.variables[(place / "sql" / "query").location]
+            position = self.find_position(spec.name, source, self.path.parent, variables) if spec else Position()
             self.window_reader = WindowReader(source, source.sql, position, self.path.parent, str(place / "sql"))
             self.window = self.window_reader.window
         with self.checker.collecting(place):
