@@ -142,6 +142,23 @@ def test_an_answer_that_is_written_after_its_row_was_read_is_taken(ws, traffic, 
     assert ws.run().status == "no_data"
 
 
+def test_a_row_with_an_error_is_taken_again_by_a_mended_query(ws, traffic, provider):
+    traffic.add(first=900)
+    provider.answer = lambda request: grade(5) if "FIRST" in request.prompt else "?"
+    assert ws.run(traffic.dataset(), **provider.judging()).status == "incomplete"
+    ws.run(traffic.dataset(query=QUERY.replace("answer", "upper(answer) AS answer")), **provider.judging())
+    assert ws.scores("quality") == {"first": 1}
+    assert ws.run().status == "no_data"
+
+
+def test_an_edit_to_an_old_row_is_no_sign_of_local_times(ws, traffic):
+    traffic.add(first=900)
+    assert [take(ws, traffic.dataset(), ago=ago) for ago in (600, 500, 400, 300)] == [["first"], [], [], []]
+    with traffic.engine.begin() as connection:
+        connection.execute(traffic.table.update().values(answer="redacted"))
+    assert take(ws, traffic.dataset()) == []
+
+
 def test_an_id_may_recur_in_another_window(ws, traffic):
     assert take(ws, traffic.dataset(), ago=600) == []
     traffic.add(again=900)

@@ -1,7 +1,7 @@
 """A run's rows from a query: those of its own window of time, then late and failed ones of earlier windows."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from evalstack.datasets.readers.sql import Database
 
 _TELLING_APART = ("input", "output", "messages")  # other columns, such as a rating, may be filled in afterwards
+_DIGEST_BYTES = len(digest(b""))
 _FARTHEST_BEHIND_UTC = timedelta(hours=12)
 
 
@@ -29,7 +30,7 @@ class EarlierWindow:
     run: int
     window: Window
     seen: Counter[bytes] | None  # by row key. None where late rows are no longer looked for
-    failed: Mapping[bytes, Sequence[int]]  # by row key, the attempts so far of each row that is to be retried
+    failed: Mapping[bytes, Sequence[int]]  # by `lasting_part`, the attempts so far of each row that is to be retried
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Position:
     database: str = ""
     last_end: datetime | None = None
     earlier: Sequence[EarlierWindow] = ()
-    were_taken: Callable[[Collection[bytes]], bool] | None = None  # of row keys. None before the first run
+    recent_keys: Callable[[], Iterable[bytes]] = tuple  # of the rows that the last day's windows took
     quiet_since: datetime | None = None  # the query's first start, while no later window has had rows in its own run
 
 
@@ -53,6 +54,11 @@ class TakenRow(NamedTuple):
     key: bytes
     window_run: int | None  # None for the run's own window
     attempt: int
+
+
+def lasting_part(key: bytes) -> bytes:
+    """Of a row's key, what an edit to its text leaves the same: the hash of its id, if it has one."""
+    return key[:_DIGEST_BYTES]
 
 
 def query_hash(source: Source) -> str:
@@ -113,7 +119,8 @@ class WindowReader:
             identity = as_label(case.get("id")), as_label(case.get("trial"))
             content = {name: case[name] for name in _TELLING_APART if name in case}
             # An answer that is written after its row was read makes a new row, or nothing would ever check it.
-            key = digest(encode([identity, content] if identity[0] else content or values, canonical=True))
+            parts = [identity, content] if identity[0] else [content or values]
+            key = b"".join(digest(encode(part, canonical=True)) for part in parts)
             yield _KeyedRow(values, key, identity, columns.mapping.get("id", "") if identity[0] else "")
 
     def _refuse_local_times(self, database: "Database") -> None:
@@ -129,8 +136,8 @@ class WindowReader:
                 raise invalid(self.where, what, f"{fix}. If not, set `timezone: UTC` and a longer `late`.")
 
     def _has_new(self, rows: Iterator[dict[str, Any]]) -> bool:
-        keys = {row.key for row in self._keyed(rows)} - {row.key for row in self.taken}
-        return bool(keys) and not (self.position.were_taken and self.position.were_taken(keys))
+        new = {lasting_part(row.key) for row in self._keyed(rows)} - {lasting_part(row.key) for row in self.taken}
+        return bool(new and new.difference(map(lasting_part, self.position.recent_keys())))
 
 
 class _KeyedRow(NamedTuple):
@@ -143,10 +150,10 @@ class _KeyedRow(NamedTuple):
 def _late_or_failed(rows: Iterator[_KeyedRow], earlier: EarlierWindow) -> Iterator[tuple[_KeyedRow, int]]:
     """Each with the number of its attempt. Rows that share a key are told apart by counting them."""
     met: Counter[bytes] = Counter()
+    failed = {key: list(attempts) for key, attempts in earlier.failed.items()}
     for row in rows:
         met[row.key] += 1
-        attempts = earlier.failed.get(row.key, ())
-        if met[row.key] <= len(attempts):
-            yield row, attempts[met[row.key] - 1] + 1
+        if attempts := failed.get(lasting_part(row.key)):  # the query may have been mended since
+            yield row, attempts.pop(0) + 1
         elif earlier.seen is not None and met[row.key] > earlier.seen[row.key]:
             yield row, 1

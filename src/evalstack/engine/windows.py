@@ -14,7 +14,7 @@ from evalstack.core.errors import Halt, InvalidInput
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.versions import digest
 from evalstack.datasets.source import Query, Source, Window
-from evalstack.datasets.windows import EarlierWindow, FindPosition, Position, query_hash
+from evalstack.datasets.windows import EarlierWindow, FindPosition, Position, lasting_part, query_hash
 from evalstack.registry.connection.store import Store
 from evalstack.registry.monitoring import windows
 from evalstack.registry.monitoring.windows import Reader, WindowRow
@@ -94,7 +94,7 @@ def _position(store: Store, reader: Reader, source: Source, folder: Path) -> Pos
     last = runs.by_number(store, recent[0].number)
     report = Report.frozen_in(last) if last.status == "incomplete" else None
     for row in windows.to_retry(store, last.number, only_errors=not (report and is_undecided(report))):
-        failed[row.window_run][row.row_key].append(row.attempt)
+        failed[row.window_run][lasting_part(row.row_key)].append(row.attempt)
     # Another query selects other rows or keys them otherwise, so that old rows would pass for late ones.
     watched = {run.number for run in recent if run.query == query_hash(source) and run.window_start < run.window_end}
     earlier = [
@@ -107,9 +107,9 @@ def _position(store: Store, reader: Reader, source: Source, folder: Path) -> Pos
         for run in windows.closed_among(store, reader, watched | failed.keys())
     ]
     last_end = recent[0].window_end
-    were_taken = partial(windows.were_taken, store, reader, last_end - timedelta(days=1))
+    recent_keys = partial(windows.keys_taken, store, reader, last_end - timedelta(days=1))
     quiet_since = windows.quiet_since(store, reader, query_hash(source))
-    return Position(reader.database, last_end, sorted(earlier, key=lambda each: each.run), were_taken, quiet_since)
+    return Position(reader.database, last_end, sorted(earlier, key=lambda each: each.run), recent_keys, quiet_since)
 
 
 def _start_from_format_0001(store: Store, reader: Reader, query: Query, folder: Path) -> datetime | None:

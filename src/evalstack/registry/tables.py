@@ -335,7 +335,7 @@ window_rows = Table(
     _column("run", Integer, "The run's number.", key=True),
     _column("position", Integer, "Into `run_cases`.", key=True),
     _column("window_run", Integer, "The run in whose window the row lies: an earlier one if it is late or retried."),
-    _column("row_key", LargeBinary, "The hash of its id or, without one, of its input and output."),
+    _column("row_key", LargeBinary, "The hash of its id, if it has one, then that of its input and output."),
     _column("attempt", Integer, "1 in the first run that took it."),
     _column("may_retry", Boolean, "After an error, the next run takes it again."),
     Index("window_rows_by_window", "window_run"),

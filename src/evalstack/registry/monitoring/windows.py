@@ -84,11 +84,11 @@ def to_retry(store: Store, run: int, *, only_errors: bool) -> Sequence[AnyRow]:
     return store.rows(query.where(_has_error(run)) if only_errors else query)
 
 
-def were_taken(store: Store, reader: Reader, since: datetime, keys: Collection[bytes]) -> bool:
-    """Whether every one of these rows was taken by a window that ended at `since` or later."""
+def keys_taken(store: Store, reader: Reader, since: datetime) -> Iterable[bytes]:
+    """The keys of the rows that were taken by windows which ended at `since` or later."""
     recent = _closed(reader).where(runs.c.window_end >= since).with_only_columns(runs.c.number)
     query = select(window_rows.c.row_key).where(window_rows.c.run.in_(recent))
-    return not set(keys).difference(row.row_key for row in store.stream(query))
+    return (row.row_key for row in store.stream(query))
 
 
 def quiet_since(store: Store, reader: Reader, query: str) -> datetime | None:
