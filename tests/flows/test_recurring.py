@@ -258,6 +258,20 @@ def test_the_example_specs_pass(examples, name):
     assert evalstack.run(f"specs/{name}.yaml").status == "passed"
 
 
+@pytest.mark.parametrize("drifts", [False, True])
+def test_a_calibration_adds_a_message_only_for_a_new_drift(ws, provider, monkeypatch, drifts):
+    found = {}
+    monkeypatch.setattr(notifying, "_WAITS", (0,))
+    monkeypatch.setattr(scheduled_run, "_drifts", lambda *_: dict(found))
+    monkeypatch.setattr(scheduled_run, "_with_people", lambda *_: found.update({"tone@1": "it fell"} if drifts else {}))
+    provider.answer = lambda request: Http(200 if drifts or KEY in request.path else 503)
+    gates = [{"metric": "exact_match", "min": 1}]
+    ws.spec([{"output": "wrong", "reference": "right"}], objective=["exact_match"], gates=gates)
+    flow_file(ws, calibrate=True, notify=[f"{provider.url}/hook/{KEY}", f"{provider.url}/other"])
+    once(ws)
+    assert told(provider) == ["gate_failed"] + ["drift"] * drifts
+
+
 def test_a_gate_is_told_of_before_the_slow_work_and_after_a_kill(ws, provider, monkeypatch):
     def run_on(output):
         gates = [{"metric": "exact_match", "min": 1}]

@@ -92,9 +92,10 @@ def _run(runner: Runner, recurring_flow: RecurringFlow) -> Report:
     if report.stopped == INTERRUPTED:  # somebody chose that, so there is nothing to tell
         return report
     _announce_run(store, recurring_flow, report, stack.spec.gates)  # first, since a calibration can take long or fail
+    drifted = _drifts(store, report).keys()
     _with_people(runner, recurring_flow, report)
-    if recurring_flow.schedule.calibrate:
-        announce(store, recurring_flow, lambda before: before | {"drift": _drifts(store, report)}, report)
+    if (drifts := _drifts(store, report)).keys() != drifted:
+        announce(store, recurring_flow, lambda before: before | {"drift": drifts}, report)
     return report
 
 
