@@ -48,6 +48,12 @@ def test_an_answer_with_its_citations_is_scored_whole(ws, beside):
     assert scored(ws, {"reference": "30 days"}, "contains", lambda input: returned) == 1
 
 
+def test_a_judge_reads_the_json_that_a_target_wrote_whole(ws, provider):
+    provider.answer = lambda _: "5"
+    said = json.dumps({"answer": "Within 30 days.", "sources": ["Returns and refunds policy"]})
+    assert ws.run([CASE], {"target": lambda input: said}, **provider.judging()).results[0].value == 1
+
+
 NO_DATE = {"error": "No date"}
 
 

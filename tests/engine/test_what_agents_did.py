@@ -178,8 +178,8 @@ def test_a_ban_needs_a_readable_log_only_where_there_were_calls(ws, calls, value
 
 
 @pytest.mark.parametrize("reply", [DONE, {"choices": [{"message": DONE | {"tool_calls": None}}]}])
-def test_a_providers_reply_without_calls_reports_that_there_were_none(ws, reply):
-    assert ws.run(TWO, {"target": lambda input: reply}, **FORBID).status == "passed"
+def test_the_last_reply_of_a_loop_does_not_show_that_nothing_was_called(ws, reply):
+    assert "its calls are unknown" in ws.run(TWO, {"target": lambda input: reply}, **FORBID).gates[0].reason
 
 
 def batch(*names):
@@ -220,6 +220,7 @@ def test_a_name_that_no_tool_has_is_refused(ws, forbidden):
     "ban",
     [
         {"contains": {"value": "<think>", "negate": True}},
+        {"contains": {"value": "<inner_monologue>", "negate": True}},
         {"contains": {"value": ["sorry", "</thinking>"], "negate": True}},
         {"contains": {"value": "<|channel|>", "lower_is_better": True}},
         {"regex": {"pattern": "</?(think|reasoning)>", "negate": True}},
@@ -232,7 +233,7 @@ def test_a_ban_on_thoughts_is_refused(ws, ban):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["think", "<[^>]+>", r"\[[A-Z]+\]", r"<\|end\|>", "<script>", "/", "</?(td|th|i|s)[^>]*>", "<reflection>"],
+    ["think", "<[^>]+>", r"\[[A-Z]+\]", r"<\|end\|>", "<script>", "/", "</?(td|th|i|s)[^>]*>"],
 )
 def test_a_ban_that_has_other_things_to_find_stands(pattern):
     assert score("regex", "Hi.", pattern=pattern, negate=True).value == 1

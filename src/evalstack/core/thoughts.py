@@ -39,12 +39,9 @@ _AHEAD_OF_THE_ANSWER = re.compile(rf"[\s\ufeff\u200b]*(?:{_OTHER_THOUGHTS}|{_THO
 # A tag that a sentence speaks of: in quotes, or as one of its words.
 _MENTION = re.compile(rf"(?<=[`'\"]){CLOSING}[`'\"]|(?<=\w ){CLOSING}(?: [a-z]+ |[.,;:)])")
 
-# The opening and the closing of each form above, but for those that may be an answer or stand within one.
+# The opening and the closing of each form above.
 MARKUP = (
-    *(
-        (f"<{name}>", f"</{name}>")
-        for name in ("think", "thinking", "thought", "seed:think", "reasoning", "scratchpad")
-    ),
+    *((f"<{name}>", f"</{name}>") for name in ("think", "thinking", "thought", "seed:think", *_OTHER_NAME.split("|"))),
     ("[THINK]", "[/THINK]"),
     ("◁think▷", "◁/think▷"),
     ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),

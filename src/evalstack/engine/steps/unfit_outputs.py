@@ -10,6 +10,7 @@ from evalstack.core.messages.chains import answer_beside_its_material
 from evalstack.core.messages.failures import error_in_columns, has_no_answer, lone_error
 from evalstack.core.secrecy import secrets
 from evalstack.engine.compiler.plan import Step
+from evalstack.tasks.judging.judge import Judge
 from evalstack.tasks.metric import Metric
 from evalstack.tasks.metrics.structured import JsonFields, JsonSchema
 from evalstack.tasks.search import Search
@@ -31,6 +32,8 @@ class UnfitOutputs:
         is_users_code = isinstance(metric, Custom) or getattr(metric, "verifier", None)
         knows_structure = metric.extract or is_users_code or isinstance(metric, JsonSchema | JsonFields)
         self._reads_as_text = self._reads_output and not (knows_structure or metric.is_ban)
+        # A CSV file holds such a result as text. But a model may be asked to write one, with quotes for a judge.
+        self._takes_text_as_said = isinstance(metric, Judge) and not is_recorded
 
     def refuse(self, fields: Fields) -> None:
         """Raise CaseError for a failure that was recorded as an output, and for a chain's whole result."""
@@ -39,7 +42,7 @@ class UnfitOutputs:
             return
         if self._is_recorded and (error := self._recorded_error(output, fields)):
             raise CaseError(f'The data has an error and no answer: "{excerpt(secrets.scrub(error))}".')
-        record = structure(output) if self._reads_as_text else None  # a CSV file holds it as text
+        record = (output if self._takes_text_as_said else structure(output)) if self._reads_as_text else None
         keys = answer_beside_its_material(record, fields) if isinstance(record, dict) else None
         if keys and not self._compares_objects(fields):
             raise CaseError(

@@ -178,8 +178,8 @@ def _with_answer(fields: dict[str, Any], case: Fields) -> Fields:
     if given and not has_called and _as_json(log if output is None else output) == given:
         raise CaseError("The function returned the messages that it was given, and no answer.")
     if (plain := _as_json(output)) is not None:  # which NaN also is, as JSON
-        shows_its_calls = is_conversation(plain) or (isinstance(plain, dict) and wrapped_items(plain) is not None)
-        listed: dict[str, Any] = {"tool_calls": []} if shows_its_calls and not log else {}
+        # A conversation shows all calls. One reply does not: the last of an agent's loop never has any.
+        listed: dict[str, Any] = {"tool_calls": []} if is_conversation(plain) and not log else {}
         answered = unwrapped(listed | fields | {"output": plain}, case)
         return answered if isinstance(answered["output"], str) else calls_within(plain) | fields
     if not (log or has_called):
