@@ -167,6 +167,17 @@ def test_documents_may_be_objects():
     assert score("retrieval", "", case=case | {"retrieved_ids": [{"title": "a"}]}).status == "error"
 
 
+def test_a_grade_in_words_is_an_error_and_a_blank_one_is_no_judgement():
+    def scored(relevance):
+        return score("retrieval", "", case={"retrieved_ids": ["b", "a"], "relevance": relevance}, measure="mrr")
+
+    in_words = scored({"a": 1, "b": "high"})
+    assert in_words.status == "error"
+    assert "`b`" in in_words.reason
+    assert scored({"a": 1, "b": ""}).value == 0.5
+    assert scored({"b": None}).status == "skipped"
+
+
 RETRIEVED = ["useful", "noise", "more noise", "other noise"]
 
 

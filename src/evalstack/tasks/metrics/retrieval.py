@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalstack.core.cases import Fields, as_label, as_list, as_typed, is_blank
+from evalstack.core.cases import Fields, as_label, as_list, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import CaseError, Skip
 from evalstack.core.messages.keys import snake_case
 from evalstack.core.results.scores import Score
@@ -75,9 +75,13 @@ def _grades(relevance: Any, retrieved: list[str]) -> dict[str, float]:
         pairs = [found for text in relevance if (found := _GRADED.fullmatch(text))]
         if len(pairs) == len(relevance) and not any(map(_GRADED.fullmatch, retrieved)):  # else ids look like that
             relevance = {pair[1]: pair[2] for pair in pairs}
-    grades = {document: as_typed(grade) for document, grade in relevance.items() if grade is not None}
-    if not grades or not all(isinstance(grade, int | float) for grade in grades.values()):
-        raise Skip("`relevance` is neither a list of ids nor a mapping from ids to grades.")
+    grades = {document: as_typed(grade) for document, grade in relevance.items() if not is_blank(grade)}
+    if not grades:
+        raise Skip("`relevance` judges no document.")
+    for document, grade in grades.items():
+        if not isinstance(grade, int | float):
+            what = f"The grade of `{excerpt(document)}` in `relevance` is `{excerpt(as_text(grade))}`."
+            raise CaseError(f"{what} Give a number, or true or false.")
     return grades
 
 
