@@ -204,6 +204,10 @@ def test_a_key_that_is_cut_short_or_escaped_is_neither_stored_nor_judged(ws, pro
         ("ORDERS_CONNECTION", "Server = db; Password = KEY; Pooling = true"),
         ("OPENAI_API_KEYS", f"KEY,{NEXT_TOKEN}"),
         ("BOT_AUTH", "alice:KEY"),
+        ("SHOP_DB", "app:KEY@tcp(db:3306)/shop"),
+        ("BILLING_DB", "app/KEY@db:1521/billing"),
+        ("LEDGER_DB", "jdbc:oracle:thin:app/KEY@//db:1521/ledger"),
+        ("SLACK_URL", "https://hooks.example.test/services/T0/B0/KEY"),
         ("BOT_CREDENTIALS", '{"region": "eu-west-1", "api_key": "KEY"}'),
     ],
 )
@@ -216,3 +220,40 @@ def test_a_key_within_a_variable_is_hidden_where_an_error_quotes_it_alone(ws, na
     ws.run(questions(1), targets={"bot": {"python": "answer"}}, objective=["exact_match"])
     assert "eu-west-1 refused [secret]" in ws.scores("exact_match", "reason")["c0"]
     assert key not in ws.everything_stored()
+
+
+@pytest.mark.parametrize("password", ["madeupZk3v/Qm81xLp0", "/madeupHn5t+Rw27/c=", "42madeup/Jd83Kq"])
+def test_the_password_of_an_address_may_have_a_slash(ws, password):
+    ws.write("tasks/own.py", "def known(output, dsn=''): return 1, f'Asked {dsn}.'")
+    ws.run([{"output": "a"}], objective=[{"known": {"dsn": f"postgresql://app:{password}@db:5432/shop"}}])
+    assert ws.last.results[0].value == 1
+    assert password not in ws.everything_stored()
+    assert "@db:5432/shop" in ws.everything_stored()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://example.test:8443/users/me@example.test",
+        "http://[::1]:8080/users/me@example.test",
+        "http://localhost:${PORT}/@me",
+        "file://C:/Users/me@work/a.txt",
+        "https://example.test/a:b/me@work",
+        "vertex_ai/claude-3-5-sonnet@20240620",
+        "registry/image@sha256:1234abcd",
+    ],
+)
+def test_what_only_looks_like_a_login_stays(text):
+    assert (secrets.without_passwords(text), secrets.passwords_in(text)) == (text, [])
+
+
+def test_a_key_in_a_list_of_named_values_is_not_stored(ws, provider):
+    key = "madeupFA13RewDug5rLTj0NGY"
+    provider.answer = lambda request: Http(200, {"output": "Hi."})
+    body = {"q": "{{ input }}", "vars": [{"name": "api_key", "value": key}, {"name": "token", "value": "USDT"}]}
+    ws.run(
+        questions(1), targets={"bot": {"http": {"url": f"{provider.url}/ask", "body": body}}}, objective=["token_f1"]
+    )
+    assert provider.take()[0].body["vars"] == body["vars"]
+    assert key not in ws.everything_stored()
+    assert "USDT" in ws.everything_stored()

@@ -28,8 +28,15 @@ from evalstack.core.secrecy.secret_names import (
 from evalstack.core.secrecy.secret_parts import keys_within
 
 HIDDEN = "[secret]"
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']+@")
-_PASSWORD_IN_A_DSN = re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)", re.IGNORECASE)
+_LOGIN_WITH_A_SLASH = (  # as base64 has. What follows the colon is no port, and what precedes it no drive
+    r"""(?:[^/\s"':@\[]{2,256})?:(?!\d{1,5}[/?#,;)\]]|[$<{])[^\s"'@]{1,256}@"""
+)
+_URL_CREDENTIALS = re.compile(rf"""(?<=://)(?:[^/\s"']+@|{_LOGIN_WITH_A_SLASH})""")
+_PASSWORDS_IN_A_DSN = (  # each match ends with the password
+    re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)", re.IGNORECASE),
+    re.compile(r"""(?<![^\s"'=(])[\w.-]{1,64}:([^\s"']{1,128}?)(?=@(?:tcp|unix)\()"""),  # Go's, for MySQL
+    re.compile(r"""(?<![^\s"'=(:])\w{1,64}/([^\s"'@]{1,128})(?=@(?://)?[\w.-]{1,255}:\d{2,5}[/:])"""),  # Oracle's
+)
 _SPACED_PASSWORD = re.compile(r"\b(?:password|pwd) ?= ?([^;&\s]+)", re.IGNORECASE)  # in a spec it may be prose
 _PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{12,}")
 
@@ -121,7 +128,7 @@ def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None
     remember_keys_within(value, name, is_secret=holds_keys(name), is_in_spec=is_in_spec)
     for password in (*passwords_in(value), *filter(_PASSWORD_LIKE.fullmatch, _SPACED_PASSWORD.findall(value))):
         remember(password, name, is_in_spec=is_in_spec)
-    for key in _keys_in_address(value, is_webhook="hook" in name.lower()):
+    for key in _keys_in_address(value, is_webhook="hook" in f"{name} {value}".lower()):
         remember(key, name, Secrecy.IN_DOUBT, is_in_spec=is_in_spec)
 
 
@@ -171,6 +178,8 @@ def remember_url(url: str) -> None:
     if credential := parts.password or parts.username:
         remember(credential, "password")
         remember(unquote(credential), "password")
+    for password in passwords_in(url):  # urlsplit takes a slash in one for the start of the path
+        remember(password, "password")
     for name, value in parse_qsl(parts.query.replace("+", "%2B")):
         if level := secrecy(name, value):
             remember(value, name, level)
@@ -182,7 +191,8 @@ def passwords_in(text: str) -> list[str]:
     """The passwords of the addresses and connection strings in a text."""
     logins = (login.removesuffix("@").partition(":") for login in _URL_CREDENTIALS.findall(text))
     found = [password or user for user, _, password in logins if password or looks_random(user)]
-    return list(dict.fromkeys([*found, *map(unquote, found), *_PASSWORD_IN_A_DSN.findall(text)]))
+    in_dsns = (password for pattern in _PASSWORDS_IN_A_DSN for password in pattern.findall(text))
+    return list(dict.fromkeys([*found, *map(unquote, found), *in_dsns]))
 
 
 def without_credentials(url: str) -> str:
@@ -197,7 +207,9 @@ def without_credentials(url: str) -> str:
 def without_passwords(text: str) -> str:
     """A text with the passwords of its addresses and connection strings hidden."""
     text = _URL_CREDENTIALS.sub(f"{HIDDEN}@", text)
-    return _PASSWORD_IN_A_DSN.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
+    for pattern in _PASSWORDS_IN_A_DSN:
+        text = pattern.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
+    return text
 
 
 def scrub(message: str) -> str:

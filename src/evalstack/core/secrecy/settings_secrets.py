@@ -21,6 +21,7 @@ from evalstack.core.secrecy.secret_names import (
     Secrecy,
     looks_like_a_key,
     looks_like_a_password,
+    looks_random,
     secrecy,
     secrecy_of_sent,
 )
@@ -68,6 +69,8 @@ def hashed_settings(settings: Any, *, are_options: bool = False) -> Any:
     if isinstance(settings, dict):
         is_login = any(_USER.fullmatch(str(name)) for name in settings)  # elsewhere, `pass` may be a verdict
         meant = {"pass": "password"} if is_login and isinstance(settings.get("pass"), str) else {}
+        if "name" in settings and looks_random(str(settings.get("value"))):  # an item in a list of settings
+            meant["value"] = str(settings["name"])
         return {name: _hashed_setting(meant.get(name, str(name)), item, are_options) for name, item in settings.items()}
     if not isinstance(settings, str):
         return settings
