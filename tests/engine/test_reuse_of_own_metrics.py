@@ -127,6 +127,18 @@ def test_what_compiled_code_reads_is_not_trusted_blindly(ws):
     assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 0)]
 
 
+@pytest.mark.parametrize(("parameters", "options"), [("xsd", {}), ("*, xsd='x'", {"xsd": "order.xsd"})])
+def test_a_file_that_an_option_or_a_column_names_is_followed(ws, parameters, options):
+    check = "etree.XMLSchema(etree.parse(xsd)).validate(etree.XML(output))"
+    ws.write("tasks/own.py", f"from lxml import etree\ndef valid(output, {parameters}): return {check}")
+    schema = '<x:schema xmlns:x="http://www.w3.org/2001/XMLSchema"><x:element name="a" type="x:string"/></x:schema>'
+    ws.write("order.xsd", schema)
+    ws.spec([{"output": "<a>text</a>"} | ({} if options else {"xsd": "order.xsd"})], objective=[{"valid": options}])
+    assert [outcome(ws), outcome(ws)] == [(1, 0), (1, 1)]
+    ws.write("order.xsd", schema.replace("x:string", "x:integer"))
+    assert outcome(ws) == (0, 0)
+
+
 def test_logs_temporary_files_and_libraries_are_no_inputs(ws):
     source = """
 def clean(output):

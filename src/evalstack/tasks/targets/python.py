@@ -88,7 +88,9 @@ class PythonTarget(LiveTarget):
         self._refuse_error(fields)
         # A bot's own `reference`, such as a citation, must not replace the one that it is scored against.
         of_the_case = set(FIELDS) - self.provides()
-        return {"latency_ms": latency_ms} | {name: value for name, value in fields.items() if name not in of_the_case}
+        # Copies, made before the next call can start: an agent may clear the list that it has returned.
+        own = {name: _as_json(value) for name, value in fields.items() if name not in of_the_case}
+        return {"latency_ms": latency_ms} | own
 
     def _fields(self, result: Any, case: Fields) -> dict[str, Any]:
         """What it returned as fields, among which the answer may still be wrapped."""

@@ -14,6 +14,7 @@ from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text
 from evalstack.core.errors import CaseError, Skip, describe
 from evalstack.core.process.event_loop import on_lasting_loop
 from evalstack.core.results.scores import Score
+from evalstack.core.secrecy.redaction import with_texts
 from evalstack.core.secrecy.settings_secrets import hashed_settings
 from evalstack.models.gateway import Session
 from evalstack.tasks.metric import Metric
@@ -72,10 +73,12 @@ class Custom(Metric):
         return not self.has_own_version and getattr(self, "version", None) is not None
 
     def score_all(self, cases: Sequence[Fields]) -> list[Score]:
+        self.watched_modules.note_named_files([super().options(), *cases])
         with self.watched_modules.scoring():
             return super().score_all(cases)
 
     async def assess(self, case: Fields, session: Session) -> Score:
+        self.watched_modules.note_named_files([super().options(), case])
         with self.watched_modules.scoring():
             return await super().assess(case, session)
 
@@ -168,7 +171,8 @@ def as_score(result: Any) -> Score:
         raise CaseError(f"The function returned {type(value).__name__}, not a number from 0 to 1 or a boolean.")
     if details.get("pass") is False and value == 1:
         raise CaseError("The function returned the best score and `pass: False`. Return one of them.")
-    return Score(float(value), as_text(reason) or None, details or None)
+    # A copy, since the function may fill the same list again for the next case.
+    return Score(float(value), as_text(reason) or None, with_texts(details, str) or None)
 
 
 class Parameters(NamedTuple):

@@ -3,7 +3,7 @@
 import ast
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +58,15 @@ class WatchedCode:
             notes.has_scored = True
         with on_behalf_of(self.at_import[0]):
             yield
+
+    def note_named_files(self, given: Iterable[Mapping[str, object]]) -> None:
+        """Note the files that options and cases name. Compiled code, such as lxml's, reads them unseen."""
+        values = (value for each in given for value in each.values())
+        items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+        names = {str(item) for item in items if isinstance(item, str | Path) and _FILE_NAME.fullmatch(str(item))}
+        paths = (str((folder / name).absolute()) for name in names for folder in (Path(), self.root))
+        for path in filter(os.path.isfile, paths):
+            self.at_import[0].add("named", path)
 
     def reads(self) -> set[Read]:
         """With those of code that shares a module from outside the workspace, which may keep what it has read."""
