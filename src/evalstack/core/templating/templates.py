@@ -1,9 +1,9 @@
 """Jinja2 for prompts, options and conditions: sandboxed, strict about unknown names, rendered once."""
 
 import json
-import operator
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
 from itertools import pairwise
@@ -14,9 +14,11 @@ from jinja2 import meta, nodes
 from jinja2.environment import TemplateExpression
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from evalstack.core.cases import Fields, as_text, as_typed
+from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import CaseError, describe
 from evalstack.core.messages import as_transcript, read_messages
+from evalstack.core.secrecy.redaction import with_texts
+from evalstack.core.templating.typed_cells import TypedCell, as_cell, numeric_names_in, typed_names_in
 
 _ONE_EXPRESSION = re.compile(r"\s*\{\{-?((?:(?!\}\}|\{\{).)*?)-?\}\}\s*", re.DOTALL)
 _ROLE_LINE = re.compile(r"^--- *(system|user|assistant) *---[ \t]*\n", re.MULTILINE)
@@ -100,6 +102,25 @@ def _names(source: str) -> frozenset[str]:
     return frozenset(meta.find_undeclared_variables(_parse(source)))
 
 
+@lru_cache(maxsize=1024)
+def _typed_names(*sources: str) -> frozenset[str]:
+    return frozenset().union(*(typed_names_in(_parse(source)) for source in sources))
+
+
+def typed_names(value: Any) -> frozenset[str]:
+    """The columns that the templates in `value` use as numbers or as flags."""
+    names: set[str] = set()
+    for text in filter(is_template, _texts_within(value)):
+        with suppress(ValueError):  # it may be a user's code or data, whose braces are no template
+            names |= _typed_names(text)
+    return frozenset(names)
+
+
+def _cells(variables: Fields, *sources: str) -> dict[str, TypedCell]:
+    typed = ((name, as_cell(variables.get(name))) for name in _typed_names(*sources))
+    return {name: cell for name, cell in typed if isinstance(cell, TypedCell)}
+
+
 class Verbatim(dict[str, Any]):
     """A mapping that another program's file supplied, in which braces are only text."""
 
@@ -147,7 +168,10 @@ def render(value: Any, variables: Fields) -> Any:
     if not is_template(value):
         return value
     whole = _ONE_EXPRESSION.fullmatch(value)
-    return _evaluate(_expression(f"({whole[1]})") if whole else _template(value).render, variables)
+    compiled = _expression(f"({whole[1]})") if whole else _template(value).render
+    if cells := _cells(variables, value):
+        return with_texts(_evaluate(compiled, {**variables, **cells}), str.__str__)
+    return _evaluate(compiled, variables)
 
 
 def _evaluate(compiled: Callable[..., Any], variables: Fields) -> Any:
@@ -195,6 +219,7 @@ class Prompt:
         return frozenset().union(*map(_names, texts)) - assigned
 
     def render(self, variables: Fields) -> list[dict[str, Any]]:
+        variables = {**variables, **_cells(variables, *(text for _, text in (*self.messages, *self.includes)))}
         return [
             {"role": role, "content": _evaluate(_template(text, self.includes).render, variables)}
             for role, text in self.messages
@@ -203,34 +228,6 @@ class Prompt:
     def content(self) -> dict[str, Any]:
         messages = [{"role": role, "template": text} for role, text in self.messages]
         return {"messages": messages} | ({"includes": dict(self.includes)} if self.includes else {})
-
-
-def _typed_operator(operation: Callable[[Any, Any], Any]) -> Any:
-    def apply(cell: str, other: Any) -> Any:
-        plain = str.__str__(cell)
-        if isinstance(other, str) and not isinstance(other, _Cell):
-            return operation(plain, other)
-        return operation(as_typed(plain), as_typed(str.__str__(other)) if isinstance(other, _Cell) else other)
-
-    return apply
-
-
-class _Cell(str):
-    """Text that spells a number or a boolean: it is that value beside numbers, and itself beside text."""
-
-    __hash__ = str.__hash__
-    __eq__, __ne__ = _typed_operator(operator.eq), _typed_operator(operator.ne)
-    __lt__, __le__ = _typed_operator(operator.lt), _typed_operator(operator.le)
-    __gt__, __ge__ = _typed_operator(operator.gt), _typed_operator(operator.ge)
-    __add__, __sub__ = _typed_operator(operator.add), _typed_operator(operator.sub)
-    __mul__ = __rmul__ = _typed_operator(operator.mul)
-    __truediv__, __mod__ = _typed_operator(operator.truediv), _typed_operator(operator.mod)
-    __radd__ = _typed_operator(lambda cell, other: other + cell)
-    __rsub__ = _typed_operator(lambda cell, other: other - cell)
-    __rtruediv__ = _typed_operator(lambda cell, other: other / cell)
-
-    def __bool__(self) -> bool:
-        return bool(as_typed(str.__str__(self)))
 
 
 def condition_names(condition: str) -> frozenset[str]:
@@ -266,22 +263,7 @@ def texts_sought(part: nodes.Node) -> Iterator[str]:
 
 def numeric_names(condition: str) -> frozenset[str]:
     """The names that are calculated with, converted to a number, or compared with anything but text."""
-    tree = _parse(_printing(condition))
-    groups = [
-        [each.expr, *(operand.expr for operand in each.ops)]
-        for each in tree.find_all(nodes.Compare)
-        if each.ops[0].op not in ("in", "notin") or isinstance(each.ops[0].expr, nodes.Literal)
-    ]
-    groups += [[each.left, each.right] for each in tree.find_all(nodes.BinExpr) if each.operator not in ("and", "or")]
-    groups += [[each.node] for each in tree.find_all(nodes.Filter) if each.node and each.name in ("int", "float")]
-
-    def is_text(node: nodes.Node) -> bool:
-        return any(
-            isinstance(each, nodes.Const) and isinstance(each.value, str) for each in (node, *node.iter_child_nodes())
-        )
-
-    numeric = (node for group in groups if not any(map(is_text, group)) for node in group)
-    return frozenset(node.name for node in numeric if isinstance(node, nodes.Name))
+    return numeric_names_in(_parse(_printing(condition)))
 
 
 def _printing(condition: str) -> str:
@@ -313,7 +295,7 @@ def _operand(name: str, value: Any) -> Any:
     """Nobody sees the space around a cell's text. That of an output is a part of what the system said."""
     if isinstance(value, str) and name != "output" and value != value.strip():
         value = value.strip()
-    return value if as_typed(value) is value else _Cell(value)
+    return as_cell(value)
 
 
 def _bare(condition: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from evalstack.core.cases import FAILURE, FAULT, RECORDED, Case, Fields, as_text, is_blank
+from evalstack.core.cases import FAILURE, FAULT, RECORDED, Case, Fields, as_text, as_typed, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages.answers import answer_in, bare_answer, may_be_wrapped
@@ -13,6 +13,7 @@ from evalstack.core.results.endings import SIMULATOR_FAILED
 from evalstack.core.results.scores import Output, Score
 from evalstack.core.secrecy.redaction import revealed
 from evalstack.core.templating import templates
+from evalstack.core.templating.typed_cells import TypedCell, as_cell
 from evalstack.core.versions import in_sample
 from evalstack.engine.compiler.own_fields import PRODUCED
 from evalstack.engine.compiler.plan import Step
@@ -115,6 +116,7 @@ class _Selector:
         lineage = step.work.lineage
         writes_prompts = bool(lineage.judge if self.metric else lineage.model)
         self._reads_records_as_text = writes_prompts or isinstance(step.work, Search)
+        self._typed_names = sorted(templates.typed_names([dict(version.content) for version in lineage.versions()]))
         self.variants: dict[bytes, Metric] = {}
 
     def job(self, case: Case, slot: Slot) -> Job:
@@ -157,6 +159,11 @@ class _Selector:
         beside = [self.unversioned] if self.unversioned else []
         if self._reads_records_as_text and (written := _as_written(view)):
             beside.append(written)
+        # The key covers the value that a template takes from such a cell, and not only its text.
+        if typed := {
+            name: as_typed(view[name]) for name in self._typed_names if isinstance(as_cell(view.get(name)), TypedCell)
+        }:
+            beside.append(typed)
         return self.key([view, *beside] if beside else view, slot[1])
 
     def _require_own_field(self, fields: Fields, slot: Slot) -> None:
