@@ -44,6 +44,7 @@ class Columns:
     found: tuple[str, ...]
     mapping: Mapping[str, str]  # field: column, or column.key for a key within it
     derived: frozenset[str] = frozenset()  # fields that were taken out of others
+    unreached: frozenset[str] = frozenset()  # fields whose key within a column no row has
 
     @classmethod
     def match(cls, found: Iterable[str], explicit: Mapping[str, str], unaliased: Collection[str] = ()) -> "Columns":

@@ -22,6 +22,7 @@ from evalstack.datasets.columns import Columns
 from evalstack.datasets.dataset import Dataset
 from evalstack.datasets.images import ImageFiles
 from evalstack.datasets.layouts import Layouts, mismatches
+from evalstack.datasets.nested_fields import NestedFields
 from evalstack.datasets.rows import Row
 from evalstack.datasets.shapes import read_shapes, uncover_calls
 from evalstack.datasets.shared_inputs import told_apart
@@ -80,6 +81,7 @@ class _Scanner:
         self.slices = {name: columns.stored_name(name) or name for name in reading.source.slices}
         self.ignored = OUTPUT_SIDE | {columns.stored_name(name) for name in reading.outcomes}
         self.images = ImageFiles()
+        self.nested = NestedFields(columns, reading.source.fields)
         self.derived: set[str] = set()
         self.seen: set[int] = set()
         self.faulty = 0
@@ -108,7 +110,7 @@ class _Scanner:
         if problems := problems or list(islice(mismatches(layouts, columns, self.reading.produced), PROBLEMS_SHOWN)):
             dataset.close()
             raise InvalidInput(*problems)
-        dataset.columns = replace(columns, derived=frozenset(self.derived))
+        dataset.columns = replace(columns, derived=frozenset(self.derived), unreached=frozenset(self.nested.unreached))
         return told_apart(dataset, self.shared_stems, self._other_columns) if self.shared_stems else dataset
 
     def _record_or_fault(self, row: Row) -> Record:
@@ -126,6 +128,7 @@ class _Scanner:
 
     def _record(self, row: Row) -> Record:
         case = self.columns.rename(row.values)
+        self.nested.observe(row.values, case)
         self.derived.update(read_shapes(case, row, self.columns.mapping))
         if not self.reading.source.traces:  # a trace's messages end at the question
             uncover_calls(case)

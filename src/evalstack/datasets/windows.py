@@ -18,7 +18,12 @@ from evalstack.datasets.source import Query, Source, Window
 if TYPE_CHECKING:
     from evalstack.datasets.readers.sql import Database
 
-_TELLING_APART = ("input", "output", "messages")  # other columns, such as a rating, may be filled in afterwards
+_TELLING_APART = (
+    "input",
+    "output",
+    "messages",
+    "tool_calls",
+)  # other columns, such as a rating, may be filled in later
 _DIGEST_BYTES = len(digest(b""))
 _FARTHEST_BEHIND_UTC = timedelta(hours=12)
 
@@ -44,8 +49,8 @@ class Position:
     quiet_since: datetime | None = None  # the query's first start, while no later window has had rows in its own run
 
 
-# By the spec's name, dataset and folder, and the values of the variables in its query.
-FindPosition = Callable[[str, Source, Path, Sequence[str]], Position]
+# By the spec's name, dataset and folder, the values of the variables in its query, and its `query_hash`.
+FindPosition = Callable[[str, Source, Path, Sequence[str], str], Position]
 
 
 class TakenRow(NamedTuple):
@@ -61,13 +66,14 @@ def lasting_part(key: bytes) -> bytes:
     return key[:_DIGEST_BYTES]
 
 
-def query_hash(source: Source) -> str:
+def query_hash(source: Source, outcomes: Sequence[str]) -> str:
     """The hash of a query and of how its rows are read.
 
     While it stays the same, so do a window's rows and their keys.
     """
     assert source.sql
-    return digest(encode([source.sql.query.split(), source.fields, source.sql.timezone], canonical=True)).hex()
+    reading = [source.sql.query.split(), source.fields, source.sql.timezone, sorted(set(outcomes))]
+    return digest(encode(reading, canonical=True)).hex()
 
 
 @dataclass
@@ -79,6 +85,7 @@ class WindowReader:
     position: Position
     folder: Path
     where: str
+    outcomes: Sequence[str]  # further columns that metrics read as the system's answer or result
     window: Window = field(init=False)
     taken: list[TakenRow] = field(default_factory=list)  # one for each row that was given out
 
@@ -117,7 +124,8 @@ class WindowReader:
             columns = columns or Columns.match(values, self.source.fields)
             case = columns.rename(values)
             identity = as_label(case.get("id")), as_label(case.get("trial"))
-            content = {name: case[name] for name in _TELLING_APART if name in case}
+            names = (*_TELLING_APART, *map(columns.stored_name, self.outcomes))
+            content = {name: case[name] for name in names if name in case}
             # An answer that is written after its row was read makes a new row, or nothing would ever check it.
             parts = [identity, content] if identity[0] else [content or values]
             key = b"".join(digest(encode(part, canonical=True)) for part in parts)

@@ -34,24 +34,24 @@ def claiming(open_store: Callable[[], Store], flow: str | None) -> Iterator[Find
     """
     with ExitStack() as held:
 
-        def claim(spec: str, source: Source, folder: Path, variables: Sequence[str]) -> Position:
+        def claim(spec: str, source: Source, folder: Path, variables: Sequence[str], query: str) -> Position:
             store = open_store()
             reader = _reader(store, flow, spec, source, folder, variables)
             if not held.enter_context(store.exclusively(f"window {reader}")):
                 raise Halt(f"Another run of `{spec}` is at work on its window. Try again when it has ended.")
-            return _position(store, reader, source, folder)
+            return _position(store, reader, source, folder, query)
 
         yield claim
 
 
 def position_by_hand(
-    store_url: str | None, spec: str, source: Source, folder: Path, variables: Sequence[str]
+    store_url: str | None, spec: str, source: Source, folder: Path, variables: Sequence[str], query: str
 ) -> Position:
     """The position from which a run by hand would read, without locking it: for `check` and `try`."""
     store = Store.existing(store_url)
     if store is None:
         return Position()
-    return _position(store, _reader(store, None, spec, source, folder, variables), source, folder)
+    return _position(store, _reader(store, None, spec, source, folder, variables), source, folder, query)
 
 
 def record_rows(store: Store, run: int, stack: Stack) -> None:
@@ -67,7 +67,7 @@ def record_rows(store: Store, run: int, stack: Stack) -> None:
             may_retry = attempt < limits.ROW_ATTEMPTS and not record.fields.startswith(_UNREADABLE)
             yield WindowRow(position, window_run or run, key, attempt, may_retry)
 
-    windows.add(store, run, reader.position.database, query_hash(reader.source), rows())
+    windows.add(store, run, reader.position.database, query_hash(reader.source, reader.outcomes), rows())
 
 
 def _reader(
@@ -85,7 +85,7 @@ def _database(store: Store, url: str, folder: Path) -> str:
     return database_hash(url, folder, store.path.parent if store.is_sqlite else None)
 
 
-def _position(store: Store, reader: Reader, source: Source, folder: Path) -> Position:
+def _position(store: Store, reader: Reader, source: Source, folder: Path, query: str) -> Position:
     assert source.sql
     recent = windows.latest_closed(store, reader, limits.WINDOWS_READ_AGAIN)
     if not recent:
@@ -96,7 +96,7 @@ def _position(store: Store, reader: Reader, source: Source, folder: Path) -> Pos
     for row in windows.to_retry(store, last.number, only_errors=not (report and is_undecided(report))):
         failed[row.window_run][lasting_part(row.row_key)].append(row.attempt)
     # Another query selects other rows or keys them otherwise, so that old rows would pass for late ones.
-    watched = {run.number for run in recent if run.query == query_hash(source) and run.window_start < run.window_end}
+    watched = {run.number for run in recent if run.query == query and run.window_start < run.window_end}
     earlier = [
         EarlierWindow(
             run.number,
@@ -108,7 +108,7 @@ def _position(store: Store, reader: Reader, source: Source, folder: Path) -> Pos
     ]
     last_end = recent[0].window_end
     recent_keys = partial(windows.keys_taken, store, reader, last_end - timedelta(days=1))
-    quiet_since = windows.quiet_since(store, reader, query_hash(source))
+    quiet_since = windows.quiet_since(store, reader, query)
     return Position(reader.database, last_end, sorted(earlier, key=lambda each: each.run), recent_keys, quiet_since)
 
 

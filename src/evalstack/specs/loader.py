@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evalstack.core.cases import RECORDED
+from evalstack.core.cases import OUTPUT_SIDE, RECORDED
 from evalstack.core.disk.files import shown
 from evalstack.core.disk.unsaved import refuse_while_typing
 from evalstack.core.errors import Problem, invalid, listed, suggest
@@ -19,7 +19,7 @@ from evalstack.datasets.readers.objects import DATA, GivenCases
 from evalstack.datasets.rows import Row
 from evalstack.datasets.scan import Reading
 from evalstack.datasets.source import Source, Window
-from evalstack.datasets.windows import FindPosition, Position, WindowReader
+from evalstack.datasets.windows import FindPosition, Position, WindowReader, query_hash
 from evalstack.models.model import Model
 from evalstack.specs.checker import Checker, Place
 from evalstack.specs.checks.conversations import check_metrics_of_turns, in_conversation
@@ -209,16 +209,17 @@ class _Loader:
         except ValueError as held_back:
             self.checker.add(place / "sql", str(held_back))
             return None
+        outcomes = [column for entry in entries.values() if entry.metric for column in entry.metric.outcomes()]
         if source.sql and source.sql.bounds:
             variables = self.checker.variables[(place / "sql" / "query").location]
-            position = self.find_position(spec.name, source, self.path.parent, variables) if spec else Position()
-            self.window_reader = WindowReader(source, source.sql, position, self.path.parent, str(place / "sql"))
+            folder, reading_hash = self.path.parent, query_hash(source, outcomes)
+            position = self.find_position(spec.name, source, folder, variables, reading_hash) if spec else Position()
+            self.window_reader = WindowReader(source, source.sql, position, folder, str(place / "sql"), outcomes)
             self.window = self.window_reader.window
         with self.checker.collecting(place):
             where = shown(self.names.path(file)) if (file := source.path or source.traces) else str(place)
             where = DATA if isinstance(self.source.data, GivenCases) else where
             labels = [column for columns in spec.human.labels.values() for column in columns] if spec else []
-            outcomes = [column for entry in entries.values() if entry.metric for column in entry.metric.outcomes()]
             rows = partial(self._rows, source, place)
             reading = Reading(
                 source,
@@ -260,9 +261,16 @@ class _Loader:
                 reversed_ = column in OURS and columns.stored_name(ours)
                 fix = f"Our name comes first: `{column}: {ours}`." if reversed_ else f"It has: {listed(columns.found)}."
                 self.checker.add(place / "fields" / ours, f"The data has no column `{column}`.", fix)
+            elif ours in columns.unreached and self._must_be_reached(ours):
+                fix = "Check the path against a row. If no row is meant to have it, leave the field out."
+                self.checker.add(place / "fields" / ours, f"No row has `{column}`.", fix)
         for key, name in [("cluster", source.cluster), *(("slices", name) for name in source.slices)]:
             if name and not columns.stored_name(name):
                 self.checker.add(place / key, f"The data has no column `{name}`.", suggest(name, columns.found))
+
+    def _must_be_reached(self, field: str) -> bool:
+        """A window may rightly lack a key. But a blank answer passes bans, so the first window must prove its path."""
+        return not self.window_reader or (field in OUTPUT_SIDE and self.window_reader.position.last_end is None)
 
 
 def _after_targets(wiring: Wiring, targets: list[TargetEntry]) -> Wiring:

@@ -16,6 +16,7 @@ _ABOUT_A_FAILURE = frozenset(
     | {"request_id", "trace_id", "timestamp", "retryable", "retry_after"}
 )
 _FLAGS_OF_AN_ERROR = (*NAMES_OF_AN_ERROR, "is_error")
+_NAMES_OF_A_CODE = ("code", "error_code", "errcode")
 _BROKE = ("error", "timeout", "timed_out")
 _FAILED = (*_BROKE, "failed", "failure")  # which may also be a checker's verdict
 _NO_ERROR = ("ok", "success", "", "none", "null", "nan", "n/a", "-", "false", "no", "0", "[]", "{}")
@@ -29,7 +30,8 @@ def reported_error(reply: Any, scored: Collection[str]) -> str | None:
             return str(value) or repr(value)  # an exception may have no message
     for key, value in said.items():
         is_flagged = value is False if key in ("success", "ok") else value is True and key in _FLAGS_OF_AN_ERROR
-        if is_flagged or _is_status(key, value, _FAILED):
+        is_coded = key in _NAMES_OF_A_CODE and isinstance(code := as_typed(value), int) and 400 <= code < 600
+        if is_flagged or _is_status(key, value, _FAILED) or (is_coded and first_text(said, "message", "msg")):
             return first_text(said, "message", "msg", "detail", "body") or f"{key}: {as_text(value)}"
     return None
 

@@ -1,5 +1,6 @@
 """Why a `when` left a case out. A gate forgives a choice among the data, and never the system's own failure."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -151,7 +152,10 @@ def _condition(wired: WiredMetric, target: str, stack: Stack) -> Condition | Non
         return None
     read = (other for other in stack.metrics if Input("score", other.id) in wired.condition.values())
     deciders = {other.id: _decider(other, target, stack) for other in read if not _reads_only_data(other)}
-    answered = _recorded_fields(stack) if target == RECORDED or wired.metric.compared() else _live_fields(stack, target)
+    if target == RECORDED or wired.metric.compared():
+        answered = _recorded_fields(stack) | _holders_of_answers(wired.metric.when, stack)
+    else:
+        answered = _live_fields(stack, target)
     return Condition(wired.metric.when, wired.condition, answered, deciders)
 
 
@@ -178,6 +182,14 @@ def _recorded_fields(stack: Stack) -> frozenset[str]:
     outcomes = (column for wired in stack.metrics for column in wired.metric.outcomes())
     stored = (stack.dataset.columns.stored_name(column) or column for column in outcomes)
     return OUTPUT_SIDE.union(stored) - _OF_THE_DATA
+
+
+def _holders_of_answers(condition: str, stack: Stack) -> set[str]:
+    """With `fields: {output: result.text}`, a condition on `result.text` reads the output, and `result.lang` not."""
+    words = set(re.findall(r"\w+", condition))
+    paths = (path for name, path in stack.dataset.columns.mapping.items() if name in OUTPUT_SIDE)
+    nested = (path.partition(".") for path in paths if path not in stack.dataset.columns.found)
+    return {head for head, _, key in nested if words.issuperset(re.findall(r"\w+", key)[-1:])}
 
 
 def _live_fields(stack: Stack, target: str) -> frozenset[str]:

@@ -3,11 +3,13 @@
 import re
 from typing import Any
 
-from evalstack.core.cases import Fields, as_list, as_text, excerpt
+from evalstack.core.cases import UNRECORDED, Fields, as_list, as_text, excerpt, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.cells import structure
 from evalstack.core.messages.chains import answer_beside_its_material
 from evalstack.core.messages.failures import error_in_columns, has_no_answer, lone_error
+from evalstack.core.messages.reading import messages_to_show
+from evalstack.core.messages.turns import is_history
 from evalstack.core.secrecy import secrets
 from evalstack.engine.compiler.plan import Step
 from evalstack.tasks.judging.judge import Judge
@@ -32,6 +34,11 @@ class UnfitOutputs:
         is_users_code = isinstance(metric, Custom) or getattr(metric, "verifier", None)
         knows_structure = metric.extract or is_users_code or isinstance(metric, JsonSchema | JsonFields)
         self._reads_as_text = self._reads_output and not (knows_structure or metric.is_ban)
+        reads_recorded = is_recorded and self._reads_output and self._output == "output"
+        self._needs_answer = reads_recorded and bool(
+            "output" in metric.required() or metric.lineage.judge or is_users_code
+        )
+        self._reads_no_log = self._needs_answer and "messages" not in step.inputs and not isinstance(metric, Judge)
         # A CSV file holds such a result as text. But a model may be asked to write one, with quotes for a judge.
         self._takes_text_as_said = isinstance(metric, Judge) and not is_recorded
 
@@ -42,6 +49,10 @@ class UnfitOutputs:
             return
         if self._is_recorded and (error := self._recorded_error(output, fields)):
             raise CaseError(f'The data has an error and no answer: "{excerpt(secrets.scrub(error))}".')
+        if self._needs_answer and UNRECORDED in fields:
+            raise CaseError(fields[UNRECORDED])
+        if self._reads_no_log and is_blank(output) and _has_logged_answer(fields):
+            raise CaseError("`output` is blank, and `messages` ends with an answer. Give that answer as `output`.")
         record = (output if self._takes_text_as_said else structure(output)) if self._reads_as_text else None
         keys = answer_beside_its_material(record, fields) if isinstance(record, dict) else None
         if keys and not self._compares_objects(fields):
@@ -66,6 +77,13 @@ class UnfitOutputs:
     def _compares_objects(self, fields: Fields) -> bool:
         """Then an output of another form gets the low score that it deserves."""
         return self._reads_reference and any(isinstance(each, dict) for each in _references(fields))
+
+
+def _has_logged_answer(fields: Fields) -> bool:
+    messages = messages_to_show(fields.get("messages"))
+    if not messages or is_history(messages, as_text(fields.get("input"))):
+        return False
+    return messages[-1].role == "assistant" and not messages[-1].calls and bool(messages[-1].text.strip())
 
 
 def _references(fields: Fields) -> list[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from evalstack.core.cases import FAILURE, as_text, excerpt
+from evalstack.core.cases import FAILURE, UNRECORDED, as_text, excerpt
 from evalstack.core.json_values.cells import structure
 from evalstack.core.json_values.jsontext import encode
 from evalstack.core.messages import Message, as_log, is_conversation, read_messages
@@ -24,6 +24,8 @@ _QUESTION_KEYS = ("input", "question", "query", "task", "prompt", "message", "us
 _ANSWER_KEYS = ("output", "answer", "final_answer", "final_output", "response", "generation", "result")
 _SESSION = ("session.id", "gen_ai.conversation.id", "langfuse.session.id", "ai.telemetry.metadata.sessionId")
 _MODEL = ("gen_ai.response.model", "llm.model_name", "ai.response.model", "gen_ai.request.model", "ai.model.id")
+_REDACTED = "__REDACTED__"  # what OpenInference records in place of hidden content
+_NO_CONTENT = "The trace does not hold the answer. Turn on the recording of message content in the instrumentation."
 
 _Call: TypeAlias = dict[str, Any]
 _TimedCall: TypeAlias = tuple[float, _Call]
@@ -81,6 +83,8 @@ def case_of(spans: list[Span]) -> dict[str, Any] | None:
         return None
     documents = [document for span in spans for document in conventions.documents_in(span)]
     times = [moment for span in spans for moment in (span.start, span.end) if moment]
+    # Where the last reply was not recorded, the answer is unknown and not blank.
+    is_known = answer != _REDACTED and (answer or failure or (outer and outer[-1].replied))
     optional = {
         "latency_ms": round((max(times) - min(times)) * 1000, 1) if times else None,
         "contexts": [as_text(first_of(document, "content", "text")) for document in documents],
@@ -88,9 +92,9 @@ def case_of(spans: list[Span]) -> dict[str, Any] | None:
         "session": next(filter(None, (span.get(*_SESSION) for span in spans)), None),
         "model": (said or outer[-1]).span.get(*_MODEL) if outer else None,
         FAILURE: failure,
+        UNRECORDED: None if is_known else _NO_CONTENT,
     }
-    # Where no content was recorded, the answer is unknown and not blank.
-    output = answer or ("" if outer or failure else None)
+    output = (answer or "") if is_known else None
     given = {"input": question, "output": output, "messages": as_log(asked), "tool_calls": calls}
     return given | {name: value for name, value in optional.items() if value}
 
