@@ -206,6 +206,7 @@ def test_a_key_that_is_cut_short_or_escaped_is_neither_stored_nor_judged(ws, pro
         ("BOT_AUTH", "alice:KEY"),
         ("SHOP_DB", "app:KEY@tcp(db:3306)/shop"),
         ("BILLING_DB", "app/KEY@db:1521/billing"),
+        ("ORACLE_DSN", "app/KEY@db/ORCL"),
         ("LEDGER_DB", "jdbc:oracle:thin:app/KEY@//db:1521/ledger"),
         ("SLACK_URL", "https://hooks.example.test/services/T0/B0/KEY"),
         ("BOT_CREDENTIALS", '{"region": "eu-west-1", "api_key": "KEY"}'),
@@ -247,13 +248,16 @@ def test_what_only_looks_like_a_login_stays(text):
     assert (secrets.without_passwords(text), secrets.passwords_in(text)) == (text, [])
 
 
-def test_a_key_in_a_list_of_named_values_is_not_stored(ws, provider):
-    key = "madeupFA13RewDug5rLTj0NGY"
+@pytest.mark.parametrize(
+    "form",
+    ['{"name": "api_key", "value": "KEY"}', '{"Key": "prompt_key", "Value": "KEY"}', '["Authorization", "Bearer KEY"]'],
+)
+def test_a_key_in_a_list_of_named_values_is_not_stored_and_still_counts(ws, provider, form):
     provider.answer = lambda request: Http(200, {"output": "Hi."})
-    body = {"q": "{{ input }}", "vars": [{"name": "api_key", "value": key}, {"name": "token", "value": "USDT"}]}
-    ws.run(
-        questions(1), targets={"bot": {"http": {"url": f"{provider.url}/ask", "body": body}}}, objective=["token_f1"]
-    )
-    assert provider.take()[0].body["vars"] == body["vars"]
-    assert key not in ws.everything_stored()
+    for key in (f"madeup{secrets.fingerprint(form)}Zq7Lm{number}" for number in (1, 2)):
+        listed = [json.loads(form.replace("KEY", key)), {"name": "token", "value": "USDT"}]
+        bot = {"http": {"url": f"{provider.url}/ask", "body": {"q": "{{ input }}", "vars": listed}}, "version": "1"}
+        ws.run(questions(1), targets={"bot": bot}, objective=["token_f1"])
+        assert provider.take()[0].body["vars"] == listed
+        assert key not in ws.everything_stored()
     assert "USDT" in ws.everything_stored()

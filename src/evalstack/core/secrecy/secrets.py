@@ -37,6 +37,8 @@ _PASSWORDS_IN_A_DSN = (  # each match ends with the password
     re.compile(r"""(?<![^\s"'=(])[\w.-]{1,64}:([^\s"']{1,128}?)(?=@(?:tcp|unix)\()"""),  # Go's, for MySQL
     re.compile(r"""(?<![^\s"'=(:])\w{1,64}/([^\s"'@]{1,128})(?=@(?://)?[\w.-]{1,255}:\d{2,5}[/:])"""),  # Oracle's
 )
+_ORACLE_LOGIN = re.compile(r"(?:jdbc:oracle:\w+:)?\w+/([^\s@]+)@\S+")
+_NAMES_A_DATABASE = re.compile(r"dsn|oracle|database|conn|(^|_)db(_|$)", re.IGNORECASE)
 _SPACED_PASSWORD = re.compile(r"\b(?:password|pwd) ?= ?([^;&\s]+)", re.IGNORECASE)  # in a spec it may be prose
 _PASSWORD_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|\S{12,}")
 
@@ -128,8 +130,15 @@ def remember_variable(name: str, value: str, *, is_in_spec: bool = True) -> None
     remember_keys_within(value, name, is_secret=holds_keys(name), is_in_spec=is_in_spec)
     for password in (*passwords_in(value), *filter(_PASSWORD_LIKE.fullmatch, _SPACED_PASSWORD.findall(value))):
         remember(password, name, is_in_spec=is_in_spec)
+    remember_oracle_login(name, value, is_in_spec=is_in_spec)
     for key in _keys_in_address(value, is_webhook="hook" in f"{name} {value}".lower()):
         remember(key, name, Secrecy.IN_DOUBT, is_in_spec=is_in_spec)
+
+
+def remember_oracle_login(name: str, value: str, *, is_in_spec: bool = True) -> None:
+    """Without a port, only its name tells `user/password@host` from a model and its revision."""
+    if _NAMES_A_DATABASE.search(name) and (login := _ORACLE_LOGIN.fullmatch(value)):
+        remember(login[1], name, Secrecy.IN_DOUBT, is_in_spec=is_in_spec)
 
 
 def _keys_in_address(text: str, *, is_webhook: bool) -> list[str]:

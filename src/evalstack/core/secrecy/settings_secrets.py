@@ -64,13 +64,12 @@ def hashed_settings(settings: Any, *, are_options: bool = False) -> Any:
 
     A value under a name such as `api_key` is left out, and becomes a known secret.
     """
+    _remember_named_value(settings)
     if isinstance(settings, list):
         return [hashed_settings(item, are_options=are_options) for item in settings]
     if isinstance(settings, dict):
         is_login = any(_USER.fullmatch(str(name)) for name in settings)  # elsewhere, `pass` may be a verdict
         meant = {"pass": "password"} if is_login and isinstance(settings.get("pass"), str) else {}
-        if "name" in settings and looks_random(str(settings.get("value"))):  # an item in a list of settings
-            meant["value"] = str(settings["name"])
         return {name: _hashed_setting(meant.get(name, str(name)), item, are_options) for name, item in settings.items()}
     if not isinstance(settings, str):
         return settings
@@ -83,6 +82,16 @@ def hashed_settings(settings: Any, *, are_options: bool = False) -> Any:
     return settings if are_options else _credentials(secrets.known()).sub(HIDDEN, settings)
 
 
+def _remember_named_value(item: Any) -> None:
+    """An item in a list of settings, such as `{name: api_key, value: ...}` or a pair. Its value stays in the hash."""
+    if isinstance(item, dict):
+        said = {str(key).lower(): value for key, value in item.items()}
+        item = [said.get("name") or said.get("key"), said.get("value")]
+    match item:
+        case [str(name), str(value)] if looks_random(value) and header_secrecy(name, value):
+            secrets.remember(value, name, Secrecy.IN_DOUBT)
+
+
 def _hashed_setting(name: str, value: Any, is_option: bool) -> Any:
     if isinstance(value, SecretStr):
         value, level = value.get_secret_value(), Secrecy.CREDENTIAL
@@ -90,6 +99,8 @@ def _hashed_setting(name: str, value: Any, is_option: bool) -> Any:
         level = Secrecy.SETTING
     else:
         level = Secrecy.CREDENTIAL if AUTHORIZATION.fullmatch(str(value)) else secrecy(name, value)
+    if isinstance(value, str):
+        secrets.remember_oracle_login(name, value)
     if not level:
         return hashed_settings(value, are_options=is_option)
     if isinstance(value, dict | list):
