@@ -20,6 +20,12 @@ from evalstack.core.templating import templates
         ("{% if x %}hint: {{ x }}{% endif %}", "no", "hint: no"),
         ("{{ x if x else 'none' }}", "0", "0"),
         ("{{ x or 'none' }}", "no", "no"),
+        ("{% if x %}Compare. {% endif %}{% if x %}{{ x }}{% endif %}", "No", "Compare. No"),
+        ("{% if x %}{{ x }}{% endif %}{% if x > 1 %}!{% endif %}", "0", "0"),
+        ("{% if x %}a{% if x %}b{% endif %}{% endif %}", "no", ""),
+        ("{% if x | default(false) %}may{% endif %}", "FALSE", ""),
+        ("{{ x is false }}", "FALSE", True),
+        ("{% set flag = x %}{% if flag %}may{% endif %}", "FALSE", ""),
         ("{{ x ~ x }}", "12", "1212"),
         ("{{ x + '!' }}", "12", "12!"),
     ],
@@ -38,6 +44,18 @@ def test_a_flag_in_an_included_file_is_read_as_one():
     assert prompt.render({"flag": "FALSE"})[0]["content"] == "Banned."
 
 
+def test_a_gold_answer_that_says_no_stays_in_every_message():
+    source = "--- system ---\n{% if gold %}Compare.{% endif %}\n--- user ---\n{% if gold %}{{ gold }}{% endif %}"
+    messages = templates.Prompt.parse(source, str).render({"gold": "No"})
+    assert [message["content"] for message in messages] == ["Compare.", "No"]
+
+
+def test_either_of_two_flags_turns_a_ban_on(ws):
+    ws.write("cases.csv", "id,output,guest,final\nfinal,A refund.,FALSE,TRUE\nneither,A refund.,FALSE,FALSE\n")
+    ws.run("cases.csv", objective=[{"contains": {"value": "refund", "negate": "{{ guest or final }}"}}])
+    assert ws.scores("contains") == {"final": 0, "neither": 1}
+
+
 def test_a_flag_in_a_csv_file_turns_a_ban_on(ws):
     ws.write("cases.csv", "id,output,may_refund\nmay,A refund.,TRUE\nmay_not,A refund.,FALSE\n")
     ws.run("cases.csv", objective=[{"contains": {"value": "refund", "negate": "{{ not may_refund }}"}}])
@@ -49,7 +67,7 @@ def test_what_was_stored_of_a_flag_as_text_is_not_reused(ws, provider, monkeypat
     provider.answer = lambda request: request.prompt
     target = {"model": "bot", "prompt": "Refunds are {{ 'allowed' if flag else 'banned' }}."}
     with monkeypatch.context() as patch:
-        patch.setattr(templates, "_typed_names", lambda *_: frozenset())
+        patch.setattr(templates, "_cell_kinds", lambda *_: {})
         run = ws.run(
             "cases.csv", models={"bot": provider.model()}, targets={"bot": target}, objective=[{"contains": "banned"}]
         )

@@ -104,7 +104,15 @@ class MetricOptions(Options):
 
     def for_case(self, case: Mapping[str, Any]) -> Self:
         """This metric as it scores one case. Raises CaseError where an option's template fails on it."""
-        return self.with_options(templates.render(self.templated, case)) if self.templated else self
+        return self.with_options(self.rendered(case)) if self.templated else self
+
+    def rendered(self, case: Mapping[str, Any]) -> dict[str, Any]:
+        """Its templated options, filled in for one case."""
+        switches = {name for name, field in type(self).model_fields.items() if field.annotation is bool}
+        return {
+            name: (templates.render_switch if name in switches else templates.render)(value, case)
+            for name, value in self.templated.items()
+        }
 
     def with_options(self, rendered: Mapping[str, Any]) -> Self:
         """This metric with its templated options filled in for one case."""

@@ -18,7 +18,7 @@ from evalstack.core.cases import Fields, as_text
 from evalstack.core.errors import CaseError, describe
 from evalstack.core.messages import as_transcript, read_messages
 from evalstack.core.secrecy.redaction import with_texts
-from evalstack.core.templating.typed_cells import TypedCell, as_cell, numeric_names_in, typed_names_in
+from evalstack.core.templating.typed_cells import BOOLEAN_TESTS, TypedCell, as_cell, cell_kinds_in, numeric_names_in
 
 _ONE_EXPRESSION = re.compile(r"\s*\{\{-?((?:(?!\}\}|\{\{).)*?)-?\}\}\s*", re.DOTALL)
 _ROLE_LINE = re.compile(r"^--- *(system|user|assistant) *---[ \t]*\n", re.MULTILINE)
@@ -66,6 +66,7 @@ def _environment(includes: tuple[tuple[str, str], ...] = ()) -> ImmutableSandbox
     environment.filters["fence"] = fence
     environment.filters["transcript"] = lambda log: as_transcript(read_messages(_settled(log)))
     environment.filters["tojson"] = _to_json
+    environment.tests.update(BOOLEAN_TESTS)
     del environment.filters["random"], environment.globals["lipsum"]  # a version must fix what is rendered
     return environment
 
@@ -103,8 +104,8 @@ def _names(source: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=1024)
-def _typed_names(*sources: str) -> frozenset[str]:
-    return frozenset().union(*(typed_names_in(_parse(source)) for source in sources))
+def _cell_kinds(*sources: str) -> dict[str, type[TypedCell]]:
+    return cell_kinds_in(list(map(_parse, sources)))
 
 
 def typed_names(value: Any) -> frozenset[str]:
@@ -112,12 +113,12 @@ def typed_names(value: Any) -> frozenset[str]:
     names: set[str] = set()
     for text in filter(is_template, _texts_within(value)):
         with suppress(ValueError):  # it may be a user's code or data, whose braces are no template
-            names |= _typed_names(text)
+            names |= _cell_kinds(text).keys()
     return frozenset(names)
 
 
 def _cells(variables: Fields, *sources: str) -> dict[str, TypedCell]:
-    typed = ((name, as_cell(variables.get(name))) for name in _typed_names(*sources))
+    typed = ((name, as_cell(variables.get(name), kind)) for name, kind in _cell_kinds(*sources).items())
     return {name: cell for name, cell in typed if isinstance(cell, TypedCell)}
 
 
@@ -172,6 +173,11 @@ def render(value: Any, variables: Fields) -> Any:
     if cells := _cells(variables, value):
         return with_texts(_evaluate(compiled, {**variables, **cells}), str.__str__)
     return _evaluate(compiled, variables)
+
+
+def render_switch(template: str, variables: Fields) -> Any:
+    """Fill the template of an option that is true or false. In it, every cell is the value that it spells."""
+    return with_texts(render(template, {name: as_cell(value) for name, value in variables.items()}), str.__str__)
 
 
 def _evaluate(compiled: Callable[..., Any], variables: Fields) -> Any:

@@ -1,12 +1,19 @@
 """Cells such as `2` and `FALSE`, which stay text until a template or a condition uses them as values."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jinja2 import nodes
 
 from evalstack.core.cases import FIELDS, as_typed
+
+# In place of Jinja2's, which hold only for the constants themselves.
+BOOLEAN_TESTS: dict[str, Callable[[Any], bool]] = {
+    "true": lambda value: as_typed(value) is True,
+    "false": lambda value: as_typed(value) is False,
+}
 
 
 def _typed_operator(operation: Callable[[Any, Any], Any]) -> Any:
@@ -37,14 +44,27 @@ class TypedCell(str):
         return bool(as_typed(str.__str__(self)))
 
 
-def as_cell(value: Any) -> Any:
+class _OptionalCell(TypedCell):
+    """That of a column of which a template asks whether it is there. `0` and `no` are."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def as_cell(value: Any, kind: type[TypedCell] = TypedCell) -> Any:
     """A `TypedCell` for text that spells a number or a boolean. Any other value is returned as it is."""
-    return value if as_typed(value) is value else TypedCell(value)
+    return value if as_typed(value) is value else kind(value)
 
 
-def typed_names_in(tree: nodes.Template) -> frozenset[str]:
-    """The columns that a template uses as numbers or as flags. A field such as `reference` is always text."""
-    return numeric_names_in(tree).union(_flags_in(tree)).difference(set(FIELDS) - {"trial"})
+def cell_kinds_in(trees: Sequence[nodes.Template]) -> dict[str, type[TypedCell]]:
+    """The columns that these templates use as numbers or as flags. A field such as `reference` is always text."""
+    optional = {name for tree in trees for name in _optional_in(tree)}
+    flags = {name for tree in trees for name in _flags_in(tree)}
+    for assignment in (found for tree in reversed(trees) for found in reversed(list(tree.find_all(nodes.Assign)))):
+        if isinstance(assignment.target, nodes.Name) and assignment.target.name in flags - optional:
+            flags.update(_tested(assignment.node))
+    typed = (flags - optional).union(*map(numeric_names_in, trees)) - (set(FIELDS) - {"trial"})
+    return {name: _OptionalCell if name in optional else TypedCell for name in typed}
 
 
 def numeric_names_in(tree: nodes.Template) -> frozenset[str]:
@@ -66,17 +86,26 @@ def numeric_names_in(tree: nodes.Template) -> frozenset[str]:
     return frozenset(node.name for node in numeric if isinstance(node, nodes.Name))
 
 
-def _flags_in(tree: nodes.Template) -> Iterator[str]:
-    """A name that decides on its own use is no flag: `{% if hint %}{{ hint }}{% endif %}` asks if there is one."""
-    for choice in tree.find_all((nodes.If, nodes.CondExpr)):
-        assert isinstance(choice, nodes.If | nodes.CondExpr)
-        branches = list(choice.iter_child_nodes(exclude=("test", "elif_")))
+def _optional_in(tree: nodes.Template) -> Iterator[str]:
+    """The names that decide on their own use, as in `{% if hint %}{{ hint }}{% endif %}`."""
+    for choice in _choices_in(tree):
+        branches = choice.iter_child_nodes(exclude=("test", "elif_"))
         within = (node for branch in branches for node in (branch, *branch.find_all(nodes.Name)))
-        used = {node.name for node in within if isinstance(node, nodes.Name)}
-        yield from (name for name in _tested(choice.test) if name not in used)
-    for output in tree.find_all(nodes.Output):
-        for printed in output.nodes:  # `hint or "none"` is a default, and no verdict
-            yield from _tested(printed) if isinstance(printed, nodes.Not | nodes.And) else ()
+        used = Counter(node.name for node in within if isinstance(node, nodes.Name))
+        tested_again = Counter(name for inner in _choices_in(choice) for name in _tested(inner.test))
+        yield from (name for name in _tested(choice.test) if used[name] > tested_again[name])
+
+
+def _flags_in(tree: nodes.Template) -> Iterator[str]:
+    tests = [choice.test for choice in _choices_in(tree)]
+    tests += [test.node for test in tree.find_all(nodes.Test) if test.name in BOOLEAN_TESTS]
+    printed = (node for output in tree.find_all(nodes.Output) for node in output.nodes)
+    tests += [node for node in printed if isinstance(node, nodes.Not | nodes.And)]  # a printed `or` gives a default
+    return (name for test in tests for name in _tested(test))
+
+
+def _choices_in(node: nodes.Node) -> list[nodes.If | nodes.CondExpr]:
+    return [*node.find_all(nodes.If), *node.find_all(nodes.CondExpr)]
 
 
 def _tested(test: nodes.Node) -> Iterator[str]:
@@ -85,3 +114,5 @@ def _tested(test: nodes.Node) -> Iterator[str]:
     elif isinstance(test, nodes.Not | nodes.And | nodes.Or):
         for part in test.iter_child_nodes():
             yield from _tested(part)
+    elif isinstance(test, nodes.Filter) and test.node and test.name in ("default", "d"):
+        yield from _tested(test.node)

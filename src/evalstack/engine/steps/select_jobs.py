@@ -255,7 +255,7 @@ class _Selector:
         return score
 
     def _variant(self, metric: Metric, view: Fields) -> Metric:
-        rendered = templates.render(metric.templated, view)
+        rendered = metric.rendered(view)
         if (mark := encode(rendered)) not in self.variants:
             self.variants[mark] = metric.with_options(rendered)
         return self.variants[mark]
