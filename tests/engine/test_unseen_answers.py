@@ -26,6 +26,42 @@ def test_a_row_with_something_else_in_place_of_its_answer_is_an_error(ws):
     assert "upstream timeout" in ws.scores("ban", "reason")["failed"]
 
 
+@pytest.mark.parametrize(
+    ("path", "result"),
+    [
+        ("result.text", {"text": None, "error": "429 rate limited"}),
+        ("result.text", {"text": "", "status": "failed"}),
+        (
+            "result.choices[0].message.content",
+            {"choices": [{"message": {"content": None}, "finish_reason": "content_filter"}]},
+        ),
+        ("result", {"code": 500, "message": "Internal error"}),
+    ],
+)
+def test_a_failure_within_the_answers_object_is_an_error(ws, path, result):
+    assert ws.run({"rows": [{"result": result}], "fields": {"output": path}}, **GATED_BAN).results[0].errors == 1
+
+
+def test_a_condition_on_the_data_leaves_out_rows_of_another_kind(ws):
+    results = {"answer": {"text": "Hi."}, "hand_off": {"queue": "billing"}, "outage": {"error": "down"}}
+    rows = [{"kind": kind, "result": result} for kind, result in results.items()]
+    ban = {"contains": BAN["contains"] | {"when": "kind == 'answer'"}}
+    assert ws.run({"rows": rows} | NESTED, **GATED_BAN | {"objective": [ban]}).status == "passed"
+
+
+def test_a_judge_whose_prompt_has_no_log_is_not_shown_a_blank_for_a_logged_answer(ws, provider):
+    log = [{"role": "user", "content": "Help?"}, {"role": "assistant", "content": "A refund."}]
+    own = {"rubric": {"criteria": "Kind.", "prompt": "Is this kind? {{ output }}"}}
+    ws.run([{"id": "given", "output": "Hi."}, {"id": "logged", "messages": log}], **provider.judging(own))
+    assert ws.scores("rubric", "status") == {"given": "scored", "logged": "error"}
+
+
+def test_a_drop_of_a_capped_composites_part_needs_its_direction(ws):
+    gates = [{"metric": "risk", "max": 0.6}, {"metric": "contains", "max_drop": 0.02}]
+    sections = {"objective": [{"contains": "refund"}], "composite": {"risk": {"contains": 1}}, "gates": gates}
+    assert "lower_is_better" in ws.refusal([{"output": "a"}], **sections)
+
+
 def test_only_the_first_window_must_have_the_path_of_its_calls(ws):
     traffic = Traffic(f"sqlite:///{ws.folder}/traffic.db")
     traffic.add(a=900)
@@ -69,6 +105,7 @@ def span(number, **attributes):
 
 
 ASKED = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Help?"}]}])
+PREAMBLE = json.dumps([{"role": "assistant", "parts": [{"type": "text", "content": "Let me look."}]}])
 
 
 @pytest.mark.parametrize(
@@ -76,6 +113,11 @@ ASKED = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Help
     [
         [span(1, gen_ai__operation__name="invoke_agent"), span(2, gen_ai__operation__name="chat")],
         [span(1, gen_ai__operation__name="chat", gen_ai__input__messages=ASKED)],
+        [
+            span(1, gen_ai__operation__name="invoke_agent"),
+            span(2, gen_ai__operation__name="chat", gen_ai__input__messages=ASKED, gen_ai__output__messages=PREAMBLE),
+            span(4, gen_ai__operation__name="chat", gen_ai__input__messages=ASKED),
+        ],
         [span(1, openinference__span__kind="CHAIN", input__value="__REDACTED__", output__value="__REDACTED__")],
     ],
 )

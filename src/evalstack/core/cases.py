@@ -27,11 +27,11 @@ FIELDS = (
 FAULT = "#fault"  # the only field of a row that could not be read
 FAILURE = "#failure"  # why the recorded system gave no answer. Its question can still be put to a target
 UNRECORDED = "#unrecorded"  # why the recorded answer is unknown. The calls that led to it can still be scored
+HELD_ERROR = "#held_error"  # what the object that should hold the answer says instead, as an `error` column would
 SAID_BESIDE_CALLS = "#said_beside_calls"  # texts of a log that stood as the output, which a ban reads too
 MEASURED = ("latency_ms", "first_token_ms", "cost_usd", "tokens")
-OUTPUT_SIDE = frozenset(
-    {"output", "contexts", "messages", "tool_calls", "retrieved_ids", FAILURE, UNRECORDED, *MEASURED}
-)
+WHY_NO_ANSWER = (FAILURE, UNRECORDED, HELD_ERROR)
+OUTPUT_SIDE = frozenset({"output", "contexts", "messages", "tool_calls", "retrieved_ids", *WHY_NO_ANSWER, *MEASURED})
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 _BOOLEANS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}

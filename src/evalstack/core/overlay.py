@@ -3,14 +3,14 @@
 from contextlib import suppress
 from typing import Any
 
-from evalstack.core.cases import FAILURE, MEASURED, SAID_BESIDE_CALLS, UNRECORDED, Fields, as_list, as_text
+from evalstack.core.cases import MEASURED, SAID_BESIDE_CALLS, WHY_NO_ANSWER, Fields, as_list, as_text
 from evalstack.core.json_values.cells import structure
 from evalstack.core.messages import UnknownForm, read_messages
 from evalstack.core.messages.turns import is_history, up_to_last_user_turn
 from evalstack.core.templating.operands import column_behind
 
 # These describe one answer. Contexts are not among them: a target may be given the data's, and be judged against them.
-OF_ONE_ANSWER = frozenset({"output", "tool_calls", SAID_BESIDE_CALLS, FAILURE, UNRECORDED, *MEASURED})
+OF_ONE_ANSWER = frozenset({"output", "tool_calls", SAID_BESIDE_CALLS, *WHY_NO_ANSWER, *MEASURED})
 
 
 def with_output(case: Fields, produced: Fields, trial: int) -> dict[str, Any]:

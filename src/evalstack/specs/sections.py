@@ -105,14 +105,14 @@ class Spec(Options):
         if metric.lower_is_better is not None:
             return Direction(metric.lower_is_better, metric.pass_at)
         own = self.is_only_capped(metric.label, target)
-        return Direction(bool(self._is_capped(metric.label) if own is None else own), metric.pass_at)
+        return Direction(bool(self.is_capped(metric.label) if own is None else own), metric.pass_at)
 
-    def _is_capped(self, metric: str) -> bool | None:
-        """By its own gates or, where it has none, by those of all the composites that it is a part of."""
-        if any(gate.metric == metric for gate in self.gates):
-            return self.is_only_capped(metric)
+    def is_capped(self, metric: str) -> bool | None:
+        """By its own gates or, where they do not say, by those of all the composites that it is a part of."""
+        if (own := self.is_only_capped(metric)) is not None:
+            return own
         later = takewhile(lambda name: name != metric, reversed(self.composite))
-        wholes = {self._is_capped(name) for name in later if metric in self.composite[name]} - {None}
+        wholes = {self.is_capped(name) for name in later if metric in self.composite[name]} - {None}
         return all(wholes) if wholes else None
 
     def is_only_capped(self, metric: str, target: str | None = None) -> bool | None:

@@ -30,8 +30,7 @@ def reported_error(reply: Any, scored: Collection[str]) -> str | None:
             return str(value) or repr(value)  # an exception may have no message
     for key, value in said.items():
         is_flagged = value is False if key in ("success", "ok") else value is True and key in _FLAGS_OF_AN_ERROR
-        is_coded = key in _NAMES_OF_A_CODE and isinstance(code := as_typed(value), int) and 400 <= code < 600
-        if is_flagged or _is_status(key, value, _FAILED) or (is_coded and first_text(said, "message", "msg")):
+        if is_flagged or _is_status(key, value, _FAILED) or _is_coded_failure(key, said):
             return first_text(said, "message", "msg", "detail", "body") or f"{key}: {as_text(value)}"
     return None
 
@@ -80,6 +79,12 @@ def _is_status(key: str, value: Any, words: Collection[str]) -> bool:
     return str(value).lower() in words or (isinstance(code := as_typed(value), int) and code >= 400)
 
 
+def _is_coded_failure(key: str, said: Logged) -> bool:
+    """As in `{"code": 500, "msg": "..."}`. Without a message, a `code` may be the answer."""
+    is_coded = key in _NAMES_OF_A_CODE and isinstance(code := as_typed(said[key]), int) and 400 <= code < 600
+    return is_coded and bool(first_text(said, "message", "msg"))
+
+
 def _filled(result: Any) -> Logged:
     return {key: value for key, value in plain_keys(result).items() if value not in ("", [], {})}
 
@@ -102,7 +107,8 @@ def _is_only_an_error(said: Logged) -> bool:
     is_explained = len(said) > 1
     if said.get("is_error") is True or (is_explained and said.get("success") is False):
         return True
-    return any(_is_status(key, value, _FAILED if is_explained else _BROKE) for key, value in said.items())
+    words = _FAILED if is_explained else _BROKE
+    return any(_is_status(key, value, words) or _is_coded_failure(key, said) for key, value in said.items())
 
 
 def _is_failed_response(result: dict[str, Any]) -> bool:

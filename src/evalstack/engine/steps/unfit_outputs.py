@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from evalstack.core.cases import UNRECORDED, Fields, as_list, as_text, excerpt, is_blank
+from evalstack.core.cases import HELD_ERROR, UNRECORDED, Fields, as_list, as_text, excerpt, is_blank
 from evalstack.core.errors import CaseError
 from evalstack.core.json_values.cells import structure
 from evalstack.core.messages.chains import answer_beside_its_material
@@ -38,7 +38,7 @@ class UnfitOutputs:
         self._needs_answer = reads_recorded and bool(
             "output" in metric.required() or metric.lineage.judge or is_users_code
         )
-        self._reads_no_log = self._needs_answer and "messages" not in step.inputs and not isinstance(metric, Judge)
+        self._reads_no_log = self._needs_answer and "messages" not in step.inputs
         # A CSV file holds such a result as text. But a model may be asked to write one, with quotes for a judge.
         self._takes_text_as_said = isinstance(metric, Judge) and not is_recorded
 
@@ -64,6 +64,8 @@ class UnfitOutputs:
     def _recorded_error(self, output: Any, fields: Fields) -> str | None:
         if fields.get("tool_calls") and as_list(structure(fields["tool_calls"])):
             return None
+        if HELD_ERROR in fields and self._output == "output":
+            return as_text(fields[HELD_ERROR])
         if output is None or has_no_answer({"output": output}):
             is_missed = self._reads_output or self._output in fields
             return error_in_columns(fields, self._columns) if is_missed else None

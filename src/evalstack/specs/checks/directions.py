@@ -43,7 +43,7 @@ def with_directions(entries: Mapping[str, Entry], spec: Spec, top: Place, checke
             fix = "Gate it with `min`, such as `min: 0.95`. If the cap is meant, give the metric `lower_is_better`."
             checker.add(top / "gates" / index / "max", what, fix)
         elif gate.max_drop is not None and metric and _is_in_doubt(metric, gate.target, spec):
-            what = f"`{gate.metric}` has a `max` and no `min`, so it is not clear whether a rise or a fall is worse."
+            what = f"`{gate.metric}` is only capped by a `max`, so it is not clear whether a rise or a fall is worse."
             fix = "Give the metric `lower_is_better: true` or `false`."
             checker.add(top / "gates" / index / "max_drop", what, fix)
     return settled
@@ -67,7 +67,7 @@ def _is_in_doubt(metric: Metric, target: str | None, spec: Spec) -> bool:
     if metric.lower_is_better is not None or isinstance(metric, Composite):
         return False
     if spec.is_only_capped(metric.label, target) is None:
-        return bool(spec.is_only_capped(metric.label))
+        return bool(spec.is_capped(metric.label))
     targets = [target] if target else [None, *(gate.target for gate in spec.gates)]
     return has_right_answer(metric) and any(spec.is_only_capped(metric.label, each) for each in targets)
 

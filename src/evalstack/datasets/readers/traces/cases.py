@@ -77,7 +77,7 @@ def case_of(spans: list[Span]) -> dict[str, Any] | None:
     answer = not failure and (
         next(filter(None, answers.values()), None)
         or _final_answer(outer, tools)
-        or (said and last_text(said.replied, "assistant"))
+        or (said and outer[-1].replied and last_text(said.replied, "assistant"))
     )
     if not (outer or answer or calls or failure):
         return None
