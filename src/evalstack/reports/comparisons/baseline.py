@@ -35,6 +35,7 @@ COLUMNS = (
     *("metric", "target", "case_id", "trial", "value", "counts", "kind", "metric_version", "status", "rows"),
     "screen",  # what a screen said of the case, from which its error is known
     "simulator",  # the version of the simulated user, in a metric's first row
+    "spec",  # its name, likewise. Ids such as 1, 2 and 3 would pair with those of any spec
 )
 _NEWEST = ("latest", "previous")
 _EXPORT = "Write one with `evalstack export RUN --baseline -o FILE`."
@@ -95,7 +96,7 @@ def load_baseline(store: Store, name: str, stack: Stack) -> Baseline:
         return FIRST_RUN
     path = Path(name).absolute()
     if path.is_file() or (path.suffix and ":" not in name):
-        return _from_file(store, name, path)
+        return _from_file(store, name, path, stack.spec.name)
     run, colon, target = name.partition(":")
     if run in _NEWEST:  # one that failed would let the same run pass when it is tried again
         spec = stack.spec
@@ -136,14 +137,16 @@ def baseline_rows(selection: Selection) -> Iterator[tuple[Any, ...]]:
     """
     selection.refuse_as_baseline()  # before a file is begun
     simulators = simulators_of(selection.store, selection.steps)
-    return (row for side in selection.sides for row in _rows_of(side, simulators.get(side.target)))
+    spec = selection.run.spec
+    return (row for side in selection.sides for row in _rows_of(side, simulators.get(side.target), spec))
 
 
-def _rows_of(side: Side, simulator: str | None) -> Iterator[tuple[Any, ...]]:
+def _rows_of(side: Side, simulator: str | None, spec: str | None) -> Iterator[tuple[Any, ...]]:
     size: int | None = len(side.measured.raw) + side.unscored.lost.total() + side.unscored.passed.total()
     for *figures, status, screen in _figures_of(side):
-        yield side.metric, side.target, *figures, side.step.settings.kind, side.version, status, size, screen, simulator
-        size = simulator = None
+        kind = side.step.settings.kind
+        yield side.metric, side.target, *figures, kind, side.version, status, size, screen, simulator, spec
+        size = simulator = spec = None
 
 
 def _figures_of(side: Side) -> Iterator[_Figures]:
@@ -165,12 +168,15 @@ def _said(measured: Measured, row: int) -> _Said | None:
     return _Said(role=role, verdict=float(screened.verdicts[row]), pass_at=screened.pass_at)
 
 
-def _from_file(store: Store, name: str, path: Path) -> Baseline:
+def _from_file(store: Store, name: str, path: Path, spec: str) -> Baseline:
     steps: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     for row in read_file(path, Source(path=path.name, fields={name: name for name in COLUMNS})):
         if isinstance(row, Problem):
             raise InvalidInput(row)
         score = _score(row)
+        if "rows" in score and (other := as_text(score.get("spec"))) not in ("", spec):
+            fix = f"Export a run of `{spec}`. If the two have the same cases, empty the column `spec`."
+            raise invalid(row.where, f"This is a baseline of `{other}`, not of `{spec}`.", fix)
         steps[tuple(as_text(score.get(column)) for column in ("metric", "target", "metric_version", "kind"))].append(
             score
         )
