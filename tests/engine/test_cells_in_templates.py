@@ -13,6 +13,8 @@ from evalstack.core.templating import templates
         ("{{ x }}: {% if not x %}never{% endif %}", "FALSE", "FALSE: never"),
         ("{% if 0 %}{% elif x and 1 %}may{% endif %}", "0", ""),
         ("{{ not x }}", "no", True),
+        ("{{ not x }}", "f", True),
+        ("{{ not x }}", "F", False),
         ("{{ 100 if x else 3 }}", "false", 3),
         ("{{ x * 2 }}", "2", 4),
         ("{{ x if x > 1 else 0 }}", "2.50", "2.50"),
@@ -72,3 +74,14 @@ def test_what_was_stored_of_a_flag_as_text_is_not_reused(ws, provider, monkeypat
             "cases.csv", models={"bot": provider.model()}, targets={"bot": target}, objective=[{"contains": "banned"}]
         )
     assert (run.results[0].value, ws.run().results[0].value) == (0, 1)
+
+
+@pytest.mark.parametrize("head", ["", "from __future__ import annotations\n"])
+def test_a_parameter_that_is_annotated_as_a_flag_gets_one(ws, head):
+    ws.write(
+        "tasks/own.py", f"{head}def allowed(output, may_refund: bool, note: str): return bool(may_refund and note)"
+    )
+    cells = {"yes": "t", "no": "FALSE", "zero": "0", "blank": "", "unsure": "maybe"}
+    ws.write("cases.csv", "id,output,may_refund,note\n" + "".join(f"{id},a,{cell},no\n" for id, cell in cells.items()))
+    ws.run("cases.csv", objective=["allowed"])
+    assert ws.scores("allowed") == {"yes": 1, "no": 0, "zero": 0, "blank": None, "unsure": None}

@@ -261,3 +261,7 @@ def test_a_key_in_a_list_of_named_values_is_not_stored_and_still_counts(ws, prov
         assert provider.take()[0].body["vars"] == listed
         assert key not in ws.everything_stored()
     assert "USDT" in ws.everything_stored()
+
+
+def test_a_password_in_braces_is_hidden_whole():
+    assert secrets.without_passwords("Server=db;Pwd={madeup;Zq7};Uid=app") == "Server=db;Pwd=[secret];Uid=app"

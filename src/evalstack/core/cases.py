@@ -35,6 +35,7 @@ OUTPUT_SIDE = frozenset({"output", "contexts", "messages", "tool_calls", "retrie
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 _BOOLEANS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
+_BOOLEANS_OF_POSTGRES = {"t": True, "f": False}  # only in small letters, since `F` is a grade
 
 
 class Case(NamedTuple):
@@ -111,7 +112,7 @@ def as_typed(value: Any) -> Any:
     text = value.strip()
     if len(text) < 100 and _NUMBER.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text)
-    return _BOOLEANS.get(text.lower(), value)
+    return _BOOLEANS_OF_POSTGRES.get(text, _BOOLEANS.get(text.lower(), value))
 
 
 def references(case: Fields) -> list[str]:

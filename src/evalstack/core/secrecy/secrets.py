@@ -33,7 +33,7 @@ _LOGIN_WITH_A_SLASH = (  # as base64 has. What follows the colon is no port, and
 )
 _URL_CREDENTIALS = re.compile(rf"""(?<=://)(?:[^/\s"']+@|{_LOGIN_WITH_A_SLASH})""")
 _PASSWORDS_IN_A_DSN = (  # each match ends with the password
-    re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=([^;&\s]+)", re.IGNORECASE),
+    re.compile(r"\b(?:password|pwd|accountkey|sharedaccesskey)=(\{[^{}]{1,128}\}(?!\})|[^;&\s]+)", re.IGNORECASE),
     re.compile(r"""(?<![^\s"'=(])[\w.-]{1,64}:([^\s"']{1,128}?)(?=@(?:tcp|unix)\()"""),  # Go's, for MySQL
     re.compile(r"""(?<![^\s"'=(:])\w{1,64}/([^\s"'@]{1,128})(?=@(?://)?[\w.-]{1,255}:\d{2,5}[/:])"""),  # Oracle's
 )

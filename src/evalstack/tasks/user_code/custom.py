@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, cast, get_ty
 
 from pydantic import Field, create_model
 
-from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text
+from evalstack.core.cases import FIELDS, MEASURED, Fields, as_text, as_typed, excerpt, is_blank
 from evalstack.core.errors import CaseError, Skip, describe
 from evalstack.core.process.event_loop import on_lasting_loop
 from evalstack.core.results.scores import Score
@@ -24,6 +24,8 @@ from evalstack.tasks.user_code.plugins import Plugin
 from evalstack.tasks.watching.watched_code import WatchedCode
 
 Origin: TypeAlias = Code | Plugin | GivenFunction
+
+_FLAGS = (bool, bool | None, "bool", "bool | None", "Optional[bool]")  # as text, where annotations are postponed
 
 VersionOption = Annotated[
     str | None,
@@ -130,6 +132,7 @@ def blamed_on(code: Code | GivenFunction | None) -> Iterator[None]:
 
 def call(function: Callable[..., Any], code: Code | GivenFunction | None, arguments: dict[str, Any]) -> Any:
     """Call a user's function, plain or async, on a copy of its arguments."""
+    arguments = _with_flags(function, arguments)
     with blamed_on(code):
         result = function(**deepcopy(arguments))  # other trials and metrics read the same case
         if not inspect.iscoroutine(result):
@@ -141,11 +144,27 @@ def call(function: Callable[..., Any], code: Code | GivenFunction | None, argume
 
 async def call_async(function: Callable[..., Any], code: Code | GivenFunction, arguments: dict[str, Any]) -> Any:
     """As `call`, for an async function, which is cancelled when its caller is."""
+    arguments = _with_flags(function, arguments)
     with blamed_on(code):
         coroutine = function(**deepcopy(arguments))
     if isinstance(code, GivenFunction):
         return await asyncio.wrap_future(on_lasting_loop(_blamed(coroutine, code)))
     return await _blamed(coroutine, code)
+
+
+def _with_flags(function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """A parameter that is annotated `bool` gets the value that its cell spells. As text, `FALSE` would be true."""
+    annotations = getattr(function, "__annotations__", {})
+    flags = (name for name in annotations if annotations[name] in _FLAGS and isinstance(arguments.get(name), str))
+    return arguments | {name: _flag(name, arguments[name]) for name in flags}
+
+
+def _flag(name: str, cell: str) -> bool | None:
+    if is_blank(cell):
+        return None
+    if (value := as_typed(cell)) not in (0, 1):
+        raise CaseError(f"The function takes `{name}` as true or false, and this case has `{excerpt(cell)}`.")
+    return bool(value)
 
 
 async def _blamed(coroutine: Awaitable[Any], code: Code | GivenFunction) -> Any:
