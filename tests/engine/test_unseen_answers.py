@@ -62,28 +62,61 @@ def test_a_drop_of_a_capped_composites_part_needs_its_direction(ws):
     assert "lower_is_better" in ws.refusal([{"output": "a"}], **sections)
 
 
-def test_only_the_first_window_must_have_the_path_of_its_calls(ws):
+def test_only_the_first_rows_of_a_query_must_have_the_path_of_their_calls(ws):
     traffic = Traffic(f"sqlite:///{ws.folder}/traffic.db")
-    traffic.add(a=900)
 
-    def dataset(key, late="10m"):
-        query = QUERY.replace("answer", f"answer, json_object('{key}', json_array()) AS meta")
-        return traffic.dataset(query=query, late=late) | {
-            "fields": {"tool_calls": "meta.calls", "reference": "meta.gold"}
-        }
+    def dataset(late):
+        query = QUERY.replace("answer", "answer, json_object(answer, json_array()) AS meta")
+        fields = {"tool_calls": "meta.calls", "reference": "meta.gold"}
+        return traffic.dataset(query=query, late=late) | {"fields": fields}
 
-    assert "No row has `meta.calls`" in ws.refusal(dataset("tools"), **GATED_BAN)
-    assert ws.run(dataset("calls"), **GATED_BAN).status == "passed"
-    traffic.add(b=300)
-    assert ws.run(dataset("none", "1m"), **GATED_BAN).status == "passed"
+    assert ws.run(dataset("20m"), **GATED_BAN).status == "no_data"
+    traffic.add(tools=900)
+    assert "No row has `meta.calls`" in ws.refusal(dataset("10m"), **GATED_BAN)
+    traffic.add(calls=900)
+    assert ws.run().status == "passed"
+    traffic.add(none=300)
+    assert ws.run(dataset("1m"), **GATED_BAN).status == "passed"
 
 
-@pytest.mark.parametrize(("when", "status"), [("result.text != 'bad'", "failed"), ("result.lang == 'en'", "passed")])
-def test_a_condition_on_the_answers_own_path_is_no_choice_among_the_data(ws, when, status):
-    rows = [{"reference": "good", "result": {"text": "good", "lang": "en"}}]
-    rows += [{"reference": "good", "result": {"text": "bad", "lang": "de"}}] * 9
+@pytest.mark.parametrize(
+    ("when", "status"),
+    [
+        ("turn.bot.text != 'bad'", "failed"),
+        ("'bad' not in turn['bot'].get('text', '').split()", "failed"),
+        ("turn.bot | length > 2", "failed"),
+        ("turn.bot.ending == 'stop'", "failed"),
+        ("'order' in turn.user.text", "passed"),
+        ("turn.lang == 'en'", "passed"),
+        ("turn.get('lang') == 'en'", "passed"),
+    ],
+)
+def test_a_condition_on_the_answers_own_object_is_no_choice_among_the_data(ws, when, status):
+    good = {"lang": "en", "user": {"text": "My order?"}, "bot": {"text": "good", "ending": "stop", "tokens": 1}}
+    bad = {"lang": "de", "user": {"text": "Hallo?"}, "bot": {"text": "bad", "ending": "length"}}
+    rows = [{"reference": "good", "turn": turn} for turn in (good, *[bad] * 9)]
+    data = {"rows": rows, "fields": {"input": "turn.user.text", "output": "turn.bot.text"}}
     sections = {"objective": [{"exact_match": {"when": when}}], "gates": [{"metric": "exact_match", "min": 0.95}]}
-    assert ws.run({"rows": rows} | NESTED, **sections).status == status
+    assert ws.run(data, **sections).status == status
+
+
+@pytest.mark.parametrize("when", ["result", "result is not none", "result and result.status == 'ok'"])
+def test_rows_without_a_result_count_against_a_gate(ws, when):
+    rows = [{"input": "Help?", "result": result} for result in ({"text": "Hi.", "status": "ok"}, *[None] * 9)]
+    ban = {"contains": BAN["contains"] | {"when": when}}
+    assert ws.run({"rows": rows} | NESTED, **GATED_BAN | {"objective": [ban]}).status == "failed"
+
+
+def test_a_baseline_file_of_another_spec_is_refused(ws):
+    sections = {"objective": ["exact_match"], "gates": [{"metric": "exact_match", "max_drop": 0}]}
+    cases = [{"id": "1", "output": "a", "reference": "a"}]
+    ws.run(cases, {"baseline": "none"}, **sections)
+    ws.cli("export", "latest", "--baseline", "-o", "base.csv")
+    assert ws.run(options={"baseline": "base.csv"}).status == "passed"
+    ws.spec(cases, name="german", **sections)
+    assert "a baseline of `test`" in ws.cli("run", "spec.yaml", "--baseline", "base.csv", code=2).err
+    ws.write("base.csv", (ws.folder / "base.csv").read_text().replace(",test", ","))
+    assert ws.run(options={"baseline": "base.csv"}).status == "passed"
 
 
 def test_an_answer_that_is_only_in_the_log_is_an_error(ws):

@@ -47,6 +47,7 @@ class Position:
     earlier: Sequence[EarlierWindow] = ()
     recent_keys: Callable[[], Iterable[bytes]] = tuple  # of the rows that the last day's windows took
     quiet_since: datetime | None = None  # the query's first start, while no later window has had rows in its own run
+    has_had_rows: bool = False  # the query, as it is now, in any window
 
 
 # By the spec's name, dataset and folder, the values of the variables in its query, and its `query_hash`.

@@ -109,7 +109,9 @@ def _position(store: Store, reader: Reader, source: Source, folder: Path, query:
     last_end = recent[0].window_end
     recent_keys = partial(windows.keys_taken, store, reader, last_end - timedelta(days=1))
     quiet_since = windows.quiet_since(store, reader, query)
-    return Position(reader.database, last_end, sorted(earlier, key=lambda each: each.run), recent_keys, quiet_since)
+    earlier.sort(key=lambda each: each.run)
+    has_had_rows = windows.has_had_rows(store, reader, query)
+    return Position(reader.database, last_end, earlier, recent_keys, quiet_since, has_had_rows)
 
 
 def _start_from_format_0001(store: Store, reader: Reader, query: Query, folder: Path) -> datetime | None:

@@ -269,8 +269,8 @@ class _Loader:
                 self.checker.add(place / key, f"The data has no column `{name}`.", suggest(name, columns.found))
 
     def _must_be_reached(self, field: str) -> bool:
-        """A window may rightly lack a key. But a blank answer passes bans, so the first window must prove its path."""
-        return not self.window_reader or (field in OUTPUT_SIDE and self.window_reader.position.last_end is None)
+        """A window may rightly lack a key. But a blank answer passes bans, so the first rows must prove its path."""
+        return not self.window_reader or (field in OUTPUT_SIDE and not self.window_reader.position.has_had_rows)
 
 
 def _after_targets(wiring: Wiring, targets: list[TargetEntry]) -> Wiring:

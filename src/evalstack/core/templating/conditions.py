@@ -1,6 +1,6 @@
 """What a `when` says of a case while some of the names that it reads are left open."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -68,3 +68,29 @@ def _value(part: _Term | _Not | _Joined, variables: Fields, open_names: Collecti
         return part.holds(variables) if part.names.isdisjoint(open_names) else None
     except CaseError:
         return None
+
+
+def paths_in(condition: str) -> list[tuple[str, ...]]:
+    """Each name that a condition reads, with the keys by which it reaches into it: `a.b[0]` gives a, b and 0."""
+    return list(_paths_within(templates.condition_tree(condition)))
+
+
+def _paths_within(node: nodes.Node) -> Iterator[tuple[str, ...]]:
+    if path := _path_of(node):
+        yield path
+        return
+    for child in node.iter_child_nodes():
+        yield from _paths_within(child)
+
+
+def _path_of(node: nodes.Node) -> tuple[str, ...] | None:
+    match node:
+        case nodes.Name(name=name):
+            return (name,)
+        case (
+            nodes.Getattr(node=holder, attr=key)
+            | nodes.Getitem(node=holder, arg=nodes.Const(value=key))
+            | nodes.Call(node=nodes.Getattr(node=holder, attr="get"), args=[nodes.Const(value=key), *_])
+        ):
+            return (*path, str(key)) if (path := _path_of(holder)) else None
+    return None

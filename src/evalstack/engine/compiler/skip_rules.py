@@ -1,17 +1,20 @@
 """Why a `when` left a case out. A gate forgives a choice among the data, and never the system's own failure."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import pairwise, product, takewhile
+from operator import eq
 
 from evalstack.core.cases import FIELDS, OUTPUT_SIDE, RECORDED, Fields
+from evalstack.core.json_values.json_paths import steps
+from evalstack.core.messages.failures import NAMES_OF_AN_ANSWER
 from evalstack.core.overlay import OF_ONE_ANSWER
 from evalstack.core.results.scores import CHOSEN, LOST, PASSED, Score, SkipCause
 from evalstack.core.templating import templates
-from evalstack.core.templating.conditions import can_hold
+from evalstack.core.templating.conditions import can_hold, paths_in
 from evalstack.core.templating.operands import column_behind
+from evalstack.datasets.columns import plain
 from evalstack.specs.checks.directions import has_right_answer
 from evalstack.specs.loader import Stack
 from evalstack.specs.wiring import Input, WiredMetric
@@ -185,11 +188,25 @@ def _recorded_fields(stack: Stack) -> frozenset[str]:
 
 
 def _holders_of_answers(condition: str, stack: Stack) -> set[str]:
-    """With `fields: {output: result.text}`, a condition on `result.text` reads the output, and `result.lang` not."""
-    words = set(re.findall(r"\w+", condition))
-    paths = (path for name, path in stack.dataset.columns.mapping.items() if name in OUTPUT_SIDE)
-    nested = (path.partition(".") for path in paths if path not in stack.dataset.columns.found)
-    return {head for head, _, key in nested if words.issuperset(re.findall(r"\w+", key)[-1:])}
+    """The columns in which a condition reads what the system gave, as `result` with `fields: {output: result.text}`."""
+    columns = stack.dataset.columns
+    nested = {name: steps(path) for name, path in columns.mapping.items() if path not in columns.found}
+    answers = [path for name, path in nested.items() if name in OUTPUT_SIDE]
+    of_data = [path for name, path in nested.items() if name not in OUTPUT_SIDE]
+    return {read[0] for read in paths_in(condition) for path in answers if _is_of_answer(read, path, of_data)}
+
+
+def _is_of_answer(read: Sequence[str], answer: Sequence[str], of_data: Sequence[Sequence[str]]) -> bool:
+    """On the answer's own path, or beside it in an object that is the system's: not in a record of the whole case."""
+    shared = _steps_in_common(read, answer)
+    if shared == min(len(read), len(answer)):
+        return True
+    is_systems_object = shared > 1 or plain(answer[0]).rpartition("_")[2] in NAMES_OF_AN_ANSWER
+    return is_systems_object and shared > max((_steps_in_common(read, path) for path in of_data), default=0)
+
+
+def _steps_in_common(first: Sequence[str], second: Sequence[str]) -> int:
+    return sum(1 for _ in takewhile(bool, map(eq, first, second)))
 
 
 def _live_fields(stack: Stack, target: str) -> frozenset[str]:

@@ -101,6 +101,11 @@ def quiet_since(store: Store, reader: Reader, query: str) -> datetime | None:
     return first.window_start if is_quiet else None
 
 
+def has_had_rows(store: Store, reader: Reader, query: str) -> bool:
+    """Whether any closed window of a query, by its hash, had a row."""
+    return store.first(_closed(reader).where(windows.c.query == query, runs.c.cases > 0).limit(1)) is not None
+
+
 def carried(store: Store, run: int) -> CarriedRows:
     """Count a run's late, retried and failed rows."""
     row, failed = window_rows.c, _has_error(run)
