@@ -11,7 +11,9 @@ demo: .venv/.demo
 	$(BIN)/evalstack cases add latest --where "correctness < 0.5" --to .evalstack/regressions.jsonl
 	$(BIN)/evalstack verify
 
+# Where Python may not write bytecode, as in many containers, each process that a test starts would compile the source.
 test: .venv/.dev lint
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 wheel: .venv/.dev
