@@ -60,7 +60,7 @@ def test_failures_under_pass_at_are_a_filter_that_the_arrows_keep(ws, page):
     follow(page.get_by_role("button", name="Apply"))
     expect(page.get_by_role("status")).to_have_text("3 of 9 cases, where token_f1 is under 0.5.")
 
-    follow(page.get_by_role("link", name="c0"))
+    follow(page.get_by_role("link", name="c0", exact=True))
     for case in ("c3", "c6"):
         follow(page.get_by_label("Next case"))
         expect(page.locator("h1")).to_have_text(f"Case {case}")
