@@ -63,6 +63,11 @@ class Columns:
         """What a stored case may hold."""
         return frozenset({*self.found} - {*self.mapping.values()} | {*self.mapping, *self.derived, "id", "trial"})
 
+    @cached_property
+    def nested(self) -> dict[str, str]:
+        """The part of `mapping` that reaches into a column."""
+        return {field: path for field, path in self.mapping.items() if path not in self.found}
+
     def stored_name(self, name: str) -> str | None:
         """Where a case holds what the spec calls `name`: a field, or a column by its own name."""
         if name in self.names:

@@ -19,8 +19,7 @@ class NestedFields:
     """Follows one scan's rows."""
 
     def __init__(self, columns: Columns, explicit: Mapping[str, str]) -> None:
-        paths = {field: path for field, path in columns.mapping.items() if field in explicit}
-        self._paths = {field: path for field, path in paths.items() if path not in columns.found}
+        self._paths = {field: path for field, path in columns.nested.items() if field in explicit}
         self.unreached = set(self._paths)  # the fields whose path no row has had so far
 
     def observe(self, row: Mapping[str, Any], case: dict[str, Any]) -> None:

@@ -18,12 +18,8 @@ from evalstack.datasets.source import Query, Source, Window
 if TYPE_CHECKING:
     from evalstack.datasets.readers.sql import Database
 
-_TELLING_APART = (
-    "input",
-    "output",
-    "messages",
-    "tool_calls",
-)  # other columns, such as a rating, may be filled in later
+# Other columns, such as a rating, may be filled in later.
+_TELLING_APART = ("input", "output", "messages", "tool_calls")
 _DIGEST_BYTES = len(digest(b""))
 _FARTHEST_BEHIND_UTC = timedelta(hours=12)
 
@@ -122,10 +118,11 @@ class WindowReader:
         for values in rows:
             if all(map(is_blank, values.values())):
                 continue
-            columns = columns or Columns.match(values, self.source.fields)
+            if columns is None:
+                columns = Columns.match(values, self.source.fields)
+                names = (*_TELLING_APART, *map(columns.stored_name, self.outcomes))
             case = columns.rename(values)
             identity = as_label(case.get("id")), as_label(case.get("trial"))
-            names = (*_TELLING_APART, *map(columns.stored_name, self.outcomes))
             content = {name: case[name] for name in names if name in case}
             # An answer that is written after its row was read makes a new row, or nothing would ever check it.
             parts = [identity, content] if identity[0] else [content or values]

@@ -189,8 +189,7 @@ def _recorded_fields(stack: Stack) -> frozenset[str]:
 
 def _holders_of_answers(condition: str, stack: Stack) -> set[str]:
     """The columns in which a condition reads what the system gave, as `result` with `fields: {output: result.text}`."""
-    columns = stack.dataset.columns
-    nested = {name: steps(path) for name, path in columns.mapping.items() if path not in columns.found}
+    nested = {name: steps(path) for name, path in stack.dataset.columns.nested.items()}
     answers = [path for name, path in nested.items() if name in OUTPUT_SIDE]
     of_data = [path for name, path in nested.items() if name not in OUTPUT_SIDE]
     return {read[0] for read in paths_in(condition) for path in answers if _is_of_answer(read, path, of_data)}

@@ -13,7 +13,6 @@ from evalstack.core.results.endings import SIMULATOR_FAILED
 from evalstack.core.results.scores import Output, Score
 from evalstack.core.secrecy.redaction import revealed
 from evalstack.core.templating import templates
-from evalstack.core.templating.typed_cells import TypedCell, as_cell
 from evalstack.core.versions import in_sample
 from evalstack.engine.compiler.own_fields import PRODUCED
 from evalstack.engine.compiler.plan import Step
@@ -160,9 +159,7 @@ class _Selector:
         if self._reads_records_as_text and (written := _as_written(view)):
             beside.append(written)
         # The key covers the value that a template takes from such a cell, and not only its text.
-        if typed := {
-            name: as_typed(view[name]) for name in self._typed_names if isinstance(as_cell(view.get(name)), TypedCell)
-        }:
+        if self._typed_names and (typed := _values_of_cells(view, self._typed_names)):
             beside.append(typed)
         return self.key([view, *beside] if beside else view, slot[1])
 
@@ -266,6 +263,11 @@ def _part_to_score(answer: Any, metric: Metric) -> Any:
     return (
         extracted(metric.extract, answer, for_a_ban=True) if metric.extract and part == "" and metric.is_ban else part
     )
+
+
+def _values_of_cells(view: Fields, names: Iterable[str]) -> dict[str, Any]:
+    """The numbers and booleans that these fields spell as text."""
+    return {name: value for name in names if (value := as_typed(view.get(name))) is not view.get(name)}
 
 
 def _as_written(view: Fields) -> dict[str, str]:
